@@ -1,6 +1,6 @@
 //! AdmissionReview in and out: request, facts, policy, response.
 
-mod aftermath;
+mod effects;
 mod envelope;
 mod intent;
 mod mutate;
@@ -18,7 +18,7 @@ pub use self::envelope::Review;
 pub use self::response::Response;
 use crate::facts::Reader;
 use crate::model::{Config, Mode};
-use crate::report::{Recent, Report};
+use crate::report::{Report, Throttle};
 
 /// Writes that may wait for their turn after a response; further ones are dropped.
 const PENDING_WRITES: u32 = 1024;
@@ -27,7 +27,7 @@ pub struct Admission {
     reader: Reader,
     config: Arc<Config>,
     report: Arc<Report>,
-    recorded: Recent,
+    recorded: Throttle,
     pending_writes: Arc<Semaphore>,
 }
 
@@ -56,7 +56,7 @@ impl Arrival {
 impl Admission {
     pub fn new(reader: Reader, config: Arc<Config>, report: Arc<Report>) -> Self {
         let pending_writes = Arc::new(Semaphore::new(PENDING_WRITES as usize));
-        Self { reader, config, report, recorded: Recent::default(), pending_writes }
+        Self { reader, config, report, recorded: Throttle::default(), pending_writes }
     }
 
     pub fn global_mode(&self) -> Mode {

@@ -12,7 +12,7 @@ use crate::model::keys;
 use crate::model::pod::PodVolume;
 use crate::model::volume::ClaimRef;
 use crate::model::workload::{Ordinals, Retention};
-use crate::policy::approval::Marks;
+use crate::policy::approval::ApprovalAnnotations;
 
 const LONGEST_LIST: usize = 4096;
 
@@ -126,8 +126,8 @@ impl Metadata {
         self.annotations.as_ref().is_some_and(|annotations| annotations.trash_record.is_some())
     }
 
-    pub fn approval(&self) -> Marks<'_> {
-        self.annotations.as_ref().map_or_else(Marks::default, |annotations| Marks {
+    pub fn approval(&self) -> ApprovalAnnotations<'_> {
+        self.annotations.as_ref().map_or_else(ApprovalAnnotations::default, |annotations| ApprovalAnnotations {
             uid: annotations.approve.as_deref(),
             by: annotations.approved_by.as_deref(),
             at: annotations.approved_at.as_deref(),

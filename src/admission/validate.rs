@@ -7,7 +7,7 @@ use crate::cluster::Error;
 use crate::model::text::printable;
 use crate::model::{Claim, Decision, Kind, Mode, TrashScope};
 use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
-use crate::trash::{self, Keeping, Kept};
+use crate::trash::{self, KeepOptions, Kept};
 
 const UNCHECKED: &str = "unchecked";
 const TRASH: &str = "trash";
@@ -105,9 +105,9 @@ impl Admission {
         let refuses = |mode: Mode| request.fails_closed(&self.config, mode) && !is_leaving;
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let live = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid);
-        let flaw = live.and_then(|live| approval::check(live, Timestamp::now()).err());
+        let invalid = live.and_then(|live| approval::check(live, Timestamp::now()).err());
         let (decision, message) = match refuses(mode) {
-            true => (Decision::Deny, wording::unchecked_refusal(subject, &request.uid, flaw, &cause)),
+            true => (Decision::Deny, wording::unchecked_refusal(subject, &request.uid, invalid, &cause)),
             false => (mode.cap(Decision::Warn), wording::unchecked_warning(subject, &cause)),
         };
         let mut outcome =
@@ -136,9 +136,11 @@ impl Admission {
         arrival: Arrival,
     ) -> Result<(), Error> {
         let reason = if outcome.message.is_empty() { "its claim was deleted" } else { &outcome.message };
-        let keeping =
-            Keeping { dry_run: review.dry_run, ..Keeping::configured(&self.config, &request.user.name, reason) };
-        let lines = match trash::keep(&self.reader.cluster.until(arrival.answer_by()), claim, &keeping).await? {
+        let options = KeepOptions {
+            dry_run: review.dry_run,
+            ..KeepOptions::configured(&self.config, &request.user.name, reason)
+        };
+        let lines = match trash::keep(&self.reader.cluster.until(arrival.answer_by()), claim, &options).await? {
             Kept::Needless => return Ok(()),
             Kept::No(why) => vec![wording::warning(&wording::keep_failed(&request.subject, &why))],
             Kept::Yes { volume, until } => {

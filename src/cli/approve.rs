@@ -8,7 +8,7 @@ use serde_json::json;
 use super::output::{Output, note};
 use super::target::{Target, not_found};
 use super::{Globals, Result};
-use crate::model::{Kind, Named, keys};
+use crate::model::{Kind, PartialObject, keys};
 use crate::policy::approval;
 
 /// Let one claim or volume be deleted within the next hour
@@ -37,10 +37,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let target = args.target.parse(&[Kind::Claim, Kind::Volume])?;
     let session = globals.connect().await?;
     let (object, cluster) = (target.within(&session.namespace), &session.reader.cluster);
-    let live: Named = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
+    let live: PartialObject = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
     let uid = &live.metadata.uid;
 
-    let Named { metadata } = match (args.dry_run, args.revoke) {
+    let PartialObject { metadata } = match (args.dry_run, args.revoke) {
         (true, _) => live.clone(),
         (_, false) => cluster.approve(&object, uid, args.reason.as_deref()).await?,
         (_, true) => {

@@ -8,7 +8,7 @@ use super::output::print;
 use super::target::not_found;
 use super::{Globals, Result};
 use crate::model::registration::Configuration;
-use crate::model::{Kind, Named, keys};
+use crate::model::{Kind, PartialObject, keys};
 
 /// Check that Holdfast is registered and that the API server reaches it
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let metadata = json!({"generateName": "holdfast-check-", "annotations": {keys::APPROVED_BY: "holdfast check"}});
     let spec =
         json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1"}}});
-    let claim: Named =
+    let claim: PartialObject =
         cluster.create_dry(Kind::Claim, &session.namespace, json!({"metadata": metadata, "spec": spec})).await?;
     if claim.metadata.annotation(keys::APPROVED_BY).is_some() {
         let namespace = &session.namespace;

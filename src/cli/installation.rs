@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::output::note;
 use super::{Globals, Result};
 use crate::cluster::{Cluster, Error, Query};
-use crate::model::{Config, Kind, Named};
+use crate::model::{Config, Kind, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
 /// On the validating webhook configuration: `<namespace>/<ConfigMap>`.
@@ -38,7 +38,7 @@ impl Installation {
     /// Starts from the registration, which only an administrator can make: anyone can label a ConfigMap.
     pub async fn find(cluster: &Cluster, globals: &Globals) -> Result<Self> {
         let query = Query::new(Kind::ValidatingWebhooks, "").labels(SELECTOR).metadata_only();
-        let pointers = cluster.list(&query, |found: Named| {
+        let pointers = cluster.list(&query, |found: PartialObject| {
             let (namespace, name) = found.metadata.annotation(CONFIG_ANNOTATION)?.split_once('/')?;
             Some(Kind::ConfigMap.named(namespace, name))
         });

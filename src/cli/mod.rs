@@ -3,10 +3,10 @@
 mod approve;
 mod audit;
 mod check;
+mod confirmation;
 mod explain;
 mod installation;
 mod output;
-mod procedure;
 mod replace;
 mod restore;
 mod scan;

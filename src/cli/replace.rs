@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
+use super::confirmation::{Confirmation, show_plan};
 use super::installation::Installation;
 use super::output::print;
-use super::procedure::{Procedure, show_plan};
 use super::target::Target;
 use super::{Globals, Result};
 use crate::model::Kind;
-use crate::trash::{Keeping, replace};
+use crate::trash::{KeepOptions, replace};
 
 /// Give a StatefulSet's replica a fresh disk, and keep the old one in the trash
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     again: bool,
     #[command(flatten)]
-    procedure: Procedure,
+    confirmation: Confirmation,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
@@ -33,16 +33,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let session = globals.connect().await?;
     let (reader, claim) = (&session.reader, target.within(&session.namespace));
     let installation = Installation::find(&reader.cluster, globals).await?;
-    let keeping = Keeping::configured(&installation.config, &session.user.name, "");
+    let options = KeepOptions::configured(&installation.config, &session.user.name, "");
 
-    let Some(mut plan) = replace::plan(reader, &claim, args.again, &keeping).await? else {
+    let Some(mut plan) = replace::plan(reader, &claim, args.again, &options).await? else {
         print(&format!("The disk of {claim} has only just been replaced; --again replaces it once more."));
         return Ok(ExitCode::SUCCESS);
     };
     show_plan(&format!("Replace the disk of {claim} in {}:", claim.namespace), &plan.steps);
     installation.source.note_if_nothing_expires();
-    if args.procedure.confirm()? {
-        args.procedure.drive(async || plan.step(reader, &keeping).await).await?;
+    if args.confirmation.confirm()? {
+        args.confirmation.drive(async || plan.step(reader, &options).await).await?;
         print(&format!("Replaced the disk of {claim}. To undo: holdfast restore pv/{}", plan.volume));
     }
     Ok(ExitCode::SUCCESS)

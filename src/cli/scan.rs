@@ -11,9 +11,9 @@ use super::output::{Output, note, spinner, table};
 use super::target::not_found;
 use super::{ERROR, Globals, Result};
 use crate::model::text::{counted, printable};
-use crate::model::{Kind, Named};
+use crate::model::{Kind, PartialObject};
 use crate::policy::hazard::Hazard;
-use crate::repair::survey::Survey;
+use crate::repair::scan::Scan;
 
 /// List the storage that is at risk or stuck, worst first, each with its fix
 #[derive(clap::Args)]
@@ -36,27 +36,27 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let cluster = &session.reader.cluster;
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     let home = Kind::Namespace.global(namespace);
-    if !args.all_namespaces && matches!(if_allowed(cluster.get::<Named>(&home).await)?, Some(None)) {
+    if !args.all_namespaces && matches!(if_allowed(cluster.get::<PartialObject>(&home).await)?, Some(None)) {
         return Err(not_found(&home).into());
     }
     let config = Installation::find(cluster, globals).await?.config;
 
     let bar = spinner("[{bar:24}] {msg} ({elapsed})");
-    bar.set_length(Survey::KINDS.len() as u64);
+    bar.set_length(Scan::KINDS.len() as u64);
     let count = std::sync::atomic::AtomicU64::new(0);
     let progress = |kind: Kind| {
         let count = count.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         if count.is_multiple_of(100) {
-            bar.set_position(Survey::KINDS.iter().take_while(|earlier| **earlier != kind).count() as u64);
+            bar.set_position(Scan::KINDS.iter().take_while(|earlier| **earlier != kind).count() as u64);
             bar.set_message(format!("reading {}, {count} objects so far", kind.api().plural));
         }
     };
-    let mut survey = Survey::new(&session.reader, &config, namespace, &progress);
-    survey.workloads().await?;
-    survey.volumes().await?;
+    let mut scan = Scan::new(&session.reader, &config, namespace, &progress);
+    scan.workloads().await?;
+    scan.volumes().await?;
     bar.finish_and_clear();
 
-    let Survey { mut hazards, unread, .. } = survey;
+    let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.hazard, &a.object).cmp(&(b.hazard, &b.object)));
     let unread: Vec<String> = unread.into_iter().map(|error| error.action).collect();
     let report = json!({"hazards": hazards, "unread": unread});

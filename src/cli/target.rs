@@ -28,15 +28,15 @@ pub struct Targets {
 }
 
 impl Target {
-    /// Needs no cluster, so that a typing error is reported first.
-    pub fn parse(&self, kinds: &[Kind]) -> Result<Unplaced> {
+    /// Missing no cluster, so that a typing error is reported first.
+    pub fn parse(&self, kinds: &[Kind]) -> Result<ParsedTarget> {
         parse(&self.words.join("/"), kinds)
     }
 }
 
 impl Targets {
     /// At least one.
-    pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<Unplaced>> {
+    pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<ParsedTarget>> {
         match self.words.as_slice() {
             [] => parse("", kinds).map(|only| vec![only]),
             [kind, names @ ..] if !kind.contains('/') && !names.is_empty() => {
@@ -47,7 +47,7 @@ impl Targets {
     }
 }
 
-fn parse(text: &str, kinds: &[Kind]) -> Result<Unplaced> {
+fn parse(text: &str, kinds: &[Kind]) -> Result<ParsedTarget> {
     let (word, name) = text.split_once('/').unwrap_or_default();
     let word = word.to_lowercase();
     let is_spelled = |kind: &&Kind| {
@@ -55,7 +55,7 @@ fn parse(text: &str, kinds: &[Kind]) -> Result<Unplaced> {
         [short_name(**kind), api.plural, &api.kind.to_lowercase()].contains(&word.trim_end_matches(".apps"))
     };
     match kinds.iter().find(is_spelled) {
-        Some(kind) if !name.is_empty() && !name.contains('/') => Ok(Unplaced(*kind, name.into())),
+        Some(kind) if !name.is_empty() && !name.contains('/') => Ok(ParsedTarget(*kind, name.into())),
         _ => {
             let forms: Vec<String> = kinds.iter().map(|kind| format!("{}/NAME", kind.kubectl())).collect();
             Err(format!("expected {}, not {text:?}", forms.join(" or ")).into())
@@ -63,9 +63,9 @@ fn parse(text: &str, kinds: &[Kind]) -> Result<Unplaced> {
     }
 }
 
-pub struct Unplaced(Kind, String);
+pub struct ParsedTarget(Kind, String);
 
-impl Unplaced {
+impl ParsedTarget {
     pub fn within(self, namespace: &str) -> Ref {
         self.0.named(if matches!(self.0, Kind::Volume | Kind::Namespace) { "" } else { namespace }, &self.1)
     }

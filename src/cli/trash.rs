@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::confirmation::{Confirmation, show_plan};
 use super::output::{Output, print, table};
-use super::procedure::{Procedure, show_plan};
 use super::session::Session;
 use super::target::{Target, not_found};
 use super::{Globals, Result};
 use crate::cluster::Query;
-use crate::model::record::Standing;
+use crate::model::record::RecordState;
 use crate::model::text::clip;
 use crate::model::units::{show_duration, show_time};
 use crate::model::{Kind, Record, Volume};
@@ -45,7 +45,7 @@ enum Command {
         #[arg(long, conflicts_with = "words")]
         all: bool,
         #[command(flatten)]
-        procedure: Procedure,
+        confirmation: Confirmation,
     },
 }
 
@@ -70,23 +70,24 @@ struct Entry {
 impl Entry {
     fn of(volume: &Volume) -> Option<Self> {
         let record = Record::on(volume).transpose()?;
-        let standing = record.as_ref().ok().map(|record| record.standing(volume));
+        let record_state = record.as_ref().ok().map(|record| record.state(volume));
         let held = volume.spec.claim_ref.clone().unwrap_or_default();
         let reason = record.as_ref().map_or_else(|error| format!("its record {error}"), |record| record.reason.clone());
         let record = record.ok();
-        let (state, expiry) = match (standing, &record) {
-            (Some(Standing::Reused), _) => ("reused", "never".into()),
-            (Some(Standing::Reserved | Standing::Returned), _) => ("restoring", "-".into()),
+        let (state, expiry) = match (record_state, &record) {
+            (Some(RecordState::Reused), _) => ("reused", "never".into()),
+            (Some(RecordState::Reserved | RecordState::Returned), _) => ("restoring", "-".into()),
             (_, Some(record)) if !record.policy.destroys() => ("retained", "never".into()),
             (_, Some(record)) => (
-                if standing == Some(Standing::Held) { "bound" } else { "kept" },
+                if record_state == Some(RecordState::Held) { "bound" } else { "kept" },
                 record
                     .expires_at()
                     .map_or_else(|| format!("{} after release", show_duration(record.retention())), show_time),
             ),
             (_, None) => ("damaged", "never".into()),
         };
-        let purgeable = record.clone().filter(|_| matches!(standing, Some(Standing::Held | Standing::Released)));
+        let purgeable =
+            record.clone().filter(|_| matches!(record_state, Some(RecordState::Held | RecordState::Released)));
         Some(Self {
             namespace: record.as_ref().map_or(held.namespace, |record| record.claim.namespace.clone()),
             claim: record.as_ref().map_or(held.name, |record| record.claim.name.clone()),
@@ -143,8 +144,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             }
         })?,
         (Some(_), Some(target)) if entries.is_empty() => return Err(format!("{target} is not in the trash").into()),
-        (Some(Command::Purge { procedure, .. }), Some(target)) => {
-            let entry = procedure.choose(&target.to_string(), entries, Entry::describe)?;
+        (Some(Command::Purge { confirmation, .. }), Some(target)) => {
+            let entry = confirmation.choose(&target.to_string(), entries, Entry::describe)?;
             if entry.purgeable.is_none() {
                 return Err(format!(
                     "volume {} is {}, so it is left alone; see holdfast scan",
@@ -152,14 +153,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
                 )
                 .into());
             }
-            purge(&session, &procedure, vec![entry]).await?;
+            purge(&session, &confirmation, vec![entry]).await?;
         }
-        (Some(Command::Purge { procedure, .. }), None) => purge(&session, &procedure, entries).await?,
+        (Some(Command::Purge { confirmation, .. }), None) => purge(&session, &confirmation, entries).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn purge(session: &Session, procedure: &Procedure, entries: Vec<Entry>) -> Result<()> {
+async fn purge(session: &Session, confirmation: &Confirmation, entries: Vec<Entry>) -> Result<()> {
     let step = |entry: &Entry| match (&entry.purgeable, entry.state) {
         (None, state) => format!("leave alone {}, which is {state}", entry.describe()),
         (_, "retained") => format!("forget {}; the disk stays, as it was Retain to begin with", entry.describe()),
@@ -171,7 +172,7 @@ async fn purge(session: &Session, procedure: &Procedure, entries: Vec<Entry>) ->
         return Ok(());
     }
     show_plan("Purge the trash. This cannot be undone:", &entries.iter().map(step).collect::<Vec<_>>());
-    if !procedure.confirm()? {
+    if !confirmation.confirm()? {
         return Ok(());
     }
     let cluster = &session.reader.cluster;
@@ -180,11 +181,13 @@ async fn purge(session: &Session, procedure: &Procedure, entries: Vec<Entry>) ->
         let step = async || {
             let volume: Volume = cluster.get(&object).await?.ok_or_else(|| Error::Refused(not_found(&object)))?;
             match Entry::of(&volume).and_then(|entry| entry.purgeable).filter(|now| now.claim.uid == agreed.claim.uid) {
-                Some(record) => Ok(trash::forget(cluster, &volume, &record).await.map(|()| Progress::Finished)?),
+                Some(record) => {
+                    Ok(trash::put_policy_back(cluster, &volume, &record).await.map(|()| Progress::Finished)?)
+                }
                 None => Err(Error::Refused(format!("{object} has left the trash since the plan was made"))),
             }
         };
-        procedure.drive(step).await?;
+        confirmation.drive(step).await?;
         print(&format!("  purged {object}"));
     }
     Ok(())

@@ -112,8 +112,8 @@ impl Cluster {
     pub async fn read_log(&self, pod: &Ref, previous: bool, mut sink: impl FnMut(&[u8]) -> bool) -> Result<(), Error> {
         let call = Call::object("get", pod).segment("log").param("container", "holdfast").accept("*/*");
         let call = call.param("previous", if previous { "true" } else { "" });
-        let mut body = self.bounded(&call, self.deadline(), self.open(&call)).await?;
-        while let Some(chunk) = self.bounded(&call, self.deadline(), next_chunk(&mut body)).await?
+        let mut body = self.with_deadline(&call, self.deadline(), self.open(&call)).await?;
+        while let Some(chunk) = self.with_deadline(&call, self.deadline(), next_chunk(&mut body)).await?
             && sink(&chunk)
         {}
         Ok(())
@@ -123,15 +123,15 @@ impl Cluster {
         let deadline = self.deadline();
         let attempts = async {
             let _permit = self.shared.calls.acquire().await;
-            let body = self.open_patiently(call, deadline).await?;
+            let body = self.open_with_retries(call, deadline).await?;
             let bytes = body.collect().await.map_err(|error| Problem::unreachable(&error))?.to_bytes();
             serde_json::from_slice(&bytes).map_err(|_| Problem::Undecodable)
         };
-        self.bounded(call, deadline, attempts).await
+        self.with_deadline(call, deadline, attempts).await
     }
 
     /// Gives `work` a deadline, and counts and words its failure.
-    pub(super) async fn bounded<T>(
+    pub(super) async fn with_deadline<T>(
         &self,
         call: &Call<'_>,
         deadline: Instant,
@@ -145,7 +145,7 @@ impl Cluster {
 
     /// Retries what may pass by itself. Writes are guarded, so a repeat cannot apply twice; but a 429 to an
     /// eviction is a disruption budget's answer, so creations are left to their callers.
-    pub(super) async fn open_patiently(&self, call: &Call<'_>, deadline: Instant) -> Result<Body, Problem> {
+    pub(super) async fn open_with_retries(&self, call: &Call<'_>, deadline: Instant) -> Result<Body, Problem> {
         let mut pauses = RETRY_PAUSES.into_iter().filter(|_| call.verb != "create");
         loop {
             match self.open(call).await {

@@ -91,7 +91,7 @@ impl Cluster {
                 }
                 let _permit = self.shared.pages.acquire().await;
                 let started = Instant::now();
-                let mut body = self.open_patiently(&call, deadline).await?;
+                let mut body = self.open_with_retries(&call, deadline).await?;
                 let mut page = Page::default();
                 while let Some(chunk) = next_chunk(&mut body).await? {
                     if page.feed(&chunk, sink) {
@@ -102,7 +102,7 @@ impl Cluster {
                 fastest = fastest.min(started.elapsed());
                 page.finish(sink)
             };
-            meta = self.bounded(&call, deadline, page).await?;
+            meta = self.with_deadline(&call, deadline, page).await?;
             if meta.r#continue.is_empty() {
                 break;
             }

@@ -1,11 +1,11 @@
 //! The only code that talks to the API server. Every read is consistent, and every call has a deadline.
 
 mod call;
+mod coalescer;
 mod connect;
 mod error;
 mod list;
 mod page;
-mod turns;
 mod usage;
 mod watch;
 mod write;
@@ -16,12 +16,12 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub use self::coalescer::ListCoalescer;
 pub use self::connect::{ConnectError, Credentials};
 pub use self::error::{Error, Problem};
 pub use self::list::Query;
-pub use self::turns::Turns;
-pub use self::usage::Usage;
-pub use self::watch::Seen;
+pub use self::usage::ApiMetrics;
+pub use self::watch::WatchEvent;
 pub use self::write::Access;
 
 /// Each call in flight is a connection, so a burst must not open hundreds.
@@ -41,13 +41,16 @@ struct Shared {
     timeout: Duration,
     calls: Semaphore,
     pages: Semaphore,
-    usage: Usage,
+    usage: ApiMetrics,
 }
 
 impl Cluster {
     fn new(client: kube::Client, timeout: Duration) -> Self {
         let (calls, pages) = (Semaphore::new(CALLS_IN_FLIGHT), Semaphore::new(PAGES_IN_FLIGHT));
-        Self { shared: Arc::new(Shared { client, timeout, calls, pages, usage: Usage::default() }), deadline: None }
+        Self {
+            shared: Arc::new(Shared { client, timeout, calls, pages, usage: ApiMetrics::default() }),
+            deadline: None,
+        }
     }
 
     /// The same cluster, with one deadline for all of its calls.
@@ -63,7 +66,7 @@ impl Cluster {
         self.shared.client.default_namespace()
     }
 
-    pub fn usage(&self) -> &Usage {
+    pub fn usage(&self) -> &ApiMetrics {
         &self.shared.usage
     }
 }

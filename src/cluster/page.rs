@@ -75,11 +75,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::Named;
+    use crate::model::PartialObject;
 
     fn names(text: &[u8], chunk: usize) -> Result<(Vec<String>, String), Problem> {
         let (mut page, mut names) = (Page::default(), Vec::new());
-        let mut sink = |item: Named| names.push(item.metadata.name);
+        let mut sink = |item: PartialObject| names.push(item.metadata.name);
         for chunk in text.chunks(chunk) {
             page.feed(chunk, &mut sink);
         }

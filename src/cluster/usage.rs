@@ -9,12 +9,12 @@ use crate::model::Kind;
 type Label = (&'static str, &'static str);
 
 #[derive(Clone, Default)]
-pub struct Usage {
+pub struct ApiMetrics {
     pub requests: Family<[Label; 2], Counter>,
     pub errors: Family<[Label; 3], Counter>,
 }
 
-impl Usage {
+impl ApiMetrics {
     pub(super) fn count_request(&self, verb: &'static str, kind: Kind) {
         self.requests.get_or_create(&[("verb", verb), ("resource", kind.api().plural)]).inc();
     }

@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A watch that keeps failing may be what is broken, so lists take over.
 const FAILURES_BEFORE_LIST: u32 = 3;
 
-pub enum Seen<T> {
+pub enum WatchEvent<T> {
     Present(T),
     Deleted(T),
     /// Everything was listed afresh; deletions before this may have been missed.
@@ -39,15 +39,15 @@ struct Progress {
 }
 
 impl Cluster {
-    pub async fn follow<T: DeserializeOwned>(&self, query: &Query, mut seen: impl FnMut(Seen<T>)) {
+    pub async fn watch_forever<T: DeserializeOwned>(&self, query: &Query, mut seen: impl FnMut(WatchEvent<T>)) {
         let mut version = String::new();
         let mut failures = 0u32;
         loop {
             let started = Instant::now();
             let round = async {
                 if version.is_empty() {
-                    version = self.visit(query, &mut |item| seen(Seen::Present(item))).await?;
-                    seen(Seen::Listed);
+                    version = self.visit(query, &mut |item| seen(WatchEvent::Present(item))).await?;
+                    seen(WatchEvent::Listed);
                 }
                 let watching = Instant::now();
                 let result = self.watch(query, &mut version, &mut seen).await;
@@ -76,7 +76,7 @@ impl Cluster {
         &self,
         query: &Query,
         version: &mut String,
-        seen: &mut impl FnMut(Seen<T>),
+        seen: &mut impl FnMut(WatchEvent<T>),
     ) -> Result<(), Error> {
         let call = query.call("watch").param("watch", "true").param("allowWatchBookmarks", "true");
         let call = call.param("resourceVersion", version).param("timeoutSeconds", &WATCH_SECONDS.to_string());
@@ -93,20 +93,20 @@ impl Cluster {
             }
             Ok(())
         };
-        self.bounded(&call, Instant::now() + Duration::from_secs(WATCH_SECONDS + 10), events).await
+        self.with_deadline(&call, Instant::now() + Duration::from_secs(WATCH_SECONDS + 10), events).await
     }
 }
 
 /// Returns the version to resume from.
-fn deliver<T: DeserializeOwned>(line: &[u8], seen: &mut impl FnMut(Seen<T>)) -> Result<String, Problem> {
+fn deliver<T: DeserializeOwned>(line: &[u8], seen: &mut impl FnMut(WatchEvent<T>)) -> Result<String, Problem> {
     let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
     let text = event.object.get();
     let progress: Progress = serde_json::from_str(text).map_err(|_| Problem::Undecodable)?;
     let object = || serde_json::from_str(text).map_err(|_| Problem::Undecodable);
     match event.r#type {
         "ERROR" => return Err(Problem::from_status(progress.code, text.as_bytes())),
-        "ADDED" | "MODIFIED" => seen(Seen::Present(object()?)),
-        "DELETED" => seen(Seen::Deleted(object()?)),
+        "ADDED" | "MODIFIED" => seen(WatchEvent::Present(object()?)),
+        "DELETED" => seen(WatchEvent::Deleted(object()?)),
         _ => {}
     }
     Ok(progress.metadata.resource_version)

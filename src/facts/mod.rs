@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use self::reads::SharedLists;
 use crate::cluster::{Cluster, Error};
-use crate::policy::{Facts, Known, Need, Needs, Object};
+use crate::policy::{Facts, Known, Missing, Need, Object};
 
 /// Keeps one wide question from queueing ahead of everyone else's reads.
 const READS_PER_QUESTION: usize = 16;
@@ -22,7 +22,7 @@ pub struct Reader {
     lists: Arc<SharedLists>,
 }
 
-/// Needs that one read supplies.
+/// Missing that one read supplies.
 type Batch = Vec<Need>;
 
 impl Reader {
@@ -64,7 +64,7 @@ impl Reader {
     async fn supply(
         &self,
         facts: &mut Facts,
-        needs: Needs,
+        needs: Missing,
         on_error: &mut (impl FnMut(Error) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         let mut learn = |batch: Batch, result: Result<Vec<Vec<Object>>, Error>| {
@@ -107,7 +107,7 @@ pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Er
 }
 
 /// One list serves every claim of a namespace.
-fn batches(needs: Needs) -> Vec<Batch> {
+fn batches(needs: Missing) -> Vec<Batch> {
     let mut lists: BTreeMap<(bool, String), Batch> = BTreeMap::new();
     let mut singles = Vec::new();
     for need in needs.0.into_iter().collect::<HashSet<_>>() {

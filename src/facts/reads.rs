@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::Reader;
-use crate::cluster::{Cluster, Error, Problem, Query, Turns};
+use crate::cluster::{Cluster, Error, ListCoalescer, Problem, Query};
 use crate::model::{Kind, Pod, Ref, Workload};
 use crate::policy::{Need, Object};
 
@@ -20,7 +20,7 @@ pub struct Wanted {
 /// Only the users of the wanted claims are kept, so memory does not grow with the namespace.
 type Users = HashMap<String, Vec<Object>>;
 
-pub type SharedLists = Turns<(Kind, String), Wanted, Result<Arc<Users>, Error>>;
+pub type SharedLists = ListCoalescer<(Kind, String), Wanted, Result<Arc<Users>, Error>>;
 
 const TEMPLATED: [Kind; 3] = [Kind::StatefulSet, Kind::Deployment, Kind::CronJob];
 
@@ -36,7 +36,7 @@ impl Reader {
             Some(Need::Every(kind, namespace)) => vec![Box::pin(self.every(*kind, namespace)).await?],
             Some(Need::NodeLabelled { key, value }) => {
                 let query = Query::new(Kind::Node, "").labels(format!("{key}={value}")).metadata_only();
-                vec![Box::pin(self.cluster.list(&query, |node| Some(Object::Named(Arc::new(node))))).await?]
+                vec![Box::pin(self.cluster.list(&query, |node| Some(Object::Partial(Arc::new(node))))).await?]
             }
         })
     }
@@ -49,7 +49,7 @@ impl Reader {
             Kind::Claim => cluster.get(object).await?.map(Arc::new).map(Object::Claim),
             Kind::Volume => cluster.get(object).await?.map(Arc::new).map(Object::Volume),
             kind if Kind::OWNERS.contains(&kind) => cluster.get(object).await?.map(|found| workload(found, kind)),
-            _ => cluster.get(object).await?.map(Arc::new).map(Object::Named),
+            _ => cluster.get(object).await?.map(Arc::new).map(Object::Partial),
         })
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::meta::Tags;
+use super::meta::StringMap;
 use super::workload::split_ordinal;
 use super::{Kind, Meta, Ref, keys, units};
 
@@ -41,8 +41,8 @@ pub struct ClaimSpec {
 #[serde(default)]
 pub struct Resources {
     pub requests: Storage,
-    #[serde(skip_serializing_if = "Tags::is_empty")]
-    pub limits: Tags,
+    #[serde(skip_serializing_if = "StringMap::is_empty")]
+    pub limits: StringMap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::rule::spelled;
-use super::{Action, Mode, Named, Rule, User, keys, units};
+use super::{Action, Mode, PartialObject, Rule, User, keys, units};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -137,13 +137,13 @@ impl Config {
     }
 
     /// The label must be spelled exactly, as the registration's selectors need it; any other value is ignored.
-    pub fn mode_in(&self, namespace: Option<&Named>) -> Mode {
-        let Some(Named { metadata }) = namespace else { return self.mode };
+    pub fn mode_in(&self, namespace: Option<&PartialObject>) -> Mode {
+        let Some(PartialObject { metadata }) = namespace else { return self.mode };
         let labelled = Mode::ALL.iter().find(|mode| metadata.label(keys::MODE) == Some(mode.as_str()));
         if self.excludes(&metadata.name) { Mode::Off } else { labelled.copied().unwrap_or(self.mode) }
     }
 
-    pub fn trash_scope_in(&self, namespace: Option<&Named>) -> TrashScope {
+    pub fn trash_scope_in(&self, namespace: Option<&PartialObject>) -> TrashScope {
         let label = namespace.and_then(|namespace| namespace.metadata.label(keys::TRASH_SCOPE));
         label.and_then(|scope| scope.parse().ok()).unwrap_or(self.trash.scope)
     }

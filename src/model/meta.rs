@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Kind, Ref, keys};
 
-pub type Tags = BTreeMap<String, String>;
+pub type StringMap = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -20,8 +20,8 @@ pub struct Meta {
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: Tags,
-    pub annotations: Tags,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerRef>,
 }
@@ -81,6 +81,6 @@ impl OwnerRef {
 /// An object of which only the metadata matters, such as a Namespace.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Named {
+pub struct PartialObject {
     pub metadata: Meta,
 }

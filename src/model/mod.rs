@@ -19,7 +19,7 @@ pub mod workload;
 pub use claim::Claim;
 pub use config::{Config, TrashScope};
 pub use kind::{Kind, Ref};
-pub use meta::{Meta, Named, OwnerRef};
+pub use meta::{Meta, OwnerRef, PartialObject};
 pub use node::{Attachment, Node};
 pub use pod::Pod;
 pub use record::Record;

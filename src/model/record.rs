@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::claim::ClaimSpec;
-use super::meta::Tags;
+use super::meta::StringMap;
 use super::{Claim, Kind, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
@@ -41,8 +41,8 @@ pub struct SavedClaim {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    pub labels: Tags,
-    pub annotations: Tags,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub spec: ClaimSpec,
 }
 
@@ -82,7 +82,7 @@ pub enum RecordError {
 
 /// Where a volume with a record is now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum RecordState {
     /// Still bound to the saved claim.
     Held,
     /// Released from the saved claim.
@@ -108,7 +108,7 @@ impl Record {
 
     /// As [`Self::on`], but a record counts as none once someone else has put its volume to use.
     pub fn in_force_on(volume: &Volume) -> Result<Option<Self>, RecordError> {
-        Ok(Self::on(volume)?.filter(|record| record.standing(volume) != Standing::Reused))
+        Ok(Self::on(volume)?.filter(|record| record.state(volume) != RecordState::Reused))
     }
 
     /// The record of a disk that exists only because Holdfast holds it.
@@ -137,27 +137,27 @@ impl Record {
         serde_json::to_string(&Sealed { version: VERSION, sum: checksum(entry.get()), entry: &entry })
     }
 
-    pub fn standing(&self, volume: &Volume) -> Standing {
+    pub fn state(&self, volume: &Volume) -> RecordState {
         // A record is only ever written together with `Retain`.
         let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) else {
-            return Standing::Reused;
+            return RecordState::Reused;
         };
         if held.uid == self.claim.uid {
-            return if volume.is_released() { Standing::Released } else { Standing::Held };
+            return if volume.is_released() { RecordState::Released } else { RecordState::Held };
         }
         match self.restore_target().filter(|target| *target == held.to_ref()) {
-            Some(_) if held.uid.is_empty() => Standing::Reserved,
-            Some(_) => Standing::Returned,
-            None => Standing::Reused,
+            Some(_) if held.uid.is_empty() => RecordState::Reserved,
+            Some(_) => RecordState::Returned,
+            None => RecordState::Reused,
         }
     }
 
     /// Whether the disk still exists only because Holdfast holds it.
     pub fn holds(&self, volume: &Volume) -> bool {
-        match self.standing(volume) {
-            Standing::Held | Standing::Released => self.policy.destroys(),
-            Standing::Reserved | Standing::Returned => true,
-            Standing::Reused => false,
+        match self.state(volume) {
+            RecordState::Held | RecordState::Released => self.policy.destroys(),
+            RecordState::Reserved | RecordState::Returned => true,
+            RecordState::Reused => false,
         }
     }
 

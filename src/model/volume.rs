@@ -91,12 +91,12 @@ struct Requirement {
 
 /// One node on which a local volume can be reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Pin {
+pub enum NodeRef {
     Name(String),
     Label { key: String, value: String },
 }
 
-impl Pin {
+impl NodeRef {
     pub fn node(&self) -> &str {
         match self {
             Self::Name(node) | Self::Label { value: node, .. } => node,
@@ -105,10 +105,10 @@ impl Pin {
 }
 
 impl Term {
-    fn pins(&self, node_keys: &[String]) -> Option<Vec<Pin>> {
+    fn only_nodes(&self, node_keys: &[String]) -> Option<Vec<NodeRef>> {
         let lists = |wanted: &&Requirement| wanted.operator == "In" && !wanted.values.is_empty();
         if let Some(field) = self.match_fields.iter().filter(lists).find(|field| field.key == "metadata.name") {
-            return Some(field.values.iter().cloned().map(Pin::Name).collect());
+            return Some(field.values.iter().cloned().map(NodeRef::Name).collect());
         }
         let label = self.match_expressions.iter().filter(lists).find(|label| node_keys.contains(&label.key))?;
         // These values go into a label selector, where anything else would be syntax.
@@ -118,7 +118,8 @@ impl Term {
                 && edges.iter().all(|edge| edge.is_some_and(|c| c.is_ascii_alphanumeric()))
                 && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let pin = |value: &String| is_plain(value).then(|| Pin::Label { key: label.key.clone(), value: value.clone() });
+        let pin =
+            |value: &String| is_plain(value).then(|| NodeRef::Label { key: label.key.clone(), value: value.clone() });
         label.values.iter().map(pin).collect()
     }
 }
@@ -142,8 +143,8 @@ impl Volume {
 
     /// The only nodes that can reach this volume; empty if it is not tied to single nodes. Terms are
     /// alternatives, so one that names no node frees the volume.
-    pub fn pins(&self, node_keys: &[String]) -> Vec<Pin> {
+    pub fn only_nodes(&self, node_keys: &[String]) -> Vec<NodeRef> {
         let terms = &self.spec.node_affinity.required.node_selector_terms;
-        terms.iter().map(|term| term.pins(node_keys)).collect::<Option<Vec<_>>>().unwrap_or_default().concat()
+        terms.iter().map(|term| term.only_nodes(node_keys)).collect::<Option<Vec<_>>>().unwrap_or_default().concat()
     }
 }

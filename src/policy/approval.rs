@@ -10,7 +10,7 @@ const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
+pub enum InvalidApproval {
     WrongUid,
     /// It was written while the stamping webhook was down.
     Unstamped,
@@ -19,16 +19,16 @@ pub enum Flaw {
 }
 
 /// The object's approval if it has one, or why the one it has does not count.
-pub fn check(object: &Meta, now: Timestamp) -> Result<Option<Waiver>, Flaw> {
+pub fn check(object: &Meta, now: Timestamp) -> Result<Option<Waiver>, InvalidApproval> {
     let Some(approved) = object.annotation(keys::APPROVE) else { return Ok(None) };
     if approved != object.uid {
-        return Err(Flaw::WrongUid);
+        return Err(InvalidApproval::WrongUid);
     }
     let at = object.annotation(keys::APPROVED_AT).and_then(|at| at.parse::<Timestamp>().ok());
-    let (by, at) = object.annotation(keys::APPROVED_BY).zip(at).ok_or(Flaw::Unstamped)?;
+    let (by, at) = object.annotation(keys::APPROVED_BY).zip(at).ok_or(InvalidApproval::Unstamped)?;
     match now.duration_since(at) {
-        age if age < -CLOCK_SKEW => Err(Flaw::Future),
-        age if age >= LIFETIME => Err(Flaw::Lapsed),
+        age if age < -CLOCK_SKEW => Err(InvalidApproval::Future),
+        age if age >= LIFETIME => Err(InvalidApproval::Lapsed),
         _ => {
             let reason = object.annotation(keys::APPROVAL_REASON).map(String::from);
             Ok(Some(Waiver::Approval { by: by.into(), reason }))
@@ -38,7 +38,7 @@ pub fn check(object: &Meta, now: Timestamp) -> Result<Option<Waiver>, Flaw> {
 
 /// The three annotations of an approval.
 #[derive(Debug, Default, PartialEq)]
-pub struct Marks<'a> {
+pub struct ApprovalAnnotations<'a> {
     pub uid: Option<&'a str>,
     pub by: Option<&'a str>,
     pub at: Option<&'a str>,
@@ -54,7 +54,7 @@ pub enum Stamp {
 
 /// Whoever changes an approval or its stamps becomes the approver, so stamps cannot be forged or backdated.
 /// A new object has no `old`, and whatever it brings came from a template or a backup.
-pub fn stamp(old: Option<&Marks>, new: &Marks, uid: &str) -> Stamp {
+pub fn stamp(old: Option<&ApprovalAnnotations>, new: &ApprovalAnnotations, uid: &str) -> Stamp {
     if old == Some(new) {
         Stamp::Leave
     } else if old.is_some() && new.uid == Some(uid) {

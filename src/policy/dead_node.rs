@@ -1,18 +1,18 @@
 //! Storage that died with its node.
 
 use super::{Facts, Known, Need, each};
-use crate::model::volume::Pin;
+use crate::model::volume::NodeRef;
 use crate::model::{Claim, Config, Kind, Volume};
 
 /// The node that alone could reach this volume, if it is gone. A node that is merely not Ready may return.
 pub fn of_volume(facts: &Facts, volume: &Volume, config: &Config) -> Known<Option<String>> {
-    let pins = volume.pins(&config.node_keys);
-    let need = |pin: &Pin| match pin.clone() {
-        Pin::Name(name) => Need::Object(Kind::Node.global(&name)),
-        Pin::Label { key, value } => Need::NodeLabelled { key, value },
+    let only_nodes = volume.only_nodes(&config.node_keys);
+    let need = |pin: &NodeRef| match pin.clone() {
+        NodeRef::Name(name) => Need::Object(Kind::Node.global(&name)),
+        NodeRef::Label { key, value } => Need::NodeLabelled { key, value },
     };
-    let all_gone = each(pins.iter().map(|pin| facts.read(need(pin))))?.iter().all(|nodes| nodes.is_empty());
-    Ok(pins.first().filter(|_| all_gone).map(|pin| pin.node().to_owned()))
+    let all_gone = each(only_nodes.iter().map(|pin| facts.read(need(pin))))?.iter().all(|nodes| nodes.is_empty());
+    Ok(only_nodes.first().filter(|_| all_gone).map(|pin| pin.node().to_owned()))
 }
 
 /// The node on which an unbound claim waits to be provisioned, if it is gone.

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::wording::{command, forget_command};
+use super::wording::{command, drop_record_command};
 use super::{Facts, Known, dead_node, if_readable, owners, stranded};
-use crate::model::record::Standing;
+use crate::model::record::RecordState;
 use crate::model::rule::spelled;
 use crate::model::text::{few, shell};
 use crate::model::units::{after, show_bytes, show_time};
@@ -185,7 +185,7 @@ pub fn restore_patience(config: &Config) -> Duration {
 pub fn of_record(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard> {
     let args = volume.to_ref().args();
     let found = |kind, outcome, fix| Some(volume_hazard(kind, volume, outcome, fix));
-    let forget = forget_command(&volume.to_ref());
+    let forget = drop_record_command(&volume.to_ref());
     let record = match Record::on(volume) {
         Ok(record) => record?,
         Err(error) => {
@@ -193,8 +193,8 @@ pub fn of_record(volume: &Volume, config: &Config, now: Timestamp) -> Option<Haz
             return found(HazardKind::DamagedRecord, outcome, forget);
         }
     };
-    match (record.standing(volume), &record.restore) {
-        (Standing::Reused, _) if record.policy.destroys() && !volume.spec.policy.destroys() => {
+    match (record.state(volume), &record.restore) {
+        (RecordState::Reused, _) if record.policy.destroys() && !volume.spec.policy.destroys() => {
             let outcome = format!(
                 "it left the trash by hand, and stays Retain although it was {:?}: set the policy that you want, \
                  and drop the record",
@@ -202,7 +202,7 @@ pub fn of_record(volume: &Volume, config: &Config, now: Timestamp) -> Option<Haz
             );
             found(HazardKind::LeftRetained, outcome, forget)
         }
-        (Standing::Reserved | Standing::Returned, Some(restore))
+        (RecordState::Reserved | RecordState::Returned, Some(restore))
             if now >= after(restore.started_at, restore_patience(config)) =>
         {
             let outcome = format!("a restore that began at {} has not finished", show_time(restore.started_at));

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Known, Objection};
-use crate::model::{Claim, Kind, Named, Ref, Workload};
+use crate::model::{Claim, Kind, PartialObject, Ref, Workload};
 
 /// Objects to the deletion of those of `claims` that are protected.
-pub fn objection(claims: &[&Claim], sets: &[&Workload], namespace: Option<&Named>) -> Option<Objection> {
+pub fn objection(claims: &[&Claim], sets: &[&Workload], namespace: Option<&PartialObject>) -> Option<Objection> {
     let sets: Vec<&Workload> = sets.iter().copied().filter(|set| set.metadata.is_protected()).collect();
     let namespace = namespace.filter(|namespace| namespace.metadata.is_protected());
     let mut labelled = BTreeSet::new();

@@ -1,13 +1,13 @@
 //! `still-mounted`: the protection finalizer is all that holds a disk which a pod may still write to.
 
-use super::{Case, Known, Objection, each};
+use super::{Evaluation, Known, Objection, each};
 use crate::model::{Kind, Pod, Ref, Rule};
 
-pub fn judge(case: &mut Case) -> Known<()> {
-    if case.request.user.is_control_plane() || !case.confirm()? || !case.asks(Rule::StillMounted) {
+pub fn judge(eval: &mut Evaluation) -> Known<()> {
+    if eval.request.user.is_control_plane() || !eval.confirm()? || !eval.asks(Rule::StillMounted) {
         return Ok(());
     }
-    let (facts, subject) = (case.facts, &case.request.subject);
+    let (facts, subject) = (eval.facts, &eval.request.subject);
     let claim = match subject.kind {
         Kind::Volume => facts.volume(&subject.name)?.map(|volume| facts.claim_of(volume)).transpose()?.flatten(),
         _ => facts.claim(subject)?,
@@ -19,7 +19,7 @@ pub fn judge(case: &mut Case) -> Known<()> {
     };
     let pods: Vec<Ref> = each(facts.pods_using(claim)?.into_iter().map(mounting))?.into_iter().flatten().collect();
     if !pods.is_empty() {
-        case.object(Objection::StillMounted { pods }, None);
+        eval.raise(Objection::StillMounted { pods }, None);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Facts, Known};
 use crate::model::config::TrashConfig;
-use crate::model::record::Standing;
+use crate::model::record::RecordState;
 use crate::model::units::after;
 use crate::model::{Record, Volume};
 
@@ -29,17 +29,17 @@ pub enum Step {
 pub fn next_step(facts: &Facts, volume: &Volume, record: &Record, config: &TrashConfig, now: Timestamp) -> Known<Step> {
     let restarted = record.restore.as_ref().map_or(record.kept_at, |restore| restore.started_at);
     let abandoned_at = after(restarted, config.abandon_after);
-    let (due, step) = match record.standing(volume) {
-        Standing::Reused if volume.spec.policy.destroys() => return Ok(Step::Drop),
-        Standing::Reused => return Ok(Step::Leave),
-        Standing::Released if !record.policy.destroys() => return Ok(Step::Leave),
-        Standing::Released => match record.expires_at() {
+    let (due, step) = match record.state(volume) {
+        RecordState::Reused if volume.spec.policy.destroys() => return Ok(Step::Drop),
+        RecordState::Reused => return Ok(Step::Leave),
+        RecordState::Released if !record.policy.destroys() => return Ok(Step::Leave),
+        RecordState::Released => match record.expires_at() {
             Some(expiry) => (expiry, Step::Expire),
             None => return Ok(Step::StartClock),
         },
-        Standing::Reserved => (abandoned_at, Step::Withdraw),
-        Standing::Held => (after(record.kept_at, config.undo_after), Step::Undo),
-        Standing::Returned => (abandoned_at, Step::Finish),
+        RecordState::Reserved => (abandoned_at, Step::Withdraw),
+        RecordState::Held => (after(record.kept_at, config.undo_after), Step::Undo),
+        RecordState::Returned => (abandoned_at, Step::Finish),
     };
     if now < due {
         return Ok(Step::Wait(due));

@@ -1,6 +1,6 @@
 //! What the rules found, and what follows from it.
 
-use super::approval::Flaw;
+use super::approval::InvalidApproval;
 use crate::model::{Claim, Decision, Mode, Ref, Rule, Volume};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,10 +124,10 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     pub waiver: Option<Waiver>,
     /// Why the approval that the object carries does not count.
-    pub approval_flaw: Option<Flaw>,
+    pub invalid_approval: Option<InvalidApproval>,
     pub disk: Option<Disk>,
     /// The live object, with its UID, on which to record an Event. Without one, nothing may be written.
-    pub witness: Option<(Ref, String)>,
+    pub event_target: Option<(Ref, String)>,
     /// The claims whose volumes go into the trash if the request is allowed.
     pub keep: Vec<Claim>,
     pub in_terminating_namespace: bool,

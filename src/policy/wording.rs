@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::approval::Flaw;
+use super::approval::InvalidApproval;
 use super::verdict::{Disk, Excuse, Finding};
 use super::{Objection, Verdict, Waiver};
 use crate::model::text::{FEW, clip, counted, few, listed, printable, shell};
@@ -25,7 +25,7 @@ impl Verdict {
         for finding in self.findings.iter().filter(|finding| finding.decision() == Decision::Warn) {
             lines.push(self.headline(finding));
             if finding.excuse == Some(Excuse::AlreadyRetain) {
-                lines.push(format!("to keep it for good: {}", forget_command(&self.subject)));
+                lines.push(format!("to keep it for good: {}", drop_record_command(&self.subject)));
             }
             if let Objection::Cascade { disks, namespace, kept } = &finding.objection {
                 lines.extend(disks.iter().take(NAMED_DISKS).map(|d| format!("{} of claim {}", size_of(d), d.claim)));
@@ -175,30 +175,33 @@ impl Verdict {
     }
 
     fn approval_hint(&self, purpose: &str) -> String {
-        let flaw = match self.approval_flaw {
+        let invalid = match self.invalid_approval {
             None => "",
-            Some(Flaw::WrongUid) => "Its approval is not for this object's UID. ",
-            Some(Flaw::Unstamped) => "Its approval has no stamp. ",
-            Some(Flaw::Future) => "Its approval is dated in the future. ",
-            Some(Flaw::Lapsed) => "Its approval has lapsed. ",
+            Some(InvalidApproval::WrongUid) => "Its approval is not for this object's UID. ",
+            Some(InvalidApproval::Unstamped) => "Its approval has no stamp. ",
+            Some(InvalidApproval::Future) => "Its approval is dated in the future. ",
+            Some(InvalidApproval::Lapsed) => "Its approval has lapsed. ",
         };
-        let command = approve_command(&self.subject, &self.uid, self.approval_flaw);
-        format!("{flaw}To {purpose} on purpose, approve and repeat: {command}")
+        let command = approve_command(&self.subject, &self.uid, self.invalid_approval);
+        format!("{invalid}To {purpose} on purpose, approve and repeat: {command}")
     }
 }
 
 /// The webhook stamps an approval only when a write changes it. Removing `approved-at` does that for a lapsed
 /// one; one that has no stamp to remove must be withdrawn first.
-fn approve_command(object: &Ref, uid: &str, flaw: Option<Flaw>) -> String {
+fn approve_command(object: &Ref, uid: &str, invalid: Option<InvalidApproval>) -> String {
     let (annotate, approval) =
         (format!("kubectl annotate {}", object.args()), shell(&format!("{}={uid}", keys::APPROVE)));
-    let withdraw =
-        if flaw == Some(Flaw::Unstamped) { format!("{annotate} {}- && ", keys::APPROVE) } else { String::new() };
+    let withdraw = if invalid == Some(InvalidApproval::Unstamped) {
+        format!("{annotate} {}- && ", keys::APPROVE)
+    } else {
+        String::new()
+    };
     format!("{withdraw}{annotate} --overwrite {approval} {}-", keys::APPROVED_AT)
 }
 
 /// Takes a volume out of the trash, and leaves it `Retain`.
-pub fn forget_command(volume: &Ref) -> String {
+pub fn drop_record_command(volume: &Ref) -> String {
     format!("kubectl annotate {} {}-", volume.args(), keys::TRASH_RECORD)
 }
 
@@ -217,10 +220,10 @@ pub fn command(verb: &str, objects: &[Ref]) -> String {
 }
 
 /// The refusal of a request whose rules could not be checked.
-pub fn unchecked_refusal(subject: &Ref, uid: &str, flaw: Option<Flaw>, cause: &str) -> String {
+pub fn unchecked_refusal(subject: &Ref, uid: &str, invalid: Option<InvalidApproval>, cause: &str) -> String {
     let way_through = match subject.kind {
         Kind::Claim | Kind::Volume => {
-            format!("Try again, or approve and repeat: {}", approve_command(subject, uid, flaw))
+            format!("Try again, or approve and repeat: {}", approve_command(subject, uid, invalid))
         }
         _ => "Try again.".into(),
     };

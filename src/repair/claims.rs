@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::suspects::{BackOff, Next};
+use super::queue::{BackOff, Requeue};
 use super::{Repair, SOON};
 use crate::cluster::{Cluster, Error};
-use crate::model::{Kind, Named, Ref, keys};
+use crate::model::{Kind, PartialObject, Ref, keys};
 use crate::policy::hazard::{self, HazardKind};
 use crate::policy::{Facts, each};
 
@@ -38,15 +38,15 @@ impl Unbound {
 pub struct Terminating(Vec<HazardKind>);
 
 impl Repair {
-    pub(super) async fn tend_unbound_claims(&self) {
+    pub(super) async fn run_unbound_queue(&self) {
         loop {
-            self.unbound.examine_due(async |claim, memo| self.examine_unbound(claim, memo).await).await;
-            let found = self.unbound.collect(|memo| memo.missing.as_ref().map(|_| HazardKind::DeadSelectedNode));
+            self.unbound.reconcile_due(async |claim, state| self.reconcile_unbound(claim, state).await).await;
+            let found = self.unbound.collect(|state| state.missing.as_ref().map(|_| HazardKind::DeadSelectedNode));
             self.report.metrics.set_hazards(&[HazardKind::DeadSelectedNode], &found);
         }
     }
 
-    async fn examine_unbound(&self, object: &Ref, memo: &mut Unbound) -> Result<Next, Error> {
+    async fn reconcile_unbound(&self, object: &Ref, state: &mut Unbound) -> Result<Requeue, Error> {
         let question = |facts: &Facts| {
             let claim = facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating());
             let waiting = claim.and_then(|claim| Some((claim, claim.awaited_node()?.to_owned())));
@@ -55,37 +55,37 @@ impl Repair {
                 .transpose()
         };
         let Some((claim, node, hazard)) = self.reader.answer(&mut Facts::default(), question).await? else {
-            return Ok(Next::Never);
+            return Ok(Requeue::Never);
         };
         let Some(hazard) = hazard else {
-            memo.missing = None;
-            return Ok(Next::Within(UNBOUND_TIMER));
+            state.missing = None;
+            return Ok(Requeue::Within(UNBOUND_TIMER));
         };
-        memo.missing.take_if(|(missing, _)| *missing != node);
-        let (_, since) = memo.missing.get_or_insert_with(|| (node.clone(), Instant::now()));
+        state.missing.take_if(|(missing, _)| *missing != node);
+        let (_, since) = state.missing.get_or_insert_with(|| (node.clone(), Instant::now()));
         if let Some(grace) = self.config.repair.node_grace.checked_sub(since.elapsed()) {
-            return Ok(Next::At(grace.min(UNBOUND_TIMER)));
+            return Ok(Requeue::At(grace.min(UNBOUND_TIMER)));
         }
-        if !memo.back_off.allows() {
-            return Ok(Next::Within(UNBOUND_TIMER));
+        if !state.back_off.allows() {
+            return Ok(Requeue::Within(UNBOUND_TIMER));
         }
 
         if !self.config.repair.clear_selected_node {
             self.report_hazard(&hazard).await?;
         } else if let Some(mode) = self.acting_mode(&object.namespace).await? {
             let patch = json!({"metadata": {"annotations": {keys::SELECTED_NODE: null}}});
-            let freed: Named = self.reader.cluster.patch(Kind::Claim, &claim, patch).await?;
+            let freed: PartialObject = self.reader.cluster.patch(Kind::Claim, &claim, patch).await?;
             tokio::spawn(remind_scheduler(self.reader.cluster.clone(), freed));
             let message = format!("freed {object} from node {node}, which is gone, so that its pod is scheduled again");
             self.record_repair(&hazard, None, mode, &message);
-            memo.missing = None;
+            state.missing = None;
         }
-        memo.back_off.attempted();
-        Ok(Next::Within(UNBOUND_TIMER))
+        state.back_off.attempted();
+        Ok(Requeue::Within(UNBOUND_TIMER))
     }
 
     /// All that are due go into one question, so that each namespace costs one pod LIST.
-    pub(super) async fn tend_terminating_claims(&self) {
+    pub(super) async fn run_terminating_queue(&self) {
         loop {
             let due = self.terminating.due(SETTLE / 2).await;
             let started = Instant::now();
@@ -96,21 +96,21 @@ impl Repair {
                 }))
             };
             let answer = self.reader.answer(&mut Facts::default(), question).await;
-            for (index, (object, memo)) in due.iter().enumerate() {
-                let (memo, next) = match answer.as_ref().map(|answers| &answers[index]) {
-                    Err(error) => (memo.clone(), Err(error.clone())),
-                    Ok(None) => (Terminating::default(), Ok(Next::Never)),
+            for (index, (object, state)) in due.iter().enumerate() {
+                let (state, next) = match answer.as_ref().map(|answers| &answers[index]) {
+                    Err(error) => (state.clone(), Err(error.clone())),
+                    Ok(None) => (Terminating::default(), Ok(Requeue::Never)),
                     Ok(Some(hazards)) => {
-                        let mut next = Ok(Next::Within(TERMINATING_TIMER));
+                        let mut next = Ok(Requeue::Within(TERMINATING_TIMER));
                         for hazard in hazards {
                             next = self.report_hazard(hazard).await.and(next);
                         }
                         (Terminating(hazards.iter().map(|hazard| hazard.hazard).collect()), next)
                     }
                 };
-                self.terminating.settle(object, memo, next);
+                self.terminating.finish(object, state, next);
             }
-            self.report.metrics.set_hazards(&TERMINATING_HAZARDS, &self.terminating.collect(|memo| memo.0.clone()));
+            self.report.metrics.set_hazards(&TERMINATING_HAZARDS, &self.terminating.collect(|state| state.0.clone()));
             // Reporting can wait; the API server's time is better spent on reviews.
             sleep((started.elapsed() * 10).min(TERMINATING_TIMER)).await;
         }
@@ -119,7 +119,7 @@ impl Repair {
 
 /// The scheduler may retry the pod before its own cache has the freed claim, and then parks it for minutes.
 /// A second write has it try again. It conflicts, as it should, if anything has touched the claim since.
-async fn remind_scheduler(cluster: Cluster, freed: Named) {
+async fn remind_scheduler(cluster: Cluster, freed: PartialObject) {
     sleep(SOON).await;
     let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: Timestamp::now()}}});
     let _ = cluster.patch::<IgnoredAny>(Kind::Claim, &freed.metadata, patch).await;

@@ -2,18 +2,18 @@
 //! until it is clear. So a missed event delays nothing for long, and any number of replicas can run it.
 
 mod claims;
+mod queue;
+pub mod scan;
 mod sets;
-pub mod survey;
-mod suspects;
 mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::suspects::Suspects;
-use crate::cluster::{Error, Query, Seen};
+use self::queue::WorkQueue;
+use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
-use crate::model::{Claim, Config, Kind, Mode, Named, Ref, Volume, Workload, keys};
+use crate::model::{Claim, Config, Kind, Mode, PartialObject, Ref, Volume, Workload, keys};
 use crate::policy::hazard::Hazard;
 use crate::report::audit::AuditRecord;
 use crate::report::{Event, Report};
@@ -26,10 +26,10 @@ pub struct Repair {
     reader: Reader,
     config: Arc<Config>,
     report: Arc<Report>,
-    sets: Suspects<sets::Memo>,
-    unbound: Suspects<claims::Unbound>,
-    terminating: Suspects<claims::Terminating>,
-    kept: Suspects<volumes::Memo>,
+    sets: WorkQueue<sets::State>,
+    unbound: WorkQueue<claims::Unbound>,
+    terminating: WorkQueue<claims::Terminating>,
+    kept: WorkQueue<volumes::State>,
     sweep: tokio::sync::Notify,
 }
 
@@ -42,61 +42,63 @@ impl Repair {
         let (sets, claims, volumes) = (all(Kind::StatefulSet), all(Kind::Claim), all(Kind::Volume));
         let nodes = all(Kind::Node).metadata_only();
         tokio::join!(
-            cluster.follow(&sets, |seen| repair.on_set(seen)),
-            cluster.follow(&claims, |seen| repair.on_claim(seen)),
-            cluster.follow(&volumes, |seen| repair.on_volume(seen)),
-            cluster.follow(&nodes, |seen| repair.on_node(seen)),
-            repair.tend_sets(),
-            repair.tend_unbound_claims(),
-            repair.tend_terminating_claims(),
-            repair.tend_trash(),
+            cluster.watch_forever(&sets, |seen| repair.on_set(seen)),
+            cluster.watch_forever(&claims, |seen| repair.on_claim(seen)),
+            cluster.watch_forever(&volumes, |seen| repair.on_volume(seen)),
+            cluster.watch_forever(&nodes, |seen| repair.on_node(seen)),
+            repair.run_set_queue(),
+            repair.run_unbound_queue(),
+            repair.run_terminating_queue(),
+            repair.run_trash_queue(),
             repair.sweep_volumes(),
         );
     }
 
-    fn on_set(&self, seen: Seen<Workload>) {
+    fn on_set(&self, seen: WatchEvent<Workload>) {
         match seen {
-            Seen::Present(set) if set.is_short_of_pods() => self.sets.note(set.to_ref(), 2 * SOON),
-            Seen::Present(set) | Seen::Deleted(set) => self.sets.hurry_one(&set.to_ref(), SOON),
-            Seen::Listed => {}
+            WatchEvent::Present(set) if set.is_short_of_pods() => self.sets.enqueue(set.to_ref(), 2 * SOON),
+            WatchEvent::Present(set) | WatchEvent::Deleted(set) => self.sets.requeue(&set.to_ref(), SOON),
+            WatchEvent::Listed => {}
         }
     }
 
-    fn on_claim(&self, seen: Seen<Claim>) {
+    fn on_claim(&self, seen: WatchEvent<Claim>) {
         match seen {
-            Seen::Present(claim) if claim.metadata.is_terminating() => {
-                self.terminating.note(claim.to_ref(), claims::SETTLE);
+            WatchEvent::Present(claim) if claim.metadata.is_terminating() => {
+                self.terminating.enqueue(claim.to_ref(), claims::SETTLE);
             }
-            Seen::Present(claim) if claim.awaited_node().is_some() => self.unbound.note(claim.to_ref(), SOON),
-            Seen::Present(_) => {}
-            Seen::Deleted(claim) => {
-                self.terminating.hurry_one(&claim.to_ref(), SOON);
-                self.sets.hurry(SOON, |set, _| set.namespace == claim.metadata.namespace);
+            WatchEvent::Present(claim) if claim.awaited_node().is_some() => self.unbound.enqueue(claim.to_ref(), SOON),
+            WatchEvent::Present(_) => {}
+            WatchEvent::Deleted(claim) => {
+                self.terminating.requeue(&claim.to_ref(), SOON);
+                self.sets.requeue_where(SOON, |set, _| set.namespace == claim.metadata.namespace);
             }
-            Seen::Listed => self.sets.hurry(SOON, |_, _| true),
+            WatchEvent::Listed => self.sets.requeue_where(SOON, |_, _| true),
         }
     }
 
-    fn on_volume(&self, seen: Seen<Volume>) {
+    fn on_volume(&self, seen: WatchEvent<Volume>) {
         match seen {
-            Seen::Present(volume) if volume.metadata.annotation(keys::TRASH_RECORD).is_some() => {
-                self.kept.note(volume.to_ref(), Duration::ZERO);
+            WatchEvent::Present(volume) if volume.metadata.annotation(keys::TRASH_RECORD).is_some() => {
+                self.kept.enqueue(volume.to_ref(), Duration::ZERO);
             }
-            Seen::Present(volume) | Seen::Deleted(volume) => {
-                self.kept.hurry_one(&volume.to_ref(), Duration::ZERO);
+            WatchEvent::Present(volume) | WatchEvent::Deleted(volume) => {
+                self.kept.requeue(&volume.to_ref(), Duration::ZERO);
                 if volume.metadata.is_terminating() && volume.status.phase == "Bound" {
                     self.sweep.notify_one();
                 }
             }
-            Seen::Listed => self.kept.hurry(SOON, |_, _| true),
+            WatchEvent::Listed => self.kept.requeue_where(SOON, |_, _| true),
         }
     }
 
-    fn on_node(&self, seen: Seen<Named>) {
+    fn on_node(&self, seen: WatchEvent<PartialObject>) {
         match seen {
-            Seen::Present(node) => self.unbound.hurry(Duration::ZERO, |_, memo| memo.misses(&node.metadata.name)),
-            Seen::Deleted(_) | Seen::Listed => {
-                self.unbound.hurry(Duration::ZERO, |_, _| true);
+            WatchEvent::Present(node) => {
+                self.unbound.requeue_where(Duration::ZERO, |_, state| state.misses(&node.metadata.name))
+            }
+            WatchEvent::Deleted(_) | WatchEvent::Listed => {
+                self.unbound.requeue_where(Duration::ZERO, |_, _| true);
                 self.sweep.notify_one();
             }
         }
@@ -104,7 +106,7 @@ impl Repair {
 
     /// The mode of a namespace, if it lets Holdfast write there.
     async fn acting_mode(&self, namespace: &str) -> Result<Option<Mode>, Error> {
-        let namespace: Option<Named> = self.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
+        let namespace: Option<PartialObject> = self.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
         let is_leaving = namespace.as_ref().is_some_and(|namespace| namespace.metadata.is_terminating());
         Ok(Some(self.config.mode_in(namespace.as_ref())).filter(|mode| mode.acts() && !is_leaving))
     }

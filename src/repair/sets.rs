@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::suspects::{BackOff, Next};
+use super::queue::{BackOff, Requeue};
 use super::{Repair, SOON};
 use crate::cluster::Error;
 use crate::model::{Kind, Ref, keys};
@@ -18,13 +18,13 @@ const PER_REPLICA: Duration = Duration::from_millis(100);
 const JUST_WOKEN: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Default)]
-pub struct Memo {
+pub struct State {
     /// The claim that it was found waiting on, and since when.
     waiting: Option<(String, Instant)>,
     back_off: BackOff,
 }
 
-impl Memo {
+impl State {
     /// A healthy controller makes a missing claim within moments, so one sighting is not enough.
     fn is_stranded(&self) -> bool {
         self.waiting.as_ref().is_some_and(|(_, since)| since.elapsed() >= SOON)
@@ -32,34 +32,34 @@ impl Memo {
 }
 
 impl Repair {
-    pub(super) async fn tend_sets(&self) {
+    pub(super) async fn run_set_queue(&self) {
         loop {
-            self.sets.examine_due(async |set, memo| self.examine_set(set, memo).await).await;
-            let found = self.sets.collect(|memo| memo.is_stranded().then_some(HazardKind::StrandedSet));
+            self.sets.reconcile_due(async |set, state| self.reconcile_set(set, state).await).await;
+            let found = self.sets.collect(|state| state.is_stranded().then_some(HazardKind::StrandedSet));
             self.report.metrics.set_hazards(&[HazardKind::StrandedSet], &found);
         }
     }
 
-    async fn examine_set(&self, object: &Ref, memo: &mut Memo) -> Result<Next, Error> {
+    async fn reconcile_set(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let question = |facts: &Facts| {
             let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
             set.map(|set| Ok((set.clone(), hazard::of_set(facts, set)?))).transpose()
         };
         let Some((set, found)) = self.reader.answer(&mut Facts::default(), question).await? else {
-            return Ok(Next::Never);
+            return Ok(Requeue::Never);
         };
-        let timer = Next::Within(TIMER.max(PER_REPLICA.saturating_mul(set.replicas().min(3000))));
+        let timer = Requeue::Within(TIMER.max(PER_REPLICA.saturating_mul(set.replicas().min(3000))));
         let Some((hazard, claim)) = found else {
-            *memo = Memo::default();
+            *state = State::default();
             return Ok(timer);
         };
-        if memo.waiting.as_ref().is_none_or(|(known, _)| *known != claim) {
-            *memo = Memo { waiting: Some((claim.clone(), Instant::now())), ..Memo::default() };
+        if state.waiting.as_ref().is_none_or(|(known, _)| *known != claim) {
+            *state = State { waiting: Some((claim.clone(), Instant::now())), ..State::default() };
         }
-        if !memo.is_stranded() {
-            return Ok(Next::At(SOON));
+        if !state.is_stranded() {
+            return Ok(Requeue::At(SOON));
         }
-        if !memo.back_off.allows() {
+        if !state.back_off.allows() {
             return Ok(timer);
         }
 
@@ -72,7 +72,7 @@ impl Repair {
             let claim = Kind::Claim.named(&object.namespace, &claim);
             self.record_repair(&hazard, Some(claim), mode, &format!("woke {object}: {}", hazard.outcome));
         }
-        memo.back_off.attempted();
+        state.back_off.attempted();
         Ok(timer)
     }
 }

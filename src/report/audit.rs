@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Outlet;
+use super::NonBlockingWriter;
 use crate::model::{Decision, Mode, Ref};
 
 pub const SCHEMA: &str = "holdfast.dev/audit/v1";
@@ -68,7 +68,7 @@ impl<'a> AuditRecord<'a> {
     }
 }
 
-pub struct AuditLog(pub Outlet);
+pub struct AuditLog(pub NonBlockingWriter);
 
 impl AuditLog {
     pub fn write(&self, record: &AuditRecord) {

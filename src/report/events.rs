@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::Recent;
+use super::Throttle;
 use crate::cluster::Cluster;
 use crate::model::record::checksum;
 use crate::model::text::{clip, printable};
@@ -45,7 +45,7 @@ enum Job {
 
 pub struct Events {
     queue: mpsc::Sender<Job>,
-    recent: Recent,
+    recent: Throttle,
     dropped: Counter,
 }
 
@@ -64,12 +64,12 @@ impl Events {
                 }
             }
         });
-        Self { queue, recent: Recent::default(), dropped }
+        Self { queue, recent: Throttle::default(), dropped }
     }
 
     pub fn record(&self, event: &Event) {
         let Event { object, uid, reason, user, window, .. } = *event;
-        if !self.recent.is_news((uid, reason, user), window) {
+        if !self.recent.allows((uid, reason, user), window) {
             return;
         }
         let now = Timestamp::now();

@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::cluster::Usage;
+use crate::cluster::ApiMetrics;
 use crate::model::{Decision, Kind};
 use crate::policy::hazard::HazardKind;
 
@@ -41,7 +41,7 @@ fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 impl Metrics {
-    pub fn new(usage: &Usage) -> Self {
+    pub fn new(usage: &ApiMetrics) -> Self {
         let mut registry = Registry::with_prefix("holdfast");
         let r = &mut registry;
         add(r, "api_requests", "Requests to the API server", usage.requests.clone());

@@ -4,14 +4,14 @@ pub mod audit;
 pub mod audit_reader;
 mod events;
 mod metrics;
-mod outlet;
-mod recent;
+mod throttle;
+mod writer;
 
 pub use self::audit::AuditLog;
 pub use self::events::{Event, Events};
 pub use self::metrics::Metrics;
-pub use self::outlet::Outlet;
-pub use self::recent::Recent;
+pub use self::throttle::Throttle;
+pub use self::writer::NonBlockingWriter;
 
 pub struct Report {
     pub audit: AuditLog,

@@ -29,15 +29,15 @@ impl Rejection {
     }
 }
 
-pub struct Bodies(Semaphore);
+pub struct BodyReader(Semaphore);
 
-impl Default for Bodies {
+impl Default for BodyReader {
     fn default() -> Self {
         Self(Semaphore::new(BUDGET))
     }
 }
 
-impl Bodies {
+impl BodyReader {
     /// The share of the budget should be held for as long as anything parsed from the body is.
     pub async fn read(
         &self,

@@ -67,7 +67,7 @@ pub async fn serve(
             shared.crowded.notified().now_or_never();
             let shared = shared.clone();
             tokio::spawn(async move {
-                shared.greet(stream).await;
+                shared.serve_connection(stream).await;
                 drop(permit);
             });
         }
@@ -82,20 +82,20 @@ pub async fn serve(
 }
 
 impl Shared {
-    async fn greet(&self, stream: TcpStream) {
+    async fn serve_connection(&self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        let Some(tls) = &self.tls else { return self.serve_http(stream).await };
         let handshake = tokio::select! {
             handshake = timeout(STALL, tls.acceptor().accept(stream)) => handshake,
             () = self.crowded.notified() => return,
             () = self.lifecycle.closing() => return,
         };
         if let Ok(Ok(stream)) = handshake {
-            self.converse(stream).await;
+            self.serve_http(stream).await;
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         // Goes up when a request starts and when it ends, so it is odd while one is being served.
         let activity = AtomicU64::new(0);
         let service = service_fn(|request| async {

@@ -34,7 +34,7 @@ use crate::cluster::{Cluster, ConnectError, Credentials};
 use crate::facts::Reader;
 use crate::model::Config;
 use crate::repair::Repair;
-use crate::report::{AuditLog, Events, Metrics, Outlet, Report};
+use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
 
 /// For calls outside a review; for a list, per page.
 const API_TIMEOUT: Duration = Duration::from_secs(15);
@@ -87,7 +87,7 @@ pub async fn serve(options: Options) -> Result<(), Error> {
 
     let diagnostics = start_diagnostics();
     let metrics = Metrics::new(cluster.usage());
-    let audit = Outlet::new(io::stdout(), metrics.audit_lost.clone());
+    let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
     let (reader, config) = (Reader::new(cluster.clone()), Arc::new(options.config));
@@ -151,8 +151,8 @@ fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
 }
 
 /// Only our own messages: libraries may log what they failed to decode, and pods carry secrets.
-fn start_diagnostics() -> Outlet {
-    let outlet = Outlet::new(io::stderr(), Counter::default());
+fn start_diagnostics() -> NonBlockingWriter {
+    let outlet = NonBlockingWriter::new(io::stderr(), Counter::default());
     let writer = outlet.clone();
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
     let _ = tracing_subscriber::registry()

@@ -11,7 +11,7 @@ use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use tokio::time::Instant;
 
-use super::body::{Bodies, Rejection};
+use super::body::{BodyReader, Rejection};
 use crate::admission::{Admission, Arrival, Review};
 use crate::model::Mode;
 use crate::report::Report;
@@ -22,7 +22,7 @@ const DEFAULT_TIMEOUT_SECONDS: u64 = 10;
 struct Webhook {
     admission: Arc<Admission>,
     report: Arc<Report>,
-    bodies: Bodies,
+    bodies: BodyReader,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
         .route("/validate", route(Phase::Validate(None)))
         .route("/validate/enforced", route(Phase::Validate(Some(Mode::Enforce))))
         .route("/validate/lenient", route(Phase::Validate(Some(lenient))))
-        .with_state(Arc::new(Webhook { admission, report, bodies: Bodies::default() }))
+        .with_state(Arc::new(Webhook { admission, report, bodies: BodyReader::default() }))
 }
 
 impl Webhook {

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Tls;
 use super::authority::{Authority, SecretData, decode_bundle, encode_bundle};
-use crate::cluster::{self, Cluster, Query, Seen};
+use crate::cluster::{self, Cluster, Query, WatchEvent};
 use crate::model::registration::{ClientConfig, Configuration};
 use crate::model::{Kind, Meta, Ref};
 
@@ -58,7 +58,7 @@ struct Serving {
     renew_at: i64,
 }
 
-struct Keeper {
+struct CertificateManager {
     settings: SelfManaged,
     secret: Ref,
     cluster: Cluster,
@@ -75,16 +75,22 @@ pub async fn run(settings: SelfManaged, cluster: Cluster, tls: Arc<Tls>) {
     let follow = async |object: Ref| {
         // Selecting by name is what lets RBAC allow a watch on just this object.
         let query = Query::new(object.kind, &object.namespace).fields(format!("metadata.name={}", object.name));
-        cluster.follow(&query.metadata_only(), |_: Seen<IgnoredAny>| changed.notify_one()).await;
+        cluster.watch_forever(&query.metadata_only(), |_: WatchEvent<IgnoredAny>| changed.notify_one()).await;
     };
     let timer = (settings.ca_lifetime / 60).min(Duration::from_secs(60));
-    let mut keeper =
-        Keeper { settings, secret: secret.clone(), cluster: cluster.clone(), tls, serving: None, upcoming: None };
+    let mut manager = CertificateManager {
+        settings,
+        secret: secret.clone(),
+        cluster: cluster.clone(),
+        tls,
+        serving: None,
+        upcoming: None,
+    };
     let keep = async {
         let mut last_error = String::new();
         loop {
-            let result = keeper.reconcile().await.and(keeper.renew_leaf());
-            let wait = if result.is_err() || keeper.upcoming.is_some() { Duration::from_secs(1) } else { timer };
+            let result = manager.reconcile().await.and(manager.renew_leaf());
+            let wait = if result.is_err() || manager.upcoming.is_some() { Duration::from_secs(1) } else { timer };
             match result {
                 Err(Error::Cluster(error)) if error.is_stale() => {}
                 Err(error) if error.to_string() == last_error => {}
@@ -102,7 +108,7 @@ pub async fn run(settings: SelfManaged, cluster: Cluster, tls: Arc<Tls>) {
     tokio::join!(keep, follow(secret), follow(mutating), follow(validating));
 }
 
-impl Keeper {
+impl CertificateManager {
     fn lifetime(&self) -> i64 {
         self.settings.ca_lifetime.as_secs() as i64
     }
@@ -181,7 +187,7 @@ impl Keeper {
         (self.serving, self.upcoming) = (Some(Serving { authority, hosts, renew_at: 0 }), None);
     }
 
-    /// Needs no API server, so an outage of that cannot let the leaf expire.
+    /// Missing no API server, so an outage of that cannot let the leaf expire.
     fn renew_leaf(&mut self) -> Result<(), Error> {
         let (now, lifetime) = (Timestamp::now().as_second(), (self.lifetime() / 12).max(15));
         if let Some(serving) = self.serving.as_mut().filter(|serving| now >= serving.renew_at) {

@@ -19,7 +19,7 @@ const ATTEMPTS: usize = 5;
 /// Counting and keeping are two steps, which a burst of deletions would otherwise interleave.
 static COUNTING: Mutex<()> = Mutex::const_new(());
 
-pub struct Keeping<'a> {
+pub struct KeepOptions<'a> {
     pub by: &'a str,
     pub reason: &'a str,
     pub retention: Duration,
@@ -37,7 +37,7 @@ pub enum Kept {
     No(String),
 }
 
-impl<'a> Keeping<'a> {
+impl<'a> KeepOptions<'a> {
     pub fn configured(config: &Config, by: &'a str, reason: &'a str) -> Self {
         let TrashConfig { retention, max_per_namespace, .. } = config.trash;
         Self { by, reason, retention, max_per_namespace, for_replace: false, dry_run: false }
@@ -59,14 +59,14 @@ impl<'a> Keeping<'a> {
     }
 }
 
-pub async fn keep(cluster: &Cluster, claim: &Claim, keeping: &Keeping<'_>) -> Result<Kept, Error> {
-    let _turn = match keeping.max_per_namespace {
+pub async fn keep(cluster: &Cluster, claim: &Claim, options: &KeepOptions<'_>) -> Result<Kept, Error> {
+    let _turn = match options.max_per_namespace {
         Some(_) => Some(COUNTING.lock().await),
         None => None,
     };
     let mut attempts = 1..ATTEMPTS;
     loop {
-        match attempt(cluster, claim, keeping).await {
+        match attempt(cluster, claim, options).await {
             Err(error) if error.is_stale() && attempts.next().is_some() => {}
             result => return result,
         }
@@ -74,7 +74,7 @@ pub async fn keep(cluster: &Cluster, claim: &Claim, keeping: &Keeping<'_>) -> Re
 }
 
 /// Writes even to a volume that is already kept: the new version is what stops an undo that is under way.
-async fn attempt(cluster: &Cluster, claim: &Claim, keeping: &Keeping<'_>) -> Result<Kept, Error> {
+async fn attempt(cluster: &Cluster, claim: &Claim, options: &KeepOptions<'_>) -> Result<Kept, Error> {
     let name = claim.volume().unwrap_or_default();
     let volume: Option<Volume> = cluster.get(&Kind::Volume.global(name)).await?;
     // Once Released, it is either kept already or in the provisioner's hands.
@@ -91,11 +91,11 @@ async fn attempt(cluster: &Cluster, claim: &Claim, keeping: &Keeping<'_>) -> Res
         return Ok(Kept::No(format!("volume {name} is itself being deleted")));
     }
 
-    let mut record = keeping.record(&volume, SavedClaim::of(claim));
+    let mut record = options.record(&volume, SavedClaim::of(claim));
     if let Some(earlier) = earlier {
         record.policy = earlier.policy;
         record.replace = record.replace.or(earlier.replace.filter(|_| earlier.claim.uid == claim.metadata.uid));
-    } else if let Some(most) = keeping.max_per_namespace.filter(|_| record.policy.destroys()) {
+    } else if let Some(most) = options.max_per_namespace.filter(|_| record.policy.destroys()) {
         let namespace = &claim.metadata.namespace;
         let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
         let is_held = |volume: Volume| Record::holding(&volume).map(drop);
@@ -103,9 +103,9 @@ async fn attempt(cluster: &Cluster, claim: &Claim, keeping: &Keeping<'_>) -> Res
             return Ok(Kept::No(format!("the trash of {namespace} is full (trash.maxPerNamespace is {most})")));
         }
     }
-    if !keeping.dry_run {
+    if !options.dry_run {
         store::save(cluster, &volume, &record, json!({})).await?;
     }
-    let until = record.policy.destroys().then(|| after(record.kept_at, keeping.retention));
+    let until = record.policy.destroys().then(|| after(record.kept_at, options.retention));
     Ok(Kept::Yes { volume: name.into(), until })
 }

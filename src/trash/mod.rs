@@ -1,18 +1,18 @@
-//! The way back: keeping a deleted claim's volume, expiring it, and restoring it.
+//! The way back: options a deleted claim's volume, expiring it, and restoring it.
 
 mod fit;
 mod keep;
+mod reconcile;
 mod removal;
 pub mod replace;
 pub mod restore;
 mod source;
 mod store;
-mod tend;
 
-pub use self::keep::{Keeping, Kept, keep};
+pub use self::keep::{KeepOptions, Kept, keep};
+pub use self::reconcile::{Reconciled, reconcile};
 pub use self::source::{Source, candidates};
-pub use self::store::forget;
-pub use self::tend::{Tended, tend};
+pub use self::store::put_policy_back;
 
 /// Why a restore or replace stopped.
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::de::IgnoredAny;
 
-use super::{Error, Keeping, Kept, Progress, keep};
+use super::{Error, KeepOptions, Kept, Progress, keep};
 use crate::cluster::{self, Access, Problem};
 use crate::facts::Reader;
 use crate::model::text::few;
@@ -68,7 +68,7 @@ fn goes_with(claim: &Claim, pods: &[&Pod]) -> bool {
 
 /// What removing a claim involves.
 #[derive(Default)]
-pub struct Rehearsal {
+pub struct RemovalPlan {
     pub steps: Vec<String>,
     /// The disk of another claim goes into the trash.
     pub keeps: bool,
@@ -77,14 +77,14 @@ pub struct Rehearsal {
 }
 
 /// Tries the deletion and the evictions as dry runs. `spared` claims are seen to by plans of their own.
-pub async fn rehearse(
+pub async fn plan_removal(
     reader: &Reader,
     claim: &Claim,
     spared: &[Ref],
-    keeping: &Keeping<'_>,
-) -> Result<Rehearsal, Error> {
-    let mut rehearsal = Rehearsal::default();
-    let steps = &mut rehearsal.steps;
+    options: &KeepOptions<'_>,
+) -> Result<RemovalPlan, Error> {
+    let mut plan = RemovalPlan::default();
+    let steps = &mut plan.steps;
     if !claim.metadata.is_terminating() {
         let is_lifted_by_approval = |problem: &Problem| {
             let Problem::Refused { rule: Some(rule), .. } = problem else { return false };
@@ -98,12 +98,12 @@ pub async fn rehearse(
     let holders = holders(reader, claim).await?;
     let evicted: Vec<&Pod> = holders.iter().filter(|pod| !pod.metadata.is_terminating()).collect();
     for other in neighbours(reader, claim, &evicted).await?.iter().filter(|other| !spared.contains(&other.to_ref())) {
-        rehearsal.neighbours.push(other.to_ref());
+        plan.neighbours.push(other.to_ref());
         if goes_with(other, &evicted)
-            && let Some(volume) = keep_or_refuse(reader, other, &Keeping { dry_run: true, ..*keeping }).await?
+            && let Some(volume) = keep_or_refuse(reader, other, &KeepOptions { dry_run: true, ..*options }).await?
         {
             steps.push(format!("keep volume {volume} in the trash, as its {} goes with the pod", other.to_ref()));
-            rehearsal.keeps = true;
+            plan.keeps = true;
         }
     }
     for pod in evicted {
@@ -115,12 +115,16 @@ pub async fn rehearse(
             _ => steps.push(format!("evict {}, which has no controller: create it again afterwards", pod.to_ref())),
         }
     }
-    Ok(rehearsal)
+    Ok(plan)
 }
 
 /// The volume that was kept, if one needed to be.
-pub async fn keep_or_refuse(reader: &Reader, claim: &Claim, keeping: &Keeping<'_>) -> Result<Option<String>, Error> {
-    match keep(&reader.cluster, claim, keeping).await? {
+pub async fn keep_or_refuse(
+    reader: &Reader,
+    claim: &Claim,
+    options: &KeepOptions<'_>,
+) -> Result<Option<String>, Error> {
+    match keep(&reader.cluster, claim, options).await? {
         Kept::Yes { volume, .. } => Ok(Some(volume)),
         Kept::Needless => Ok(None),
         Kept::No(why) => Err(Error::Refused(format!("the disk that {} has now cannot be kept: {why}", claim.to_ref()))),
@@ -129,23 +133,23 @@ pub async fn keep_or_refuse(reader: &Reader, claim: &Claim, keeping: &Keeping<'_
 
 /// Makes sure that the claim's disk is in the trash, and says so the first time. Until the claim is
 /// terminating it is kept afresh on every call, because the server undoes a keep that nothing follows.
-pub async fn keep_disk(reader: &Reader, claim: &Claim, keeping: &Keeping<'_>) -> Result<Option<Progress>, Error> {
+pub async fn keep_disk(reader: &Reader, claim: &Claim, options: &KeepOptions<'_>) -> Result<Option<Progress>, Error> {
     let volume: Option<Volume> = reader.cluster.get(&Kind::Volume.global(claim.volume().unwrap_or_default())).await?;
     let was_kept = volume.and_then(|volume| Record::in_force_on(&volume).ok()?).is_some_and(|record| {
-        record.claim.uid == claim.metadata.uid && (record.replace.is_some() || !keeping.for_replace)
+        record.claim.uid == claim.metadata.uid && (record.replace.is_some() || !options.for_replace)
     });
     if was_kept && claim.metadata.is_terminating() {
         return Ok(None);
     }
-    let kept = keep_or_refuse(reader, claim, keeping).await?.filter(|_| !was_kept);
+    let kept = keep_or_refuse(reader, claim, options).await?.filter(|_| !was_kept);
     Ok(kept.map(|volume| Progress::Did(format!("kept volume {volume} in the trash"))))
 }
 
 /// One step towards the claim being gone.
-pub async fn advance(reader: &Reader, claim: &Claim, keeping: &Keeping<'_>) -> Result<Progress, Error> {
+pub async fn advance(reader: &Reader, claim: &Claim, options: &KeepOptions<'_>) -> Result<Progress, Error> {
     let (cluster, object, uid) = (&reader.cluster, claim.to_ref(), &claim.metadata.uid);
     if !claim.metadata.is_terminating() {
-        cluster.approve::<IgnoredAny>(&object, uid, Some(keeping.reason)).await?;
+        cluster.approve::<IgnoredAny>(&object, uid, Some(options.reason)).await?;
         cluster.delete(&object, uid, false).await?;
         return Ok(Progress::Did(format!("deleted {object}")));
     }
@@ -163,7 +167,7 @@ pub async fn advance(reader: &Reader, claim: &Claim, keeping: &Keeping<'_>) -> R
     let reason = format!("its claim went with {}, which was evicted to free {object}", pod.to_ref());
     for other in neighbours(reader, claim, &[pod]).await?.iter().filter(|other| goes_with(other, &[pod])) {
         if let Some(kept) =
-            keep_disk(reader, other, &Keeping { reason: &reason, for_replace: false, ..*keeping }).await?
+            keep_disk(reader, other, &KeepOptions { reason: &reason, for_replace: false, ..*options }).await?
         {
             return Ok(kept);
         }

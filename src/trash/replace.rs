@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::removal::{self, may};
 use super::restore::sets_making;
-use super::{Error, Keeping, Progress, store};
+use super::{Error, KeepOptions, Progress, store};
 use crate::cluster::Query;
 use crate::facts::Reader;
-use crate::model::record::{Replace, Standing};
+use crate::model::record::{RecordState, Replace};
 use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
 
 /// A repeat this soon is taken for the rerun of a command that was killed at its very end.
@@ -27,7 +27,12 @@ pub struct Plan {
 }
 
 /// Checks everything that can be checked, and writes nothing. None if it has only just been done.
-pub async fn plan(reader: &Reader, target: &Ref, again: bool, keeping: &Keeping<'_>) -> Result<Option<Plan>, Error> {
+pub async fn plan(
+    reader: &Reader,
+    target: &Ref,
+    again: bool,
+    options: &KeepOptions<'_>,
+) -> Result<Option<Plan>, Error> {
     let cluster = &reader.cluster;
     let refuse = |why: &str| Err(Error::Refused(format!("{target} {why}")));
     removal::check_permissions(reader, &target.namespace, &[may("list", Kind::Volume, "")]).await?;
@@ -45,7 +50,7 @@ pub async fn plan(reader: &Reader, target: &Ref, again: bool, keeping: &Keeping<
     let earlier = cluster.list(&query, |volume: Volume| {
         let record = Record::readable_on(&volume).filter(|record| record.claim.to_ref() == *target)?;
         let is_over = claim.as_ref().is_none_or(|claim| claim.metadata.uid != record.claim.uid);
-        let is_given_up = matches!(record.standing(&volume), Standing::Held | Standing::Released);
+        let is_given_up = matches!(record.state(&volume), RecordState::Held | RecordState::Released);
         (is_over && is_given_up).then_some((volume.metadata.name, record.claim.uid, record.replace?.finished_at))
     });
     let earlier = earlier.await?;
@@ -62,23 +67,23 @@ pub async fn plan(reader: &Reader, target: &Ref, again: bool, keeping: &Keeping<
         return refuse("is not the claim of a StatefulSet's replica, so nothing would make a new one");
     }
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
-    removal::keep_or_refuse(reader, &claim, &Keeping { dry_run: true, ..*keeping }).await?;
+    removal::keep_or_refuse(reader, &claim, &KeepOptions { dry_run: true, ..*options }).await?;
     let mut steps = vec![format!("keep volume {volume} in the trash")];
-    steps.extend(removal::rehearse(reader, &claim, &[], keeping).await?.steps);
+    steps.extend(removal::plan_removal(reader, &claim, &[], options).await?.steps);
     steps.push(wait);
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
 }
 
 impl Plan {
-    pub async fn step(&mut self, reader: &Reader, keeping: &Keeping<'_>) -> Result<Progress, Error> {
+    pub async fn step(&mut self, reader: &Reader, options: &KeepOptions<'_>) -> Result<Progress, Error> {
         let (cluster, target) = (&reader.cluster, &self.target);
         let claim: Option<Claim> = cluster.get(target).await?;
         match claim {
             Some(old) if old.metadata.uid == self.old_uid => {
-                let keeping = Keeping { reason: REASON, for_replace: true, ..*keeping };
-                match removal::keep_disk(reader, &old, &keeping).await? {
+                let options = KeepOptions { reason: REASON, for_replace: true, ..*options };
+                match removal::keep_disk(reader, &old, &options).await? {
                     Some(kept) => Ok(kept),
-                    None => removal::advance(reader, &old, &keeping).await,
+                    None => removal::advance(reader, &old, &options).await,
                 }
             }
             Some(new) if new.is_bound() => {

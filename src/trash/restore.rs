@@ -11,11 +11,11 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::fit::shortfall;
-use super::removal::{self, Rehearsal, may};
-use super::{Error, Keeping, Progress, Source, store};
+use super::removal::{self, RemovalPlan, may};
+use super::{Error, KeepOptions, Progress, Source, store};
 use crate::facts::Reader;
-use crate::model::record::{Restore, Standing};
-use crate::model::{Claim, Kind, Named, Record, Ref, Volume, Workload, keys};
+use crate::model::record::{RecordState, Restore};
+use crate::model::{Claim, Kind, PartialObject, Record, Ref, Volume, Workload, keys};
 use crate::policy::Facts;
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
@@ -47,13 +47,13 @@ pub async fn plan(
     source: &Source,
     target: Ref,
     together: &[Ref],
-    keeping: &Keeping<'_>,
+    options: &KeepOptions<'_>,
 ) -> Result<Plan, Error> {
     let Source { volume, record, .. } = source;
     let (cluster, namespace) = (&reader.cluster, &record.claim.namespace);
     let refuse = |why: String| Err(Error::Refused(why));
 
-    let home: Option<Named> = cluster.get(&Kind::Namespace.global(namespace)).await?;
+    let home: Option<PartialObject> = cluster.get(&Kind::Namespace.global(namespace)).await?;
     let also = [may("create", Kind::Claim, ""), may("create", Kind::Namespace, "")];
     removal::check_permissions(reader, namespace, &also[..if home.is_some() { 1 } else { 2 }]).await?;
     if home.as_ref().is_some_and(|home| home.metadata.is_terminating()) {
@@ -98,8 +98,8 @@ pub async fn plan(
     steps.extend(home.is_none().then(|| format!("create namespace {namespace}, without its old labels")));
     steps.push(format!("reserve {} for {target}", volume.to_ref()));
     let removal = match &in_the_way {
-        Some(claim) => removal::rehearse(reader, claim, together, keeping).await?,
-        None => Rehearsal::default(),
+        Some(claim) => removal::plan_removal(reader, claim, together, options).await?,
+        None => RemovalPlan::default(),
     };
     steps.extend(removal.steps);
     steps.push(format!("create {target} on the volume, and set its reclaim policy back to {:?}", record.policy));
@@ -115,7 +115,7 @@ pub async fn plan(
 }
 
 impl Plan {
-    pub async fn step(&mut self, reader: &Reader, keeping: &Keeping<'_>, goal: Stage) -> Result<Progress, Error> {
+    pub async fn step(&mut self, reader: &Reader, options: &KeepOptions<'_>, goal: Stage) -> Result<Progress, Error> {
         let (cluster, target) = (&reader.cluster, &self.target);
         if self.makes_namespace {
             let made = cluster.create(Kind::Namespace, "", json!({"metadata": {"name": target.namespace}})).await;
@@ -123,7 +123,7 @@ impl Plan {
             made?;
             return Ok(Progress::Did(format!("created namespace {}", target.namespace)));
         }
-        let Some(Source { volume, mut record, .. }) = Source::read(reader, &self.volume, keeping).await? else {
+        let Some(Source { volume, mut record, .. }) = Source::read(reader, &self.volume, options).await? else {
             return self.finished_by_another(reader).await;
         };
         if record.restore_target().is_some_and(|other| other != *target) {
@@ -132,7 +132,7 @@ impl Plan {
         let claim: Option<Claim> = cluster.get(target).await?;
         let in_the_way = claim.as_ref().filter(|claim| is_in_the_way(claim, &volume, &record));
         let reason = format!("displaced by the restore of volume {}", self.volume);
-        let displacing = Keeping { reason: &reason, ..*keeping };
+        let displacing = KeepOptions { reason: &reason, ..*options };
 
         // Before the reservation and again before the deletion, for a claim that was bound in between.
         if let Some(claim) = in_the_way.filter(|claim| displaced_volume(claim, &volume).is_some())
@@ -141,15 +141,15 @@ impl Plan {
             return Ok(kept);
         }
 
-        match (record.standing(&volume), in_the_way, &claim) {
-            (Standing::Held | Standing::Released | Standing::Reused, ..) => {
+        match (record.state(&volume), in_the_way, &claim) {
+            (RecordState::Held | RecordState::Released | RecordState::Reused, ..) => {
                 record.restore = Some(Restore { name: target.name.clone(), started_at: Timestamp::now() });
                 // Never the UID of a claim that is bound elsewhere: the controller would clear `claimRef`.
                 let reservation = json!({"name": target.name, "uid": null, "resourceVersion": null});
                 store::save(cluster, &volume, &record, json!({"claimRef": reservation})).await?;
                 Ok(Progress::Did(format!("reserved {} for {target}", volume.to_ref())))
             }
-            (Standing::Reserved, ..) if volume.status.phase != "Available" => {
+            (RecordState::Reserved, ..) if volume.status.phase != "Available" => {
                 Ok(Progress::Waiting(format!("{} to be Available", volume.to_ref())))
             }
             _ if goal == Stage::Ready && in_the_way.is_none_or(|claim| claim.metadata.is_terminating()) => {
@@ -178,7 +178,7 @@ impl Plan {
                     // A set that has just changed is awake already.
                     cluster.wake(&set).await.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
                 }
-                store::forget(cluster, &volume, &record).await?;
+                store::put_policy_back(cluster, &volume, &record).await?;
                 Ok(Progress::Finished)
             }
         }

@@ -1,10 +1,10 @@
 //! Which volumes can be restored, and with what record.
 
-use super::{Error, Keeping};
+use super::{Error, KeepOptions};
 use crate::cluster::{self, Query};
 use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources};
-use crate::model::record::{SavedClaim, Standing};
+use crate::model::record::{RecordState, SavedClaim};
 use crate::model::{Claim, Kind, Record, Volume};
 use crate::policy::{Facts, each};
 
@@ -20,7 +20,7 @@ pub struct Source {
 impl Source {
     /// None if a live claim has the volume, so that there is nothing to restore. `holder` is the claim that
     /// the volume is bound to.
-    pub(super) fn of(volume: &Volume, holder: Option<&Claim>, keeping: &Keeping) -> Result<Option<Self>, Error> {
+    pub(super) fn of(volume: &Volume, holder: Option<&Claim>, options: &KeepOptions) -> Result<Option<Self>, Error> {
         let refuse = |why: &str| Err(Error::Refused(format!("{} {why}", volume.to_ref())));
         let record = match Record::in_force_on(volume) {
             Ok(record) => record,
@@ -29,8 +29,8 @@ impl Source {
             }
         };
         let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
-        let standing = record.as_ref().map(|record| record.standing(volume));
-        if is_in_use && standing != Some(Standing::Returned) {
+        let state = record.as_ref().map(|record| record.state(volume));
+        if is_in_use && state != Some(RecordState::Returned) {
             return Ok(None);
         }
         if volume.metadata.is_terminating() {
@@ -46,9 +46,9 @@ impl Source {
         };
 
         let is_stray = record.is_none() && holder.is_none();
-        let mut record =
-            record.unwrap_or_else(|| keeping.record(volume, holder.map_or_else(|| stand_in(volume), SavedClaim::of)));
-        if is_stray || (standing == Some(Standing::Returned) && !is_in_use) {
+        let mut record = record
+            .unwrap_or_else(|| options.record(volume, holder.map_or_else(|| claim_suiting(volume), SavedClaim::of)));
+        if is_stray || (state == Some(RecordState::Returned) && !is_in_use) {
             // Also when the claim that an unfinished restore made has been deleted in its turn.
             (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
             (record.claim.uid, record.restore) = (held.uid.clone(), None);
@@ -56,11 +56,11 @@ impl Source {
         Ok(Some(Self { volume: volume.clone(), record, is_stray }))
     }
 
-    pub async fn read(reader: &Reader, name: &str, keeping: &Keeping<'_>) -> Result<Option<Self>, Error> {
+    pub async fn read(reader: &Reader, name: &str, options: &KeepOptions<'_>) -> Result<Option<Self>, Error> {
         let volume: Option<Volume> = reader.cluster.get(&Kind::Volume.global(name)).await?;
         let volume = volume.ok_or_else(|| Error::Refused(format!("volume {name} does not exist")))?;
         let holder = reader.answer(&mut Facts::default(), |facts| Ok(facts.claim_of(&volume)?.cloned())).await?;
-        Self::of(&volume, holder.as_ref(), keeping)
+        Self::of(&volume, holder.as_ref(), options)
     }
 
     /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
@@ -75,7 +75,7 @@ impl Source {
 }
 
 /// The claim that a volume with no record would have suited.
-fn stand_in(volume: &Volume) -> SavedClaim {
+fn claim_suiting(volume: &Volume) -> SavedClaim {
     let spec = ClaimSpec {
         access_modes: volume.spec.access_modes.clone(),
         resources: Resources { requests: volume.spec.capacity.clone(), ..Resources::default() },
@@ -90,7 +90,7 @@ pub async fn candidates(
     reader: &Reader,
     namespace: &str,
     claim: Option<&str>,
-    keeping: &Keeping<'_>,
+    options: &KeepOptions<'_>,
 ) -> Result<Vec<(String, Result<Source, Error>)>, cluster::Error> {
     let names = |volume: &Volume| {
         let held = volume.spec.claim_ref.as_ref().filter(|held| held.namespace == namespace)?;
@@ -105,7 +105,7 @@ pub async fn candidates(
     let holders = reader.answer(&mut Facts::default(), question).await?;
     let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
         let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys();
-        Some((name, Source::of(&volume, holder.as_ref(), keeping).transpose().filter(|_| !is_being_destroyed)?))
+        Some((name, Source::of(&volume, holder.as_ref(), options).transpose().filter(|_| !is_being_destroyed)?))
     });
     Ok(sources.collect())
 }

@@ -17,7 +17,7 @@ pub async fn save(cluster: &Cluster, volume: &Volume, record: &Record, mut spec:
 }
 
 /// Puts the reclaim policy back and drops the record. For a Released volume, that is what destroys the disk.
-pub async fn forget(cluster: &Cluster, volume: &Volume, record: &Record) -> Result<(), Error> {
+pub async fn put_policy_back(cluster: &Cluster, volume: &Volume, record: &Record) -> Result<(), Error> {
     let mut patch = json!({"metadata": {"labels": {keys::KEPT_FROM: null}, "annotations": {keys::TRASH_RECORD: null}}});
     if record.policy.destroys() && !volume.spec.policy.destroys() {
         patch["spec"] = json!({"persistentVolumeReclaimPolicy": record.policy});

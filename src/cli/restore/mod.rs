@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use self::search::Search;
+use super::confirmation::{Confirmation, show_plan};
 use super::installation::Installation;
 use super::output::{note, print};
-use super::procedure::{Procedure, show_plan};
 use super::target::Targets;
 use super::{Globals, Result};
 use crate::model::text::shell;
 use crate::model::{Kind, Ref};
-use crate::trash::Keeping;
+use crate::trash::KeepOptions;
 use crate::trash::restore::{self, Plan, Stage};
 
 /// Bring a deleted or terminating claim back, with its data
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long = "as", value_name = "NAME", value_parser = claim_name)]
     new_name: Option<String>,
     #[command(flatten)]
-    procedure: Procedure,
+    confirmation: Confirmation,
 }
 
 /// Checked here because the volume is reserved under this name before the API server ever sees it.
@@ -64,18 +64,20 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let Installation { config, source: installed, .. } = Installation::find(&reader.cluster, globals).await?;
     // The cap is for deletions; a restore must always be able to keep what it displaces.
-    let keeping =
-        Keeping { max_per_namespace: None, ..Keeping::configured(&config, &session.user.name, "rescued by restore") };
+    let options = KeepOptions {
+        max_per_namespace: None,
+        ..KeepOptions::configured(&config, &session.user.name, "rescued by restore")
+    };
 
-    let search = Search { reader, keeping: &keeping, new_name: args.new_name.as_deref() };
+    let search = Search { reader, options: &options, new_name: args.new_name.as_deref() };
     let sources = match args.all {
-        true => search.all(&session.namespace, &args.procedure).await?,
-        false => search.named(&named, &args.procedure).await?,
+        true => search.all(&session.namespace, &args.confirmation).await?,
+        false => search.named(&named, &args.confirmation).await?,
     };
     let together: Vec<Ref> = sources.keys().cloned().collect();
     let mut plans = Vec::new();
     for (target, source) in &sources {
-        plans.push(restore::plan(reader, source, target.clone(), &together, &keeping).await?);
+        plans.push(restore::plan(reader, source, target.clone(), &together, &options).await?);
     }
     if plans.is_empty() {
         return Ok(ExitCode::SUCCESS);
@@ -88,10 +90,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     }
     note_neighbours(&search, &plans).await?;
 
-    if args.procedure.confirm()? {
+    if args.confirmation.confirm()? {
         for goal in [Stage::Ready, Stage::Restored] {
             for plan in &mut plans {
-                args.procedure.drive(async || plan.step(reader, &keeping, goal).await).await?;
+                args.confirmation.drive(async || plan.step(reader, &options, goal).await).await?;
                 if goal == Stage::Restored {
                     print(&format!("Restored {} on volume {}.", plan.target, plan.volume));
                 }

@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 
 use crate::cli::Result;
+use crate::cli::confirmation::Confirmation;
 use crate::cli::output::print;
-use crate::cli::procedure::Procedure;
 use crate::facts::Reader;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
-use crate::trash::{self, Error, Keeping, Source};
+use crate::trash::{self, Error, KeepOptions, Source};
 
 /// By the claim that each is to become.
 type Chosen = BTreeMap<Ref, Source>;
 
 pub struct Search<'a> {
     pub reader: &'a Reader,
-    pub keeping: &'a Keeping<'a>,
+    pub options: &'a KeepOptions<'a>,
     pub new_name: Option<&'a str>,
 }
 
 impl Search<'_> {
-    pub async fn all(&self, namespace: &str, procedure: &Procedure) -> Result<Chosen> {
+    pub async fn all(&self, namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
         let mut by_claim: BTreeMap<String, Vec<Result<Source, Error>>> = BTreeMap::new();
-        for (name, source) in trash::candidates(self.reader, namespace, None, self.keeping).await? {
+        for (name, source) in trash::candidates(self.reader, namespace, None, self.options).await? {
             by_claim.entry(name).or_default().push(source);
         }
         let mut chosen = Chosen::new();
@@ -31,7 +31,7 @@ impl Search<'_> {
             let mut sources = self.shortlist(&claim, found).await?;
             sources.retain(Source::is_missed);
             if !sources.is_empty() {
-                self.add(&mut chosen, procedure.choose(&claim.to_string(), sources, describe)?)?;
+                self.add(&mut chosen, confirmation.choose(&claim.to_string(), sources, describe)?)?;
             }
         }
         if chosen.is_empty() {
@@ -41,17 +41,17 @@ impl Search<'_> {
     }
 
     /// `objects` are claims and volumes.
-    pub async fn named(&self, objects: &[Ref], procedure: &Procedure) -> Result<Chosen> {
+    pub async fn named(&self, objects: &[Ref], confirmation: &Confirmation) -> Result<Chosen> {
         let mut chosen = Chosen::new();
         for object in objects {
             let sources = match object.kind {
-                Kind::Volume => Source::read(self.reader, &object.name, self.keeping).await?.into_iter().collect(),
+                Kind::Volume => Source::read(self.reader, &object.name, self.options).await?.into_iter().collect(),
                 _ => self.of_claim(object).await?,
             };
             if sources.is_empty() {
                 print(&format!("Nothing to restore: {object} is in use. `holdfast trash` lists what else is kept."));
             } else {
-                self.add(&mut chosen, procedure.choose(&object.to_string(), sources, describe)?)?;
+                self.add(&mut chosen, confirmation.choose(&object.to_string(), sources, describe)?)?;
             }
         }
         Ok(chosen)
@@ -67,7 +67,7 @@ impl Search<'_> {
 
     async fn of_claim(&self, claim: &Ref) -> Result<Vec<Source>, Error> {
         let Ref { namespace, name, .. } = claim;
-        let found = trash::candidates(self.reader, namespace, Some(name), self.keeping).await?;
+        let found = trash::candidates(self.reader, namespace, Some(name), self.options).await?;
         if found.is_empty() {
             let lost = format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept");
             return match self.live_target(claim).await? {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use self::world::World;
-use super::approval::{self, Flaw};
+use super::approval::{self, InvalidApproval};
 use crate::model::{Decision, Kind, Meta, keys};
 
 #[test]
@@ -17,7 +17,10 @@ fn an_approval_counts_for_an_hour_from_its_stamp() {
     let object: Meta = serde_json::from_value(json!({"uid": "uid", "annotations": annotations})).unwrap();
     let at =
         |seconds| approval::check(&object, stamped + SignedDuration::from_secs(seconds)).map(|found| found.is_some());
-    assert_eq!([-301, -300, 3599, 3600].map(at), [Err(Flaw::Future), Ok(true), Ok(true), Err(Flaw::Lapsed)]);
+    assert_eq!(
+        [-301, -300, 3599, 3600].map(at),
+        [Err(InvalidApproval::Future), Ok(true), Ok(true), Err(InvalidApproval::Lapsed)]
+    );
 }
 
 #[test]

@@ -147,7 +147,7 @@ impl World {
             Arc::new(from_value(json!({"metadata": metadata, "spec": spec})).unwrap())
         }
         Some(match object.kind {
-            Kind::Namespace if object.name == NAMESPACE => Object::Named(typed(meta("ns".into(), false), json!({}))),
+            Kind::Namespace if object.name == NAMESPACE => Object::Partial(typed(meta("ns".into(), false), json!({}))),
             Kind::Node if !self.dead_nodes.contains(&n) => Object::Node(typed(meta("node".into(), false), json!({}))),
             Kind::StatefulSet => {
                 let (incarnation, replicas) = self.set?;

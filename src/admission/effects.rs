@@ -13,11 +13,11 @@ use super::{Admission, Arrival, Review};
 use crate::cluster::{Cluster, Error};
 use crate::model::text::clip;
 use crate::model::units::show_time;
-use crate::model::{Decision, Kind, Named, Ref, keys};
+use crate::model::{Decision, Kind, PartialObject, Ref, keys};
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::Event;
 use crate::report::audit::AuditRecord;
-use crate::trash::{self, Keeping, Kept};
+use crate::trash::{self, KeepOptions, Kept};
 
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
@@ -38,7 +38,7 @@ impl Admission {
         let Request { subject, user, .. } = request;
         if matches!(request.change, Change::ForceDelete)
             && outcome.decision != Decision::Deny
-            && !self.recorded.is_news((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
+            && !self.recorded.allows((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
         {
             return;
         }
@@ -61,7 +61,7 @@ impl Admission {
 
         let notable =
             verdict.filter(|verdict| !review.dry_run && (verdict.is_notable() || outcome.decision == Decision::Deny));
-        if let Some((object, uid)) = notable.and_then(|verdict| verdict.witness.as_ref()) {
+        if let Some((object, uid)) = notable.and_then(|verdict| verdict.event_target.as_ref()) {
             self.report.events.record(&Event {
                 object,
                 uid,
@@ -100,8 +100,8 @@ impl Admission {
                 let (cluster, config, report) = (self.reader.cluster.clone(), self.config.clone(), self.report.clone());
                 let (claims, user) = (verdict.keep.clone(), request.user.name.clone());
                 self.spawn(async move {
-                    let keeping = Keeping::configured(&config, &user, "its namespace was deleted");
-                    let keep_one = async |claim| match trash::keep(&cluster, &claim, &keeping).await {
+                    let options = KeepOptions::configured(&config, &user, "its namespace was deleted");
+                    let keep_one = async |claim| match trash::keep(&cluster, &claim, &options).await {
                         Ok(Kept::Yes { .. }) => report.metrics.count_trash("keep"),
                         Ok(_) => {}
                         Err(error) => tracing::warn!("{error}"),
@@ -136,7 +136,7 @@ async fn annotate_once_terminating(
 ) -> Result<(), Error> {
     for pause in DELETION_POLLS_MS {
         sleep(Duration::from_millis(pause)).await;
-        match cluster.get::<Named>(&claim).await?.filter(|live| live.metadata.uid == uid) {
+        match cluster.get::<PartialObject>(&claim).await?.filter(|live| live.metadata.uid == uid) {
             Some(live) if live.metadata.is_terminating() => {
                 return cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop);
             }

@@ -19,7 +19,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
 /// When to look at a suspect next.
-pub enum Next {
+pub enum Requeue {
     Never,
     /// About then; later if there are many.
     Within(Duration),
@@ -31,11 +31,11 @@ struct Entry<M> {
     /// None while it is being examined, so that news which arrives meanwhile is not lost.
     due: Option<Instant>,
     is_failing: bool,
-    memo: M,
+    state: M,
 }
 
 impl<M> Entry<M> {
-    fn hurry(&mut self, within: Duration) {
+    fn schedule(&mut self, within: Duration) {
         let due = Instant::now() + within;
         self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
     }
@@ -43,33 +43,33 @@ impl<M> Entry<M> {
 
 /// `M` is what one examination leaves for the next.
 #[derive(Default)]
-pub struct Suspects<M> {
+pub struct WorkQueue<M> {
     entries: Mutex<HashMap<Ref, Entry<M>>>,
     changed: Notify,
 }
 
-impl<M: Clone + Default> Suspects<M> {
-    pub fn note(&self, object: Ref, within: Duration) {
-        self.lock().entry(object).or_default().hurry(within);
+impl<M: Clone + Default> WorkQueue<M> {
+    pub fn enqueue(&self, object: Ref, within: Duration) {
+        self.lock().entry(object).or_default().schedule(within);
         self.changed.notify_one();
     }
 
-    pub fn hurry_one(&self, object: &Ref, within: Duration) {
+    pub fn requeue(&self, object: &Ref, within: Duration) {
         if let Some(entry) = self.lock().get_mut(object) {
-            entry.hurry(within);
+            entry.schedule(within);
             self.changed.notify_one();
         }
     }
 
-    pub fn hurry(&self, within: Duration, which: impl Fn(&Ref, &M) -> bool) {
-        for (_, entry) in self.lock().iter_mut().filter(|(object, entry)| which(object, &entry.memo)) {
-            entry.hurry(within);
+    pub fn requeue_where(&self, within: Duration, which: impl Fn(&Ref, &M) -> bool) {
+        for (_, entry) in self.lock().iter_mut().filter(|(object, entry)| which(object, &entry.state)) {
+            entry.schedule(within);
             self.changed.notify_one();
         }
     }
 
     /// Waits until some are due, and returns those along with all that are due `within` this much later.
-    /// Each must be handed back with [`Self::settle`].
+    /// Each must be handed back with [`Self::finish`].
     pub async fn due(&self, within: Duration) -> Vec<(Ref, M)> {
         loop {
             let first = self.lock().values().filter_map(|entry| entry.due).min();
@@ -81,42 +81,42 @@ impl<M: Clone + Default> Suspects<M> {
         let horizon = Instant::now() + within;
         let mut entries = self.lock();
         let due = entries.iter_mut().filter_map(|(object, entry)| {
-            entry.due.take_if(|due| *due <= horizon).map(|_| (object.clone(), entry.memo.clone()))
+            entry.due.take_if(|due| *due <= horizon).map(|_| (object.clone(), entry.state.clone()))
         });
         due.collect()
     }
 
-    pub fn settle(&self, object: &Ref, memo: M, next: Result<Next, Error>) {
+    pub fn finish(&self, object: &Ref, state: M, next: Result<Requeue, Error>) {
         let mut entries = self.lock();
         let crowd = PER_SUSPECT.saturating_mul(entries.len().try_into().unwrap_or(u32::MAX));
         let Some(entry) = entries.get_mut(object) else { return };
-        entry.memo = memo;
+        entry.state = state;
         let failure = next.as_ref().err().filter(|error| !error.is_stale());
         if let (Some(error), false) = (failure, std::mem::replace(&mut entry.is_failing, failure.is_some())) {
             tracing::warn!("{error}; will keep trying");
         }
         match next {
-            Ok(Next::Never) if entry.due.is_none() => drop(entries.remove(object)),
-            Ok(Next::Never) => entry.memo = M::default(),
-            Ok(Next::Within(wait)) => entry.hurry(wait.max(crowd)),
-            Ok(Next::At(wait)) => entry.hurry(wait),
-            Err(error) if error.is_stale() => entry.hurry(AFTER_ERROR / 3),
-            Err(_) => entry.hurry(AFTER_ERROR.max(crowd)),
+            Ok(Requeue::Never) if entry.due.is_none() => drop(entries.remove(object)),
+            Ok(Requeue::Never) => entry.state = M::default(),
+            Ok(Requeue::Within(wait)) => entry.schedule(wait.max(crowd)),
+            Ok(Requeue::At(wait)) => entry.schedule(wait),
+            Err(error) if error.is_stale() => entry.schedule(AFTER_ERROR / 3),
+            Err(_) => entry.schedule(AFTER_ERROR.max(crowd)),
         }
     }
 
     /// Examines the next suspects that fall due, a few at a time.
-    pub async fn examine_due(&self, examine: impl AsyncFn(&Ref, &mut M) -> Result<Next, Error>) {
+    pub async fn reconcile_due(&self, examine: impl AsyncFn(&Ref, &mut M) -> Result<Requeue, Error>) {
         let examine = &examine;
-        let one = |(object, mut memo): (Ref, M)| async move {
-            let next = examine(&object, &mut memo).await;
-            self.settle(&object, memo, next);
+        let one = |(object, mut state): (Ref, M)| async move {
+            let next = examine(&object, &mut state).await;
+            self.finish(&object, state, next);
         };
         stream::iter(self.due(Duration::ZERO).await).for_each_concurrent(AT_ONCE, one).await;
     }
 
     pub fn collect<T, I: IntoIterator<Item = T>>(&self, pick: impl Fn(&M) -> I) -> Vec<T> {
-        self.lock().values().flat_map(|entry| pick(&entry.memo)).collect()
+        self.lock().values().flat_map(|entry| pick(&entry.state)).collect()
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Ref, Entry<M>>> {

@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 
 use crate::cluster::{Error, Query};
 use crate::facts::{Reader, note_if_forbidden};
-use crate::model::volume::Pin;
-use crate::model::{Attachment, Claim, Config, Kind, Named, Pod, Ref, Volume, Workload};
+use crate::model::volume::NodeRef;
+use crate::model::{Attachment, Claim, Config, Kind, PartialObject, Pod, Ref, Volume, Workload};
 use crate::policy::hazard::{self, Hazard};
 use crate::policy::{Facts, Known, each, if_readable};
 
-pub struct Survey<'a> {
+pub struct Scan<'a> {
     reader: &'a Reader,
     config: &'a Config,
     /// Empty for all.
@@ -40,7 +40,7 @@ impl Names {
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Scan<'a> {
     /// In the order in which they are listed.
     pub const KINDS: [Kind; 6] =
         [Kind::Pod, Kind::Claim, Kind::StatefulSet, Kind::Node, Kind::Volume, Kind::Attachment];
@@ -89,16 +89,16 @@ impl<'a> Survey<'a> {
     pub async fn volumes(&mut self) -> Result<(), Error> {
         let (config, namespace, now) = (self.config, self.namespace, Timestamp::now());
         let mut nodes = Names::default();
-        let note_node = |Named { metadata }: Named| {
+        let note_node = |PartialObject { metadata }: PartialObject| {
             nodes.add("", &metadata.name);
             config.node_keys.iter().for_each(|key| nodes.add(key, metadata.label(key).unwrap_or_default()));
             None::<()>
         };
         let knows_nodes =
             self.list(Kind::Node, &Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
-        let is_gone = |pin: &Pin| match pin {
-            Pin::Name(name) => knows_nodes && !nodes.has("", name),
-            Pin::Label { key, value } => knows_nodes && !nodes.has(key, value),
+        let is_gone = |pin: &NodeRef| match pin {
+            NodeRef::Name(name) => knows_nodes && !nodes.has("", name),
+            NodeRef::Label { key, value } => knows_nodes && !nodes.has(key, value),
         };
 
         let mut names = Names::default();
@@ -107,9 +107,9 @@ impl<'a> Survey<'a> {
                 return None;
             }
             names.add("", &volume.metadata.name);
-            let pins = volume.pins(&config.node_keys);
+            let only_nodes = volume.only_nodes(&config.node_keys);
             let is_suspect = volume.metadata.is_terminating()
-                || (!pins.is_empty() && pins.iter().all(is_gone))
+                || (!only_nodes.is_empty() && only_nodes.iter().all(is_gone))
                 || hazard::of_record(&volume, config, now).is_some();
             is_suspect.then_some(volume)
         };
@@ -119,7 +119,7 @@ impl<'a> Survey<'a> {
         let pick = |attachment: Attachment| {
             let is_known = attachment.spec.source.persistent_volume_name.as_ref().map(|name| names.has("", name));
             let is_in_scope = namespace.is_empty() || is_known == Some(true);
-            let lost_node = is_gone(&Pin::Name(attachment.spec.node_name.clone()));
+            let lost_node = is_gone(&NodeRef::Name(attachment.spec.node_name.clone()));
             (is_in_scope && (lost_node || is_known == Some(false))).then_some(attachment)
         };
         let attachments = self.list(Kind::Attachment, &Query::new(Kind::Attachment, ""), pick).await?;

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 const CAPACITY: usize = 4096;
 
 #[derive(Default)]
-pub struct Recent(Mutex<HashMap<u64, Instant>>);
+pub struct Throttle(Mutex<HashMap<u64, Instant>>);
 
-impl Recent {
+impl Throttle {
     /// True unless `key` was seen in the last `window`. When full it forgets, and so errs towards saying more.
-    pub fn is_news(&self, key: impl Hash, window: Duration) -> bool {
+    pub fn allows(&self, key: impl Hash, window: Duration) -> bool {
         let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (key, now) = (seen.hasher().hash_one(key), Instant::now());
         if seen.get(&key).is_some_and(|until| now < *until) {

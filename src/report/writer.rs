@@ -12,7 +12,7 @@ const BACKLOG_BYTES: usize = 4 << 20;
 const GATHER: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
-pub struct Outlet(Arc<Shared>);
+pub struct NonBlockingWriter(Arc<Shared>);
 
 struct Shared {
     backlog: Mutex<Backlog>,
@@ -26,7 +26,7 @@ struct Backlog {
     is_writing: bool,
 }
 
-impl Outlet {
+impl NonBlockingWriter {
     /// Lines that find the backlog full, or the stream broken, are counted in `lost`.
     pub fn new(stream: impl Write + Send + 'static, lost: Counter) -> Self {
         let shared = Arc::new(Shared { backlog: Mutex::default(), changed: Condvar::new(), lost });
@@ -77,7 +77,7 @@ impl Shared {
 }
 
 /// For `tracing`, which writes each line in one piece.
-impl Write for Outlet {
+impl Write for NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         self.send(line);
         Ok(line.len())

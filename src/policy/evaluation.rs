@@ -4,18 +4,18 @@ use jiff::Timestamp;
 
 use super::verdict::{Excuse, Finding};
 use super::{Facts, Known, Objection, Request, Verdict, Waiver, approval, if_readable};
-use crate::model::{Action, Config, Decision, Kind, Meta, Mode, Named, Rule, TrashScope};
+use crate::model::{Action, Config, Decision, Kind, Meta, Mode, PartialObject, Rule, TrashScope};
 
-pub struct Case<'a> {
+pub struct Evaluation<'a> {
     pub request: &'a Request,
     pub facts: &'a Facts,
     pub config: &'a Config,
     pub now: Timestamp,
-    pub namespace: Option<&'a Named>,
+    pub namespace: Option<&'a PartialObject>,
     pub verdict: Verdict,
 }
 
-impl<'a> Case<'a> {
+impl<'a> Evaluation<'a> {
     pub fn new(request: &'a Request, facts: &'a Facts, config: &'a Config, now: Timestamp) -> Self {
         let verdict = Verdict {
             subject: request.subject.clone(),
@@ -23,9 +23,9 @@ impl<'a> Case<'a> {
             mode: config.mode,
             findings: Vec::new(),
             waiver: None,
-            approval_flaw: None,
+            invalid_approval: None,
             disk: None,
-            witness: None,
+            event_target: None,
             keep: Vec::new(),
             in_terminating_namespace: false,
         };
@@ -41,7 +41,7 @@ impl<'a> Case<'a> {
         let Some(live) = self.facts.meta(subject)?.filter(|live| live.uid == self.request.uid) else {
             return Ok(false);
         };
-        self.verdict.witness = Some((subject.clone(), live.uid.clone()));
+        self.verdict.event_target = Some((subject.clone(), live.uid.clone()));
         let held_in = match subject.kind {
             Kind::Volume => self.facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
             _ => None,
@@ -64,7 +64,7 @@ impl<'a> Case<'a> {
     fn weigh_approval(&mut self, object: &Meta) {
         match approval::check(object, self.now) {
             Ok(waiver) => self.verdict.waiver = waiver.filter(|_| self.verdict.mode != Mode::Off),
-            Err(flaw) => self.verdict.approval_flaw = Some(flaw),
+            Err(invalid) => self.verdict.invalid_approval = Some(invalid),
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Case<'a> {
         self.config.action(rule) != Action::Off && self.mode_of(rule) != Mode::Off && !is_refused && !is_waived
     }
 
-    pub fn object(&mut self, objection: Objection, excuse: Option<Excuse>) {
+    pub fn raise(&mut self, objection: Objection, excuse: Option<Excuse>) {
         let rule = objection.rule();
         let if_enforced = if rule != Rule::Protected && self.config.is_exempt(&self.request.user) {
             self.verdict.waiver = Some(Waiver::Exemption);

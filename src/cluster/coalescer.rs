@@ -13,15 +13,15 @@ use tokio::sync::oneshot;
 type Waiting<Q, A> = Vec<(Q, oneshot::Sender<A>)>;
 
 /// A key is present for as long as a task is reading for it.
-pub struct Turns<K, Q, A>(Mutex<HashMap<K, Waiting<Q, A>>>);
+pub struct ListCoalescer<K, Q, A>(Mutex<HashMap<K, Waiting<Q, A>>>);
 
-impl<K, Q, A> Default for Turns<K, Q, A> {
+impl<K, Q, A> Default for ListCoalescer<K, Q, A> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K, Q, A> Turns<K, Q, A>
+impl<K, Q, A> ListCoalescer<K, Q, A>
 where
     K: Clone + Eq + Hash + Send + Sync + 'static,
     Q: Send + 'static,
@@ -45,7 +45,7 @@ where
                 let turns = self.clone();
                 // A task of its own, so that the first asker's deadline does not end everyone's read.
                 tokio::spawn(async move {
-                    while let Some(turn) = turns.next_turn(&key) {
+                    while let Some(turn) = turns.next_batch(&key) {
                         let (questions, replies): (Vec<_>, Vec<_>) = turn.into_iter().unzip();
                         let answer = read(questions).await;
                         replies.into_iter().for_each(|reply| drop(reply.send(answer.clone())));
@@ -56,7 +56,7 @@ where
         answer
     }
 
-    fn next_turn(&self, key: &K) -> Option<Waiting<Q, A>> {
+    fn next_batch(&self, key: &K) -> Option<Waiting<Q, A>> {
         let mut keys = self.lock();
         let mut turn = std::mem::take(keys.get_mut(key)?);
         turn.retain(|(_, reply)| !reply.is_closed());
@@ -80,7 +80,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_request_joins_only_a_read_that_has_not_started() {
-        let turns: Arc<Turns<&str, u32, Vec<u32>>> = Arc::default();
+        let turns: Arc<ListCoalescer<&str, u32, Vec<u32>>> = Arc::default();
         let gate = Arc::new(Semaphore::new(0));
         let (start, mut started) = mpsc::unbounded_channel();
         let ask = |key, question| {

@@ -13,7 +13,7 @@ use crate::trash::{Error, Progress};
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
-pub struct Procedure {
+pub struct Confirmation {
     /// Go ahead without asking
     #[arg(short, long)]
     yes: bool,
@@ -43,7 +43,7 @@ fn ask(question: &str) -> Result<Option<String>> {
     Ok(Some(answer.trim().to_lowercase()))
 }
 
-impl Procedure {
+impl Confirmation {
     /// False for a dry run; an error for a no.
     pub fn confirm(&self) -> Result<bool> {
         if self.dry_run {

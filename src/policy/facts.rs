@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::workload::possible_sets;
-use crate::model::{Claim, Kind, Meta, Named, Node, Pod, Ref, Volume, Workload};
+use crate::model::{Claim, Kind, Meta, Node, PartialObject, Pod, Ref, Volume, Workload};
 
 /// One live read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,14 +27,14 @@ pub enum Need {
 
 /// The reads that a question waits for. Empty when it rests on something that could not be read.
 #[derive(Debug, Default)]
-pub struct Needs(pub Vec<Need>);
+pub struct Missing(pub Vec<Need>);
 
-pub type Known<T> = Result<T, Needs>;
+pub type Known<T> = Result<T, Missing>;
 
 /// Collects every answer, or else everything that any of them needs, so that those reads run side by side.
 pub fn each<T>(answers: impl IntoIterator<Item = Known<T>>) -> Known<Vec<T>> {
     let mut known = Vec::new();
-    let mut missing: Option<Needs> = None;
+    let mut missing: Option<Missing> = None;
     for answer in answers {
         match answer {
             Ok(value) => known.push(value),
@@ -54,7 +54,7 @@ pub fn if_readable<T>(answer: Known<T>) -> Known<Option<T>> {
 
 #[derive(Clone, Debug)]
 pub enum Object {
-    Named(Arc<Named>),
+    Partial(Arc<PartialObject>),
     Node(Arc<Node>),
     Pod(Arc<Pod>),
     Claim(Arc<Claim>),
@@ -65,7 +65,7 @@ pub enum Object {
 impl Object {
     pub fn meta(&self) -> &Meta {
         match self {
-            Self::Named(object) => &object.metadata,
+            Self::Partial(object) => &object.metadata,
             Self::Node(object) => &object.metadata,
             Self::Pod(object) => &object.metadata,
             Self::Claim(object) => &object.metadata,
@@ -100,8 +100,8 @@ impl Facts {
     pub fn read(&self, need: Need) -> Known<&[Object]> {
         match self.0.get(&need) {
             Some(Some(objects)) => Ok(objects),
-            Some(None) => Err(Needs::default()),
-            None => Err(Needs(vec![need])),
+            Some(None) => Err(Missing::default()),
+            None => Err(Missing(vec![need])),
         }
     }
 
@@ -114,8 +114,8 @@ impl Facts {
         Ok(self.read(Need::Object(object.clone()))?.first().map(Object::meta))
     }
 
-    pub fn namespace(&self, name: &str) -> Known<Option<&Named>> {
-        Ok(typed!(self, Need::Object(Kind::Namespace.global(name)), Named).next())
+    pub fn namespace(&self, name: &str) -> Known<Option<&PartialObject>> {
+        Ok(typed!(self, Need::Object(Kind::Namespace.global(name)), Partial).next())
     }
 
     pub fn node(&self, name: &str) -> Known<Option<&Node>> {

@@ -11,7 +11,7 @@ use crate::model::{Record, Volume};
 use crate::policy::Facts;
 use crate::policy::upkeep::{Step, next_step};
 
-pub enum Tended {
+pub enum Reconciled {
     /// Nothing to do before this time, or before something changes.
     Idle(Option<Timestamp>),
     Did {
@@ -20,12 +20,17 @@ pub enum Tended {
     },
 }
 
-pub async fn tend(reader: &Reader, volume: &Volume, record: &Record, config: &TrashConfig) -> Result<Tended, Error> {
+pub async fn reconcile(
+    reader: &Reader,
+    volume: &Volume,
+    record: &Record,
+    config: &TrashConfig,
+) -> Result<Reconciled, Error> {
     let (cluster, now) = (&reader.cluster, Timestamp::now());
     let step = reader.answer(&mut Facts::default(), |facts| next_step(facts, volume, record, config, now)).await?;
     let (operation, message) = match step {
-        Step::Wait(until) => return Ok(Tended::Idle(Some(until))),
-        Step::Leave => return Ok(Tended::Idle(None)),
+        Step::Wait(until) => return Ok(Reconciled::Idle(Some(until))),
+        Step::Leave => return Ok(Reconciled::Idle(None)),
         Step::StartClock => ("release", "its claim is gone, and its time in the trash starts"),
         Step::Expire => ("expire", "its time in the trash is over, and its disk goes"),
         Step::Undo => ("undo", "its claim was not deleted after all, so it leaves the trash"),
@@ -42,7 +47,7 @@ pub async fn tend(reader: &Reader, volume: &Volume, record: &Record, config: &Tr
             let spec = json!({"claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}});
             store::save(cluster, volume, &Record { released_at: None, restore: None, ..record.clone() }, spec).await?;
         }
-        _ => store::forget(cluster, volume, record).await?,
+        _ => store::put_policy_back(cluster, volume, record).await?,
     }
-    Ok(Tended::Did { operation, message: format!("{} of {}: {message}", volume.to_ref(), record.claim.to_ref()) })
+    Ok(Reconciled::Did { operation, message: format!("{} of {}: {message}", volume.to_ref(), record.claim.to_ref()) })
 }
