@@ -1,111 +1,91 @@
-{{/* YAML reads a bare `off` as false. */}}
+{{/* The global mode. YAML reads a bare `off` as false. */}}
 {{- define "holdfast.mode" -}}
 {{- dig "mode" "enforce" (.Values.config | default dict) | toString | replace "false" "off" -}}
 {{- end }}
 
-{{/* A rule's action. Takes (list $ rule default). */}}
+{{/* A rule's action. Takes (list $ rule). src/model/rule.rs holds the same defaults. */}}
 {{- define "holdfast.action" -}}
-{{- dig "rules" (index . 1) (index . 2) ((first .).Values.config | default dict) | toString | replace "false" "off" -}}
+{{- $default := has (last .) (list "force-delete" "cascade") | ternary "warn" "deny" -}}
+{{- dig "rules" (last .) $default ((first .).Values.config | default dict) | toString | replace "false" "off" -}}
 {{- end }}
 
-{{/* A CEL string holding the regular expression for a list of globs. */}}
-{{- define "holdfast.globs" -}}
-{{- $patterns := list -}}
-{{- range . -}}
-{{- $pattern := "" -}}
-{{- range splitList "" . -}}
-{{- $pattern = print $pattern (get (dict "*" ".*" "?" ".") . | default (regexQuoteMeta .)) -}}
-{{- end -}}
-{{- $patterns = append $patterns $pattern -}}
-{{- end -}}
-{{- printf "(?s)^(%s)$" (join "|" $patterns) | toJson -}}
+{{/* What fails closed. `Request::fails_closed` says the same for a server whose reads fail. */}}
+
+{{- define "holdfast.failurePolicy.claims" -}}
+{{- $wanted := kindIs "bool" .Values.webhook.failClosed | ternary .Values.webhook.failClosed (eq (include "holdfast.mode" .) "enforce") -}}
+{{- $actions := list (include "holdfast.action" (list . "claim-needed")) (include "holdfast.action" (list . "claim-in-use")) -}}
+{{- and $wanted (has "deny" $actions) | ternary "Fail" "Ignore" -}}
 {{- end }}
 
-{{/* CEL: Kubernetes' own controllers, and the kubelets. src/model/user.rs holds the same list. */}}
-{{- define "holdfast.isControlPlane" -}}
-(request.userInfo.?username.orValue('').matches('^system:(kube-controller-manager|kube-scheduler|apiserver|serviceaccount:kube-system:(generic-garbage-collector|pod-garbage-collector|persistent-volume-binder|(namespace|statefulset|pvc-protection|pv-protection|node)-controller))$') || 'system:nodes' in request.userInfo.?groups.orValue([]))
+{{- define "holdfast.failurePolicy.volumes" -}}
+{{- include "holdfast.failurePolicy.byGlobalMode" (list . "volume-bound") -}}
 {{- end }}
 
-{{/* CEL: neither the control plane nor exempt. */}}
-{{- define "holdfast.isPerson" -}}
-{{- $exempt := (.Values.config | default dict).exempt | default dict -}}
-(!{{ include "holdfast.isControlPlane" . }}
-{{- with $exempt.users }} && !request.userInfo.?username.orValue('').matches({{ include "holdfast.globs" . }}){{ end }}
-{{- with $exempt.groups }} && !request.userInfo.?groups.orValue([]).exists(g, g.matches({{ include "holdfast.globs" . }})){{ end -}}
-)
+{{- define "holdfast.failurePolicy.protected" -}}
+{{- include "holdfast.failurePolicy.byGlobalMode" (list . "protected") -}}
+{{- end }}
+
+{{/* For a webhook that cannot go by a namespace's mode. Takes (list $ rule). */}}
+{{- define "holdfast.failurePolicy.byGlobalMode" -}}
+{{- $wanted := ne (toString (first .).Values.webhook.failClosed) "false" -}}
+{{- $enforced := and (eq (include "holdfast.mode" (first .)) "enforce") (eq (include "holdfast.action" .) "deny") -}}
+{{- and $wanted $enforced | ternary "Fail" "Ignore" -}}
+{{- end }}
+
+{{/* How the API server calls Holdfast. Takes (list $ path). */}}
+{{- define "holdfast.webhook.client" -}}
+{{- $certificates := (first .).Values.certificates -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+matchPolicy: Equivalent
+clientConfig:
+  service:
+    name: {{ include "holdfast.name" (first .) }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+  {{- if eq $certificates.mode "existing" }}
+  caBundle: {{ required "certificates.caBundle is needed with certificates.mode=existing" $certificates.caBundle | trimPrefix "\ufeff" | b64enc }}
+  {{- end }}
+{{- end }}
+
+{{/* Selects the namespaces that are not excluded. Takes (list $ mode...): with modes, only those in one of them. */}}
+{{- define "holdfast.webhook.namespaces" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "holdfast.excluded" (first .) | splitList "," | toJson }}
+    {{- with $modes := rest . }}
+    {{- $others := list "enforce" "warn" "audit" "off" }}
+    {{- range $modes }}{{ $others = without $others . }}{{ end }}
+    {{- /* A namespace with no label, or a misspelt one, has the global mode. */}}
+    - key: holdfast.dev/mode
+      {{- if has (include "holdfast.mode" (first $)) $modes }}
+      operator: NotIn
+      values: {{ toJson $others }}
+      {{- else }}
+      operator: In
+      values: {{ toJson $modes }}
+      {{- end }}
+    {{- end }}
+{{- end }}
+
+{{/* The namespaces where `protected` holds. That includes one labelled off, unless the global mode is off. */}}
+{{- define "holdfast.webhook.protectableNamespaces" -}}
+{{- if eq (include "holdfast.mode" .) "off" -}}
+{{ include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") }}
+{{- else -}}
+{{ include "holdfast.webhook.namespaces" (list .) }}
+{{- end }}
 {{- end }}
 
 {{/*
-One entry. Takes a dict:
-  root, name, path, rules
-  conditions  a dict of CEL expressions, all of which must hold
-  modes       the effective namespace modes in which it applies; all if left out
-  closed      whether it fails closed
-  disabled    whether it matches nothing
-  timeout, objectSelector, reinvoke
-
-An entry that is not needed is disabled rather than left out. So an upgrade never adds an entry that has no
-caBundle yet, and server-side apply never has to remove one whose caBundle belongs to another manager.
+The conditions of a webhook that is not needed. It is disabled rather than left out, so that a change of values never
+adds one that has no caBundle yet, and server-side apply never has to remove one whose caBundle another manager owns.
 */}}
-{{- define "holdfast.webhook" -}}
-{{- $values := .root.Values -}}
-- name: {{ .name }}.holdfast.dev
-  admissionReviewVersions: [v1]
-  sideEffects: NoneOnDryRun
-  matchPolicy: Equivalent
-  failurePolicy: {{ if and .closed (not .disabled) }}Fail{{ else }}Ignore{{ end }}
-  timeoutSeconds: {{ .timeout | default $values.webhook.timeoutSeconds }}
-  {{- if .reinvoke }}
-  reinvocationPolicy: IfNeeded
-  {{- end }}
-  clientConfig:
-    service:
-      name: {{ include "holdfast.name" .root }}
-      namespace: {{ .root.Release.Namespace | quote }}
-      path: {{ .path | default "/validate" }}
-      port: 443
-    {{- if eq $values.certificates.mode "existing" }}
-    caBundle: {{ required "certificates.caBundle is needed with certificates.mode=existing" $values.certificates.caBundle | trimPrefix "\ufeff" | b64enc }}
-    {{- end }}
-  rules:
-    {{- toYaml .rules | nindent 4 }}
-  namespaceSelector:
-    matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values: {{ include "holdfast.excluded" .root | splitList "," | toJson }}
-      {{- with .modes }}
-      {{- $others := list "enforce" "warn" "audit" "off" }}
-      {{- range . }}{{ $others = without $others . }}{{ end }}
-      {{- /* A namespace with no label, or a misspelt one, has the global mode. */}}
-      - key: holdfast.dev/mode
-        {{- if has (include "holdfast.mode" $.root) . }}
-        operator: NotIn
-        values: {{ toJson $others }}
-        {{- else }}
-        operator: In
-        values: {{ toJson . }}
-        {{- end }}
-      {{- end }}
-  {{- with .objectSelector }}
-  objectSelector:
-    matchLabels: {{ toJson . }}
-  {{- end }}
-  matchConditions:
-    {{- range $name, $expression := ternary (dict "disabled" "false") .conditions (eq (toString .disabled) "true") }}
-    - name: {{ $name }}
-      expression: >-
-        {{ $expression }}
-    {{- end }}
-{{- end }}
-
-{{- define "holdfast.podHasClaim" -}}
-object != null && object.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
-{{- end }}
-
-{{/* CEL. namespaceSelector does not apply to volumes, so their claim's namespace is tested. Takes (list $ variable). */}}
-{{- define "holdfast.notExcluded" -}}
-{{ last . }} != null && !({{ last . }}.?spec.?claimRef.?namespace.orValue('') in {{ include "holdfast.excluded" (first .) | splitList "," | toJson }})
+{{- define "holdfast.webhook.disabled" -}}
+- {name: disabled, expression: "false"}
 {{- end }}
 
 {{- define "holdfast.injectCA" -}}

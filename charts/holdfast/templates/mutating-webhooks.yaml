@@ -1,20 +1,3 @@
-{{- $action := include "holdfast.action" (list . "claim-terminating" "deny") }}
-{{- $core := dict "apiGroups" (list "") "apiVersions" (list "v1") "scope" "*" }}
-{{- /* Only where a pod can be let through with a warning, so that `enforce` costs one review, not two. */}}
-{{- $warns := eq $action "warn" | ternary (list "enforce" "warn") (list "warn") }}
-
-{{- $entries := list
-  (dict "name" "approvals" "path" "/mutate"
-    "rules" (list (merge (dict "operations" (list "CREATE" "UPDATE") "resources" (list "persistentvolumeclaims" "persistentvolumeclaims/status" "persistentvolumes" "persistentvolumes/status")) $core))
-    "conditions" (dict "not-excluded" (include "holdfast.notExcluded" (list . "object"))
-      "approval-changes" (print "object != null && ['holdfast.dev/approve-deletion', 'holdfast.dev/approved-by', 'holdfast.dev/approved-at'].exists(k,"
-        " object.?metadata.?annotations[?k].orValue('') != (oldObject == null ? '' : oldObject.?metadata.?annotations[?k].orValue('')))")))
-
-  (dict "name" "mark-pods" "path" "/mutate" "modes" $warns "disabled" (eq $action "off") "reinvoke" true
-    "timeout" .Values.webhook.podTimeoutSeconds
-    "rules" (list (merge (dict "operations" (list "CREATE") "resources" (list "pods")) $core))
-    "conditions" (dict "has-a-claim" (include "holdfast.podHasClaim" .)))
-}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -24,6 +7,47 @@ metadata:
     {{ . }}
   {{- end }}
 webhooks:
-  {{- range $entries }}
-  {{- include "holdfast.webhook" (set . "root" $) | nindent 2 }}
-  {{- end }}
+  # An approval is written, changed or copied. Holdfast stamps it with who and when.
+  - name: approvals.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        scope: "*"
+        operations: [CREATE, UPDATE]
+        resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      - name: approval-changes
+        expression: >-
+          object != null
+          && ['holdfast.dev/approve-deletion', 'holdfast.dev/approved-by', 'holdfast.dev/approved-at'].exists(k,
+          object.?metadata.?annotations[?k].orValue('')
+          != (oldObject == null ? '' : oldObject.?metadata.?annotations[?k].orValue('')))
+      - name: not-excluded
+        expression: >-
+          {{- include "holdfast.cel.isNotExcluded" (list . "object") | nindent 10 }}
+
+  # A pod is created where a terminating claim only draws a warning; Holdfast marks it. So `enforce` costs one review.
+  - name: mark-pods.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [pods]}
+    {{- if eq (include "holdfast.action" (list . "claim-terminating")) "warn" }}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
+    {{- else }}
+    {{- include "holdfast.webhook.namespaces" (list . "warn") | nindent 4 }}
+    {{- end }}
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      {{- if eq (include "holdfast.action" (list . "claim-terminating")) "off" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: has-a-claim
+        expression: >-
+          {{- include "holdfast.cel.podHasClaim" . | nindent 10 }}
+      {{- end }}

@@ -1,108 +1,4 @@
-{{- /*
-No two entries match the same request, so each is reviewed once. An error in the expression of an entry that
-fails closed blocks the request, so each one is safe on absent fields and on a null object.
-*/ -}}
-{{- $mode := include "holdfast.mode" . }}
-{{- $action := dict }}
-{{- range list "claim-needed" "claim-in-use" "claim-terminating" "volume-bound" "still-mounted" "protected" }}
-{{- $_ := set $action . (include "holdfast.action" (list $ . "deny")) }}
-{{- end }}
-{{- $closed := kindIs "bool" .Values.webhook.failClosed | ternary .Values.webhook.failClosed (eq $mode "enforce") }}
-{{- $claimsClosed := and $closed (has "deny" (list (get $action "claim-needed") (get $action "claim-in-use"))) }}
-{{- $volumesClosed := and $closed (eq $mode "enforce") (eq (get $action "volume-bound") "deny") }}
-{{- $labelsClosed := and $closed (eq $mode "enforce") (eq (get $action "protected") "deny") }}
-
-{{- $on := list "enforce" "warn" "audit" }}
-{{- /* `protected` holds in a namespace labelled off, unless the global mode is off. */}}
-{{- $protectable := eq $mode "off" | ternary $on (list) }}
-{{- $lenient := eq $mode "off" | ternary (list "warn" "audit") (list "warn" "audit" "off") }}
-
-{{- $person := include "holdfast.isPerson" . }}
-{{- $notControlPlane := print "!" (include "holdfast.isControlPlane" .) }}
-{{- $live := "(oldObject != null && !oldObject.?metadata.?deletionTimestamp.hasValue())" }}
-{{- $labelled := "(oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/protect'].orValue('') == 'true')" }}
-{{- $notOrphaning := "(request.resource.resource != 'statefulsets' || !(request.?options.?propagationPolicy.orValue('') == 'Orphan' || request.?options.?orphanDependents.orValue(false) == true))" }}
-{{- $notProtectedEntry := $labelsClosed | ternary (printf "!(%s && %s && %s)" $labelled $live $person) "true" }}
-{{- $bound := "(oldObject != null && oldObject.?status.?phase.orValue('') == 'Bound')" }}
-{{- $kept := "(oldObject != null && oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue())" }}
-{{- $notExcluded := include "holdfast.notExcluded" (list . "oldObject") }}
-{{- $strips := "oldObject.?metadata.?finalizers.orValue([]).exists(f, f in ['kubernetes.io/pvc-protection', 'kubernetes.io/pv-protection'] && !(f in object.?metadata.?finalizers.orValue([])))" }}
-{{- $reclaims := "(object.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue() && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain' && (object.?spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain' || (object == oldObject && request.?subResource.orValue('') == '')))" }}
-
-{{- $core := dict "apiGroups" (list "") "apiVersions" (list "v1") "scope" "*" }}
-{{- $apps := dict "apiGroups" (list "apps") "apiVersions" (list "v1") "scope" "*" }}
-{{- $create := dict "operations" (list "CREATE") }}
-{{- $update := dict "operations" (list "UPDATE") }}
-{{- $delete := dict "operations" (list "DELETE") }}
-{{- $deleteClaims := merge (dict "resources" (list "persistentvolumeclaims")) $core $delete }}
-{{- $deleteVolumes := merge (dict "resources" (list "persistentvolumes")) $core $delete }}
-{{- $deleteNamespaces := merge (dict "resources" (list "namespaces")) $core $delete }}
-{{- $deleteSets := merge (dict "resources" (list "statefulsets")) $apps $delete }}
-
-{{- $entries := list
-  (dict "name" "claims" "path" "/validate/enforced" "closed" $claimsClosed "modes" (list "enforce")
-    "rules" (list $deleteClaims)
-    "conditions" (dict "by-a-person" $person "not-terminating" $live "not-labelled" $notProtectedEntry))
-
-  (dict "name" "claims-trusted" "path" "/validate/enforced" "modes" (list "enforce")
-    "rules" (list $deleteClaims)
-    "conditions" (dict "control-plane-or-exempt" (print "!" $person) "not-terminating" $live))
-
-  (dict "name" "claims-lenient" "path" "/validate/lenient" "modes" $lenient
-    "rules" (list $deleteClaims)
-    "conditions" (dict "not-terminating" $live "not-labelled" $notProtectedEntry))
-
-  (dict "name" "protected" "closed" true "disabled" (not $labelsClosed)
-    "rules" (list $deleteClaims $deleteNamespaces $deleteSets)
-    "objectSelector" (dict "holdfast.dev/protect" "true")
-    "conditions" (dict "by-a-person" $person "not-terminating" $live "not-orphaning" $notOrphaning))
-
-  (dict "name" "volumes" "closed" $volumesClosed "disabled" (eq (get $action "volume-bound") "off")
-    "rules" (list $deleteVolumes)
-    "conditions" (dict "by-a-person" $person "bound" $bound "not-terminating" $live "not-excluded" $notExcluded))
-
-  (dict "name" "volumes-open" "disabled" (eq (get $action "volume-bound") "off")
-    "rules" (list $deleteVolumes)
-    "conditions" (dict "not-control-plane" $notControlPlane "not-terminating" $live "not-excluded" $notExcluded
-      "exempt-or-kept" (printf "%s ? !%s : %s" $bound $person $kept)))
-
-  (dict "name" "finalizers"
-    "rules" (list (merge (dict "resources" (list "persistentvolumeclaims" "persistentvolumeclaims/status" "persistentvolumes" "persistentvolumes/status")) $core $update))
-    "conditions" (dict "not-control-plane" $notControlPlane "not-excluded" $notExcluded
-      "strips-or-reclaims" (printf "object != null && oldObject != null && (%s || %s)" $strips $reclaims))
-    "modes" $on)
-
-  (dict "name" "pods" "modes" $on "timeout" .Values.webhook.podTimeoutSeconds "disabled" (eq (get $action "claim-terminating") "off")
-    "rules" (list (merge (dict "resources" (list "pods")) $core $create))
-    "conditions" (dict "has-a-claim" (include "holdfast.podHasClaim" .)))
-
-  (dict "name" "force-delete" "modes" $on "timeout" .Values.webhook.podTimeoutSeconds
-    "disabled" (eq (include "holdfast.action" (list . "force-delete" "warn")) "off")
-    "rules" (list (merge (dict "resources" (list "pods")) $core $delete))
-    "conditions" (dict "not-control-plane" $notControlPlane
-      "forced" "request.?options.?gracePeriodSeconds.orValue(-1) == 0"
-      "running-with-a-claim" (print "oldObject != null && oldObject.?spec.?nodeName.hasValue()"
-        " && !(oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed'])"
-        " && oldObject.?spec.?terminationGracePeriodSeconds.orValue(30) != 0"
-        " && oldObject.?metadata.?deletionGracePeriodSeconds.orValue(-1) != 0"
-        " && oldObject.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))")))
-
-  (dict "name" "cascade" "modes" $protectable
-    "rules" (list $deleteNamespaces $deleteSets)
-    "conditions" (dict "not-orphaning" $notOrphaning "not-labelled" $notProtectedEntry
-      "not-already-going" (printf "%s || (oldObject != null && 'orphan' in oldObject.?metadata.?finalizers.orValue([]))" $live)
-      "not-namespace-controller" "request.userInfo.?username.orValue('') != 'system:serviceaccount:kube-system:namespace-controller'"
-      "takes-claims" (printf "request.resource.resource == 'namespaces' || %s || (oldObject != null && oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete')" $labelled)))
-
-  (dict "name" "scale" "modes" $protectable
-    "rules" (list (merge (dict "resources" (list "statefulsets" "statefulsets/scale")) $apps $update))
-    "conditions" (dict
-      "may-delete-claims" "request.?subResource.orValue('') == 'scale' || (object != null && object.?spec.?persistentVolumeClaimRetentionPolicy.?whenScaled.orValue('') == 'Delete')"
-      "loses-an-ordinal" (print "object != null && oldObject != null && oldObject.?spec.?replicas.orValue(0) > 0"
-        " && (object.?spec.?ordinals.?start.orValue(0) > oldObject.?spec.?ordinals.?start.orValue(0)"
-        " || object.?spec.?ordinals.?start.orValue(0) + object.?spec.?replicas.orValue(0)"
-        " < oldObject.?spec.?ordinals.?start.orValue(0) + oldObject.?spec.?replicas.orValue(0))")))
-}}
+{{- /* No two webhooks match the same request, so each request is reviewed once. */ -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -111,6 +7,259 @@ metadata:
     holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
     {{- include "holdfast.injectCA" . | nindent 4 }}
 webhooks:
-  {{- range $entries }}
-  {{- include "holdfast.webhook" (set . "root" $) | nindent 2 }}
-  {{- end }}
+  # A person or tool deletes a claim where the mode is enforce. Fails closed.
+  # The path tells Holdfast the mode, should it be unable to read the namespace.
+  - name: claims.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/enforced") | nindent 4 }}
+    failurePolicy: {{ include "holdfast.failurePolicy.claims" . }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce") | nindent 4 }}
+    matchConditions:
+      - name: by-a-person
+        expression: >-
+          {{- include "holdfast.cel.isPerson" . | nindent 10 }}
+      - name: not-labelled
+        expression: >-
+          {{- include "holdfast.cel.isNotForProtected" . | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
+  # The same by the control plane or an exempt user, who must never be held up.
+  - name: claims-trusted.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/enforced") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce") | nindent 4 }}
+    matchConditions:
+      - name: control-plane-or-exempt
+        expression: >-
+          {{- include "holdfast.cel.isNotPerson" . | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
+  # Anyone deletes a claim in another mode. In a namespace labelled off, only `protected` still holds.
+  - name: claims-lenient.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/lenient") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+    {{- if eq (include "holdfast.mode" .) "off" }}
+    {{- include "holdfast.webhook.namespaces" (list . "warn" "audit") | nindent 4 }}
+    {{- else }}
+    {{- include "holdfast.webhook.namespaces" (list . "warn" "audit" "off") | nindent 4 }}
+    {{- end }}
+    matchConditions:
+      - name: not-labelled
+        expression: >-
+          {{- include "holdfast.cel.isNotForProtected" . | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
+  # A person or tool deletes something that is itself labelled protected. Fails closed in every namespace.
+  # Where it would not fail closed it is disabled, and the other webhooks take its requests.
+  - name: protected.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: {{ include "holdfast.failurePolicy.protected" . }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    objectSelector:
+      matchLabels: {holdfast.dev/protect: "true"}
+    matchConditions:
+      {{- if ne (include "holdfast.failurePolicy.protected" .) "Fail" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: by-a-person
+        expression: >-
+          {{- include "holdfast.cel.isPerson" . | nindent 10 }}
+      - name: not-orphaning
+        expression: >-
+          {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+      {{- end }}
+
+  # A person or tool deletes a Bound volume. Fails closed. Provisioners delete Released ones, which never come here.
+  - name: volumes.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: {{ include "holdfast.failurePolicy.volumes" . }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumes]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: bound
+        expression: >-
+          {{- include "holdfast.cel.isBound" . | nindent 10 }}
+      - name: by-a-person
+        expression: >-
+          {{- include "holdfast.cel.isPerson" . | nindent 10 }}
+      - name: not-excluded
+        expression: >-
+          {{- include "holdfast.cel.isNotExcluded" (list . "oldObject") | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+      {{- end }}
+
+  # An exempt user deletes a Bound volume, or anyone a volume that is in the trash.
+  - name: volumes-open.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumes]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: exempt-or-kept
+        expression: >-
+          {{ include "holdfast.cel.isBound" . | indent 10 | trim }}
+          ? {{ include "holdfast.cel.isNotPerson" . | indent 10 | trim }}
+          : {{ include "holdfast.cel.hasTrashRecord" . | indent 10 | trim }}
+      - name: not-control-plane
+        expression: >-
+          {{- include "holdfast.cel.isNotControlPlane" . | nindent 10 }}
+      - name: not-excluded
+        expression: >-
+          {{- include "holdfast.cel.isNotExcluded" (list . "oldObject") | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+      {{- end }}
+
+  # Someone removes a protection finalizer, or writes to a kept volume. A write to /status can do the first too.
+  - name: finalizers.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        scope: "*"
+        operations: [UPDATE]
+        resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
+    matchConditions:
+      - name: not-control-plane
+        expression: >-
+          {{- include "holdfast.cel.isNotControlPlane" . | nindent 10 }}
+      - name: not-excluded
+        expression: >-
+          {{- include "holdfast.cel.isNotExcluded" (list . "oldObject") | nindent 10 }}
+      - name: strips-or-reclaims
+        expression: >-
+          object != null && oldObject != null
+          && ({{ include "holdfast.cel.stripsFinalizer" . | indent 10 | trim }}
+          || {{ include "holdfast.cel.writesKeptVolume" . | indent 10 | trim }})
+
+  # A pod that names a claim is created.
+  - name: pods.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [pods]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
+    matchConditions:
+      {{- if eq (include "holdfast.action" (list . "claim-terminating")) "off" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: has-a-claim
+        expression: >-
+          {{- include "holdfast.cel.podHasClaim" . | nindent 10 }}
+      {{- end }}
+
+  # A running pod with a claim is deleted with no grace period. For a pod whose own grace period is 0, every
+  # deletion looks like that, so those are left out.
+  - name: force-delete.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [pods]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
+    matchConditions:
+      {{- if eq (include "holdfast.action" (list . "force-delete")) "off" }}
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+      {{- else }}
+      - name: forced
+        expression: >-
+          request.?options.?gracePeriodSeconds.orValue(-1) == 0
+      - name: not-control-plane
+        expression: >-
+          {{- include "holdfast.cel.isNotControlPlane" . | nindent 10 }}
+      - name: running-with-a-claim
+        expression: >-
+          oldObject != null && oldObject.?spec.?nodeName.hasValue()
+          && !(oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed'])
+          && oldObject.?spec.?terminationGracePeriodSeconds.orValue(30) != 0
+          && oldObject.?metadata.?deletionGracePeriodSeconds.orValue(-1) != 0
+          && oldObject.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
+      {{- end }}
+
+  # A namespace is deleted, or a StatefulSet that takes its claims along or has a label of Holdfast's.
+  - name: cascade.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+    {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
+    matchConditions:
+      - name: not-already-going
+        expression: >-
+          {{ include "holdfast.cel.isLive" . | indent 10 | trim }}
+          || (oldObject != null && 'orphan' in oldObject.?metadata.?finalizers.orValue([]))
+      - name: not-labelled
+        expression: >-
+          {{- include "holdfast.cel.isNotForProtected" . | nindent 10 }}
+      - name: not-namespace-controller
+        expression: >-
+          request.userInfo.?username.orValue('') != 'system:serviceaccount:kube-system:namespace-controller'
+      - name: not-orphaning
+        expression: >-
+          {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
+      - name: takes-claims
+        expression: >-
+          request.resource.resource == 'namespaces'
+          || {{ include "holdfast.cel.isLabelledProtect" . | indent 10 | trim }}
+          || (oldObject != null && oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete')
+
+  # A StatefulSet loses a replica, and may delete its claims. A Scale does not show the retention policy.
+  - name: scale.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [UPDATE], resources: [statefulsets, statefulsets/scale]}
+    {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
+    matchConditions:
+      - name: loses-an-ordinal
+        expression: >-
+          object != null && oldObject != null && oldObject.?spec.?replicas.orValue(0) > 0
+          && (object.?spec.?ordinals.?start.orValue(0) > oldObject.?spec.?ordinals.?start.orValue(0)
+          || object.?spec.?ordinals.?start.orValue(0) + object.?spec.?replicas.orValue(0)
+          < oldObject.?spec.?ordinals.?start.orValue(0) + oldObject.?spec.?replicas.orValue(0))
+      - name: may-delete-claims
+        expression: >-
+          request.?subResource.orValue('') == 'scale'
+          || (object != null && object.?spec.?persistentVolumeClaimRetentionPolicy.?whenScaled.orValue('') == 'Delete')

@@ -1,0 +1,107 @@
+{{/*
+The CEL of the webhooks' matchConditions. An error in the expression of a webhook that fails closed blocks the
+request, so each one is safe on absent fields and on a null object. Lines are folded into one where they are used.
+*/}}
+
+{{/* A CEL string holding the regular expression for a list of globs. */}}
+{{- define "holdfast.cel.globs" -}}
+{{- $patterns := list -}}
+{{- range . -}}
+{{- $pattern := "" -}}
+{{- range splitList "" . -}}
+{{- $pattern = print $pattern (get (dict "*" ".*" "?" ".") . | default (regexQuoteMeta .)) -}}
+{{- end -}}
+{{- $patterns = append $patterns $pattern -}}
+{{- end -}}
+{{- printf "(?s)^(%s)$" (join "|" $patterns) | toJson -}}
+{{- end }}
+
+{{/* The user is one of Kubernetes' own controllers, or a kubelet. src/model/user.rs holds the same list. */}}
+{{- define "holdfast.cel.isControlPlane" -}}
+(request.userInfo.?username.orValue('').matches('^system:(kube-controller-manager|kube-scheduler|apiserver|serviceaccount:kube-system:(generic-garbage-collector|pod-garbage-collector|persistent-volume-binder|(namespace|statefulset|pvc-protection|pv-protection|node)-controller))$')
+|| 'system:nodes' in request.userInfo.?groups.orValue([]))
+{{- end }}
+
+{{- define "holdfast.cel.isNotControlPlane" -}}
+!{{ include "holdfast.cel.isControlPlane" . }}
+{{- end }}
+
+{{/* The user is a person or a tool: neither the control plane nor exempt. */}}
+{{- define "holdfast.cel.isPerson" -}}
+{{- $exempt := (.Values.config | default dict).exempt | default dict -}}
+({{ include "holdfast.cel.isNotControlPlane" . }}
+{{- with $exempt.users }}
+&& !request.userInfo.?username.orValue('').matches({{ include "holdfast.cel.globs" . }})
+{{- end }}
+{{- with $exempt.groups }}
+&& !request.userInfo.?groups.orValue([]).exists(g, g.matches({{ include "holdfast.cel.globs" . }}))
+{{- end -}}
+)
+{{- end }}
+
+{{- define "holdfast.cel.isNotPerson" -}}
+!{{ include "holdfast.cel.isPerson" . }}
+{{- end }}
+
+{{/* The object is not being deleted already. */}}
+{{- define "holdfast.cel.isLive" -}}
+(oldObject != null && !oldObject.?metadata.?deletionTimestamp.hasValue())
+{{- end }}
+
+{{- define "holdfast.cel.isLabelledProtect" -}}
+(oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/protect'].orValue('') == 'true')
+{{- end }}
+
+{{/* The request is not one that protected.holdfast.dev takes. */}}
+{{- define "holdfast.cel.isNotForProtected" -}}
+{{- if eq (include "holdfast.failurePolicy.protected" .) "Fail" -}}
+!({{ include "holdfast.cel.isLabelledProtect" . }}
+&& {{ include "holdfast.cel.isLive" . }}
+&& {{ include "holdfast.cel.isPerson" . }})
+{{- else -}}
+true
+{{- end }}
+{{- end }}
+
+{{/* The request does not delete a StatefulSet while leaving its pods and claims. */}}
+{{- define "holdfast.cel.isNotOrphaning" -}}
+(request.resource.resource != 'statefulsets'
+|| !(request.?options.?propagationPolicy.orValue('') == 'Orphan'
+|| request.?options.?orphanDependents.orValue(false) == true))
+{{- end }}
+
+{{- define "holdfast.cel.isBound" -}}
+(oldObject != null && oldObject.?status.?phase.orValue('') == 'Bound')
+{{- end }}
+
+{{- define "holdfast.cel.hasTrashRecord" -}}
+(oldObject != null && oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue())
+{{- end }}
+
+{{/*
+The volume's claim is not in an excluded namespace; namespaceSelector does not apply to volumes.
+Takes (list $ "object") or (list $ "oldObject").
+*/}}
+{{- define "holdfast.cel.isNotExcluded" -}}
+{{ last . }} != null
+&& !({{ last . }}.?spec.?claimRef.?namespace.orValue('') in {{ include "holdfast.excluded" (first .) | splitList "," | toJson }})
+{{- end }}
+
+{{/* The update removes the finalizer that protects a claim or volume while it is in use. */}}
+{{- define "holdfast.cel.stripsFinalizer" -}}
+oldObject.?metadata.?finalizers.orValue([]).exists(f,
+f in ['kubernetes.io/pvc-protection', 'kubernetes.io/pv-protection']
+&& !(f in object.?metadata.?finalizers.orValue([])))
+{{- end }}
+
+{{/* The update sets a kept volume's reclaim policy. */}}
+{{- define "holdfast.cel.writesKeptVolume" -}}
+(object.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue()
+&& oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'
+&& (object.?spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain'
+|| (object == oldObject && request.?subResource.orValue('') == '')))
+{{- end }}
+
+{{- define "holdfast.cel.podHasClaim" -}}
+object != null && object.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
+{{- end }}
