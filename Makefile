@@ -19,7 +19,7 @@ demo: tools ## Show the accident, the guard and the undo; KEEP=1 leaves the clus
 	@"$${CARGO_TARGET_DIR:-target}/debug/examples/demo"
 
 test: tools ## Run unit, property and real-control-plane tests; ONLY=text picks some
-	@for set in helm-3 prometheus openssl; do scripts/tool $$set >/dev/null || exit; done
+	@for set in helm-3 prometheus openssl faketime; do scripts/tool $$set >/dev/null || exit; done
 	$(MANY_FILES) cargo test --locked --no-fail-fast -- --test-threads=$(THREADS) $(ONLY)
 
 e2e: ## Install the chart and the image on a real kubelet; needs root or sudo, and Debian or Ubuntu

@@ -89,3 +89,52 @@ fn floods_of_large_bodies_and_idle_connections_stay_within_the_memory_limit_and_
     );
     assert!(server.process.memory("VmHWM").unwrap() < limit.trim_end_matches("Mi").parse().unwrap());
 }
+
+#[test]
+fn thirty_namespaces_being_deleted_beside_4000_volumes_cost_another_namespace_no_disk() {
+    let _alone = MACHINE.lock();
+    let plane = Options { without_controllers: true, ..Options::default() };
+    let cluster = Cluster::guarded(
+        Setup { plane, ..Setup::default() },
+        json!({"trash": {"scope": "auto", "maxPerNamespace": 20}}),
+    );
+    let namespaces: Vec<_> = (0..31).map(|_| cluster.namespace()).collect();
+    let (doomed, bystander) = (&namespaces[..30], &namespaces[30]);
+    in_parallel(4000, 8, |n| {
+        let mut spec = json!({"persistentVolumeReclaimPolicy": "Delete"});
+        if n < 1210 {
+            let api = cluster.plane.admin.within(&namespaces[n / 40].name);
+            let claim = api
+                .create(&with(claim(&format!("data{n}"), ""), json!({"spec": {"volumeName": format!("pv{n}")}})))
+                .ok();
+            spec["claimRef"] =
+                json!({"namespace": api.namespace, "name": format!("data{n}"), "uid": claim["metadata"]["uid"]});
+        }
+        cluster.plane.admin.create(&with(volume(&format!("pv{n}"), "", "1Gi"), json!({"spec": spec}))).ok();
+    });
+
+    let controller =
+        |name: &str| cluster.plane.admin.as_user(&format!("system:serviceaccount:kube-system:{name}"), &[]);
+    let delete_all = || {
+        in_parallel(30, 30, |n| {
+            doomed[n].delete(&doomed[n].object()).ok();
+            controller("namespace-controller").within(&doomed[n].name).delete("pvc");
+        })
+    };
+    // The garbage collector's deletions fail open, so a late answer would lose their disks.
+    let mut claims = 1200..1210;
+    let mut delete_one = || {
+        claims.next().map(|n| {
+            controller("generic-garbage-collector")
+                .within(&bystander.name)
+                .delete(&format!("pvc/data{n}"))
+                .warns("trash")
+        })
+    };
+    during(delete_all, || drop(delete_one()));
+    while delete_one().is_some() {}
+    assert!((1200..1210).all(|n| bystander.is_kept(&format!("pv{n}"))));
+    for ns in doomed {
+        assert!(ns.list(&format!("pv?labelSelector=holdfast.dev/kept-from%3D{}", ns.name)).len() >= 20, "{}", ns.name);
+    }
+}

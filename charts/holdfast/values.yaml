@@ -3,6 +3,9 @@
 config:
   # enforce, warn, audit or off. The namespace label holdfast.dev/mode overrides it.
   mode: enforce
+  # To keep the disk in every ordinary accident, set this; it costs money, so an upgrade does not. See docs/trash.md.
+  # trash:
+  #   scope: auto
 
 # Never intercepted and never repaired, with their volumes. kube-system and the release's own always are.
 excludedNamespaces: []
@@ -29,7 +32,8 @@ webhook:
   # For reviews of new pods: the longest that a hung replica can delay one.
   podTimeoutSeconds: 3
   # Unset, two things fail closed, and only if config.mode is enforce: see docs/operations.md.
-  # true does the same in namespaces labelled enforce, whatever the global mode. false fails everything open.
+  # true does the same in namespaces labelled enforce, whatever the global mode. With false, nothing is refused while
+  # no replica answers; a running one whose reads fail still refuses with [unchecked].
   failClosed: null
 
 admin:

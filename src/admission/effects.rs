@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::sleep;
@@ -17,7 +15,6 @@ use crate::model::{Decision, Kind, PartialObject, Ref, keys};
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::Event;
 use crate::report::audit::AuditRecord;
-use crate::trash::{self, KeepOptions, Kept};
 
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
@@ -27,12 +24,13 @@ const CLAIMS_PER_RECORD: usize = 100;
 const DELETION_POLLS_MS: [u64; 7] = [20, 100, 400, 1500, 4000, 8000, 16_000];
 
 impl Admission {
+    /// Leaves the decision's metric, audit record and Event.
     pub(super) fn record(
         &self,
         review: &Review,
         request: &Request,
         outcome: &Outcome,
-        verdict: Option<&Verdict>,
+        verdict: &Verdict,
         arrival: Arrival,
     ) {
         let Request { subject, user, .. } = request;
@@ -52,16 +50,15 @@ impl Admission {
             decision: outcome.decision,
             if_enforced: Some(outcome.if_enforced).filter(|strict| *strict != outcome.decision),
             rules: outcome.rules.iter().map(|rule| (*rule).into()).collect(),
-            allowed_by: verdict.and_then(|verdict| verdict.waiver.as_ref()).map(|waiver| waiver.as_str().into()),
+            allowed_by: verdict.waiver.as_ref().map(|waiver| waiver.as_str().into()),
             claims: related_claims(request, verdict),
             message: outcome.message.as_str().into(),
             duration_micros: took.as_micros() as u64,
-            ..AuditRecord::new(review.operation, subject, &user.name, outcome.mode)
+            ..AuditRecord::new(review.operation, subject, &user.name, outcome.mode, self.now())
         });
 
-        let notable =
-            verdict.filter(|verdict| !review.dry_run && (verdict.is_notable() || outcome.decision == Decision::Deny));
-        if let Some((object, uid)) = notable.and_then(|verdict| verdict.event_target.as_ref()) {
+        let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);
+        if let Some((object, uid)) = verdict.event_target.as_ref().filter(|_| is_notable) {
             self.report.events.record(&Event {
                 object,
                 uid,
@@ -78,43 +75,28 @@ impl Admission {
         }
     }
 
-    /// For a request that is being allowed.
-    pub(super) fn write_later(&self, request: &Request, verdict: &Verdict) {
-        match (request.subject.kind, &request.change) {
-            (Kind::Claim, Change::Delete { .. }) if verdict.is_notable() => {
-                let note = json!({
-                    keys::REQUESTED_BY: request.user.name,
-                    keys::REQUESTED_AT: show_time(Timestamp::now()),
-                    keys::REQUESTED_WHY: clip(&verdict.summary(), 1024),
-                });
-                self.spawn(annotate_once_terminating(
-                    self.reader.cluster.clone(),
-                    request.subject.clone(),
-                    request.uid.clone(),
-                    note,
-                ));
-            }
-            // A namespace may hold more volumes than fit in one review's time. Each claim's own deletion is
-            // reviewed later too, but fails open, and Holdfast may be down by then.
-            (Kind::Namespace, _) if !verdict.keep.is_empty() => {
-                let (cluster, config, report) = (self.reader.cluster.clone(), self.config.clone(), self.report.clone());
-                let (claims, user) = (verdict.keep.clone(), request.user.name.clone());
-                self.spawn(async move {
-                    let options = KeepOptions::configured(&config, &user, "its namespace was deleted");
-                    let keep_one = async |claim| match trash::keep(&cluster, &claim, &options).await {
-                        Ok(Kept::Yes { .. }) => report.metrics.count_trash("keep"),
-                        Ok(_) => {}
-                        Err(error) => tracing::warn!("{error}"),
-                    };
-                    stream::iter(claims).for_each_concurrent(8, keep_one).await;
-                    Ok(())
-                });
-            }
-            _ => {}
+    /// Notes on a claim who was refused its deletion, or who was let through against an objection.
+    pub(super) fn annotate_claim_later(&self, request: &Request, outcome: &Outcome, verdict: &Verdict) {
+        if !request.deletes(Kind::Claim) || verdict.event_target.is_none() {
+            return;
+        }
+        let (cluster, claim, uid) = (self.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
+        let (user, now) = (&request.user.name, show_time(self.now()));
+        if outcome.decision != Decision::Deny && verdict.is_notable() {
+            let why = clip(&verdict.summary(), 1024).into_owned();
+            let note = json!({keys::REQUESTED_BY: user, keys::REQUESTED_AT: now, keys::REQUESTED_WHY: why});
+            self.spawn(annotate_once_terminating(cluster, claim, uid, note));
+        } else if outcome.decision == Decision::Deny
+            && verdict.mode.acts()
+            && self.recorded.allows((&uid, user), EVENT_EVERY)
+        {
+            let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now});
+            self.spawn(async move { cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop) });
         }
     }
 
-    fn spawn(&self, write: impl Future<Output = Result<(), Error>> + Send + 'static) {
+    /// Runs a write that the answer does not wait for.
+    pub(super) fn spawn(&self, write: impl Future<Output = Result<(), Error>> + Send + 'static) {
         let Ok(permit) = self.pending_writes.clone().try_acquire_owned() else {
             return tracing::warn!("too many writes are pending; dropped one");
         };
@@ -127,7 +109,7 @@ impl Admission {
     }
 }
 
-/// A write that lands before the deletion does makes the API server review it again, and that without end.
+/// Annotates the claim once its deletion has landed. A write that lands before the deletion does makes the API server review it again, and that without end.
 async fn annotate_once_terminating(
     cluster: Cluster,
     claim: Ref,
@@ -147,20 +129,19 @@ async fn annotate_once_terminating(
     Ok(())
 }
 
-fn related_claims(request: &Request, verdict: Option<&Verdict>) -> Vec<String> {
+fn related_claims(request: &Request, verdict: &Verdict) -> Vec<String> {
     let local = |name: &String| format!("{}/{name}", request.namespace());
     if let Change::CreatePod { claims } = &request.change {
         return claims.iter().take(CLAIMS_PER_RECORD).map(local).collect();
     }
-    let findings = verdict.into_iter().flat_map(|verdict| &verdict.findings);
-    let claims = findings.flat_map(|finding| match &finding.objection {
-        Objection::VolumeBound { claim } | Objection::VolumeKept { claim } => {
-            vec![format!("{}/{}", claim.namespace, claim.name)]
-        }
-        Objection::ForceDelete { claims, .. } | Objection::Protected { claims, .. } => {
-            claims.iter().map(local).collect()
-        }
-        Objection::Cascade { disks, .. } => disks.iter().map(|disk| local(&disk.claim)).collect(),
+    let claims = verdict.findings.iter().flat_map(|finding| match &finding.objection {
+        Objection::VolumeBound { claim }
+        | Objection::VolumeKept { claim }
+        | Objection::PolicySetBack { claim }
+        | Objection::NotKeptForGood { claim, .. } => vec![claim.qualified()],
+        Objection::ForceDelete { claims, .. }
+        | Objection::Protected { claims, .. }
+        | Objection::Cascade { claims, .. } => claims.iter().map(local).collect(),
         _ => Vec::new(),
     });
     claims.take(CLAIMS_PER_RECORD).collect()

@@ -13,7 +13,8 @@ use crate::policy::Request;
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 const DEEPEST: usize = 256;
 const LONGEST_NAME: usize = 1024;
-const REVIEWED: [Kind; 5] = [Kind::Pod, Kind::Claim, Kind::Volume, Kind::StatefulSet, Kind::Namespace];
+const REVIEWED: [Kind; 7] =
+    [Kind::Pod, Kind::Claim, Kind::Volume, Kind::StatefulSet, Kind::Namespace, Kind::Deployment, Kind::CronJob];
 
 /// Only for the sender's eyes: it may quote the body.
 #[derive(Debug, thiserror::Error)]
@@ -137,13 +138,9 @@ impl Review {
                 return if envelope.kind().is_none() { Ok(envelope.review()) } else { Err(error) };
             }
         };
-        let changes_nothing = || {
-            Envelope::<&RawValue>::open(text)
-                .is_ok_and(|raw| raw.object.map(RawValue::get) == raw.old_object.map(RawValue::get))
-        };
         let mut review = envelope.review();
         if let Some(kind) = envelope.kind() {
-            review.request = intent::of(envelope, kind, &mut review.edit, changes_nothing)?;
+            review.request = intent::of(envelope, kind, &mut review.edit)?;
         }
         Ok(review)
     }

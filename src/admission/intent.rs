@@ -24,12 +24,7 @@ struct DeleteOptions {
 }
 
 /// None for an operation that no rule is about.
-pub fn of(
-    envelope: Envelope<Reviewed>,
-    kind: Kind,
-    edit: &mut Edit,
-    changes_nothing: impl Fn() -> bool,
-) -> Result<Option<Request>, Malformed> {
+pub fn of(envelope: Envelope<Reviewed>, kind: Kind, edit: &mut Edit) -> Result<Option<Request>, Malformed> {
     let new = || envelope.object.ok_or_else(|| Malformed::missing("request.object"));
     let old = || envelope.old_object.ok_or_else(|| Malformed::missing("request.oldObject"));
 
@@ -53,10 +48,14 @@ pub fn of(
             let (was, is) = (&old.metadata, &new.metadata);
             edit.stamp = approval::stamp(Some(&was.approval()), &is.approval(), &was.uid);
             let destroys = |object: &Reviewed| object.spec.persistent_volume_reclaim_policy.destroys();
-            let reclaim = match (is.has_trash_record() && !destroys(&old), destroys(&new)) {
+            // Holdfast's own writes change the record, and a provisioner's the finalizers.
+            let is_by_hand = was.trash_record() == is.trash_record()
+                && was.finalizers.0 == is.finalizers.0
+                && envelope.sub_resource.is_empty();
+            let reclaim = match (is.trash_record().is_some() && !destroys(&old), destroys(&new)) {
                 (false, _) => None,
                 (true, true) => Some(Reclaim::Destroy),
-                (true, false) => changes_nothing().then_some(Reclaim::Restate),
+                (true, false) => is_by_hand.then_some(Reclaim::Unchanged),
             };
             let change = Change::Update {
                 strips_finalizer: was.has_protection_finalizer() && !is.has_protection_finalizer(),

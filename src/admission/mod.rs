@@ -1,5 +1,6 @@
 //! AdmissionReview in and out: request, facts, policy, response.
 
+mod disks;
 mod effects;
 mod envelope;
 mod intent;
@@ -11,13 +12,15 @@ mod validate;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub use self::envelope::Review;
 pub use self::response::Response;
 use crate::facts::Reader;
-use crate::model::{Config, Mode};
+use crate::model::{Config, Kind, Mode};
+use crate::policy::Request;
 use crate::report::{Report, Throttle};
 
 /// Writes that may wait for their turn after a response; further ones are dropped.
@@ -42,12 +45,12 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// The API server rounds its timeout up to a whole second.
+    /// When the answer must be ready. The API server rounds the timeout that it tells us up to a whole second.
     fn answer_by(&self) -> Instant {
         self.at + self.timeout - (self.timeout / 2).min(Duration::from_millis(1100))
     }
 
-    /// Leaves time to put a volume in the trash.
+    /// When the rules must be done, which leaves time to put a volume in the trash.
     fn judge_by(&self) -> Instant {
         self.answer_by() - self.timeout / 10
     }
@@ -57,6 +60,17 @@ impl Admission {
     pub fn new(reader: Reader, config: Arc<Config>, report: Arc<Report>) -> Self {
         let pending_writes = Arc::new(Semaphore::new(PENDING_WRITES as usize));
         Self { reader, config, report, recorded: Throttle::default(), pending_writes }
+    }
+
+    fn now(&self) -> Timestamp {
+        self.reader.cluster.now()
+    }
+
+    /// A reader whose calls end by `deadline`. A namespace's deletion makes a call for each of its volumes, so those
+    /// do not compete with other reviews'.
+    fn reader_for(&self, request: &Request, deadline: Instant) -> Reader {
+        let cluster = self.reader.cluster.until(deadline);
+        self.reader.with(if request.subject.kind == Kind::Namespace { cluster.bulk() } else { cluster })
     }
 
     pub fn global_mode(&self) -> Mode {

@@ -1,6 +1,5 @@
 //! `/mutate`: stamps approvals, and marks pods that were let through onto terminating claims. It never refuses.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Admission, Arrival, Response, Review};
@@ -28,9 +27,15 @@ impl Admission {
                     dry_run: review.dry_run,
                     message: format!("approved the deletion of {}", request.subject).into(),
                     duration_micros: arrival.at.elapsed().as_micros() as u64,
-                    ..AuditRecord::new(review.operation, &request.subject, &request.user.name, self.config.mode)
+                    ..AuditRecord::new(
+                        review.operation,
+                        &request.subject,
+                        &request.user.name,
+                        self.config.mode,
+                        self.now(),
+                    )
                 });
-                vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(Timestamp::now()))]
+                vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(self.now()))]
             }
         };
         if patch.is_empty() { Response::allow(review.uid) } else { Response::patch(review.uid, &patch) }
@@ -45,7 +50,13 @@ impl Admission {
         };
         let make_map =
             (!review.edit.has_annotations).then(|| json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
-        make_map.into_iter().chain([set(keys::TERMINATING_CLAIMS, &claims.join(","))]).collect()
+        make_map
+            .into_iter()
+            .chain([set(
+                keys::TERMINATING_CLAIMS,
+                &claims.iter().map(|claim| claim.name.as_str()).collect::<Vec<_>>().join(","),
+            )])
+            .collect()
     }
 }
 

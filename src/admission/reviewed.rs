@@ -73,7 +73,7 @@ pub struct Metadata {
     pub deletion_timestamp: Option<IgnoredAny>,
     pub deletion_grace_period_seconds: Option<i64>,
     pub annotations: Option<Annotations>,
-    finalizers: Bounded<String>,
+    pub finalizers: Bounded<String>,
     labels: Option<Labels>,
 }
 
@@ -92,7 +92,7 @@ pub struct Annotations {
     #[serde(rename = "holdfast.dev/approved-at")]
     approved_at: Option<String>,
     #[serde(rename = "holdfast.dev/trash-record")]
-    trash_record: Option<IgnoredAny>,
+    trash_record: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,8 +122,8 @@ impl Metadata {
         self.finalizers.0.iter().any(|name| name == keys::CLAIM_PROTECTION || name == keys::VOLUME_PROTECTION)
     }
 
-    pub fn has_trash_record(&self) -> bool {
-        self.annotations.as_ref().is_some_and(|annotations| annotations.trash_record.is_some())
+    pub fn trash_record(&self) -> Option<&str> {
+        self.annotations.as_ref()?.trash_record.as_deref()
     }
 
     pub fn approval(&self) -> ApprovalAnnotations<'_> {

@@ -1,16 +1,13 @@
 //! `/validate`: judge, keep what must be kept, answer.
 
-use jiff::Timestamp;
-
 use super::{Admission, Arrival, Response, Review};
 use crate::cluster::Error;
 use crate::model::text::printable;
-use crate::model::{Claim, Decision, Kind, Mode, TrashScope};
-use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
-use crate::trash::{self, KeepOptions, Kept};
+use crate::model::{Decision, Kind, Mode};
+use crate::policy::fate::Risk;
+use crate::policy::{self, Facts, Request, Verdict, approval, wording};
 
 const UNCHECKED: &str = "unchecked";
-const TRASH: &str = "trash";
 
 /// What is answered and recorded.
 pub(super) struct Outcome {
@@ -23,15 +20,26 @@ pub(super) struct Outcome {
     pub warnings: Vec<String>,
 }
 
+/// A review on its way to an answer.
+pub(super) struct Pending<'a> {
+    pub request: &'a Request,
+    pub dry_run: bool,
+    pub arrival: Arrival,
+    pub facts: Facts,
+}
+
 impl Admission {
     pub async fn validate(&self, review: Review, arrival: Arrival) -> Response {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
-        let mut facts = Facts::default();
-        let (outcome, verdict) = match self.judge(request, &mut facts, arrival).await {
-            Ok(verdict) => (self.carry_out(&review, request, &verdict, arrival).await, Some(verdict)),
-            Err(error) => (Box::pin(self.fail(&review, request, &facts, &error, arrival)).await, None),
+        let mut pending = Pending { request, dry_run: review.dry_run, arrival, facts: Facts::default() };
+        let (outcome, verdict) = match self.judge(request, &mut pending.facts, arrival).await {
+            Ok(verdict) => self.carry_out(&mut pending, verdict).await,
+            Err(error) => Box::pin(self.fail(&mut pending, &error)).await,
         };
-        self.record(&review, request, &outcome, verdict.as_ref(), arrival);
+        self.record(&review, request, &outcome, &verdict, arrival);
+        if !review.dry_run {
+            self.annotate_claim_later(request, &outcome, &verdict);
+        }
 
         let mut response = match (outcome.decision, outcome.rules.first()) {
             (Decision::Deny, Some(rule)) => Response::deny(review.uid, rule, &printable(&outcome.message)),
@@ -46,113 +54,82 @@ impl Admission {
     }
 
     pub(super) async fn judge(&self, request: &Request, facts: &mut Facts, arrival: Arrival) -> Result<Verdict, Error> {
-        let now = Timestamp::now();
-        self.reader
-            .until(arrival.judge_by())
-            .answer(facts, |facts| policy::judge(request, facts, &self.config, now))
-            .await
+        let reader = self.reader_for(request, arrival.judge_by());
+        reader.answer(facts, |facts| policy::judge(request, facts, &self.config, reader.cluster.now())).await
     }
 
-    async fn carry_out(&self, review: &Review, request: &Request, verdict: &Verdict, arrival: Arrival) -> Outcome {
+    /// Keeps what the verdict wants kept, and then words it, so that the answer says what was really done.
+    async fn carry_out(&self, pending: &mut Pending<'_>, mut verdict: Verdict) -> (Outcome, Verdict) {
         let mut outcome = Outcome {
             mode: verdict.mode,
             decision: verdict.decision(),
             if_enforced: verdict.if_enforced(),
             rules: verdict.rules().iter().map(|rule| rule.as_str()).collect(),
-            message: verdict.summary(),
-            warnings: verdict.warnings(),
+            message: String::new(),
+            warnings: Vec::new(),
         };
-        if outcome.decision == Decision::Deny {
-            return outcome;
+        if verdict.findings.is_empty() && verdict.event_target.is_none() {
+            return (outcome, verdict);
         }
-        if let (Kind::Claim, [claim]) = (request.subject.kind, verdict.keep.as_slice())
-            && let Err(error) = Box::pin(self.keep(review, request, claim, &mut outcome, arrival)).await
-        {
-            outcome.rules.insert(0, TRASH);
-            outcome.message = wording::keep_failed(&request.subject, &error.to_string());
-            if !verdict.in_terminating_namespace {
-                outcome.message += ". So the claim stays; try again";
-                return Outcome {
-                    decision: Decision::Deny,
-                    if_enforced: Decision::Deny,
-                    warnings: Vec::new(),
-                    ..outcome
-                };
-            }
-            outcome.warnings.push(wording::warning(&outcome.message));
-            (outcome.decision, outcome.if_enforced) = (Decision::Warn, Decision::Warn);
+        let reason = match pending.request.subject.kind {
+            Kind::Claim => verdict.refusal_headline().unwrap_or_else(|| verdict.summary()),
+            _ => String::new(),
+        };
+        let (risk, decision) = (verdict.risk(), outcome.decision);
+        let failure = Box::pin(self.keep_disks(pending, &mut verdict, risk, decision, &reason)).await;
+        outcome.message = verdict.summary();
+        if decision != Decision::Deny {
+            outcome.warnings = verdict.warnings(self.now());
+            Box::pin(self.finish_allowing(pending, &mut verdict, failure, &mut outcome)).await;
         }
-        if !review.dry_run {
-            self.write_later(request, verdict);
-        }
-        outcome
+        (outcome, verdict)
     }
 
-    /// A read failed, or time ran out.
-    async fn fail(
-        &self,
-        review: &Review,
-        request: &Request,
-        facts: &Facts,
-        error: &Error,
-        arrival: Arrival,
-    ) -> Outcome {
+    /// Answers by the failure policy, after a read failed or time ran out. Nobody knows what such a deletion does,
+    /// so it counts as a risky one.
+    async fn fail(&self, pending: &mut Pending<'_>, error: &Error) -> (Outcome, Verdict) {
+        let Pending { request, arrival, ref facts, .. } = *pending;
         let (subject, cause) = (&request.subject, error.to_string());
         let namespace = facts.namespace(request.namespace()).ok().flatten();
         let mode =
             arrival.presumed_mode.filter(|_| namespace.is_none()).unwrap_or_else(|| self.config.mode_in(namespace));
-        let is_leaving = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
-        let refuses = |mode: Mode| request.fails_closed(&self.config, mode) && !is_leaving;
+        let mut verdict = Verdict::allowing(request, mode);
+        verdict.in_terminating_namespace = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
+        if let Some(live) = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid) {
+            verdict.invalid_approval = approval::check(live, self.now()).err();
+            let claims = match subject.kind {
+                Kind::Namespace => facts.claims_in(&subject.name).unwrap_or_default(),
+                _ => facts.claim(subject).ok().flatten().into_iter().collect(),
+            };
+            let is_deleting = request.may_delete_claims() && !live.is_terminating();
+            verdict.claims = claims.into_iter().filter(|_| is_deleting).cloned().collect();
+            let volume = facts.volume(&subject.name).ok().flatten().filter(|_| request.deletes(Kind::Volume));
+            verdict.kept_volume = volume.cloned();
+        }
+
+        let refuses = |mode: Mode| request.fails_closed(&self.config, mode) && !verdict.in_terminating_namespace;
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
-        let live = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid);
-        let invalid = live.and_then(|live| approval::check(live, Timestamp::now()).err());
-        let (decision, message) = match refuses(mode) {
-            true => (Decision::Deny, wording::unchecked_refusal(subject, &request.uid, invalid, &cause)),
-            false => (mode.cap(Decision::Warn), wording::unchecked_warning(subject, &cause)),
-        };
+        let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };
+        let message = wording::unchecked_warning(subject, &cause);
+        let risk = if subject.kind == Kind::Claim { Risk::Risky } else { Risk::Ordinary };
+        let reason = if decision == Decision::Deny { "its claim's deletion could not be checked" } else { &message };
+        let failure = self.keep_disks(pending, &mut verdict, risk, decision, reason).await;
+
         let mut outcome =
             Outcome { mode, decision, if_enforced, rules: vec![UNCHECKED], message, warnings: Vec::new() };
-        if decision != Decision::Warn {
-            return outcome;
+        if decision == Decision::Deny {
+            outcome.message = verdict.unchecked_refusal(&cause);
+        } else {
+            outcome.warnings.extend((decision == Decision::Warn).then(|| outcome.message.clone()));
+            self.finish_allowing(pending, &mut verdict, failure, &mut outcome).await;
         }
-        outcome.warnings.push(outcome.message.clone());
-        // A deletion that nobody checked is a risky one. It fails open, so a failure here changes nothing.
-        if let (Change::Delete { .. }, Ok(Some(claim))) = (&request.change, facts.claim(subject))
-            && claim.metadata.uid == request.uid
-            && !claim.metadata.is_terminating()
-            && self.config.trash_scope_in(namespace) != TrashScope::Off
-        {
-            let _ = self.keep(review, request, claim, &mut outcome, arrival).await;
-        }
-        outcome
+        (outcome, verdict)
     }
+}
 
-    async fn keep(
-        &self,
-        review: &Review,
-        request: &Request,
-        claim: &Claim,
-        outcome: &mut Outcome,
-        arrival: Arrival,
-    ) -> Result<(), Error> {
-        let reason = if outcome.message.is_empty() { "its claim was deleted" } else { &outcome.message };
-        let options = KeepOptions {
-            dry_run: review.dry_run,
-            ..KeepOptions::configured(&self.config, &request.user.name, reason)
-        };
-        let lines = match trash::keep(&self.reader.cluster.until(arrival.answer_by()), claim, &options).await? {
-            Kept::Needless => return Ok(()),
-            Kept::No(why) => vec![wording::warning(&wording::keep_failed(&request.subject, &why))],
-            Kept::Yes { volume, until } => {
-                if !review.dry_run {
-                    self.report.metrics.count_trash("keep");
-                }
-                wording::kept(&request.subject, &volume, until).into()
-            }
-        };
-        let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
-        outcome.message = said.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
-        outcome.warnings.extend(lines);
-        Ok(())
+impl Outcome {
+    /// Whether the rules could be checked. If not, the failure policy has decided, and nothing else may refuse.
+    pub fn is_checked(&self) -> bool {
+        !self.rules.contains(&UNCHECKED)
     }
 }

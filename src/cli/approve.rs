@@ -2,24 +2,29 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::output::{Output, note};
-use super::target::{Target, not_found};
+use super::target::{Targets, not_found};
 use super::{Globals, Result};
-use crate::model::{Kind, PartialObject, keys};
+use crate::cluster::{Cluster, Query};
+use crate::model::{Kind, Meta, PartialObject, Ref, keys};
 use crate::policy::approval;
 
-/// Let one claim or volume be deleted within the next hour
+/// Let claims or volumes be deleted within the next hour
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   holdfast approve pvc/data-db-0 -n shop --reason 'disk is corrupt'
+  holdfast approve pvc/data-db-0 pvc/wal-db-0 -n shop
+  holdfast approve -l app.kubernetes.io/instance=db -n shop
   holdfast approve pv/pvc-5f1c --revoke")]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    targets: Targets,
+    /// Every claim of the namespace that this label selector matches
+    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with = "words", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    selector: Option<String>,
     /// Why, for the audit log and the trash
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -34,24 +39,53 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let target = args.target.parse(&[Kind::Claim, Kind::Volume])?;
+    let named = if args.selector.is_some() { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume])? };
     let session = globals.connect().await?;
-    let (object, cluster) = (target.within(&session.namespace), &session.reader.cluster);
-    let live: PartialObject = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
-    let uid = &live.metadata.uid;
+    let (cluster, is_one) = (&session.reader.cluster, named.len() == 1);
+    // All are looked up first, so that a misspelt name changes nothing.
+    let mut found: Vec<(Ref, Meta)> = Vec::new();
+    for object in named.into_iter().map(|target| target.within(&session.namespace)) {
+        let live: PartialObject = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
+        found.push((object, live.metadata));
+    }
+    if let Some(selector) = &args.selector {
+        let query = Query::new(Kind::Claim, &session.namespace).labels(selector).metadata_only();
+        found = cluster
+            .list(&query, |live: PartialObject| Some((live.metadata.to_ref(Kind::Claim), live.metadata)))
+            .await?;
+        if found.is_empty() {
+            return Err(format!("no claim in namespace {} matches {selector}", session.namespace).into());
+        }
+    }
 
+    let (mut reports, mut lines) = (Vec::new(), Vec::new());
+    for (object, live) in found {
+        let (report, line) = approve(cluster, &args, &object, live).await?;
+        reports.push(report);
+        lines.push(line);
+    }
+    args.output.show(&if is_one { reports.remove(0) } else { reports.into() }, || lines.join("\n"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Approves one object or withdraws its approval. Returns what to report, as data and as a sentence.
+async fn approve(cluster: &Cluster, args: &Args, object: &Ref, live: Meta) -> Result<(Value, String)> {
     let PartialObject { metadata } = match (args.dry_run, args.revoke) {
-        (true, _) => live.clone(),
-        (_, false) => cluster.approve(&object, uid, args.reason.as_deref()).await?,
+        (true, _) => PartialObject { metadata: live },
+        (_, false) => cluster.approve(object, &live.uid, args.reason.as_deref()).await?,
         (_, true) => {
             let none = json!({keys::APPROVE: null, keys::APPROVED_BY: null, keys::APPROVED_AT: null, keys::APPROVAL_REASON: null});
-            cluster.annotate(&object, uid, none).await?
+            cluster.annotate(object, &live.uid, none).await?
         }
     };
-    let is_approved = matches!(approval::check(&metadata, Timestamp::now()), Ok(Some(_)));
+    if !args.revoke && metadata.is_protected() {
+        note(&format!("note: {object} is labelled {}=true, which no approval lifts", keys::PROTECT));
+    }
+    let is_approved = matches!(approval::check(&metadata, cluster.now()), Ok(Some(_)));
     let (by, at) = (metadata.annotation(keys::APPROVED_BY), metadata.annotation(keys::APPROVED_AT));
-    let report = json!({"object": object, "uid": uid, "approved": is_approved, "approvedBy": by, "approvedAt": at});
-    args.output.show(&report, || match (args.dry_run, args.revoke) {
+    let report =
+        json!({"object": object, "uid": metadata.uid, "approved": is_approved, "approvedBy": by, "approvedAt": at});
+    let line = match (args.dry_run, args.revoke) {
         (true, _) => format!("Dry run: the approval of {object} was not changed."),
         (_, true) => format!("The deletion of {object} is no longer approved."),
         _ if is_approved => {
@@ -60,9 +94,6 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         _ => format!(
             "Holdfast did not stamp the approval of {object}, so it does not count; repeat this once it is running."
         ),
-    })?;
-    if !args.revoke && metadata.is_protected() {
-        note(&format!("note: it is labelled {}=true, which no approval lifts", keys::PROTECT));
-    }
-    Ok(ExitCode::SUCCESS)
+    };
+    Ok((report, line))
 }

@@ -1,7 +1,10 @@
 //! What every command that changes things does: show the plan, ask, and report each step.
 
 use std::io::Write;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+
+use indicatif::MultiProgress;
 
 use super::Result;
 use super::output::{note, print, spinner};
@@ -32,7 +35,7 @@ pub fn show_plan(title: &str, steps: &[String]) {
     }
 }
 
-/// None at the end of the input.
+/// Asks a question on the terminal. None at the end of the input.
 fn ask(question: &str) -> Result<Option<String>> {
     write!(std::io::stderr(), "{question} ")?;
     let mut answer = String::new();
@@ -44,7 +47,17 @@ fn ask(question: &str) -> Result<Option<String>> {
 }
 
 impl Confirmation {
-    /// False for a dry run; an error for a no.
+    /// How long a step may wait for something that it can do without.
+    pub fn patience(&self) -> Duration {
+        (self.timeout / 2).min(Duration::from_secs(60))
+    }
+
+    /// Whether [`Self::confirm`] waits for a person.
+    pub fn has_asked(&self) -> bool {
+        !self.yes
+    }
+
+    /// Asks whether to go ahead. False for a dry run; an error for a no.
     pub fn confirm(&self) -> Result<bool> {
         if self.dry_run {
             print("Dry run: nothing was changed.");
@@ -56,7 +69,7 @@ impl Confirmation {
         }
     }
 
-    /// `--yes` agrees to a plan; it never picks one of several disks.
+    /// Asks which of several options is meant. `--yes` agrees to a plan; it never picks one of several disks.
     pub fn choose<T>(&self, what: &str, mut options: Vec<T>, describe: impl Fn(&T) -> String) -> Result<T> {
         if options.len() == 1 {
             return Ok(options.remove(0));
@@ -74,7 +87,8 @@ impl Confirmation {
 
     /// Takes steps until one says that it is finished.
     pub async fn drive(&self, mut step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result<()> {
-        let (started, spinner) = (Instant::now(), spinner("  {spinner} waiting for {msg} ({elapsed})"));
+        static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+        let (started, spinner) = (Instant::now(), SPINNERS.add(spinner("  {spinner} waiting for {msg} ({elapsed})")));
         let mut waiting_for = String::from("the next step");
         while started.elapsed() < self.timeout {
             let awaited = match step().await {
@@ -90,6 +104,7 @@ impl Confirmation {
                 {
                     format!("the API server ({error})")
                 }
+                Err(Error::Refused(why)) => return Err(why.into()),
                 Err(error) => return Err(format!("{error}; run the command again to resume").into()),
             };
             if awaited != waiting_for && spinner.is_hidden() {

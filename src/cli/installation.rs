@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::output::note;
 use super::{Globals, Result};
-use crate::cluster::{Cluster, Error, Query};
+use crate::cluster::{Cluster, Query, if_allowed};
+use crate::model::text::printable;
 use crate::model::{Config, Kind, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
@@ -49,8 +50,23 @@ impl Installation {
             pointers => pointers.and_then(|mut pointers| pointers.pop()).unwrap_or(usual),
         };
         let data = if_allowed(cluster.get::<ConfigMap>(&map).await)?.flatten().unwrap_or_default().data;
-        let Some(mut config) = data.get("config.yaml").and_then(|file| Config::parse(file.as_bytes()).ok()) else {
-            return defaults(Source::Unreadable, map.namespace);
+        let mut config = match data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes())) {
+            Some(Ok((config, ignored))) if ignored.is_empty() => config,
+            Some(Ok((config, ignored))) => {
+                note(&format!(
+                    "note: this version ignores {} in the installed config; upgrade the command",
+                    printable(&ignored.join(", "))
+                ));
+                config
+            }
+            Some(Err(error)) => {
+                note(&format!(
+                    "note: the installed config cannot be used, so the defaults are: {}",
+                    printable(&error.to_string())
+                ));
+                return defaults(Source::Unreadable, map.namespace);
+            }
+            None => return defaults(Source::Unreadable, map.namespace),
         };
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
@@ -59,14 +75,10 @@ impl Installation {
 }
 
 impl Source {
-    /// For commands that may put a disk in the trash.
+    /// Tells the user, if a command puts a disk in the trash and no server will expire it.
     pub fn note_if_nothing_expires(self) {
         if self == Self::NotInstalled {
             note("note: Holdfast is not installed, so a disk in the trash stays until `holdfast trash purge`");
         }
     }
-}
-
-pub fn if_allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    result.map(Some).or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
 }

@@ -8,7 +8,7 @@ use super::output::print;
 use super::target::Target;
 use super::{Globals, Result};
 use crate::model::Kind;
-use crate::trash::{KeepOptions, replace};
+use crate::trash::{Command, replace};
 
 /// Give a StatefulSet's replica a fresh disk, and keep the old one in the trash
 #[derive(clap::Args)]
@@ -33,16 +33,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let session = globals.connect().await?;
     let (reader, claim) = (&session.reader, target.within(&session.namespace));
     let installation = Installation::find(&reader.cluster, globals).await?;
-    let options = KeepOptions::configured(&installation.config, &session.user.name, "");
+    let command = Command { reader, config: &installation.config, user: &session.user.name };
 
-    let Some(mut plan) = replace::plan(reader, &claim, args.again, &options).await? else {
+    let Some(mut plan) = replace::plan(command, &claim, args.again).await? else {
         print(&format!("The disk of {claim} has only just been replaced; --again replaces it once more."));
         return Ok(ExitCode::SUCCESS);
     };
     show_plan(&format!("Replace the disk of {claim} in {}:", claim.namespace), &plan.steps);
     installation.source.note_if_nothing_expires();
     if args.confirmation.confirm()? {
-        args.confirmation.drive(async || plan.step(reader, &options).await).await?;
+        args.confirmation.drive(async || plan.step(command).await).await?;
         print(&format!("Replaced the disk of {claim}. To undo: holdfast restore pv/{}", plan.volume));
     }
     Ok(ExitCode::SUCCESS)

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use console::style;
 use serde_json::json;
 
-use super::installation::{Installation, if_allowed};
+use super::installation::Installation;
 use super::output::{Output, note, spinner, table};
 use super::target::not_found;
 use super::{ERROR, Globals, Result};
+use crate::cluster::if_allowed;
 use crate::model::text::{counted, printable};
 use crate::model::{Kind, PartialObject};
-use crate::policy::hazard::Hazard;
+use crate::policy::hazards::{Hazard, Severity};
 use crate::repair::scan::Scan;
 
 /// List the storage that is at risk or stuck, worst first, each with its fix
@@ -57,7 +58,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     bar.finish_and_clear();
 
     let Scan { mut hazards, unread, .. } = scan;
-    hazards.sort_by(|a, b| (a.hazard, &a.object).cmp(&(b.hazard, &b.object)));
+    hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));
     let unread: Vec<String> = unread.into_iter().map(|error| error.action).collect();
     let report = json!({"hazards": hazards, "unread": unread});
     args.output.show(&report, || describe(&hazards, unread.is_empty()))?;
@@ -72,13 +73,16 @@ fn describe(hazards: &[Hazard], is_complete: bool) -> String {
     if hazards.is_empty() {
         return if is_complete { "No hazards found." } else { "No hazards in the part that could be read." }.into();
     }
-    let row = |h: &Hazard| [h.severity.into(), h.hazard.to_string(), h.object.namespace.clone(), h.object.short()];
+    let row = |h: &Hazard| [h.severity.to_string(), h.hazard.to_string(), h.object.namespace.clone(), h.object.short()];
     let table = table(["SEVERITY", "HAZARD", "NAMESPACE", "OBJECT"], hazards.iter().map(row));
     let mut lines = table.lines();
     let mut text = format!("{}\n", lines.next().unwrap_or_default());
     for (line, hazard) in lines.zip(hazards) {
-        let line = if hazard.severity == "data-loss" { style(line).red() } else { style(line).yellow() };
+        let line = if hazard.severity == Severity::DataLoss { style(line).red() } else { style(line).yellow() };
         let _ = writeln!(text, "{}\n  {}\n  fix: {}", line.bold(), printable(&hazard.outcome), printable(&hazard.fix));
+        if let Some(call_off) = &hazard.call_off {
+            let _ = writeln!(text, "  or call it off: {}", printable(call_off));
+        }
     }
     text + &format!("\n{} found.", counted(hazards.len(), "hazard"))
 }

@@ -35,7 +35,7 @@ impl Target {
 }
 
 impl Targets {
-    /// At least one.
+    /// The objects named on the command line. Fails if there are none.
     pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<ParsedTarget>> {
         match self.words.as_slice() {
             [] => parse("", kinds).map(|only| vec![only]),

@@ -8,7 +8,7 @@ use http::{Method, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Cluster, Error, Problem};
@@ -102,9 +102,18 @@ impl Cluster {
         if !is_name(&object.name) {
             return Ok(None);
         }
-        match self.exchange(&Call::object("get", object)).await {
+        let call = Call::object("get", object);
+        match self.exchange(&call).await {
             Err(Error { problem: Problem::NotFound, .. }) => Ok(None),
             result => result.map(Some),
+        }
+    }
+
+    /// Whether the object exists. Only its metadata is fetched, which matters for a Secret.
+    pub async fn exists(&self, object: &Ref) -> Result<bool, Error> {
+        match self.exchange::<IgnoredAny>(&Call::object("get", object).accept(super::list::METADATA)).await {
+            Err(Error { problem: Problem::NotFound, .. }) => Ok(false),
+            result => result.map(|_| true),
         }
     }
 
@@ -122,7 +131,7 @@ impl Cluster {
     pub(super) async fn exchange<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T, Error> {
         let deadline = self.deadline();
         let attempts = async {
-            let _permit = self.shared.calls.acquire().await;
+            let _permit = self.call_slot().await;
             let body = self.open_with_retries(call, deadline).await?;
             let bytes = body.collect().await.map_err(|error| Problem::unreachable(&error))?.to_bytes();
             serde_json::from_slice(&bytes).map_err(|_| Problem::Undecodable)
@@ -168,7 +177,9 @@ impl Cluster {
             None => request.body(Body::empty()),
         };
         let request = request.map_err(|error| Problem::Unreachable(error.to_string()))?;
+        let sent = Instant::now();
         let response = self.shared.client.send(request).await.map_err(|error| Problem::unreachable(&error))?;
+        self.shared.clock.observe(response.headers(), sent.elapsed());
         if response.status().is_success() {
             return Ok(response.into_body());
         }

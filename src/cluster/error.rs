@@ -29,6 +29,8 @@ pub enum Problem {
     /// The parser's message is left out: it quotes values, and pods carry secrets.
     #[error("the answer could not be decoded")]
     Undecodable,
+    #[error("it rests on an earlier read that failed")]
+    Unreadable,
 }
 
 impl Problem {
@@ -51,13 +53,19 @@ impl Problem {
         #[serde(default)]
         struct Cause {
             reason: String,
+            message: String,
         }
 
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         if status.reason == "NotFound" && !status.details.name.is_empty() {
             return Self::NotFound;
         }
-        let cause = status.details.causes.into_iter().next().filter(|_| status.details.group == "holdfast.dev");
+        let cause = status.details.causes.into_iter().next();
+        // An eviction's own message does not name the budget.
+        if let Some(budget) = cause.as_ref().filter(|cause| cause.reason == "DisruptionBudget") {
+            return Self::Refused { code, message: clip(&budget.message, 1024).into_owned(), rule: None };
+        }
+        let cause = cause.filter(|_| status.details.group == "holdfast.dev");
         let message = match status.message.as_str() {
             "" => format!("HTTP status {code}"),
             message => clip(message, 1024).into_owned(),
@@ -75,6 +83,12 @@ impl Problem {
             Self::NotFound => Some(404),
             _ => None,
         }
+    }
+
+    /// The PodDisruptionBudget that refused an eviction.
+    pub fn disruption_budget(&self) -> Option<&str> {
+        let Self::Refused { code: 429, message, .. } = self else { return None };
+        message.strip_prefix("The disruption budget ")?.split(' ').next()
     }
 
     pub fn is_transient(&self) -> bool {
@@ -108,6 +122,11 @@ impl Error {
     pub fn is_stale(&self) -> bool {
         self.is_conflict() || matches!(self.problem, Problem::NotFound)
     }
+}
+
+/// Turns a missing permission into None.
+pub fn if_allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    result.map(Some).or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
 }
 
 pub(super) fn root_cause(error: &dyn std::error::Error) -> String {

@@ -13,7 +13,7 @@ use crate::model::Kind;
 /// Unpaged, twenty lists of 5,000 pods cost the API server gigabytes.
 const PAGE_SIZE: u32 = 500;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -70,7 +70,54 @@ impl Cluster {
         }
     }
 
-    /// Returns the list's resource version.
+    /// As [`Self::list`], but from the API server's watch cache once that has reached `version`. A label selector
+    /// then costs next to nothing, where a consistent list decodes every object of the kind.
+    pub async fn list_not_older_than<T: DeserializeOwned, U>(
+        &self,
+        query: &Query,
+        version: &str,
+        mut pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, Error> {
+        let call = query.call("list").param("resourceVersion", version).param("resourceVersionMatch", "NotOlderThan");
+        let (mut kept, deadline) = (Vec::new(), self.deadline());
+        let page = async {
+            let _slot = self.call_slot().await;
+            self.read_page(&call, deadline, &mut |item| kept.extend(pick(item))).await
+        };
+        self.with_deadline(&call, deadline, page).await?;
+        Ok(kept)
+    }
+
+    /// As [`Self::list`], for a kind that the cluster may not serve; there are then none.
+    pub async fn list_if_served<T: DeserializeOwned, U>(
+        &self,
+        query: &Query,
+        pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, Error> {
+        match self.list(query, pick).await {
+            Err(error) if error.problem.code() == Some(404) => Ok(Vec::new()),
+            result => result,
+        }
+    }
+
+    async fn read_page<T: DeserializeOwned>(
+        &self,
+        call: &Call<'_>,
+        deadline: Instant,
+        sink: &mut impl FnMut(T),
+    ) -> Result<ListMeta, Problem> {
+        let mut body = self.open_with_retries(call, deadline).await?;
+        let mut page = Page::default();
+        while let Some(chunk) = next_chunk(&mut body).await? {
+            if page.feed(&chunk, sink) {
+                // Reviews share this thread.
+                tokio::task::yield_now().await;
+            }
+        }
+        page.finish(sink)
+    }
+
+    /// Hands every item to `sink`, and returns the list's resource version.
     pub(super) async fn visit<T: DeserializeOwned>(
         &self,
         query: &Query,
@@ -91,16 +138,9 @@ impl Cluster {
                 }
                 let _permit = self.shared.pages.acquire().await;
                 let started = Instant::now();
-                let mut body = self.open_with_retries(&call, deadline).await?;
-                let mut page = Page::default();
-                while let Some(chunk) = next_chunk(&mut body).await? {
-                    if page.feed(&chunk, sink) {
-                        // Reviews share this thread.
-                        tokio::task::yield_now().await;
-                    }
-                }
+                let meta = self.read_page(&call, deadline, sink).await;
                 fastest = fastest.min(started.elapsed());
-                page.finish(sink)
+                meta
             };
             meta = self.with_deadline(&call, deadline, page).await?;
             if meta.r#continue.is_empty() {

@@ -1,6 +1,7 @@
 //! The only code that talks to the API server. Every read is consistent, and every call has a deadline.
 
 mod call;
+mod clock;
 mod coalescer;
 mod connect;
 mod error;
@@ -13,12 +14,14 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use self::clock::Clock;
 pub use self::coalescer::ListCoalescer;
 pub use self::connect::{ConnectError, Credentials};
-pub use self::error::{Error, Problem};
+pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
 pub use self::usage::ApiMetrics;
 pub use self::watch::WatchEvent;
@@ -26,6 +29,8 @@ pub use self::write::Access;
 
 /// Each call in flight is a connection, so a burst must not open hundreds.
 const CALLS_IN_FLIGHT: usize = 32;
+/// Work on a whole namespace's volumes has slots of its own, so that no other review queues behind it.
+const BULK_CALLS_IN_FLIGHT: usize = 8;
 /// Taken per page, so that a small namespace never waits for the whole of a large one.
 const PAGES_IN_FLIGHT: usize = 4;
 
@@ -33,6 +38,7 @@ const PAGES_IN_FLIGHT: usize = 4;
 pub struct Cluster {
     shared: Arc<Shared>,
     deadline: Option<Instant>,
+    is_bulk: bool,
 }
 
 struct Shared {
@@ -40,22 +46,43 @@ struct Shared {
     /// The deadline of a call that was given none.
     timeout: Duration,
     calls: Semaphore,
+    bulk_calls: Semaphore,
     pages: Semaphore,
+    clock: Clock,
     usage: ApiMetrics,
 }
 
 impl Cluster {
     fn new(client: kube::Client, timeout: Duration) -> Self {
-        let (calls, pages) = (Semaphore::new(CALLS_IN_FLIGHT), Semaphore::new(PAGES_IN_FLIGHT));
-        Self {
-            shared: Arc::new(Shared { client, timeout, calls, pages, usage: ApiMetrics::default() }),
-            deadline: None,
-        }
+        let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
+        let (clock, usage) = Default::default();
+        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, usage });
+        Self { shared, deadline: None, is_bulk: false }
     }
 
     /// The same cluster, with one deadline for all of its calls.
     pub fn until(&self, deadline: Instant) -> Self {
-        Self { shared: self.shared.clone(), deadline: Some(deadline) }
+        Self { deadline: Some(deadline), ..self.clone() }
+    }
+
+    /// The same cluster with half of the time that is left, for a step that must leave time for the next.
+    pub fn with_half_the_time(&self) -> Self {
+        let now = Instant::now();
+        self.until(now + self.deadline().saturating_duration_since(now) / 2)
+    }
+
+    /// The same cluster, for many calls that must not delay anyone else's.
+    pub fn bulk(&self) -> Self {
+        Self { is_bulk: true, ..self.clone() }
+    }
+
+    async fn call_slot(&self) -> Option<SemaphorePermit<'_>> {
+        if self.is_bulk { &self.shared.bulk_calls } else { &self.shared.calls }.acquire().await.ok()
+    }
+
+    /// The API server's time, to within a second once any call has been answered.
+    pub fn now(&self) -> Timestamp {
+        self.shared.clock.now()
     }
 
     pub fn deadline(&self) -> Instant {

@@ -19,9 +19,12 @@ impl ApiMetrics {
         self.requests.get_or_create(&[("verb", verb), ("resource", kind.api().plural)]).inc();
     }
 
-    /// A missing object, a lost race and an expired version are answers, not errors.
+    /// A missing object or snapshot API, a lost race and an expired version are answers, not errors.
     pub(super) fn count_error(&self, verb: &'static str, kind: Kind, problem: &Problem) {
-        if !matches!(problem, Problem::NotFound) && !matches!(problem.code(), Some(409 | 410)) {
+        if !matches!(problem, Problem::NotFound)
+            && !matches!(problem.code(), Some(409 | 410))
+            && !(kind == Kind::Snapshot && problem.code() == Some(404))
+        {
             let labels = [("verb", verb), ("resource", kind.api().plural), ("reason", problem.reason())];
             self.errors.get_or_create(&labels).inc();
         }

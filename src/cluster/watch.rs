@@ -24,6 +24,17 @@ pub enum WatchEvent<T> {
     Listed,
 }
 
+impl<T> WatchEvent<T> {
+    /// The object, and whether it still exists. None for [`Self::Listed`].
+    pub fn into_object(self) -> Option<(T, bool)> {
+        match self {
+            Self::Present(object) => Some((object, true)),
+            Self::Deleted(object) => Some((object, false)),
+            Self::Listed => None,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct Event<'a> {
     r#type: &'a str,

@@ -1,6 +1,5 @@
 //! Writes. Each one that changes an object is guarded by its UID or its resource version.
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -12,6 +11,7 @@ use crate::model::{Kind, Meta, Ref, User, Workload, keys};
 const MERGE: &str = "application/merge-patch+json";
 
 /// A permission: a verb on a kind, or on one of its subresources.
+#[derive(Clone, Copy)]
 pub struct Access {
     pub verb: &'static str,
     pub kind: Kind,
@@ -47,7 +47,7 @@ impl Cluster {
         uid: &str,
         reason: Option<&str>,
     ) -> Result<T, Error> {
-        let placeholder = format!("unstamped since {}", Timestamp::now());
+        let placeholder = format!("unstamped since {}", self.now());
         self.annotate(
             object,
             uid,
@@ -59,8 +59,7 @@ impl Cluster {
     /// Has the StatefulSet controller look at a set again. Through `/status` the write cannot touch the spec,
     /// so no generation or revision moves; and the value must be new, or nothing is written.
     pub async fn wake(&self, set: &Workload) -> Result<(), Error> {
-        let patch =
-            unchanged_since(&set.metadata, json!({"metadata": {"annotations": {keys::WOKEN_AT: Timestamp::now()}}}));
+        let patch = unchanged_since(&set.metadata, json!({"metadata": {"annotations": {keys::WOKEN_AT: self.now()}}}));
         let object = set.to_ref();
         self.send(Call::object("patch", &object).segment("status").content(MERGE, &patch)).await
     }

@@ -7,10 +7,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use tokio::time::Instant;
 
 use self::reads::SharedLists;
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Cluster, Error, Problem};
 use crate::policy::{Facts, Known, Missing, Need, Object};
 
 /// Keeps one wide question from queueing ahead of everyone else's reads.
@@ -30,8 +29,14 @@ impl Reader {
         Self { cluster, lists: Arc::default() }
     }
 
-    pub fn until(&self, deadline: Instant) -> Self {
-        Self { cluster: self.cluster.until(deadline), lists: self.lists.clone() }
+    /// A reader that shares this one's lists, with another deadline or other slots for its calls.
+    pub fn with(&self, cluster: Cluster) -> Self {
+        Self { cluster, lists: self.lists.clone() }
+    }
+
+    /// As [`Self::answer`], starting from no facts.
+    pub async fn ask<T>(&self, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
+        self.answer(&mut Facts::default(), question).await
     }
 
     /// Asks `question`, reads what it lacks, and asks again, until it has an answer or a read fails.
@@ -39,7 +44,10 @@ impl Reader {
         loop {
             match question(facts) {
                 Ok(answer) => return Ok(answer),
-                Err(needs) => self.supply(facts, needs, &mut Err).await?,
+                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut Err).await?,
+                Err(Missing::Unreadable) => {
+                    return Err(Error { action: "decide".into(), problem: Problem::Unreadable });
+                }
             }
         }
     }
@@ -55,16 +63,39 @@ impl Reader {
         loop {
             match question(facts) {
                 Ok(answer) => return Ok(Some(answer)),
-                Err(needs) if needs.0.is_empty() => return Ok(None),
-                Err(needs) => self.supply(facts, needs, &mut |error| note_if_forbidden(error, unread)).await?,
+                Err(Missing::Unreadable) => return Ok(None),
+                Err(Missing::Reads(needs)) => {
+                    self.supply(facts, needs, &mut |error| note_if_forbidden(error, unread)).await?
+                }
             }
+        }
+    }
+
+    /// As [`Self::answer`], but goes on without whatever cannot be read. Also returns the last error.
+    pub async fn answer_despite_errors<T>(
+        &self,
+        facts: &mut Facts,
+        question: impl Fn(&Facts) -> Known<T>,
+    ) -> (Option<T>, Option<Error>) {
+        let mut last_error = None;
+        loop {
+            let needs = match question(facts) {
+                Ok(answer) => return (Some(answer), last_error),
+                Err(Missing::Unreadable) => return (None, last_error),
+                Err(Missing::Reads(needs)) => needs,
+            };
+            let mut note = |error: Error| {
+                last_error = Some(error);
+                Ok(())
+            };
+            let _always_ok = self.supply(facts, needs, &mut note).await;
         }
     }
 
     async fn supply(
         &self,
         facts: &mut Facts,
-        needs: Missing,
+        needs: Vec<Need>,
         on_error: &mut (impl FnMut(Error) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         let mut learn = |batch: Batch, result: Result<Vec<Vec<Object>>, Error>| {
@@ -78,9 +109,9 @@ impl Reader {
             Ok(())
         };
         // A pod with one claim, which is most reviews, takes the short way.
-        if needs.0.len() == 1 {
-            let result = self.read(&needs.0).await;
-            return learn(needs.0, result);
+        if needs.len() == 1 {
+            let result = self.read(&needs).await;
+            return learn(needs, result);
         }
         let reads = stream::iter(batches(needs)).map(|batch| async move {
             let result = self.read(&batch).await;
@@ -107,10 +138,10 @@ pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Er
 }
 
 /// One list serves every claim of a namespace.
-fn batches(needs: Missing) -> Vec<Batch> {
+fn batches(needs: Vec<Need>) -> Vec<Batch> {
     let mut lists: BTreeMap<(bool, String), Batch> = BTreeMap::new();
     let mut singles = Vec::new();
-    for need in needs.0.into_iter().collect::<HashSet<_>>() {
+    for need in needs.into_iter().collect::<HashSet<_>>() {
         match &need {
             Need::Pods(claim) | Need::Workloads(claim) => {
                 lists.entry((matches!(need, Need::Pods(_)), claim.namespace.clone())).or_default().push(need);

@@ -8,7 +8,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Reader;
 use crate::cluster::{Cluster, Error, ListCoalescer, Problem, Query};
-use crate::model::{Kind, Pod, Ref, Workload};
+use crate::model::workload::WorkloadFields;
+use crate::model::{Claim, Kind, Pod, Ref};
 use crate::policy::{Need, Object};
 
 /// The claims that one asker wants the users of.
@@ -56,7 +57,14 @@ impl Reader {
     async fn every(&self, kind: Kind, namespace: &str) -> Result<Vec<Object>, Error> {
         let query = Query::new(kind, namespace);
         match kind {
-            Kind::Claim => self.cluster.list(&query, |claim| Some(Object::Claim(Arc::new(claim)))).await,
+            Kind::Claim => {
+                self.cluster.list(&query, |claim: Claim| Some(Object::Claim(Arc::new(claim.slimmed())))).await
+            }
+            Kind::Snapshot => {
+                self.cluster
+                    .list_if_served(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found))))
+                    .await
+            }
             _ => self.cluster.list(&query, |found| Some(workload(found, kind))).await,
         }
     }
@@ -98,8 +106,11 @@ async fn list_users(cluster: Cluster, kind: Kind, query: Query, turn: Vec<Wanted
             cluster.list(&query, |pod: Pod| Some((wanted(pod.claims().collect())?, Object::Pod(Arc::new(pod))))).await?
         }
         _ => {
-            let named = |found: &Workload| found.named_claims().map(String::from).collect();
-            cluster.list(&query, |found: Workload| Some((wanted(named(&found))?, workload(found, kind)))).await?
+            let pick = |found: WorkloadFields| {
+                let found = found.of_kind(kind);
+                Some((wanted(found.named_claims().map(String::from).collect())?, Object::Workload(Arc::new(found))))
+            };
+            cluster.list(&query, pick).await?
         }
     };
     for (claims, user) in found {
@@ -108,6 +119,6 @@ async fn list_users(cluster: Cluster, kind: Kind, query: Query, turn: Vec<Wanted
     Ok(Arc::new(users))
 }
 
-fn workload(found: Workload, kind: Kind) -> Object {
+fn workload(found: WorkloadFields, kind: Kind) -> Object {
     Object::Workload(Arc::new(found.of_kind(kind)))
 }

@@ -7,6 +7,9 @@ use super::meta::StringMap;
 use super::workload::split_ordinal;
 use super::{Kind, Meta, Ref, keys, units};
 
+/// How much of a claim's annotations a trash record saves. All of a volume's annotations share 256 KiB.
+const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Claim {
@@ -72,6 +75,21 @@ impl Claim {
         Some(self.spec.volume_name.as_str()).filter(|name| !name.is_empty())
     }
 
+    /// Drops the annotations that neither a rule nor a trash record would use, so that a list of claims stays small.
+    pub fn slimmed(mut self) -> Self {
+        let mut room = SAVED_ANNOTATION_BYTES;
+        self.metadata.annotations.retain(|key, value| {
+            if [keys::PREFIX, "volume.kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix)) {
+                return value.len() <= 2048;
+            }
+            let left =
+                room.checked_sub(key.len() + value.len()).filter(|_| !key.ends_with("/last-applied-configuration"));
+            room = left.unwrap_or(room);
+            left.is_some()
+        });
+        self
+    }
+
     pub fn is_bound(&self) -> bool {
         self.status.phase == "Bound"
     }
@@ -79,6 +97,12 @@ impl Claim {
     /// The node on which the scheduler waits for this claim to be provisioned.
     pub fn awaited_node(&self) -> Option<&str> {
         self.metadata.annotation(keys::SELECTED_NODE).filter(|node| !node.is_empty() && self.volume().is_none())
+    }
+
+    /// Whether a provisioner has been asked for its disk, and has not delivered yet.
+    pub fn is_being_provisioned(&self) -> bool {
+        let meta = &self.metadata;
+        self.volume().is_none() && !meta.is_terminating() && meta.annotation(keys::ASKED_PROVISIONER).is_some()
     }
 
     /// An ephemeral volume's claim is `<pod>-<volume>`. A pod also owns its StatefulSet's claim during a

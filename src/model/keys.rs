@@ -5,6 +5,7 @@ pub const PREFIX: &str = "holdfast.dev/";
 pub const MODE: &str = "holdfast.dev/mode";
 pub const PROTECT: &str = "holdfast.dev/protect";
 pub const TRASH_SCOPE: &str = "holdfast.dev/trash";
+pub const RETENTION: &str = "holdfast.dev/retention";
 pub const KEPT_FROM: &str = "holdfast.dev/kept-from";
 
 pub const APPROVE: &str = "holdfast.dev/approve-deletion";
@@ -14,6 +15,11 @@ pub const APPROVAL_REASON: &str = "holdfast.dev/approval-reason";
 pub const REQUESTED_BY: &str = "holdfast.dev/deletion-requested-by";
 pub const REQUESTED_AT: &str = "holdfast.dev/deletion-requested-at";
 pub const REQUESTED_WHY: &str = "holdfast.dev/deletion-reason";
+pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
+pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
+pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
+pub const PURGED_AT: &str = "holdfast.dev/purged-at";
+pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";
 pub const RESTORED_AT: &str = "holdfast.dev/restored-at";
@@ -22,4 +28,10 @@ pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+pub const ASKED_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+/// On a pod, while `restore` must keep its StatefulSet from making a claim.
+pub const RESTORING: &str = "holdfast.dev/restoring";
+/// The finalizers that keep a volume's object until its disk is destroyed: CSI's, and the in-tree plugins'.
+pub const PROVISIONER_FINALIZERS: [&str; 2] =
+    ["external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"];
 pub const ORPHAN: &str = "orphan";

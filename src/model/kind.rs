@@ -3,16 +3,15 @@
 use std::fmt;
 
 use k8s_openapi::Resource;
-use k8s_openapi::api::{admissionregistration, apps, authentication, authorization, batch, core, storage};
+use k8s_openapi::api::{admissionregistration, apps, authentication, authorization, batch, core, policy, storage};
 use serde::{Serialize, Serializer};
 
 use super::text::shell;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Namespace,
     Node,
-    #[default]
     StatefulSet,
     Deployment,
     ReplicaSet,
@@ -25,6 +24,7 @@ pub enum Kind {
     Volume,
     Attachment,
     Snapshot,
+    DisruptionBudget,
     ConfigMap,
     Secret,
     Event,
@@ -74,6 +74,7 @@ impl Kind {
             Self::Claim => api::<core::v1::PersistentVolumeClaim>(),
             Self::Volume => api::<core::v1::PersistentVolume>(),
             Self::Attachment => api::<storage::v1::VolumeAttachment>(),
+            Self::DisruptionBudget => api::<policy::v1::PodDisruptionBudget>(),
             Self::ConfigMap => api::<core::v1::ConfigMap>(),
             Self::Secret => api::<core::v1::Secret>(),
             Self::Event => api::<core::v1::Event>(),
@@ -139,6 +140,11 @@ impl Ref {
     /// `pvc/data-db-0`.
     pub fn short(&self) -> String {
         format!("{}/{}", self.kind.kubectl(), self.name)
+    }
+
+    /// `shop/data-db-0`.
+    pub fn qualified(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
     }
 
     /// `pvc/data-db-0 -n shop`, safe to paste into a shell.

@@ -1,11 +1,12 @@
 //! Object metadata.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Kind, Ref, keys};
+use super::{Kind, Ref, TrashScope, keys, units};
 
 pub type StringMap = BTreeMap<String, String>;
 
@@ -47,6 +48,16 @@ impl Meta {
         self.label(keys::PROTECT) == Some("true")
     }
 
+    /// The scope that its label sets. As with every label of Holdfast's, a value that means nothing is ignored.
+    pub fn trash_scope(&self) -> Option<TrashScope> {
+        self.label(keys::TRASH_SCOPE)?.parse().ok()
+    }
+
+    /// The retention that a namespace's label sets.
+    pub fn retention(&self) -> Option<Duration> {
+        units::duration(self.label(keys::RETENTION)?).ok().filter(|retention| retention.as_secs() > 0)
+    }
+
     pub fn controller(&self) -> Option<&OwnerRef> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
@@ -60,7 +71,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerRef {
     pub api_version: String,
@@ -73,8 +84,11 @@ pub struct OwnerRef {
 impl OwnerRef {
     /// The group counts as much as the kind: operators ship StatefulSets of their own.
     pub fn built_in(&self) -> Option<Kind> {
-        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
-        Kind::OWNERS.into_iter().find(|kind| kind.api().group == group && kind.api().kind == self.kind)
+        Kind::OWNERS.into_iter().find(|kind| kind.api().group == self.group() && kind.api().kind == self.kind)
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 }
 

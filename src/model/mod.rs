@@ -1,5 +1,7 @@
 //! Plain data: the few fields of each Kubernetes object that Holdfast reads, its config, and its trash record.
 
+pub mod affinity;
+pub mod backing;
 pub mod claim;
 pub mod config;
 pub mod keys;
@@ -10,6 +12,7 @@ pub mod pod;
 pub mod record;
 pub mod registration;
 pub mod rule;
+pub mod selector;
 pub mod text;
 pub mod units;
 pub mod user;

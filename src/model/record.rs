@@ -13,8 +13,6 @@ use super::meta::StringMap;
 use super::{Claim, Kind, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
-/// All of a volume's annotations share 256 KiB.
-const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +31,21 @@ pub struct Record {
     pub restore: Option<Restore>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replace: Option<Replace>,
+    /// The provisioner's finalizers, which it takes off a `Retain` volume. They go back with the policy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finalizers: Vec<String>,
+    /// The labels of the claim's namespace. None if they could not be read, or the first release kept it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_labels: Option<StringMap>,
+    /// Kept ahead: no deletion of the claim has been let through yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ahead: bool,
+    /// The claim was protected when Holdfast last looked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
+    /// After a refusal, or the end of protection, the keep is not undone before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembered_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -46,12 +59,15 @@ pub struct SavedClaim {
     pub spec: ClaimSpec,
 }
 
-/// A restore under way, to the claim `name` in the saved claim's namespace.
+/// A restore under way, to the claim `name`.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
     pub name: String,
     pub started_at: Timestamp,
+    /// None for the saved claim's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
 }
 
 /// The volume was given up by `holdfast replace`.
@@ -84,7 +100,7 @@ pub enum RecordError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordState {
     /// Still bound to the saved claim.
-    Held,
+    Bound,
     /// Released from the saved claim.
     Released,
     /// Reserved by a restore.
@@ -96,24 +112,37 @@ pub enum RecordState {
 }
 
 impl Record {
-    /// A record that names another volume's UID is a backup tool's copy, and counts as none.
-    pub fn on(volume: &Volume) -> Result<Option<Self>, RecordError> {
+    /// A record of the volume as it is now, with nobody's name on it yet.
+    pub fn new(volume: &Volume, claim: SavedClaim, retention: Duration, now: Timestamp) -> Self {
+        Self {
+            volume_uid: volume.metadata.uid.clone(),
+            policy: volume.spec.policy,
+            claim,
+            kept_at: now,
+            kept_by: String::new(),
+            reason: String::new(),
+            retention_seconds: retention.as_secs(),
+            released_at: None,
+            restore: None,
+            replace: None,
+            finalizers: volume.provisioner_finalizers(),
+            namespace_labels: None,
+            ahead: false,
+            protected: false,
+            remembered_until: None,
+        }
+    }
+
+    /// The volume's record, whatever has become of the volume since. One that names another volume's UID is a
+    /// backup tool's copy, and counts as none.
+    pub fn read(volume: &Volume) -> Result<Option<Self>, RecordError> {
         let record = volume.metadata.annotation(keys::TRASH_RECORD).map(Self::decode).transpose()?;
         Ok(record.filter(|record| record.volume_uid == volume.metadata.uid))
     }
 
-    pub fn readable_on(volume: &Volume) -> Option<Self> {
-        Self::on(volume).ok().flatten()
-    }
-
-    /// As [`Self::on`], but a record counts as none once someone else has put its volume to use.
-    pub fn in_force_on(volume: &Volume) -> Result<Option<Self>, RecordError> {
-        Ok(Self::on(volume)?.filter(|record| record.state(volume) != RecordState::Reused))
-    }
-
-    /// The record of a disk that exists only because Holdfast holds it.
-    pub fn holding(volume: &Volume) -> Option<Self> {
-        Self::readable_on(volume).filter(|record| record.holds(volume))
+    /// The volume's record, unless it is damaged or someone has put the volume to another use.
+    pub fn active(volume: &Volume) -> Option<Self> {
+        Self::read(volume).ok()?.filter(|record| record.state(volume) != RecordState::Reused)
     }
 
     pub fn decode(text: &str) -> Result<Self, RecordError> {
@@ -143,7 +172,7 @@ impl Record {
             return RecordState::Reused;
         };
         if held.uid == self.claim.uid {
-            return if volume.is_released() { RecordState::Released } else { RecordState::Held };
+            return if volume.is_released() { RecordState::Released } else { RecordState::Bound };
         }
         match self.restore_target().filter(|target| *target == held.to_ref()) {
             Some(_) if held.uid.is_empty() => RecordState::Reserved,
@@ -152,47 +181,51 @@ impl Record {
         }
     }
 
-    /// Whether the disk still exists only because Holdfast holds it.
+    /// Whether the volume is `Retain` only because Holdfast made it so.
     pub fn holds(&self, volume: &Volume) -> bool {
         match self.state(volume) {
-            RecordState::Held | RecordState::Released => self.policy.destroys(),
+            RecordState::Bound | RecordState::Released => self.policy.destroys(),
             RecordState::Reserved | RecordState::Returned => true,
             RecordState::Reused => false,
         }
     }
 
+    /// Whether it is kept ahead of a deletion that has not come. It then costs nothing extra.
+    pub fn is_ahead(&self, volume: &Volume) -> bool {
+        self.ahead && self.state(volume) == RecordState::Bound
+    }
+
+    /// Whether it counts towards the trash's cap and gauges.
+    pub fn is_in_trash(&self, volume: &Volume) -> bool {
+        self.holds(volume) && !self.is_ahead(volume)
+    }
+
     pub fn restore_target(&self) -> Option<Ref> {
-        self.restore.as_ref().map(|restore| Kind::Claim.named(&self.claim.namespace, &restore.name))
+        let restore = self.restore.as_ref()?;
+        Some(Kind::Claim.named(restore.namespace.as_ref().unwrap_or(&self.claim.namespace), &restore.name))
     }
 
     pub fn retention(&self) -> Duration {
         Duration::from_secs(self.retention_seconds)
     }
 
-    /// None while the clock has not started, and for a volume that was `Retain` to begin with.
+    /// When its disk is destroyed. None while the clock has not started, and for a volume that was `Retain` to begin with.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.released_at.filter(|_| self.policy.destroys()).map(|released| units::after(released, self.retention()))
     }
 }
 
 impl SavedClaim {
-    /// Leaves out what belongs to the old binding or to the deletion.
+    /// Saves a claim, without the annotations that belong to its binding or to its deletion.
     pub fn of(claim: &Claim) -> Self {
-        const DROPPED: [&str; 5] = [
+        const DROPPED: [&str; 4] = [
             keys::PREFIX,
             "pv.kubernetes.io/",
             "volume.kubernetes.io/",
             "volume.beta.kubernetes.io/storage-provisioner",
-            "kubectl.kubernetes.io/last-applied-configuration",
         ];
-        let mut room = SAVED_ANNOTATION_BYTES;
-        let mut annotations = claim.metadata.annotations.clone();
-        annotations.retain(|key, value| {
-            let left = room.checked_sub(key.len() + value.len());
-            let left = left.filter(|_| !DROPPED.iter().any(|prefix| key.starts_with(prefix)));
-            room = left.unwrap_or(room);
-            left.is_some()
-        });
+        let mut annotations = claim.clone().slimmed().metadata.annotations;
+        annotations.retain(|key, _| !DROPPED.iter().any(|prefix| key.starts_with(prefix)));
         Self {
             namespace: claim.metadata.namespace.clone(),
             name: claim.metadata.name.clone(),
@@ -239,9 +272,9 @@ mod tests {
     fn a_copy_on_another_volume_is_no_record() {
         let mut volume = Volume::default();
         volume.metadata.annotations.insert(keys::TRASH_RECORD.into(), V1.into());
-        assert_eq!(Record::on(&volume), Ok(None));
+        assert_eq!(Record::read(&volume), Ok(None));
         volume.metadata.uid = "volume-uid".into();
-        assert!(Record::on(&volume).unwrap().is_some());
+        assert!(Record::read(&volume).unwrap().is_some());
     }
 
     #[test]

@@ -7,8 +7,11 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 /// Keeps every sum of a time and a duration far from overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
-/// Reads `30s`, `72h`, `1h30m` or `7d`.
+/// Reads `30s`, `72h`, `1h30m` or `7d`, in any letter case. `1M` is refused, since many tools read it as a month.
 pub fn duration(text: &str) -> Result<Duration, String> {
+    if text.trim().ends_with('M') && !text.contains(['h', 'H', 'T']) {
+        return Err(format!("{text:?} could mean minutes or months: write minutes as 1m, and a month as 30d"));
+    }
     let span: Option<Span> = text.trim().to_lowercase().parse().ok();
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|signed| Duration::try_from(signed).ok())
@@ -31,6 +34,10 @@ pub fn after(time: Timestamp, duration: Duration) -> Timestamp {
 /// How long from `now` until `time`; zero once it has passed.
 pub fn until(time: Timestamp, now: Timestamp) -> Duration {
     time.duration_since(now).try_into().unwrap_or_default()
+}
+
+pub fn whole_seconds(duration: Duration) -> Duration {
+    Duration::from_secs(duration.as_secs())
 }
 
 /// RFC 3339, to the second.
@@ -63,10 +70,12 @@ mod tests {
 
     #[test]
     fn reads_durations_and_refuses_what_has_no_unit() {
-        for (text, seconds) in [("30s", 30), ("1h30m", 5400), ("7d", 604_800), (" 72H ", 259_200), ("1.5h", 5400)] {
+        for (text, seconds) in
+            [("30s", 30), ("1h30m", 5400), ("7d", 604_800), (" 72H ", 259_200), ("1.5h", 5400), ("1H30M", 5400)]
+        {
             assert_eq!(duration(text), Ok(Duration::from_secs(seconds)), "{text}");
         }
-        for text in ["72", "-1h", "", "soon", "1mo", "99999d"] {
+        for text in ["72", "-1h", "", "soon", "1mo", "1M", "1d 6M", "99999d"] {
             assert!(duration(text).is_err(), "{text}");
         }
         assert_eq!(show_duration(Duration::from_secs(5400)), "1h30m");

@@ -19,6 +19,16 @@ const CONTROLLERS: [&str; 8] = [
 ];
 
 impl User {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), groups: Vec::new() }
+    }
+
+    /// Whether this may be the garbage collector. Where the controllers share one identity, any of them may be.
+    pub fn is_garbage_collector(&self) -> bool {
+        ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"]
+            .contains(&self.name.as_str())
+    }
+
     /// Kubernetes' own controllers, and the kubelets.
     pub fn is_control_plane(&self) -> bool {
         let account = self.name.strip_prefix("system:serviceaccount:kube-system:");

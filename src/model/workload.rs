@@ -7,15 +7,27 @@ use serde::Deserialize;
 use super::pod::PodSpec;
 use super::{Claim, Kind, Meta, Pod, Ref};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug)]
 pub struct Workload {
-    /// Items of a list carry no kind, so the reader sets it with [`Workload::of_kind`].
-    #[serde(skip)]
     pub kind: Kind,
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
+}
+
+/// A workload as it is decoded. Items of a list carry no kind, so the reader supplies that.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadFields {
+    metadata: Meta,
+    spec: WorkloadSpec,
+    status: WorkloadStatus,
+}
+
+impl WorkloadFields {
+    pub fn of_kind(self, kind: Kind) -> Workload {
+        Workload { kind, metadata: self.metadata, spec: self.spec, status: self.status }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -29,7 +41,7 @@ pub struct WorkloadSpec {
     pub retention: Retention,
     pod_management_policy: String,
     template: Template,
-    job_template: Option<Box<Workload>>,
+    job_template: Option<Box<WorkloadFields>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -41,12 +53,12 @@ pub struct Ordinals {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Retention {
-    pub when_deleted: ClaimFate,
-    pub when_scaled: ClaimFate,
+    pub when_deleted: RetentionPolicy,
+    pub when_scaled: RetentionPolicy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub enum ClaimFate {
+pub enum RetentionPolicy {
     Delete,
     #[default]
     #[serde(other)]
@@ -69,10 +81,6 @@ pub struct WorkloadStatus {
 }
 
 impl Workload {
-    pub fn of_kind(self, kind: Kind) -> Self {
-        Self { kind, ..self }
-    }
-
     pub fn to_ref(&self) -> Ref {
         self.metadata.to_ref(self.kind)
     }
@@ -188,7 +196,9 @@ mod tests {
 
     fn set(name: &str, template: &str) -> Workload {
         let spec = json!({"volumeClaimTemplates": [{"metadata": {"name": template}}]});
-        serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap()
+        WorkloadFields::deserialize(json!({"metadata": {"name": name}, "spec": spec}))
+            .unwrap()
+            .of_kind(Kind::StatefulSet)
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! Storage that died with its node.
 
 use super::{Facts, Known, Need, each};
-use crate::model::volume::NodeRef;
+use crate::model::affinity::NodeRef;
 use crate::model::{Claim, Config, Kind, Volume};
 
 /// The node that alone could reach this volume, if it is gone. A node that is merely not Ready may return.
 pub fn of_volume(facts: &Facts, volume: &Volume, config: &Config) -> Known<Option<String>> {
-    let only_nodes = volume.only_nodes(&config.node_keys);
+    let only_nodes = volume.spec.node_affinity.only_nodes(&config.node_keys);
     let need = |pin: &NodeRef| match pin.clone() {
         NodeRef::Name(name) => Need::Object(Kind::Node.global(&name)),
         NodeRef::Label { key, value } => Need::NodeLabelled { key, value },

@@ -1,110 +1,170 @@
-//! One request being judged: the precedence of actions, modes, approvals and exemptions.
+//! Asks the rules about one request, and applies the precedence of actions, modes, approvals and exemptions.
 
 use jiff::Timestamp;
 
-use super::verdict::{Excuse, Finding};
-use super::{Facts, Known, Objection, Request, Verdict, Waiver, approval, if_readable};
-use crate::model::{Action, Config, Decision, Kind, Meta, Mode, PartialObject, Rule, TrashScope};
+use super::facts::candidate_sets;
+use super::rules::{Concern, Context, RULES, RuleProperties};
+use super::verdict::Finding;
+use super::{Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, if_readable};
+use crate::model::{Action, Config, Decision, Kind, Meta, Mode, Record};
 
-pub struct Evaluation<'a> {
-    pub request: &'a Request,
-    pub facts: &'a Facts,
-    pub config: &'a Config,
-    pub now: Timestamp,
-    pub namespace: Option<&'a PartialObject>,
-    pub verdict: Verdict,
+/// Judges a request. This is the one entry to the rules, for the server and for the commands.
+pub fn judge(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
+    let context = Context { request, facts, config, namespace: None };
+    let mut evaluation = Evaluation { context, verdict: Verdict::allowing(request, config.mode) };
+    let is_asked = |rule: &&RuleProperties| {
+        (rule.applies_to)(request)
+            && config.action(rule.name) != Action::Off
+            && (rule.judges_control_plane || !request.user.is_control_plane())
+    };
+    let rules: Vec<&RuleProperties> = RULES.iter().filter(is_asked).collect();
+    match request.change {
+        Change::CreatePod { .. } => evaluation.judge_new_pod(&rules)?,
+        Change::Delete { .. } | Change::Scale { .. } => evaluation.judge_existing(&rules, now)?,
+        _ if rules.is_empty() => {}
+        _ => evaluation.judge_existing(&rules, now)?,
+    }
+    Ok(evaluation.verdict)
 }
 
-impl<'a> Evaluation<'a> {
-    pub fn new(request: &'a Request, facts: &'a Facts, config: &'a Config, now: Timestamp) -> Self {
-        let verdict = Verdict {
-            subject: request.subject.clone(),
-            uid: request.uid.clone(),
-            mode: config.mode,
-            findings: Vec::new(),
-            waiver: None,
-            invalid_approval: None,
-            disk: None,
-            event_target: None,
-            keep: Vec::new(),
-            in_terminating_namespace: false,
-        };
-        Self { request, facts, config, now, namespace: None, verdict }
+struct Evaluation<'a> {
+    context: Context<'a>,
+    verdict: Verdict,
+}
+
+impl Evaluation<'_> {
+    /// Every pod with a claim comes through here, so its namespace is read only once a rule has objected.
+    fn judge_new_pod(&mut self, rules: &[&RuleProperties]) -> Known<()> {
+        for rule in rules {
+            let Some(concern) = (rule.check)(&self.context)? else { continue };
+            self.enter(self.context.request.namespace())?;
+            if self.is_worth_asking(rule) {
+                self.raise(rule, concern)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Anyone can send a review, so nothing is said or written unless it names the live object's UID. A
-    /// mismatch is safe to allow: the API server reviews again when the object has changed under a request.
-    pub fn confirm(&mut self) -> Known<bool> {
-        let subject = &self.request.subject;
-        let namespace = Kind::Namespace.global(self.request.namespace());
-        self.facts.prefetch([subject.clone(), namespace])?;
-        let Some(live) = self.facts.meta(subject)?.filter(|live| live.uid == self.request.uid) else {
-            return Ok(false);
-        };
+    fn judge_existing(&mut self, rules: &[&RuleProperties], now: Timestamp) -> Known<()> {
+        if !self.confirm_subject(now)? {
+            return Ok(());
+        }
+        if deletion::is_repeated(&self.context)? {
+            self.verdict.waiver = None;
+            return Ok(());
+        }
+        for rule in rules {
+            if self.is_worth_asking(rule)
+                && let Some(concern) = (rule.check)(&self.context)?
+            {
+                self.raise(rule, concern)?;
+            }
+        }
+        self.note_what_is_deleted()
+    }
+
+    /// Whether the request is about the live object. Anyone can send a review, so nothing is said or written
+    /// unless it names that object's UID. A mismatch is safe to allow: the API server reviews again when the
+    /// object has changed under a request.
+    fn confirm_subject(&mut self, now: Timestamp) -> Known<bool> {
+        let Context { request, facts, .. } = self.context;
+        let subject = &request.subject;
+        let sets = candidate_sets(subject).filter(|_| request.deletes(Kind::Claim));
+        facts.prefetch(sets.chain([subject.clone(), Kind::Namespace.global(request.namespace())]))?;
+        let Some(live) = facts.meta(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
         self.verdict.event_target = Some((subject.clone(), live.uid.clone()));
-        let held_in = match subject.kind {
-            Kind::Volume => self.facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
+        let claim_namespace = match subject.kind {
+            Kind::Volume => facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
             _ => None,
         };
-        self.enter(held_in.unwrap_or(self.request.namespace()))?;
-        if matches!(subject.kind, Kind::Claim | Kind::Volume) {
-            self.weigh_approval(live);
+        self.enter(claim_namespace.unwrap_or(request.namespace()))?;
+        let needs_no_approval =
+            matches!(request.change, Change::Update { strips_finalizer: false, reclaim: Some(Reclaim::Unchanged) });
+        if matches!(subject.kind, Kind::Claim | Kind::Volume) && !needs_no_approval {
+            self.weigh_approval(live, now);
         }
         Ok(true)
     }
 
     /// Takes on the mode of a namespace.
-    pub fn enter(&mut self, namespace: &str) -> Known<()> {
-        self.namespace = if_readable(self.facts.namespace(namespace))?.flatten();
-        self.verdict.mode = self.config.mode_in(self.namespace);
-        self.verdict.in_terminating_namespace = self.namespace.is_some_and(|ns| ns.metadata.is_terminating());
+    fn enter(&mut self, namespace: &str) -> Known<()> {
+        let namespace = if_readable(self.context.facts.namespace(namespace))?.flatten();
+        self.context.namespace = namespace;
+        self.verdict.mode = self.context.config.mode_in(namespace);
+        self.verdict.in_terminating_namespace = namespace.is_some_and(|ns| ns.metadata.is_terminating());
         Ok(())
     }
 
-    fn weigh_approval(&mut self, object: &Meta) {
-        match approval::check(object, self.now) {
+    fn weigh_approval(&mut self, object: &Meta, now: Timestamp) {
+        match approval::check(object, now) {
             Ok(waiver) => self.verdict.waiver = waiver.filter(|_| self.verdict.mode != Mode::Off),
             Err(invalid) => self.verdict.invalid_approval = Some(invalid),
         }
     }
 
-    /// A namespace's label can make `protected` stricter, never more lenient.
-    pub fn mode_of(&self, rule: Rule) -> Mode {
-        let is_excluded = self.namespace.is_some_and(|ns| self.config.excludes(&ns.metadata.name));
-        if rule == Rule::Protected && !is_excluded {
-            self.verdict.mode.max(self.config.mode)
-        } else {
-            self.verdict.mode
-        }
+    fn mode_of(&self, rule: &RuleProperties) -> Mode {
+        let Context { config, namespace, .. } = self.context;
+        if rule.namespace_can_relax { self.verdict.mode } else { config.strictest_mode_in(namespace) }
     }
 
     /// Whether the rule could still change the verdict, and so is worth its reads.
-    pub fn asks(&self, rule: Rule) -> bool {
-        let is_refused = self.verdict.if_enforced() == Decision::Deny;
-        let is_waived = rule != Rule::Protected
-            && match self.verdict.waiver {
+    fn is_worth_asking(&self, rule: &RuleProperties) -> bool {
+        let verdict = &self.verdict;
+        // A dead node, or a claim with no data, excuses a second objection just as it did the first.
+        let is_settled =
+            verdict.if_enforced() == Decision::Deny || verdict.findings.iter().any(|found| found.excuse.is_some());
+        let is_waived = rule.can_be_waived
+            && match verdict.waiver {
                 Some(Waiver::Approval { .. }) => true,
                 // An exempt user's first objection is still found: it is recorded, and keeps the disk.
-                Some(Waiver::Exemption) => !self.verdict.findings.is_empty(),
+                Some(_) => !verdict.findings.is_empty(),
                 None => false,
             };
-        self.config.action(rule) != Action::Off && self.mode_of(rule) != Mode::Off && !is_refused && !is_waived
+        let stands_aside = verdict.in_terminating_namespace && !rule.holds_in_terminating_namespace;
+        self.mode_of(rule) != Mode::Off && !is_settled && !is_waived && !stands_aside
     }
 
-    pub fn raise(&mut self, objection: Objection, excuse: Option<Excuse>) {
-        let rule = objection.rule();
-        let if_enforced = if rule != Rule::Protected && self.config.is_exempt(&self.request.user) {
+    /// Adds a rule's objection to the verdict.
+    fn raise(&mut self, rule: &RuleProperties, Concern { objection, excuse }: Concern) -> Known<()> {
+        let Context { request, facts, config, .. } = self.context;
+        let can_be_waived = rule.can_be_waived && !objection.binds_exempt_users();
+        let if_enforced = if can_be_waived && config.is_exempt(&request.user) {
             self.verdict.waiver = Some(Waiver::Exemption);
             Decision::Allow
-        } else if self.config.action(rule) == Action::Deny && excuse.is_none() {
+        } else if config.action(rule.name) == Action::Deny && excuse.is_none() {
             Decision::Deny
         } else {
             Decision::Warn
         };
+        if let Some(claim) = objection.claim_at_stake().map(|claim| facts.claim(claim)).transpose()?.flatten() {
+            self.verdict.claims = vec![claim.clone()];
+            // A new pod does not exist yet, so its Event goes on the claim.
+            self.verdict.event_target.get_or_insert_with(|| (claim.to_ref(), claim.metadata.uid.clone()));
+        }
         self.verdict.findings.push(Finding { objection, excuse, if_enforced, mode: self.mode_of(rule) });
+        Ok(())
     }
 
-    pub fn trash_scope(&self) -> TrashScope {
-        if self.verdict.mode.acts() { self.config.trash_scope_in(self.namespace) } else { TrashScope::Off }
+    /// Tells the trash what the request takes away, whichever rules are on.
+    fn note_what_is_deleted(&mut self) -> Known<()> {
+        let Context { request, facts, .. } = self.context;
+        if request.deletes(Kind::Volume) {
+            let volume = facts.volume(&request.subject.name)?;
+            let is_kept = |volume: &&_| Record::active(volume).is_some_and(|record| record.holds(volume));
+            self.verdict.kept_volume = volume.filter(is_kept).cloned();
+        } else if request.may_delete_claims()
+            && (request.deletes(Kind::Claim) || self.verdict.mode.acts() || !self.verdict.findings.is_empty())
+        {
+            self.verdict.claims = deletion::claims(&self.context)?.into_iter().cloned().collect();
+            self.verdict.inherited_scope = deletion::scope_to_hand_down(&self.context)?;
+        }
+        Ok(())
+    }
+}
+
+impl Objection {
+    /// A tool that sets reclaim policies at every sync would otherwise empty the trash.
+    fn binds_exempt_users(&self) -> bool {
+        matches!(self, Self::PolicySetBack { .. })
     }
 }

@@ -16,7 +16,7 @@ pub enum Need {
     Pods(Ref),
     /// The StatefulSets, Deployments and CronJobs whose pod template names this claim.
     Workloads(Ref),
-    /// Every claim or StatefulSet of a namespace.
+    /// Every claim, StatefulSet or VolumeSnapshot of a namespace.
     Every(Kind, String),
     /// Any one node with this label.
     NodeLabelled {
@@ -25,29 +25,38 @@ pub enum Need {
     },
 }
 
-/// The reads that a question waits for. Empty when it rests on something that could not be read.
-#[derive(Debug, Default)]
-pub struct Missing(pub Vec<Need>);
+/// Why a question has no answer yet.
+#[derive(Debug)]
+pub enum Missing {
+    /// It waits for these reads.
+    Reads(Vec<Need>),
+    /// It rests on a read that failed, or that the user may not make.
+    Unreadable,
+}
 
 pub type Known<T> = Result<T, Missing>;
 
 /// Collects every answer, or else everything that any of them needs, so that those reads run side by side.
 pub fn each<T>(answers: impl IntoIterator<Item = Known<T>>) -> Known<Vec<T>> {
-    let mut known = Vec::new();
-    let mut missing: Option<Missing> = None;
+    let (mut known, mut reads, mut is_unreadable) = (Vec::new(), Vec::new(), false);
     for answer in answers {
         match answer {
             Ok(value) => known.push(value),
-            Err(needs) => missing.get_or_insert_default().0.extend(needs.0),
+            Err(Missing::Reads(needs)) => reads.extend(needs),
+            Err(Missing::Unreadable) => is_unreadable = true,
         }
     }
-    missing.map_or(Ok(known), Err)
+    match (reads.is_empty(), is_unreadable) {
+        (false, _) => Err(Missing::Reads(reads)),
+        (true, true) => Err(Missing::Unreadable),
+        (true, false) => Ok(known),
+    }
 }
 
-/// For an answer that the caller can do without, where a user of the command line may not read it.
+/// Turns an answer that cannot be read into None, for a caller that can do without it.
 pub fn if_readable<T>(answer: Known<T>) -> Known<Option<T>> {
     match answer {
-        Err(needs) if needs.0.is_empty() => Ok(None),
+        Err(Missing::Unreadable) => Ok(None),
         answer => answer.map(Some),
     }
 }
@@ -93,6 +102,11 @@ impl Facts {
         self.0.insert(need, Some(objects));
     }
 
+    /// Drops what is known of an object that is about to change, so that it is read again.
+    pub fn discard(&mut self, object: &Ref) {
+        self.0.remove(&Need::Object(object.clone()));
+    }
+
     pub fn give_up(&mut self, need: Need) {
         self.0.insert(need, None);
     }
@@ -100,8 +114,8 @@ impl Facts {
     pub fn read(&self, need: Need) -> Known<&[Object]> {
         match self.0.get(&need) {
             Some(Some(objects)) => Ok(objects),
-            Some(None) => Err(Missing::default()),
-            None => Err(Missing(vec![need])),
+            Some(None) => Err(Missing::Unreadable),
+            None => Err(Missing::Reads(vec![need])),
         }
     }
 
@@ -176,8 +190,8 @@ impl Facts {
         Ok(typed!(self, Need::Every(Kind::Claim, namespace.into()), Claim).collect())
     }
 
-    pub fn sets_in(&self, namespace: &str) -> Known<Vec<&Workload>> {
-        Ok(typed!(self, Need::Every(Kind::StatefulSet, namespace.into()), Workload).collect())
+    pub fn snapshots_in(&self, namespace: &str) -> Known<Vec<&Meta>> {
+        Ok(self.read(Need::Every(Kind::Snapshot, namespace.into()))?.iter().map(Object::meta).collect())
     }
 }
 

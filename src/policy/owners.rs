@@ -1,6 +1,8 @@
-//! Whether a pod, or a claim's owner, is on its way out.
+//! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
+use super::verdict::{Blocker, Stop};
 use super::{Facts, Known, Need, each};
+use crate::model::workload::RetentionPolicy;
 use crate::model::{Claim, Kind, Meta, OwnerRef, Pod, Ref, Workload, keys};
 
 /// No chain of built-in controllers is longer; a forged cycle of owners ends here.
@@ -34,13 +36,49 @@ pub struct LivePod<'a> {
 }
 
 impl LivePod<'_> {
-    /// What to delete for the pod to go and not come back.
-    pub fn top(&self) -> Ref {
-        self.controllers.last().map_or_else(|| self.pod.to_ref(), |top| top.to_ref())
+    /// What to stop for the pod to go and not come back.
+    pub fn blocker(&self) -> Blocker {
+        match self.controllers.last() {
+            // Suspending a CronJob does not stop the Job that it has started.
+            Some(top) if top.kind == Kind::CronJob => Blocker { stop: Stop::Delete, ..blocker(top, None) },
+            Some(top) => blocker(top, None),
+            None => Blocker { object: self.pod.to_ref(), ordinal: None, stop: Stop::Delete, takes_claims: false },
+        }
     }
 }
 
-/// None for a pod that is finished, terminating or on its way out.
+/// Chooses a way to stop the workload: one that takes no claim with it, and that can be undone, if there is one.
+fn blocker(workload: &Workload, ordinal: Option<u32>) -> Blocker {
+    let retention = workload.spec.retention;
+    let [scaling_takes, deletion_takes] =
+        [retention.when_scaled, retention.when_deleted].map(|policy| policy == RetentionPolicy::Delete);
+    let stop = match workload.kind {
+        Kind::StatefulSet if scaling_takes && !deletion_takes => Stop::Delete,
+        Kind::StatefulSet | Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController => Stop::ScaleToZero,
+        Kind::CronJob => Stop::Suspend,
+        _ => Stop::Delete,
+    };
+    Blocker { object: workload.to_ref(), ordinal, stop, takes_claims: scaling_takes && deletion_takes }
+}
+
+/// The StatefulSets that want the claim's ordinal.
+pub fn sets_wanting(facts: &Facts, claim: &Claim) -> Known<Vec<Blocker>> {
+    let sets = facts.sets_making(&claim.to_ref())?.into_iter();
+    Ok(sets.filter_map(|set| Some(blocker(set, Some(set.wanted_ordinal(&claim.metadata.name)?)))).collect())
+}
+
+/// The workloads that want the claim, whether or not they have a pod now. Lists are made only if no StatefulSet
+/// wants its ordinal.
+pub fn workloads_wanting(facts: &Facts, claim: &Claim) -> Known<Vec<Blocker>> {
+    let mut wanting = sets_wanting(facts, claim)?;
+    if wanting.is_empty() {
+        let naming = facts.workloads_naming(&claim.to_ref())?.into_iter();
+        wanting.extend(naming.filter(|workload| workload.is_active()).map(|workload| blocker(workload, None)));
+    }
+    Ok(wanting)
+}
+
+/// The pod with its controllers. None if it is finished, terminating or on its way out.
 pub fn live_pod<'a>(facts: &'a Facts, pod: &'a Pod) -> Known<Option<LivePod<'a>>> {
     if pod.is_finished() || pod.metadata.is_terminating() {
         return Ok(None);

@@ -1,6 +1,6 @@
 //! A request, as the rules see it.
 
-use crate::model::workload::ClaimFate;
+use crate::model::workload::RetentionPolicy;
 use crate::model::{Action, Config, Kind, Mode, Ref, Rule, User};
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub enum Change {
     Scale {
         replicas: u32,
         start: Option<u32>,
-        when_scaled: Option<ClaimFate>,
+        when_scaled: Option<RetentionPolicy>,
     },
     Update {
         strips_finalizer: bool,
@@ -38,9 +38,10 @@ pub enum Change {
 /// What an update does to the reclaim policy of a volume that keeps its trash record.
 #[derive(Clone, Copy, Debug)]
 pub enum Reclaim {
+    /// It goes back to a policy that destroys the disk.
     Destroy,
-    /// The update changes nothing at all, which is how setting `Retain` on a kept volume looks.
-    Restate,
+    /// It stays `Retain`. Setting `Retain` by hand looks like this too.
+    Unchanged,
 }
 
 /// What the review says of its object. Trusted only to choose how to fail when the live one cannot be read.
@@ -55,6 +56,15 @@ pub struct Hints {
 impl Request {
     pub fn deletion(subject: Ref, uid: &str, user: User) -> Self {
         Self { subject, uid: uid.into(), user, change: Change::Delete { orphan: None }, hints: Hints::default() }
+    }
+
+    pub fn deletes(&self, kind: Kind) -> bool {
+        matches!(self.change, Change::Delete { .. }) && self.subject.kind == kind
+    }
+
+    /// Whether it is of a kind that can take claims away, by name or by a cascade.
+    pub fn may_delete_claims(&self) -> bool {
+        matches!(self.change, Change::Delete { .. } | Change::Scale { .. }) && self.subject.kind != Kind::Volume
     }
 
     /// The namespace whose mode applies.
@@ -78,7 +88,8 @@ impl Request {
             Kind::Claim => (denies(Rule::ClaimNeeded) || denies(Rule::ClaimInUse), true),
             Kind::Volume => (denies(Rule::VolumeBound) && self.hints.bound_in.is_some(), false),
             Kind::StatefulSet => (false, orphan != Some(true)),
-            _ => (false, true),
+            Kind::Namespace => (false, true),
+            _ => (false, false),
         };
         (guarded && mode == Mode::Enforce)
             || (protectable && self.hints.protected && denies(Rule::Protected) && config.mode == Mode::Enforce)

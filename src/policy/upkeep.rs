@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Facts, Known};
-use crate::model::config::TrashConfig;
+use super::{Facts, Known, protection};
 use crate::model::record::RecordState;
 use crate::model::units::after;
-use crate::model::{Record, Volume};
+use crate::model::{Config, Record, Volume};
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -16,6 +15,11 @@ pub enum Step {
     Leave,
     StartClock,
     Expire,
+    /// Its claim is live, and it stays kept ahead on these terms.
+    KeepAhead {
+        protected: bool,
+        remembered_until: Option<Timestamp>,
+    },
     /// The deletion that it was kept for did not happen.
     Undo,
     /// A restore reserved it and was abandoned.
@@ -26,31 +30,49 @@ pub enum Step {
     Drop,
 }
 
-pub fn next_step(facts: &Facts, volume: &Volume, record: &Record, config: &TrashConfig, now: Timestamp) -> Known<Step> {
-    let restarted = record.restore.as_ref().map_or(record.kept_at, |restore| restore.started_at);
-    let abandoned_at = after(restarted, config.abandon_after);
+/// What to do with the volume now.
+pub fn next_step(facts: &Facts, volume: &Volume, record: &Record, config: &Config, now: Timestamp) -> Known<Step> {
+    let restore_began = record.restore.as_ref().map_or(record.kept_at, |restore| restore.started_at);
+    let abandoned_at = after(restore_began, config.trash.abandon_after);
     let (due, step) = match record.state(volume) {
         RecordState::Reused if volume.spec.policy.destroys() => return Ok(Step::Drop),
         RecordState::Reused => return Ok(Step::Leave),
+        // A restore may be moving its disk to another volume.
+        _ if volume.metadata.is_terminating() => return Ok(Step::Leave),
         RecordState::Released if !record.policy.destroys() => return Ok(Step::Leave),
         RecordState::Released => match record.expires_at() {
             Some(expiry) => (expiry, Step::Expire),
             None => return Ok(Step::StartClock),
         },
         RecordState::Reserved => (abandoned_at, Step::Withdraw),
-        RecordState::Held => (after(record.kept_at, config.undo_after), Step::Undo),
+        RecordState::Bound if !record.ahead => (after(record.kept_at, config.trash.undo_after), Step::Undo),
+        RecordState::Bound => (record.remembered_until.filter(|_| !record.protected).unwrap_or(now), Step::Undo),
         RecordState::Returned => (abandoned_at, Step::Finish),
     };
     if now < due {
         return Ok(Step::Wait(due));
     }
-    // Both put back a policy that destroys the disk when its claim goes, so the claim must be staying.
-    if matches!(step, Step::Undo | Step::Finish) {
-        let claim_stays = facts.claim_of(volume)?.is_some_and(|claim| !claim.metadata.is_terminating());
-        let namespace = facts.namespace(&record.claim.namespace)?;
-        if !claim_stays || namespace.is_none_or(|namespace| namespace.metadata.is_terminating()) {
-            return Ok(Step::Leave);
-        }
+    if !matches!(step, Step::Undo | Step::Finish) {
+        return Ok(step);
     }
-    Ok(step)
+    // Both put back a policy that destroys the disk when its claim goes, so the claim must be staying.
+    let Some(claim) = facts.claim_of(volume)?.filter(|claim| !claim.metadata.is_terminating()) else {
+        return Ok(Step::Leave);
+    };
+    if facts.namespace(&claim.metadata.namespace)?.is_none_or(|namespace| namespace.metadata.is_terminating()) {
+        return Ok(Step::Leave);
+    }
+    if step == Step::Finish || !record.policy.destroys() {
+        return Ok(step);
+    }
+    let protected = protection::keeps_ahead(facts, claim, config)?;
+    let remembered_until = match record.protected && !protected {
+        true => Some(after(now, config.trash.remember_for)),
+        false => record.remembered_until.filter(|until| now < *until),
+    };
+    Ok(match (protected, remembered_until) {
+        (true, _) if record.protected && record.ahead => Step::Leave,
+        (false, None) => Step::Undo,
+        _ => Step::KeepAhead { protected, remembered_until },
+    })
 }

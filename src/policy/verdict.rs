@@ -1,45 +1,78 @@
 //! What the rules found, and what follows from it.
 
+use jiff::Timestamp;
+
+use super::Request;
 use super::approval::InvalidApproval;
-use crate::model::{Claim, Decision, Mode, Ref, Rule, Volume};
+use super::fate::Disk;
+use crate::model::{Claim, Decision, Mode, Ref, Rule, TrashScope, Volume};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
-    /// Each workload, with the ordinal of the replica that it needs the claim for.
     ClaimNeeded {
-        workloads: Vec<(Ref, Option<u32>)>,
+        workloads: Vec<Blocker>,
     },
-    /// `blockers` is what to delete for the pods to go: their workloads, or the pods that have none.
     ClaimInUse {
         pods: Vec<String>,
-        blockers: Vec<Ref>,
+        blockers: Vec<Blocker>,
     },
     ClaimTerminating {
-        claims: Vec<String>,
+        claims: Vec<Ref>,
     },
     VolumeBound {
         claim: Ref,
     },
+    /// The deletion of a volume that is in the trash.
     VolumeKept {
         claim: Ref,
     },
+    /// A kept volume is set back to a policy that destroys its disk.
+    PolicySetBack {
+        claim: Ref,
+    },
+    /// Any other write to a volume whose `Retain` is going to end.
+    NotKeptForGood {
+        claim: Ref,
+        is_ahead: bool,
+        expires_at: Option<Timestamp>,
+    },
     StillMounted {
+        claim: Ref,
         pods: Vec<Ref>,
     },
     ForceDelete {
         node: String,
         claims: Vec<String>,
     },
-    /// `kept`: the volumes pass through the trash.
+    /// The names of what goes: the claims whose disks are at stake, and a namespace's snapshots and volume Secrets.
     Cascade {
-        disks: Vec<Disk>,
-        namespace: String,
-        kept: bool,
+        claims: Vec<String>,
+        snapshots: Vec<String>,
+        secrets: Vec<String>,
     },
     Protected {
         labelled: Vec<Ref>,
         claims: Vec<String>,
     },
+}
+
+/// A workload, or a pod that has none, that is in the way of a claim's deletion.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Blocker {
+    pub object: Ref,
+    /// The replica that needs the claim.
+    pub ordinal: Option<u32>,
+    pub stop: Stop,
+    /// Stopping it deletes all of its claims.
+    pub takes_claims: bool,
+}
+
+/// How to make a blocker let go of its claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stop {
+    ScaleToZero,
+    Suspend,
+    Delete,
 }
 
 impl Objection {
@@ -48,11 +81,23 @@ impl Objection {
             Self::ClaimNeeded { .. } => Rule::ClaimNeeded,
             Self::ClaimInUse { .. } => Rule::ClaimInUse,
             Self::ClaimTerminating { .. } => Rule::ClaimTerminating,
-            Self::VolumeBound { .. } | Self::VolumeKept { .. } => Rule::VolumeBound,
+            Self::VolumeBound { .. }
+            | Self::VolumeKept { .. }
+            | Self::PolicySetBack { .. }
+            | Self::NotKeptForGood { .. } => Rule::VolumeBound,
             Self::StillMounted { .. } => Rule::StillMounted,
             Self::ForceDelete { .. } => Rule::ForceDelete,
             Self::Cascade { .. } => Rule::Cascade,
             Self::Protected { .. } => Rule::Protected,
+        }
+    }
+
+    /// The claim whose disk the message speaks of, where the request itself deletes none.
+    pub(super) fn claim_at_stake(&self) -> Option<&Ref> {
+        match self {
+            Self::ClaimTerminating { claims } => claims.first(),
+            Self::VolumeBound { claim } | Self::StillMounted { claim, .. } => Some(claim),
+            _ => None,
         }
     }
 }
@@ -63,7 +108,8 @@ pub enum Excuse {
     DeadNode(String),
     OnlyOldPods,
     NoData,
-    AlreadyRetain,
+    ClaimIsLive,
+    DestroysNothing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,23 +127,11 @@ impl Waiver {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Disk {
-    pub claim: String,
-    pub volume: String,
-    pub bytes: u64,
-    pub is_destroyed: bool,
-}
-
-impl Disk {
-    pub fn of(volume: &Volume) -> Self {
-        Self {
-            claim: volume.spec.claim_ref.as_ref().map(|held| held.name.clone()).unwrap_or_default(),
-            volume: volume.metadata.name.clone(),
-            bytes: volume.spec.capacity.bytes(),
-            is_destroyed: volume.spec.policy.destroys(),
-        }
-    }
+/// A deleted workload's trash scope, and the claims, with their UIDs, that are to remember it.
+#[derive(Clone, Debug)]
+pub struct InheritedScope {
+    pub scope: TrashScope,
+    pub claims: Vec<(Ref, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -125,15 +159,37 @@ pub struct Verdict {
     pub waiver: Option<Waiver>,
     /// Why the approval that the object carries does not count.
     pub invalid_approval: Option<InvalidApproval>,
-    pub disk: Option<Disk>,
     /// The live object, with its UID, on which to record an Event. Without one, nothing may be written.
     pub event_target: Option<(Ref, String)>,
-    /// The claims whose volumes go into the trash if the request is allowed.
-    pub keep: Vec<Claim>,
+    /// The claims that the request deletes, or else the one that an objection is about.
+    pub claims: Vec<Claim>,
+    /// What becomes of their disks. [`super::fate::disks_of`] works that out, and the caller puts it here.
+    pub disks: Vec<Disk>,
+    /// The volume that the request deletes, if the trash holds it.
+    pub kept_volume: Option<Volume>,
+    pub inherited_scope: Option<InheritedScope>,
     pub in_terminating_namespace: bool,
 }
 
 impl Verdict {
+    /// A verdict in which no rule has objected.
+    pub fn allowing(request: &Request, mode: Mode) -> Self {
+        Self {
+            subject: request.subject.clone(),
+            uid: request.uid.clone(),
+            mode,
+            findings: Vec::new(),
+            waiver: None,
+            invalid_approval: None,
+            event_target: None,
+            claims: Vec::new(),
+            disks: Vec::new(),
+            kept_volume: None,
+            inherited_scope: None,
+            in_terminating_namespace: false,
+        }
+    }
+
     pub fn decision(&self) -> Decision {
         self.findings.iter().map(Finding::decision).max().unwrap_or(Decision::Allow)
     }
@@ -142,7 +198,7 @@ impl Verdict {
         self.findings.iter().map(|finding| finding.if_enforced).max().unwrap_or(Decision::Allow)
     }
 
-    /// The rule that decided comes first.
+    /// The rules that objected, the deciding one first.
     pub fn rules(&self) -> Vec<Rule> {
         let mut findings: Vec<&Finding> = self.findings.iter().collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.if_enforced));

@@ -1,11 +1,14 @@
 //! The repair loop. Watches only name suspects; each is then examined by live reads, and again on a timer,
 //! until it is clear. So a missed event delays nothing for long, and any number of replicas can run it.
 
-mod claims;
+mod protected;
 mod queue;
 pub mod scan;
 mod sets;
-mod volumes;
+mod sweep;
+mod terminating;
+mod trash;
+mod unbound;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,10 +16,12 @@ use std::time::Duration;
 use self::queue::WorkQueue;
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
-use crate::model::{Claim, Config, Kind, Mode, PartialObject, Ref, Volume, Workload, keys};
-use crate::policy::hazard::Hazard;
+use crate::model::units::{after, until};
+use crate::model::workload::WorkloadFields;
+use crate::model::{Claim, Config, Kind, Mode, PartialObject, Ref, Volume, keys};
+use crate::policy::hazards::Hazard;
 use crate::report::audit::AuditRecord;
-use crate::report::{Event, Report};
+use crate::report::{Event, Report, Throttle};
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
@@ -27,68 +32,96 @@ pub struct Repair {
     config: Arc<Config>,
     report: Arc<Report>,
     sets: WorkQueue<sets::State>,
-    unbound: WorkQueue<claims::Unbound>,
-    terminating: WorkQueue<claims::Terminating>,
-    kept: WorkQueue<volumes::State>,
+    unbound: WorkQueue<unbound::State>,
+    terminating: WorkQueue<terminating::State>,
+    protected: WorkQueue<()>,
+    kept: WorkQueue<trash::State>,
+    expired: WorkQueue<()>,
+    labelled: protected::Labelled,
+    /// The claims whose missed keep has been recorded.
+    missed: Throttle,
     sweep: tokio::sync::Notify,
 }
 
 impl Repair {
     pub async fn run(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
-        let (sets, unbound, terminating, kept, sweep) = Default::default();
-        let repair = Self { reader, config, report, sets, unbound, terminating, kept, sweep };
+        let (sets, unbound, terminating, protected, kept, expired, labelled, missed, sweep) = Default::default();
+        let repair = Self {
+            reader,
+            config,
+            report,
+            sets,
+            unbound,
+            terminating,
+            protected,
+            kept,
+            expired,
+            labelled,
+            missed,
+            sweep,
+        };
         let cluster = &repair.reader.cluster;
-        let all = |kind: Kind| Query::new(kind, "");
-        let (sets, claims, volumes) = (all(Kind::StatefulSet), all(Kind::Claim), all(Kind::Volume));
-        let nodes = all(Kind::Node).metadata_only();
+        let [sets, claims, volumes] = [Kind::StatefulSet, Kind::Claim, Kind::Volume].map(|kind| Query::new(kind, ""));
+        let [nodes, namespaces] = [Kind::Node, Kind::Namespace].map(|kind| Query::new(kind, "").metadata_only());
         tokio::join!(
-            cluster.watch_forever(&sets, |seen| repair.on_set(seen)),
-            cluster.watch_forever(&claims, |seen| repair.on_claim(seen)),
-            cluster.watch_forever(&volumes, |seen| repair.on_volume(seen)),
-            cluster.watch_forever(&nodes, |seen| repair.on_node(seen)),
+            cluster.watch_forever(&sets, |event| repair.on_set(event)),
+            cluster.watch_forever(&claims, |event| repair.on_claim(event)),
+            cluster.watch_forever(&volumes, |event| repair.on_volume(event)),
+            cluster.watch_forever(&nodes, |event| repair.on_node(event)),
+            cluster.watch_forever(&namespaces, |event| repair.on_namespace(event)),
             repair.run_set_queue(),
             repair.run_unbound_queue(),
             repair.run_terminating_queue(),
+            repair.run_protected_queue(),
             repair.run_trash_queue(),
-            repair.sweep_volumes(),
+            repair.run_expiry_queue(),
+            repair.run_sweeps(),
         );
     }
 
-    fn on_set(&self, seen: WatchEvent<Workload>) {
-        match seen {
-            WatchEvent::Present(set) if set.is_short_of_pods() => self.sets.enqueue(set.to_ref(), 2 * SOON),
-            WatchEvent::Present(set) | WatchEvent::Deleted(set) => self.sets.requeue(&set.to_ref(), SOON),
-            WatchEvent::Listed => {}
+    fn on_set(&self, event: WatchEvent<WorkloadFields>) {
+        let Some((set, exists)) = event.into_object() else { return };
+        let set = set.of_kind(Kind::StatefulSet);
+        self.on_labels(Kind::StatefulSet, &set.metadata, exists);
+        match exists && set.is_short_of_pods() {
+            true => self.sets.enqueue(set.to_ref(), 2 * SOON),
+            false => self.sets.requeue(&set.to_ref(), SOON),
         }
     }
 
-    fn on_claim(&self, seen: WatchEvent<Claim>) {
-        match seen {
-            WatchEvent::Present(claim) if claim.metadata.is_terminating() => {
-                self.terminating.enqueue(claim.to_ref(), claims::SETTLE);
-            }
-            WatchEvent::Present(claim) if claim.awaited_node().is_some() => self.unbound.enqueue(claim.to_ref(), SOON),
-            WatchEvent::Present(_) => {}
-            WatchEvent::Deleted(claim) => {
-                self.terminating.requeue(&claim.to_ref(), SOON);
-                self.sets.requeue_where(SOON, |set, _| set.namespace == claim.metadata.namespace);
-            }
-            WatchEvent::Listed => self.sets.requeue_where(SOON, |_, _| true),
+    fn on_claim(&self, event: WatchEvent<Claim>) {
+        let Some((claim, exists)) = event.into_object() else { return self.sets.requeue_where(SOON, |_, _| true) };
+        self.on_labels(Kind::Claim, &claim.metadata, exists);
+        if !exists {
+            self.terminating.requeue(&claim.to_ref(), SOON);
+            self.sets.requeue_where(SOON, |set, _| set.namespace == claim.metadata.namespace);
+        } else if let Some(since) = claim.metadata.deletion_timestamp {
+            self.terminating
+                .enqueue(claim.to_ref(), until(after(since, terminating::SETTLE), self.reader.cluster.now()));
+        } else if claim.awaited_node().is_some() {
+            self.unbound.enqueue(claim.to_ref(), SOON);
+        } else if claim.is_bound() && self.labelled.may_cover(&claim.to_ref()) {
+            self.protected.enqueue(claim.to_ref(), Duration::ZERO);
         }
     }
 
-    fn on_volume(&self, seen: WatchEvent<Volume>) {
-        match seen {
-            WatchEvent::Present(volume) if volume.metadata.annotation(keys::TRASH_RECORD).is_some() => {
-                self.kept.enqueue(volume.to_ref(), Duration::ZERO);
-            }
-            WatchEvent::Present(volume) | WatchEvent::Deleted(volume) => {
-                self.kept.requeue(&volume.to_ref(), Duration::ZERO);
-                if volume.metadata.is_terminating() && volume.status.phase == "Bound" {
-                    self.sweep.notify_one();
-                }
-            }
-            WatchEvent::Listed => self.kept.requeue_where(SOON, |_, _| true),
+    fn on_volume(&self, event: WatchEvent<Volume>) {
+        let Some((volume, exists)) = event.into_object() else { return self.kept.requeue_where(SOON, |_, _| true) };
+        if exists && volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
+            return self.kept.enqueue(volume.to_ref(), Duration::ZERO);
+        }
+        self.kept.requeue(&volume.to_ref(), Duration::ZERO);
+        let Some(claim) = volume.spec.claim_ref.as_ref().filter(|_| volume.status.phase == "Bound") else { return };
+        if volume.metadata.is_terminating() {
+            self.sweep.notify_one();
+        } else if volume.spec.policy.destroys() && self.labelled.may_cover(&claim.to_ref()) {
+            self.protected.enqueue(claim.to_ref(), Duration::ZERO);
+        }
+    }
+
+    fn on_namespace(&self, event: WatchEvent<PartialObject>) {
+        if let Some((namespace, exists)) = event.into_object() {
+            self.on_labels(Kind::Namespace, &namespace.metadata, exists);
         }
     }
 
@@ -112,7 +145,7 @@ impl Repair {
     }
 
     async fn report_hazard(&self, hazard: &Hazard) -> Result<(), Error> {
-        if self.acting_mode(&hazard.home).await?.is_some() {
+        if self.acting_mode(&hazard.namespace).await?.is_some() {
             self.report.events.record(&Event {
                 object: &hazard.object,
                 uid: &hazard.uid,
@@ -139,9 +172,9 @@ impl Repair {
         self.report.audit.write(&AuditRecord {
             object_uid: uid.into(),
             rules: vec![action.name.into()],
-            claims: action.claim.map(|claim| format!("{}/{}", claim.namespace, claim.name)).into_iter().collect(),
+            claims: action.claim.map(|claim| claim.qualified()).into_iter().collect(),
             message: message.into(),
-            ..AuditRecord::new(action.operation, object, "holdfast", action.mode)
+            ..AuditRecord::new(action.operation, object, "holdfast", action.mode, self.reader.cluster.now())
         });
         let reason = event_reason(&format!("{}-{}", action.operation.to_lowercase(), action.name));
         let event = Event { object, uid, reason: &reason, is_warning: false, user: "", message, window: SOON };

@@ -10,7 +10,7 @@ use super::{Repair, SOON};
 use crate::cluster::Error;
 use crate::model::{Kind, Ref, keys};
 use crate::policy::Facts;
-use crate::policy::hazard::{self, HazardKind};
+use crate::policy::hazards::{HazardKind, sets};
 
 const TIMER: Duration = Duration::from_secs(3);
 const PER_REPLICA: Duration = Duration::from_millis(100);
@@ -43,9 +43,9 @@ impl Repair {
     async fn reconcile_set(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let question = |facts: &Facts| {
             let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
-            set.map(|set| Ok((set.clone(), hazard::of_set(facts, set)?))).transpose()
+            set.map(|set| Ok((set.clone(), sets::check(facts, set)?))).transpose()
         };
-        let Some((set, found)) = self.reader.answer(&mut Facts::default(), question).await? else {
+        let Some((set, found)) = self.reader.ask(question).await? else {
             return Ok(Requeue::Never);
         };
         let timer = Requeue::Within(TIMER.max(PER_REPLICA.saturating_mul(set.replicas().min(3000))));
@@ -64,7 +64,7 @@ impl Repair {
         }
 
         let woken_at = set.metadata.annotation(keys::WOKEN_AT).and_then(|at| at.parse::<Timestamp>().ok());
-        let was_just_woken = woken_at.is_some_and(|at| Timestamp::now().duration_since(at).abs() < JUST_WOKEN);
+        let was_just_woken = woken_at.is_some_and(|at| self.reader.cluster.now().duration_since(at).abs() < JUST_WOKEN);
         if !self.config.repair.wake_stateful_sets {
             self.report_hazard(&hazard).await?;
         } else if !was_just_woken && let Some(mode) = self.acting_mode(&object.namespace).await? {

@@ -44,10 +44,10 @@ pub struct AuditRecord<'a> {
 
 impl<'a> AuditRecord<'a> {
     /// An allowed `operation` on `object`, with nothing more to say.
-    pub fn new(operation: &'a str, object: &'a Ref, user: &'a str, mode: Mode) -> Self {
+    pub fn new(operation: &'a str, object: &'a Ref, user: &'a str, mode: Mode, time: Timestamp) -> Self {
         Self {
             schema: SCHEMA.into(),
-            time: Timestamp::now(),
+            time,
             uid: "".into(),
             user: user.into(),
             operation: operation.into(),

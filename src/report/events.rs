@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -47,24 +46,25 @@ pub struct Events {
     queue: mpsc::Sender<Job>,
     recent: Throttle,
     dropped: Counter,
+    cluster: Cluster,
 }
 
 impl Events {
     pub fn start(cluster: Cluster, dropped: Counter) -> Self {
         let (queue, mut queued) = mpsc::channel(QUEUE);
-        let failed = dropped.clone();
+        let (failed, writer) = (dropped.clone(), cluster.clone());
         tokio::spawn(async move {
             let mut pace = interval(PACE);
             pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
             while let Some(job) = queued.recv().await {
                 let Job::Write { namespace, event } = job else { continue };
                 pace.tick().await;
-                if cluster.create(Kind::Event, &namespace, event).await.is_err_and(|error| !error.is_stale()) {
+                if writer.create(Kind::Event, &namespace, event).await.is_err_and(|error| !error.is_stale()) {
                     failed.inc();
                 }
             }
         });
-        Self { queue, recent: Throttle::default(), dropped }
+        Self { queue, recent: Throttle::default(), dropped, cluster }
     }
 
     pub fn record(&self, event: &Event) {
@@ -72,7 +72,7 @@ impl Events {
         if !self.recent.allows((uid, reason, user), window) {
             return;
         }
-        let now = Timestamp::now();
+        let now = self.cluster.now();
         // Replicas that see the same thing choose the same name, so the API server keeps one.
         let period = now.as_second().unsigned_abs() / window.as_secs().max(1);
         let name = format!("holdfast.{}", checksum(&format!("{uid}/{reason}/{user}/{period}")));

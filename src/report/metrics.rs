@@ -10,7 +10,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use crate::cluster::ApiMetrics;
 use crate::model::{Decision, Kind};
-use crate::policy::hazard::HazardKind;
+use crate::policy::hazards::HazardKind;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -24,6 +24,7 @@ pub struct Metrics {
     hazards: Family<Labels<1>, Gauge>,
     repairs: Family<Labels<1>, Counter>,
     trash_operations: Family<Labels<1>, Counter>,
+    missed_keeps: Family<Labels<1>, Counter>,
     certificates: Family<Labels<1>, Gauge>,
     pub trash_volumes: Gauge,
     pub trash_bytes: Gauge,
@@ -56,6 +57,11 @@ impl Metrics {
             hazards: new(r, "hazards", "Hazards in the cluster now"),
             repairs: new(r, "repairs", "Repairs made"),
             trash_operations: new(r, "trash_operations", "Changes to the trash made by this replica"),
+            missed_keeps: new(
+                r,
+                "trash_missed_keeps",
+                "Disks that the scope would have kept, and that went with their claim",
+            ),
             certificates: new(r, "certificate_expiry_timestamp_seconds", "When a certificate in use expires"),
             trash_volumes: new(r, "trash_volumes", "Volumes that exist only because the trash holds them"),
             trash_bytes: new(r, "trash_bytes", "The capacity of those volumes"),
@@ -64,6 +70,7 @@ impl Metrics {
             registry,
         };
         metrics.set_hazards(HazardKind::ALL, &[]);
+        ["full", "terminating", "error"].into_iter().for_each(|reason| metrics.count_missed_keep(reason, false));
         metrics
     }
 
@@ -81,8 +88,13 @@ impl Metrics {
         self.repairs.get_or_create(&[("hazard", hazard.as_str())]).inc();
     }
 
-    pub fn count_trash(&self, operation: &'static str) {
-        self.trash_operations.get_or_create(&[("operation", operation)]).inc();
+    pub fn count_trash(&self, operation: &'static str, times: usize) {
+        self.trash_operations.get_or_create(&[("operation", operation)]).inc_by(times as u64);
+    }
+
+    /// Counts a missed keep, unless it did not really happen. Either way the series then exists.
+    pub fn count_missed_keep(&self, reason: &'static str, happened: bool) {
+        self.missed_keeps.get_or_create(&[("reason", reason)]).inc_by(happened.into());
     }
 
     /// Sets the gauge of each of `kinds` to how often it is in `found`.

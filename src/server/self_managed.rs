@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -123,7 +122,7 @@ impl CertificateManager {
         let owner = configurations.first().ok_or_else(|| Error::Unregistered(self.settings.webhook_name.clone()))?;
         let authority = self.authority(owner.0, &owner.1.metadata).await?;
 
-        let now = Timestamp::now().as_second();
+        let now = self.cluster.now().as_second();
         let is_overlapping = now < authority.made_at + (self.lifetime() / 6).min(LONGEST_OVERLAP_SECONDS);
         let clients = || configurations.iter().flat_map(|(_, found)| &found.webhooks).map(|entry| &entry.client_config);
         let mut trusted = vec![authority.certificate.clone()];
@@ -161,7 +160,7 @@ impl CertificateManager {
                 self.cluster.ensure(&self.secret, json!({"ownerReferences": [owner]})).await?
             }
         };
-        let now = Timestamp::now().as_second();
+        let now = self.cluster.now().as_second();
         let is_fresh = |ca: &Authority| now < ca.made_at + (ca.expires_at - ca.made_at).min(self.lifetime()) * 2 / 3;
         if let Some(authority) = Authority::open(&secret.data).filter(is_fresh) {
             return Ok(authority);
@@ -189,7 +188,7 @@ impl CertificateManager {
 
     /// Missing no API server, so an outage of that cannot let the leaf expire.
     fn renew_leaf(&mut self) -> Result<(), Error> {
-        let (now, lifetime) = (Timestamp::now().as_second(), (self.lifetime() / 12).max(15));
+        let (now, lifetime) = (self.cluster.now().as_second(), (self.lifetime() / 12).max(15));
         if let Some(serving) = self.serving.as_mut().filter(|serving| now >= serving.renew_at) {
             let (chain, key) = serving.authority.issue(&serving.hosts, now, now + lifetime)?;
             self.tls.set_identity(chain, key)?;

@@ -1,18 +1,31 @@
-//! The way back: options a deleted claim's volume, expiring it, and restoring it.
+//! The way back: keeping a deleted claim's volume, expiring it, and restoring it.
 
-mod fit;
+mod cap;
 mod keep;
+mod obstacles;
+mod permissions;
 mod reconcile;
 mod removal;
 pub mod replace;
 pub mod restore;
+pub mod sharing;
 mod source;
-mod store;
+pub mod store;
 
-pub use self::keep::{KeepOptions, Kept, keep};
+pub use self::keep::{KeepOptions, Occasion, keep};
 pub use self::reconcile::{Reconciled, reconcile};
-pub use self::source::{Source, candidates};
-pub use self::store::put_policy_back;
+pub use self::source::{Source, Sources};
+use crate::facts::Reader;
+use crate::model::Config;
+
+/// What a restore or replace works with.
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    pub reader: &'a Reader,
+    pub config: &'a Config,
+    /// Who runs it.
+    pub user: &'a str,
+}
 
 /// Why a restore or replace stopped.
 #[derive(Debug, thiserror::Error)]

@@ -1,22 +1,21 @@
-//! Takes a kept volume one step further: starts its clock, expires it, or tidies up after what did not happen.
+//! Takes a kept volume one step further: starts its clock, or tidies up after what did not happen.
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::store;
 use crate::cluster::Error;
 use crate::facts::Reader;
-use crate::model::config::TrashConfig;
-use crate::model::{Record, Volume};
-use crate::policy::Facts;
+use crate::model::{Config, Record, Volume, keys};
 use crate::policy::upkeep::{Step, next_step};
 
 pub enum Reconciled {
     /// Nothing to do before this time, or before something changes.
     Idle(Option<Timestamp>),
+    /// Its time is over. The caller must see whether its disk is shared before it lets that be destroyed.
+    Expired,
     Did {
         operation: &'static str,
-        message: String,
+        message: &'static str,
     },
 }
 
@@ -24,30 +23,43 @@ pub async fn reconcile(
     reader: &Reader,
     volume: &Volume,
     record: &Record,
-    config: &TrashConfig,
+    config: &Config,
 ) -> Result<Reconciled, Error> {
-    let (cluster, now) = (&reader.cluster, Timestamp::now());
-    let step = reader.answer(&mut Facts::default(), |facts| next_step(facts, volume, record, config, now)).await?;
+    let cluster = &reader.cluster;
+    let step = reader.ask(|facts| next_step(facts, volume, record, config, cluster.now())).await?;
     let (operation, message) = match step {
         Step::Wait(until) => return Ok(Reconciled::Idle(Some(until))),
         Step::Leave => return Ok(Reconciled::Idle(None)),
-        Step::StartClock => ("release", "its claim is gone, and its time in the trash starts"),
-        Step::Expire => ("expire", "its time in the trash is over, and its disk goes"),
-        Step::Undo => ("undo", "its claim was not deleted after all, so it leaves the trash"),
-        Step::Withdraw => ("withdraw", "an abandoned restore had reserved it; it is back in the trash"),
-        Step::Finish => ("finish", "an abandoned restore had bound it; its reclaim policy is back"),
-        Step::Drop => ("drop", "someone set its reclaim policy back, so it has left the trash"),
-    };
-    match step {
+        Step::Expire => return Ok(Reconciled::Expired),
         Step::StartClock => {
-            store::save(cluster, volume, &Record { released_at: Some(now), ..record.clone() }, json!({})).await?;
+            store::save(cluster, volume, &Record { released_at: Some(cluster.now()), ahead: false, ..record.clone() })
+                .await?;
+            ("release", "its claim is gone, and its time in the trash starts")
+        }
+        Step::KeepAhead { protected, remembered_until } => {
+            store::save(cluster, volume, &Record { ahead: true, protected, remembered_until, ..record.clone() })
+                .await?;
+            match protected {
+                true => ("keep-ahead", "its claim is protected, so it is kept ahead"),
+                false => ("keep-ahead", "its claim is live, and it stays kept ahead for trash.rememberFor"),
+            }
         }
         Step::Withdraw => {
-            let claim = &record.claim;
-            let spec = json!({"claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}});
-            store::save(cluster, volume, &Record { released_at: None, restore: None, ..record.clone() }, spec).await?;
+            store::withdraw(cluster, volume, record).await?;
+            ("withdraw", "an abandoned restore had reserved it; it is back in the trash")
         }
-        _ => store::put_policy_back(cluster, volume, record).await?,
-    }
-    Ok(Reconciled::Did { operation, message: format!("{} of {}: {message}", volume.to_ref(), record.claim.to_ref()) })
+        Step::Undo => {
+            store::put_policy_back(cluster, volume, record, None).await?;
+            ("undo", "its claim was not deleted after all, so its reclaim policy is back")
+        }
+        Step::Finish => {
+            store::put_policy_back(cluster, volume, record, None).await?;
+            ("finish", "an abandoned restore had bound it; its reclaim policy is back")
+        }
+        Step::Drop => {
+            store::put_policy_back(cluster, volume, record, record.ahead.then_some(keys::SET_BACK_AT)).await?;
+            ("drop", "someone set its reclaim policy back, so it has left the trash")
+        }
+    };
+    Ok(Reconciled::Did { operation, message })
 }

@@ -1,14 +1,14 @@
 //! Which volumes can be restored, and with what record.
 
-use super::{Error, KeepOptions};
+use super::{Command, Error};
 use crate::cluster::{self, Query};
-use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources};
 use crate::model::record::{RecordState, SavedClaim};
-use crate::model::{Claim, Kind, Record, Volume};
+use crate::model::{Claim, Kind, Record, Ref, Volume};
 use crate::policy::{Facts, each};
 
 /// A volume whose data can come back.
+#[derive(Clone)]
 pub struct Source {
     pub volume: Volume,
     /// Made up from what is left, if the volume has none.
@@ -20,23 +20,19 @@ pub struct Source {
 impl Source {
     /// None if a live claim has the volume, so that there is nothing to restore. `holder` is the claim that
     /// the volume is bound to.
-    pub(super) fn of(volume: &Volume, holder: Option<&Claim>, options: &KeepOptions) -> Result<Option<Self>, Error> {
+    fn of(volume: &Volume, holder: Option<&Claim>, command: Command) -> Result<Option<Self>, Error> {
         let refuse = |why: &str| Err(Error::Refused(format!("{} {why}", volume.to_ref())));
-        let record = match Record::in_force_on(volume) {
-            Ok(record) => record,
-            Err(error) => {
-                return refuse(&format!("has a trash record that {error}; `holdfast scan` says how to drop it"));
-            }
-        };
+        if let Err(error) = Record::read(volume) {
+            return refuse(&format!("has a trash record that {error}; `holdfast scan` says how to drop it"));
+        }
+        let record = Record::active(volume);
         let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
         let state = record.as_ref().map(|record| record.state(volume));
         if is_in_use && state != Some(RecordState::Returned) {
             return Ok(None);
         }
-        if volume.metadata.is_terminating() {
-            return refuse(
-                "is terminating, and reserving it would remove it at once; copy the data out while a pod has it",
-            );
+        if holder.is_none() && volume.metadata.is_terminating() {
+            return refuse("is terminating and its claim is gone, so it is about to go too");
         }
         if holder.is_none() && volume.spec.policy.destroys() {
             return refuse("is released and not kept: its provisioner is destroying the disk");
@@ -46,21 +42,28 @@ impl Source {
         };
 
         let is_stray = record.is_none() && holder.is_none();
-        let mut record = record
-            .unwrap_or_else(|| options.record(volume, holder.map_or_else(|| claim_suiting(volume), SavedClaim::of)));
+        let mut record = record.unwrap_or_else(|| {
+            let claim = holder.map_or_else(|| claim_suiting(volume), SavedClaim::of);
+            let record = Record::new(volume, claim, command.config.trash.retention, command.reader.cluster.now());
+            Record { kept_by: command.user.into(), reason: "rescued by restore".into(), ..record }
+        });
         if is_stray || (state == Some(RecordState::Returned) && !is_in_use) {
             // Also when the claim that an unfinished restore made has been deleted in its turn.
             (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
             (record.claim.uid, record.restore) = (held.uid.clone(), None);
         }
+        if let Some(holder) = holder.filter(|_| record.ahead) {
+            record.claim = SavedClaim::of(holder);
+        }
+        record.ahead = false;
         Ok(Some(Self { volume: volume.clone(), record, is_stray }))
     }
 
-    pub async fn read(reader: &Reader, name: &str, options: &KeepOptions<'_>) -> Result<Option<Self>, Error> {
-        let volume: Option<Volume> = reader.cluster.get(&Kind::Volume.global(name)).await?;
+    pub async fn read(command: Command<'_>, name: &str) -> Result<Option<Self>, Error> {
+        let volume: Option<Volume> = command.reader.cluster.get(&Kind::Volume.global(name)).await?;
         let volume = volume.ok_or_else(|| Error::Refused(format!("volume {name} does not exist")))?;
-        let holder = reader.answer(&mut Facts::default(), |facts| Ok(facts.claim_of(&volume)?.cloned())).await?;
-        Self::of(&volume, holder.as_ref(), options)
+        let holder = command.reader.ask(|facts| Ok(facts.claim_of(&volume)?.cloned())).await?;
+        Self::of(&volume, holder.as_ref(), command)
     }
 
     /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
@@ -68,9 +71,9 @@ impl Source {
         !self.is_stray && (self.record.replace.is_none() || self.record.restore.is_some())
     }
 
-    /// The name that its claim comes back under, unless the user chooses another.
-    pub fn claim_name(&self) -> &str {
-        self.record.restore.as_ref().map_or(&self.record.claim.name, |restore| &restore.name)
+    /// The claim that it comes back as, unless the user chooses another.
+    pub fn usual_target(&self) -> Ref {
+        self.record.restore_target().unwrap_or_else(|| self.record.claim.to_ref())
     }
 }
 
@@ -84,28 +87,49 @@ fn claim_suiting(volume: &Volume) -> SavedClaim {
     SavedClaim { spec, ..SavedClaim::default() }
 }
 
-/// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
-/// only that one's.
-pub async fn candidates(
-    reader: &Reader,
-    namespace: &str,
-    claim: Option<&str>,
-    options: &KeepOptions<'_>,
-) -> Result<Vec<(String, Result<Source, Error>)>, cluster::Error> {
-    let names = |volume: &Volume| {
-        let held = volume.spec.claim_ref.as_ref().filter(|held| held.namespace == namespace)?;
-        let saved = Record::in_force_on(volume).ok().flatten();
-        let is_wanted =
-            claim.is_none_or(|name| held.name == name || saved.as_ref().is_some_and(|r| r.claim.name == name));
-        (is_wanted && (saved.is_some() || !held.uid.is_empty())).then(|| held.name.clone())
-    };
-    let volumes =
-        reader.cluster.list(&Query::new(Kind::Volume, ""), |volume: Volume| Some((names(&volume)?, volume))).await?;
-    let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
-    let holders = reader.answer(&mut Facts::default(), question).await?;
-    let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
-        let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys();
-        Some((name, Source::of(&volume, holder.as_ref(), options).transpose().filter(|_| !is_being_destroyed)?))
-    });
-    Ok(sources.collect())
+/// The volumes that belong or belonged to the claims of some namespaces, from one list.
+pub struct Sources(Vec<(Volume, Option<Record>)>);
+
+impl Sources {
+    pub async fn list(command: Command<'_>, namespaces: &[&str]) -> Result<Self, cluster::Error> {
+        let pick = |volume: Volume| {
+            let (held, record) = (volume.spec.claim_ref.as_ref()?, Record::active(&volume));
+            let is_here = namespaces.contains(&held.namespace.as_str())
+                || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
+            (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
+        };
+        command.reader.cluster.list(&Query::new(Kind::Volume, ""), pick).await.map(Self)
+    }
+
+    /// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
+    /// only that one's.
+    pub async fn of_claims(
+        &self,
+        command: Command<'_>,
+        namespace: &str,
+        claim: Option<&str>,
+    ) -> Result<Vec<(String, Result<Source, Error>)>, cluster::Error> {
+        let volumes = self.0.iter().filter_map(|(volume, record)| {
+            let held = volume.spec.claim_ref.as_ref().map(|held| held.to_ref());
+            let mut names = held.into_iter().chain(record.as_ref().map(|record| record.claim.to_ref()));
+            let named =
+                names.find(|named| named.namespace == namespace && claim.is_none_or(|name| named.name == name))?;
+            Some((named.name, volume))
+        });
+        let volumes: Vec<(String, &Volume)> = volumes.collect();
+        let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
+        let holders = command.reader.ask(question).await?;
+        let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
+            let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys();
+            Some((name, Source::of(volume, holder.as_ref(), command).transpose().filter(|_| !is_being_destroyed)?))
+        });
+        Ok(sources.collect())
+    }
+
+    /// Another volume that a restore has begun to bring back as this claim.
+    pub fn rival_of(&self, volume: &Volume, target: &Ref) -> Option<&Volume> {
+        let is_rival = |record: &Record| record.restore_target().as_ref() == Some(target);
+        let rivals = self.0.iter().filter(|(_, record)| record.as_ref().is_some_and(is_rival));
+        rivals.map(|(rival, _)| rival).find(|rival| rival.metadata.name != volume.metadata.name)
+    }
 }

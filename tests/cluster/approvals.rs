@@ -90,3 +90,17 @@ fn the_approve_command_grants_and_revokes() {
     elsewhere.bound_claim("data");
     elsewhere.holdfast("approve pvc/data").ok().says("it does not count");
 }
+
+#[test]
+fn the_approve_command_takes_several_claims_or_a_selector() {
+    let ns = cluster().namespace();
+    ns.running_db(3);
+    ns.running_pod("app", "other");
+    ns.holdfast("approve pvc/data-db-0 pvc/typo").fails_with("claim typo does not exist");
+    ns.delete_dry("pvc/data-db-0").refused_by("claim-needed");
+    assert_eq!(ns.holdfast("approve pvc data-db-0 data-db-1 -o json").ok().json()[1]["approved"], true);
+    assert_eq!([0, 1, 2].map(|n| ns.delete_dry(&format!("pvc/data-db-{n}")).is_ok()), [true, true, false]);
+    ns.holdfast("approve -l app=db").ok();
+    assert_eq!(["data-db-2", "other"].map(|claim| ns.delete_dry(&format!("pvc/{claim}")).is_ok()), [true, false]);
+    ns.holdfast("approve -l app=typo").fails_with("no claim in namespace");
+}

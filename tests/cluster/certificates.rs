@@ -25,7 +25,7 @@ fn replicas_agree_on_a_ca_renew_it_without_dropping_a_request_and_heal_it() {
     let cluster = Cluster::bare(Setup::default());
     cluster.prepare(json!({"certificates": {"caLifetime": "1m"}}));
     let ports = [free_port(), free_port()];
-    let service = proxy::balancer(ports.into());
+    let service = proxy::balancer(std::sync::Mutex::new(ports.to_vec()).into());
     let replicas: [Server; 2] = ports.map(|port| cluster.launch(port, &[], None));
     eventually("them to wait for their registration", || {
         replicas.iter().all(|replica| replica.probe("/readyz") == Some(503))

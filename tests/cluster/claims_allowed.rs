@@ -47,7 +47,7 @@ fn accepts_a_claim_at_once_after_its_workload_is_deleted_or_scaled_to_zero() {
 #[test]
 fn accepts_helm_uninstall() {
     let ns = cluster().namespace();
-    ns.helm_release(&[claim("uploads", "immediate"), deployment("web", "uploads")]).ok();
+    ns.helm_release(4, &[claim("uploads", "immediate"), deployment("web", "uploads")]).ok();
     ns.wait_ready("deploy/web");
     ns.helm(4, "uninstall app").ok();
     ns.wait_gone("pvc/uploads");
@@ -57,11 +57,11 @@ fn accepts_helm_uninstall() {
 #[test]
 fn accepts_a_helm_upgrade_that_renames_a_claim_and_keeps_the_old_disk() {
     let ns = cluster().namespace();
-    ns.helm_release(&[claim("old", "immediate"), deployment("web", "old")]).ok();
+    ns.helm_release(4, &[claim("old", "immediate"), deployment("web", "old")]).ok();
     ns.wait_ready("deploy/web");
     let volume = ns.volume_of("old");
     // The new claim never binds, so the old pod is certain to be running when Helm deletes its claim.
-    ns.helm_release(&[claim("new", "none"), deployment("web", "new")]).ok().says("no longer names it");
+    ns.helm_release(4, &[claim("new", "none"), deployment("web", "new")]).ok().says("no longer names it");
     assert!(ns.is_terminating("pvc/old") && ns.is_kept(&volume));
 }
 
@@ -106,7 +106,7 @@ fn accepts_an_ephemeral_volume_going_with_its_pod_and_not_before() {
         json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("", "immediate")["spec"]}}});
     ns.create(&with(pod("app", &[]), json!({"spec": {"volumes": [scratch]}}))).passes_quietly();
     let volume = ns.volume_of("app-scratch");
-    ns.delete("pvc/app-scratch").refused_by("claim-in-use");
+    ns.delete_dry("pvc/app-scratch").refused_by("claim-in-use");
     ns.delete("pod/app").ok();
     ns.wait_gone(&format!("pv/{volume}"));
 }

@@ -91,7 +91,7 @@ fn rejects_the_claim_of_a_cronjob_until_it_is_suspended() {
     ns.create(&json!({"kind": "CronJob", "metadata": {"name": "backup"}, "spec": spec})).ok();
     ns.delete("pvc/backups").refused_by("claim-needed");
     ns.patch("cronjob/backup", json!({"spec": {"suspend": true}})).ok();
-    ns.delete("pvc/backups").passes_quietly();
+    ns.delete("pvc/backups").warns("trash");
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn rejects_the_claims_of_a_job_and_a_daemonset_until_they_are_deleted() {
         wait_for("a pod", || ns.list("pod").into_iter().find(|pod| pod.to_string().contains(&claim)));
         assert!(ns.delete(&format!("pvc/{claim}")).refused_by("claim-in-use").contains("kubectl delete"));
         ns.delete(&format!("{object}?propagationPolicy=Background")).ok();
-        ns.delete(&format!("pvc/{claim}")).passes_quietly();
+        ns.delete(&format!("pvc/{claim}")).warns("trash");
     }
 }
 

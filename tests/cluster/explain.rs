@@ -1,7 +1,7 @@
 //! `holdfast explain`.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{eventually, items, json, text};
+use holdfast_support::{items, json, text};
 
 use crate::{cluster, stable, unguarded};
 
@@ -45,11 +45,13 @@ fn the_safe_order_passes_without_an_objection() {
     let volume = ns.running_db(1);
     ns.label("sts/db", "holdfast.dev/protect", "true");
     ns.label("pvc/data-db-0", "holdfast.dev/protect", "true");
+    holdfast_support::eventually("it to be kept ahead", || ns.is_kept(&volume));
     let explained = ns.holdfast("explain sts/db -o json").ok().json();
     for command in items(&explained["safeOrder"]) {
-        assert_eq!(ns.shell(&text(command)).ok().stderr, "");
+        let said = ns.shell(&text(command)).ok().stderr;
+        assert!(said.is_empty() || said.starts_with("Warning: [trash]"), "{said}");
     }
-    ns.wait_gone(&format!("pv/{volume}"));
+    ns.assert_in_trash(&volume);
 }
 
 #[test]
@@ -71,15 +73,6 @@ fn names_the_newest_ready_snapshot_and_works_without_holdfast() {
     let ns = unguarded().namespace();
     ns.running_db(1);
     ns.holdfast("explain sts/db").ok().says("Holdfast is not installed");
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    ns.apply(&json!({
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "volumesnapshots.snapshot.storage.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
-        "spec": {
-            "group": "snapshot.storage.k8s.io", "scope": "Namespaced", "names": {"kind": "VolumeSnapshot", "plural": "volumesnapshots"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    }));
     for (name, claim, day, ready) in [
         ("old", "data-db-0", 1, true),
         ("best", "data-db-0", 2, true),
@@ -87,8 +80,7 @@ fn names_the_newest_ready_snapshot_and_works_without_holdfast() {
         ("other", "other", 4, true),
     ] {
         let status = json!({"readyToUse": ready, "creationTime": format!("2026-01-0{day}T00:00:00Z")});
-        let snapshot = json!({"kind": "VolumeSnapshot", "metadata": {"name": name}, "spec": {"source": {"persistentVolumeClaimName": claim}}, "status": status});
-        eventually("the snapshot API", || ns.create(&snapshot).is_ok());
+        ns.snapshot(name, claim, status);
     }
     ns.holdfast("explain pvc/data-db-0").ok().says("newest ready snapshot: best, 2026-01-02T00:00:00Z");
 }

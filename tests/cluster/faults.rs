@@ -66,14 +66,14 @@ fn a_long_list_is_paged_started_again_when_it_expires_and_given_up_when_it_canno
     let (ns, server) = (cluster.namespace(), cluster.server());
     let volume = ns.running_pod("z-on-the-last-page", "data");
     in_parallel(1600, 8, |n| ns.create(&idle_pod(&format!("filler-{n}"), &[])).ok());
-    ns.delete("pvc/data").refused_by("claim-in-use");
+    ns.delete_dry("pvc/data").refused_by("claim-in-use");
     assert_eq!([server.requests("list", "pods"), server.requests("list-next", "pods")], [1.0, 3.0]);
 
     let mut is_first = true;
     cluster.proxy().inject(move |request| {
         if request.contains("continue=") && std::mem::take(&mut is_first) { Fault::Status(410) } else { Fault::None }
     });
-    ns.delete("pvc/data").refused_by("claim-in-use");
+    ns.delete_dry("pvc/data").refused_by("claim-in-use");
     assert_eq!(server.requests("list", "pods"), 3.0);
 
     // A list that is under way was taken before the second claim had a pod, so that deletion must not share it.

@@ -1,5 +1,6 @@
 //! Scenarios on a real control plane, under the chart's own RBAC and webhook registrations.
 
+mod accidents;
 mod approvals;
 mod bad_input;
 mod cascade;
@@ -7,6 +8,7 @@ mod certificates;
 mod churn;
 mod claims_allowed;
 mod claims_refused;
+mod clocks;
 mod conditions;
 mod explain;
 mod faults;
@@ -15,12 +17,15 @@ mod modes;
 mod monitoring;
 mod mounts;
 mod neighbours;
+mod obstacles;
+mod orphans;
 mod outage;
 mod protected;
 mod records;
 mod repair;
 mod replace;
 mod restore;
+mod retries;
 mod scan;
 mod trash;
 
@@ -53,6 +58,11 @@ fn unguarded() -> &'static Cluster {
 
 fn behind_proxy() -> Setup {
     Setup { behind_proxy: true, ..Setup::default() }
+}
+
+/// The first step that a refusal suggests.
+fn advice(refusal: &str) -> &str {
+    refusal[refusal.find("(kubectl ").unwrap() + 1..].split(')').next().unwrap()
 }
 
 /// Replaces what differs between runs: UIDs, times, the node and the namespace's number.

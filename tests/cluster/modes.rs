@@ -47,7 +47,7 @@ fn audit_mode_only_logs() {
 fn off_mode_stays_out_of_it_and_a_misspelt_mode_is_the_global_one() {
     let ns = cluster().namespace().with("mode", "Off");
     let volume = ns.running_db(1);
-    ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    ns.delete_dry("pvc/data-db-0").refused_by("claim-needed");
     ns.set("mode", "off");
     ns.delete("pvc/data-db-0").passes_quietly();
     ns.create(&pod("late", &["data-db-0"])).passes_quietly();
@@ -78,7 +78,7 @@ fn a_rules_action_is_capped_by_the_mode_which_a_namespace_may_raise() {
     ns.delete_dry("pvc/data-db-0").warns("claim-in-use");
 
     ns.set("mode", "enforce");
-    ns.delete("pvc/data-db-0").refused_by("claim-in-use");
+    ns.delete_dry("pvc/data-db-0").refused_by("claim-in-use");
     ns.delete_dry(&format!("pv/{volume}")).passes_quietly();
     let refusals = [
         ns.delete("pod/db-0?gracePeriodSeconds=0").refused_by("force-delete"),

@@ -20,11 +20,11 @@ fn a_teardown_in_the_wrong_order_is_told_the_right_one() {
     insta::assert_snapshot!(stable(&refusals.join("\n")));
     // Held, so that the volume is still there to be deleted by hand.
     ns.hold("pvc/uploads");
-    for object in ["deploy/web", "pvc/uploads", &volume] {
-        ns.delete(object).passes_quietly();
-    }
+    ns.delete("deploy/web").passes_quietly();
+    ns.delete("pvc/uploads").warns("trash");
+    ns.delete(&volume).refused_by("volume-bound");
     ns.let_go("pvc/uploads");
-    ns.wait_gone(&volume);
+    ns.assert_in_trash(&volume[3..]);
 }
 
 #[test]

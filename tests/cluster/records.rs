@@ -122,5 +122,5 @@ fn each_review_costs_only_the_reads_that_decide_it() {
     assert_eq!(cost(&|| drop(ns.delete("pvc/data-db-0").refused_by("claim-needed"))), [1, 1, 0, 0]);
     assert_eq!(cost(&|| drop(ns.delete("pvc/data").refused_by("claim-in-use"))), [1, 1, 1, 1]);
     ns.approve("pvc/data");
-    assert_eq!(cost(&|| drop(ns.delete_dry("pvc/data").ok())), [1, 1, 0, 0]);
+    assert_eq!(cost(&|| drop(ns.delete_dry("pvc/data").ok())), [1, 1, 0, 1], "only to find its workload's trash label");
 }

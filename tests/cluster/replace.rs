@@ -50,9 +50,10 @@ fn checks_the_disruption_budget_and_the_label_before_it_touches_the_claim() {
     let before = ns.get("pvc/data-db-0");
     ns.holdfast(REPLACE).fails_with("disruption budget");
     ns.delete("pdb/db").ok();
+    assert!(!ns.is_kept(&volume));
     ns.label("sts/db", "holdfast.dev/protect", "true");
     ns.holdfast(REPLACE).fails_with("[protected]");
-    assert!(ns.get("pvc/data-db-0") == before && !ns.is_kept(&volume));
+    assert!(ns.get("pvc/data-db-0") == before && ns.record_of(&volume)["replace"].is_null());
 
     ns.running_pod("app", "data");
     ns.holdfast("replace pvc/data --yes").fails_with("nothing would make a new one");

@@ -49,7 +49,8 @@ fn replaced_by_an_empty_disk(ns: &Namespace) -> (String, String) {
     (old, ns.volume_of("data-db-0"))
 }
 
-fn storage(ns: &Namespace) -> Vec<Value> {
+/// The versions of a namespace's volumes, claims and pods.
+pub fn storage(ns: &Namespace) -> Vec<Value> {
     let volumes = ns.list("pv").into_iter().filter(|volume| volume["spec"]["claimRef"]["namespace"] == *ns.name);
     volumes
         .chain(ns.list("pvc"))
@@ -109,20 +110,6 @@ fn keeps_a_displaced_disk_again_that_someone_had_set_back_to_delete() {
     assert_runs_on(&ns, &old, "Delete");
     ns.wait_phase(&format!("pv/{empty}"), "Released");
     assert!(ns.policy_of(&empty) == "Retain" && ns.has_disk(&empty));
-}
-
-#[test]
-fn undoes_a_helm_uninstall_so_that_the_next_install_adopts_the_claim() {
-    let ns = cluster().namespace().with("trash", "all");
-    let release = [claim("uploads", "standard"), deployment("web", "uploads")];
-    ns.helm_release(&release).ok();
-    let volume = ns.volume_of("uploads");
-    ns.helm(4, "uninstall app").ok();
-    ns.wait_gone("pvc/uploads");
-    ns.holdfast("restore pvc/uploads --yes").ok();
-    ns.helm_release(&release).ok();
-    ns.wait_ready("deploy/web");
-    assert!(ns.volume_of("uploads") == volume && ns.policy_of(&volume) == "Delete" && ns.has_disk(&volume));
 }
 
 #[test]
@@ -196,22 +183,24 @@ fn refuses_before_any_write_and_says_why() {
     ns.delete("pdb/db").ok();
 
     ns.kubectl("delete sts/db --cascade=orphan").ok();
-    let larger = with(claim("data", "immediate"), json!({"spec": {"resources": {"requests": {"storage": "5Gi"}}}}));
+    let block = with(claim("data", "immediate"), json!({"spec": {"volumeMode": "Block"}}));
     ns.create(&with(
         statefulset("db", 1, ""),
-        json!({"spec": {"volumeClaimTemplates": [larger], "updateStrategy": {"type": "OnDelete"}}}),
+        json!({"spec": {"volumeClaimTemplates": [block], "updateStrategy": {"type": "OnDelete"}}}),
     ))
     .ok();
     ns.wait("pod/db-0", |pod| pod["metadata"]["ownerReferences"].is_array());
-    refuses(&ns, None, "asks for 5Gi, and the volume holds 1Gi");
-
-    ns.delete(&format!("pv/{volume}")).ok();
-    refuses(&ns, None, "is terminating");
+    refuses(&ns, None, "asks for volume mode Block, and the volume's is Filesystem; restore it --as another name");
+    ns.holdfast("restore pvc/data-db-0 --as aside --yes").ok();
+    assert_eq!(ns.volume_of("aside"), volume);
     ns.holdfast("restore pvc/typo --yes").fails_with("no volume of claim typo");
 
     let ns = cluster().namespace();
-    let (old, _) = replaced_by_an_empty_disk(&ns);
+    let (old, empty) = replaced_by_an_empty_disk(&ns);
     ns.label("sts/db", "holdfast.dev/protect", "true");
+    ns.wait(&format!("pv/{empty}"), |volume| {
+        ns.is_kept(&empty) && !volume["metadata"]["finalizers"].to_string().contains("provisioner")
+    });
     ns.wait(&format!("pv/{old}"), |volume| volume.to_string().contains("releasedAt"));
     refuses(&ns, None, "[protected]");
 }

@@ -55,15 +55,15 @@ fn lists_every_hazard_worst_first_and_the_server_reports_those_it_may_not_repair
     assert!(text(&ns.wait_event("DoomedClaim")["message"]).contains("holdfast restore pvc/data-db-0"));
     cluster.namespace_named("default").wait_event("DoomedVolume");
 
-    // A terminating volume cannot be undeleted, and a claim that never existed cannot be restored.
-    let is_lasting =
-        |hazard: &holdfast_support::Value| ["doomed-volume", "missing-claim"].contains(&&*text(&hazard["hazard"]));
-    let hazards = || items(&ns.holdfast("scan -o json").json()["hazards"]).to_vec();
-    for hazard in hazards().iter().filter(|hazard| hazard["hazard"] != "missing-claim") {
+    // A terminating volume cannot be undeleted: its fix only saves the disk.
+    let hazards = || items(&ns.holdfast("scan -A -o json").json()["hazards"]).to_vec();
+    for hazard in
+        hazards().iter().filter(|hazard| !["stranded-set", "dead-selected-node"].contains(&&*text(&hazard["hazard"])))
+    {
         ns.shell(&format!("echo y | {}", text(&hazard["fix"]))).ok();
     }
     eventually("the fixes to work", || {
-        hazards().iter().all(|hazard| is_lasting(hazard) || hazard["hazard"] == "stale-attachment")
+        hazards().iter().all(|hazard| hazard["hazard"] == "doomed-volume" || hazard["hazard"] == "dead-selected-node")
     });
     eventually("the gauge to follow", || gauge("doomed-claim") == 0.0);
 }

@@ -6,15 +6,15 @@ use holdfast_support::manifests::*;
 use holdfast_support::proxy::{self, Fault};
 use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, items, json, stays, text};
 
-use crate::{OPERATOR, behind_proxy, cluster, stable};
+use crate::{behind_proxy, cluster, stable};
 
 const RECORD: &str = "holdfast.dev/trash-record";
-const RETENTION: u64 = 8;
+pub const RETENTION: u64 = 8;
 
 /// Shared, with a trash whose times are seconds.
-fn hasty() -> &'static Cluster {
+pub fn hasty() -> &'static Cluster {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-        let trash = json!({"scope": "all", "retention": format!("{RETENTION}s"), "undoAfter": "3s", "abandonAfter": "14s", "maxPerNamespace": 3});
+        let trash = json!({"scope": "all", "retention": format!("{RETENTION}s"), "undoAfter": "3s", "rememberFor": "5s", "abandonAfter": "14s", "maxPerNamespace": 3});
         Cluster::guarded(Setup::default(), json!({"trash": trash}))
     });
     &CLUSTER
@@ -76,6 +76,8 @@ fn expiry_leaves_alone_what_is_not_its_own() {
             3 => {
                 // The usual first aid, which the trash has made a write that changes nothing.
                 let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+                let labelled = with(retain.clone(), json!({"metadata": {"labels": {"keep": "please"}}}));
+                assert!(ns.patch(&object, labelled).warns("volume-bound").contains("its disk is destroyed at"));
                 ns.shell(ns.patch(&object, retain).warns("volume-bound").rsplit("for good: ").next().unwrap()).ok();
                 None
             }
@@ -155,10 +157,11 @@ fn past_the_cap_nothing_more_is_kept_even_in_a_burst() {
     let warnings = in_parallel(6, 6, |n| ns.give_up(&format!("data-{n}")).warns("trash"));
     assert_eq!(warnings.iter().filter(|warning| warning.contains("is full")).count(), 3);
     assert_eq!(volumes.iter().filter(|volume| ns.is_kept(volume)).count(), 3);
+    assert!(hasty().server().metric("trash_missed_keeps_total", &["full"]) >= 3.0);
 }
 
 #[test]
-fn a_failed_keep_refuses_the_deletion_unless_the_namespace_is_going() {
+fn a_failed_keep_refuses_only_in_enforce_mode_and_names_a_way_through() {
     let cluster = Cluster::guarded(behind_proxy(), json!({"trash": {"scope": "all"}}));
     let (ns, server) = (cluster.namespace(), cluster.server());
     let gauges = || [server.metric("trash_volumes", &[]), server.metric("trash_bytes", &[])];
@@ -172,8 +175,17 @@ fn a_failed_keep_refuses_the_deletion_unless_the_namespace_is_going() {
     cluster.proxy().inject(|request| {
         if request.starts_with("PATCH /api/v1/persistentvolumes") { Fault::Status(500) } else { Fault::None }
     });
-    assert!(ns.delete("pvc/data").refused_by("trash").contains("injected 500"));
-    assert!(!ns.is_terminating("pvc/data"));
+    let refusal = ns.delete("pvc/data").refused_by("trash");
+    assert!(refusal.contains("injected 500") && !ns.is_terminating("pvc/data"));
+    ns.shell(refusal.rsplit("repeat: ").next().unwrap()).ok();
+    ns.delete("pvc/data").passes_quietly();
+
+    let lenient = cluster.namespace().with("mode", "warn");
+    lenient.bound_claim("data");
+    assert!(lenient.delete("pvc/data").warns("trash").contains("is destroyed with its claim"));
+    assert_eq!(server.metric("trash_missed_keeps_total", &["error"]), 1.0);
+    assert_eq!(lenient.audit().pop().unwrap()["rules"], json!(["trash"]));
+    ns.bound_claim("last");
     ns.delete(&ns.object()).ok();
     ns.wait_gone(&ns.object());
 }
@@ -207,20 +219,71 @@ fn a_kept_volume_is_listed_and_leaves_only_by_purge() {
 }
 
 #[test]
-fn a_volume_that_an_exempt_user_sets_back_to_delete_has_left_the_trash() {
-    let ns = cluster().namespace();
-    let (released, held) = (kept_claim(&ns, "released"), ns.running_pod("app", "held"));
-    ns.give_up("held").warns("trash");
-    for volume in [&released, &held] {
-        let delete = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
-        ns.as_user(OPERATOR, &[]).patch(&format!("pv/{volume}"), delete).ok();
-    }
-    ns.wait_gone(&format!("pv/{released}"));
+fn what_is_kept_ahead_takes_no_room_and_gets_its_policy_back_once_the_claim_has_stayed() {
+    let ns = hasty().namespace();
+    let ahead = in_parallel(4, 4, |n| ns.running_pod(&format!("app-{n}"), &format!("data-{n}")));
+    ns.label("pvc/data-0", "holdfast.dev/protect", "true");
+    (1..4).for_each(|n| drop(ns.delete(&format!("pvc/data-{n}")).refused_by("claim-in-use")));
+    assert!(ahead[1..].iter().all(|volume| ns.is_kept(volume)));
+    assert!(ns.is_kept(&kept_claim(&ns, "other")), "the cap of three is not reached");
+    eventually("the refusals to be forgotten", || ahead[1..].iter().all(|volume| ns.policy_of(volume) == "Delete"));
 
-    // A Retain that is set from here on is the user's own.
-    eventually("its record to be dropped", || !ns.is_kept(&held));
-    ns.patch(&format!("pv/{held}"), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).passes_quietly();
-    assert_eq!(ns.holdfast("trash -o json").ok().json(), json!([]));
+    assert!(ns.is_kept(&ahead[0]));
+    let unlabelled = std::time::Instant::now();
+    ns.label("pvc/data-0", "holdfast.dev/protect", json!(null));
+    eventually("its protection to be forgotten", || ns.policy_of(&ahead[0]) == "Delete");
+    assert!(
+        unlabelled.elapsed().as_secs() >= 5 && ahead.iter().all(|volume| ns.has_disk(volume) && !ns.is_kept(volume))
+    );
+}
+
+#[test]
+fn extend_gives_more_time_and_never_less() {
+    let ns = hasty().namespace();
+    let volume = kept_claim(&ns, "data");
+    let extended = ns.holdfast("trash extend pvc/data --for 14d").ok().says("is kept until").stdout;
+    survives_the_retention(&ns, &volume);
+    let expiry = |said: &str| said.contains(&text(&ns.holdfast("trash -o json").json()[0]["expiresAt"])[..19]);
+    assert!(expiry(&ns.holdfast("trash extend --all --for 1s").ok().stdout) && extended.contains(&volume));
+    assert!(ns.record_of(&volume)["retentionSeconds"].as_u64().unwrap() >= 14 * 86_400);
+    ns.holdfast("trash extend pvc/typo --for 1d").fails_with("is not in the trash");
+    ns.holdfast("trash extend pvc/data --for 1M").exits(2).says("minutes or months");
+}
+
+#[test]
+fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
+    let cluster = Cluster::bare(behind_proxy());
+    cluster.install(
+        json!({"config": {"trash": {"scope": "all", "maxPerNamespace": 100}}, "webhook": {"timeoutSeconds": 6}}),
+    );
+    let (slow, other) = (cluster.namespace(), cluster.namespace());
+    let volumes = in_parallel(12, 4, |n| slow.bound_claim(&format!("data{n}")));
+    let (selector, (hanging, is_hanging)) = (format!("kept-from%3D{}", slow.name), std::sync::mpsc::channel());
+    cluster.proxy().inject(move |request| match request.contains(&selector) {
+        true => hanging.send(()).map_or(Fault::Stall, |()| Fault::Stall),
+        false => Fault::None,
+    });
+    let bystander = other.bound_claim("data");
+    std::thread::scope(|scope| {
+        let deletions = scope.spawn(|| in_parallel(3, 3, |n| slow.delete(&format!("pvc/data{n}")).warns("trash")));
+        is_hanging.recv_timeout(holdfast_support::DEADLINE).unwrap();
+        other.delete("pvc/data").warns("trash");
+        assert!(!deletions.is_finished() && other.is_kept(&bystander));
+    });
+    assert!(volumes[..3].iter().all(|volume| slow.is_kept(volume)));
+
+    // A namespace's deletion says "kept" only of what is on record, and keeps the rest after it has answered.
+    let stuck: Vec<String> =
+        volumes[8..].iter().map(|volume| format!("PATCH /api/v1/persistentvolumes/{volume}")).collect();
+    cluster.proxy().inject(
+        move |request| if stuck.iter().any(|path| request.starts_with(path)) { Fault::Stall } else { Fault::None },
+    );
+    (3..12).for_each(|n| slow.hold(&format!("pvc/data{n}")));
+    assert!(slow.delete(&slow.object()).warns("cascade").contains("5 kept, 4 still to be kept, 0 destroyed"));
+    cluster.proxy().heal();
+    eventually("all to be kept, in the person's name", || {
+        volumes.iter().all(|volume| slow.record_of(volume)["keptBy"] == "developer")
+    });
 }
 
 #[test]

@@ -52,6 +52,10 @@ request, so each one is safe on absent fields and on a null object. Lines are fo
 (oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/protect'].orValue('') == 'true')
 {{- end }}
 
+{{- define "holdfast.cel.isLabelledTrash" -}}
+(oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/trash'].hasValue())
+{{- end }}
+
 {{/* The request is not one that protected.holdfast.dev takes. */}}
 {{- define "holdfast.cel.isNotForProtected" -}}
 {{- if eq (include "holdfast.failurePolicy.protected" .) "Fail" -}}
@@ -94,12 +98,17 @@ f in ['kubernetes.io/pvc-protection', 'kubernetes.io/pv-protection']
 && !(f in object.?metadata.?finalizers.orValue([])))
 {{- end }}
 
-{{/* The update sets a kept volume's reclaim policy. */}}
+{{/*
+The update sets a kept volume's reclaim policy back, or is any other write to it by hand. Holdfast's own writes change
+the record, and a provisioner's the finalizers.
+*/}}
 {{- define "holdfast.cel.writesKeptVolume" -}}
 (object.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue()
 && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'
 && (object.?spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain'
-|| (object == oldObject && request.?subResource.orValue('') == '')))
+|| (request.?subResource.orValue('') == ''
+&& object.?metadata.?finalizers.orValue([]) == oldObject.?metadata.?finalizers.orValue([])
+&& object.metadata.annotations['holdfast.dev/trash-record'] == oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue(''))))
 {{- end }}
 
 {{- define "holdfast.cel.podHasClaim" -}}

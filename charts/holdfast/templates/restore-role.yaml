@@ -1,4 +1,4 @@
-# For people who run `holdfast restore`, `replace` and `trash purge`. The chart binds it to nobody.
+# For people who run `holdfast restore`, `replace`, `trash purge` and `trash extend`. The chart binds it to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,10 +6,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, list, patch]
+    verbs: [get, list, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, create]
@@ -25,6 +25,16 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets/status]
     verbs: [patch]
+  # To find what would leave a restore stuck.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
   # To find the configured retention.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

@@ -118,6 +118,7 @@ webhooks:
       {{- end }}
 
   # An exempt user deletes a Bound volume, or anyone a volume that is in the trash.
+  # With volume-bound off it takes every kept volume, whose policy must be put back for its disk to go with it.
   - name: volumes-open.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -126,14 +127,15 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumes]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
-      {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
-      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
-      {{- else }}
       - name: exempt-or-kept
         expression: >-
+          {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
+          {{- include "holdfast.cel.hasTrashRecord" . | nindent 10 }}
+          {{- else }}
           {{ include "holdfast.cel.isBound" . | indent 10 | trim }}
           ? {{ include "holdfast.cel.isNotPerson" . | indent 10 | trim }}
           : {{ include "holdfast.cel.hasTrashRecord" . | indent 10 | trim }}
+          {{- end }}
       - name: not-control-plane
         expression: >-
           {{- include "holdfast.cel.isNotControlPlane" . | nindent 10 }}
@@ -143,7 +145,6 @@ webhooks:
       - name: not-terminating
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
-      {{- end }}
 
   # Someone removes a protection finalizer, or writes to a kept volume. A write to /status can do the first too.
   - name: finalizers.holdfast.dev
@@ -242,6 +243,7 @@ webhooks:
         expression: >-
           request.resource.resource == 'namespaces'
           || {{ include "holdfast.cel.isLabelledProtect" . | indent 10 | trim }}
+          || {{ include "holdfast.cel.isLabelledTrash" . | indent 10 | trim }}
           || (oldObject != null && oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete')
 
   # A StatefulSet loses a replica, and may delete its claims. A Scale does not show the retention policy.
@@ -263,3 +265,19 @@ webhooks:
         expression: >-
           request.?subResource.orValue('') == 'scale'
           || (object != null && object.?spec.?persistentVolumeClaimRetentionPolicy.?whenScaled.orValue('') == 'Delete')
+
+  # A Deployment or CronJob with a trash label is deleted. Holdfast hands the label down to its claims.
+  - name: labelled-workloads.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [deployments]}
+      - {apiGroups: [batch], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [cronjobs]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
+    objectSelector:
+      matchExpressions: [{key: holdfast.dev/trash, operator: Exists}]
+    matchConditions:
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::snapshots::Snapshot;
 use crate::model::text::printable;
-use crate::model::{Claim, Meta, ReclaimPolicy, Ref, Volume};
+use crate::model::{Claim, Meta, ReclaimPolicy, Record, Ref, Volume};
 use crate::policy::{Facts, Known, each, if_readable, owners};
 
 #[derive(Default, Serialize)]
@@ -43,6 +43,9 @@ pub struct VolumeLink {
     pub link: Link,
     pub size: String,
     pub reclaim_policy: ReclaimPolicy,
+    /// It is `Retain` by its owner's choice, so nothing else removes it.
+    #[serde(skip)]
+    pub outlives_claim: bool,
 }
 
 impl Link {
@@ -61,6 +64,7 @@ impl Chain {
             link: Link::new(volume.to_ref(), &volume.metadata, &volume.status.phase),
             size: volume.spec.capacity.storage.clone(),
             reclaim_policy: volume.spec.policy,
+            outlives_claim: !Record::active(volume).map_or(volume.spec.policy, |record| record.policy).destroys(),
         });
         Self { volume, ..Self::default() }
     }

@@ -1,6 +1,7 @@
 //! `holdfast explain`.
 
 mod chain;
+mod data;
 mod order;
 mod snapshots;
 mod text;
@@ -17,10 +18,11 @@ use super::output::Output;
 use super::target::{Target, not_found};
 use super::{Globals, Result};
 use crate::facts::note_if_forbidden;
-use crate::model::units::{show_duration, show_time};
-use crate::model::{Claim, Config, Decision, Kind, Record, Ref, Rule, TrashScope, User, Volume};
-use crate::policy::hazard::{self, Hazard};
-use crate::policy::{self, Facts, Known, Objection, Request, each, if_readable};
+use crate::model::{Claim, Decision, Kind, Ref, Rule, Volume};
+use crate::policy::fate::{self, Risk};
+use crate::policy::hazards::{self, Hazard};
+use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, if_readable};
+use crate::trash::{self, KeepOptions, Occasion};
 
 /// Show what hangs on an object, whether deleting it would pass, and the safe order
 #[derive(clap::Args)]
@@ -56,11 +58,27 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (object, reader) = (target.within(&session.namespace), &session.reader);
     let installation = Installation::find(&reader.cluster, globals).await?;
 
-    let (mut facts, mut unread, now) = (Facts::default(), Vec::new(), Timestamp::now());
+    let (mut facts, mut unread, now) = (Facts::default(), Vec::new(), reader.cluster.now());
     let uid = reader.answer(&mut facts, |facts| Ok(facts.meta(&object)?.map(|live| live.uid.clone()))).await?;
     let uid = uid.ok_or_else(|| not_found(&object))?;
-    let question = |facts: &Facts| explain(facts, &object, &uid, &session.user, &installation, now);
-    let Some(mut explanation) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? else {
+    let (request, config) = (Request::deletion(object.clone(), &uid, session.user.clone()), &installation.config);
+    let question = |facts: &Facts| {
+        let mut verdict = policy::judge(&request, facts, config, now)?;
+        verdict.disks = fate::disks_of(facts, &verdict.claims, verdict.risk(), config, now)?;
+        Ok(verdict)
+    };
+    let mut explanation = None;
+    if let Some(mut verdict) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? {
+        // A dry run, to learn what is past the cap.
+        let options =
+            KeepOptions { occasion: Occasion::Deletion, by: "", reason: "", config: &config.trash, dry_run: true };
+        if verdict.decision() != Decision::Deny {
+            trash::keep(&reader.cluster, &mut verdict.disks, &options).await?;
+        }
+        let question = |facts: &Facts| explain(facts, &verdict, &installation, now);
+        explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;
+    }
+    let Some(mut explanation) = explanation else {
         return Err(unread.pop().map_or_else(|| not_found(&object).into(), Into::into));
     };
 
@@ -77,42 +95,21 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     Ok(ExitCode::SUCCESS)
 }
 
-fn explain(
-    facts: &Facts,
-    object: &Ref,
-    uid: &str,
-    user: &User,
-    installation: &Installation,
-    now: Timestamp,
-) -> Known<Explanation> {
-    let config = &installation.config;
-    let verdict = policy::judge(&Request::deletion(object.clone(), uid, user.clone()), facts, config, now)?;
+fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: Timestamp) -> Known<Explanation> {
+    let (object, config) = (&verdict.subject, &installation.config);
     let claims = claims_of(facts, object)?;
     let mut chains = each(claims.iter().map(|claim| {
-        let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
-        let keeps_all = config.trash_scope_in(namespace) == TrashScope::All && config.mode_in(namespace).acts();
-        let keeps = installation.source == Source::Installed && !claim.metadata.is_terminating();
-        let data = match (claim.volume(), if_readable(facts.volume_of(claim))?.flatten()) {
-            (_, Some(volume)) if keeps && keeps_all && !claim.is_ephemeral() => fate(volume, Some(config)),
-            (_, Some(volume)) if keeps && !verdict.keep.is_empty() && volume.spec.policy.destroys() => {
-                format!("deleted now, {}; in the safe order, {}", fate(volume, Some(config)), fate(volume, None))
-            }
-            (_, Some(volume)) => fate(volume, None),
-            (Some(_), None) => "its volume is gone or could not be read".into(),
-            (None, None) => "it has no volume, so no data".into(),
-        };
+        let judged = verdict.disks.iter().find(|disk| disk.claim.metadata.uid == claim.metadata.uid).cloned();
+        let disk = if judged.is_some() { judged } else { fate::disk_of(facts, claim, Risk::Ordinary, config, now)? };
+        let data = data::of_claim(claim, disk.as_ref(), installation.source != Source::NotInstalled);
         Ok(Chain { data, ..Chain::of_claim(facts, claim)? })
     }))?;
     if let (Kind::Volume, true) = (object.kind, chains.is_empty()) {
-        let volume = facts.volume(&object.name)?;
-        chains.extend(volume.map(|volume| Chain { data: fate(volume, None), ..Chain::of_volume(Some(volume)) }));
+        let volume: Option<&Volume> = facts.volume(&object.name)?;
+        chains.extend(volume.map(|volume| Chain { data: data::of_volume(volume), ..Chain::of_volume(Some(volume)) }));
     }
-    let hazards = each(
-        claims
-            .iter()
-            .filter(|claim| hazard::is_suspect_claim(claim))
-            .map(|claim| if_readable(hazard::of_claim(facts, claim))),
-    )?;
+    let suspects = claims.iter().filter(|claim| hazards::claims::is_suspect(claim));
+    let hazards = each(suspects.map(|claim| if_readable(hazards::claims::check(facts, claim, config, now))))?;
 
     let is_in_trash = verdict.findings.iter().any(|finding| matches!(finding.objection, Objection::VolumeKept { .. }));
     let safe_order = match is_in_trash {
@@ -146,22 +143,5 @@ fn claims_of<'a>(facts: &'a Facts, object: &Ref) -> Known<Vec<&'a Claim>> {
             Ok(facts.claims_in(&object.namespace)?.into_iter().filter(|claim| is_its(&claim.metadata.name)).collect())
         }
         _ => by_name(vec![object.name.clone()]),
-    }
-}
-
-/// `keeper` is the config under which the claim's deletion would put the volume in the trash.
-fn fate(volume: &Volume, keeper: Option<&Config>) -> String {
-    let policy = volume.spec.policy;
-    match (Record::holding(volume), keeper) {
-        (Some(record), _) => match record.expires_at() {
-            Some(expiry) => format!("the disk is in the trash until {}", show_time(expiry)),
-            None => format!("the disk is in the trash, for {} once it is released", show_duration(record.retention())),
-        },
-        _ if !policy.destroys() => "the disk stays when the claim goes (reclaim policy Retain)".into(),
-        (None, Some(config)) => format!(
-            "the disk goes into the trash with the claim, and is destroyed after {} (reclaim policy {policy:?})",
-            show_duration(config.trash.retention)
-        ),
-        (None, None) => format!("the disk is destroyed when the claim goes (reclaim policy {policy:?})"),
     }
 }

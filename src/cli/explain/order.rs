@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 
 use super::chain::Chain;
 use crate::model::{Claim, Kind, Ref, keys};
-use crate::policy::{Facts, Known, each, if_readable, protected};
+use crate::policy::{Facts, Known, each, if_readable, protection};
 
-/// Labels first. Then workloads, pods that have none, claims, volumes that nothing else removes, the namespace.
+/// The commands, in order: labels first, then workloads, pods that have none, claims, volumes that nothing else removes, the namespace.
 pub fn commands(facts: &Facts, object: &Ref, claims: &[&Claim], chains: &[Chain]) -> Known<Vec<String>> {
     let mut objects = BTreeSet::from([object]);
     for chain in chains {
         objects.extend(&chain.workloads);
         objects.extend(chain.pods.iter().filter(|pod| pod.workload.is_none()).map(|pod| &pod.link.object));
         objects.extend(chain.claim.iter().map(|claim| &claim.object));
-        objects.extend(chain.volume.iter().filter(|volume| !volume.reclaim_policy.destroys()).map(|v| &v.link.object));
+        objects.extend(chain.volume.iter().filter(|volume| volume.outlives_claim).map(|v| &v.link.object));
     }
     let mut objects: Vec<&Ref> = objects.into_iter().collect();
     objects.sort_by_key(|object| object.kind == Kind::Namespace);
 
-    let over_claims = each(claims.iter().map(|claim| if_readable(protected::labels_over(facts, claim))))?;
+    let over_claims = each(claims.iter().map(|claim| if_readable(protection::labels_over(facts, claim))))?;
     let mut labelled: BTreeSet<Ref> = over_claims.into_iter().flatten().flatten().collect();
     for object in objects.iter().filter(|object| matches!(object.kind, Kind::StatefulSet | Kind::Namespace)) {
         let live = if_readable(facts.meta(object))?.flatten();

@@ -37,7 +37,10 @@ pub fn describe(explanation: &Explanation) -> String {
     for (title, lines) in [
         ("The data:", data.collect()),
         ("Already at risk:", hazards.collect()),
-        ("To remove it all, in the safe order:", explanation.safe_order.clone()),
+        (
+            "To remove it all, in the safe order (this destroys each disk that is not kept):",
+            explanation.safe_order.clone(),
+        ),
         ("Left out, because you may not:", explanation.unread.clone()),
     ] {
         if !Vec::is_empty(&lines) {

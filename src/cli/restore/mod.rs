@@ -2,19 +2,24 @@
 
 mod search;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
+
+use futures::{StreamExt, TryStreamExt, stream};
 
 use self::search::Search;
 use super::confirmation::{Confirmation, show_plan};
 use super::installation::Installation;
 use super::output::{note, print};
 use super::target::Targets;
-use super::{Globals, Result};
-use crate::model::text::shell;
+use super::{Globals, Result, session};
+use crate::model::text::{printable, shell};
 use crate::model::{Kind, Ref};
-use crate::trash::KeepOptions;
-use crate::trash::restore::{self, Plan, Stage};
+use crate::trash::restore::{self, NamespacePlan, Plan, Stage};
+use crate::trash::{Command, Source};
+
+/// How many claims are worked on side by side.
+const AT_ONCE: usize = 16;
 
 /// Bring a deleted or terminating claim back, with its data
 #[derive(clap::Args)]
@@ -27,6 +32,7 @@ Examples:
   holdfast restore pvc/data-db-0 -n shop
   holdfast restore pvc/data-db-0 pvc/wal-db-0 -n shop
   holdfast restore pv/pvc-5f1c --as data-db-0-old
+  holdfast restore pvc/uploads -n shop --to-namespace shop-v2
   holdfast restore --all -n shop --dry-run")]
 pub struct Args {
     #[command(flatten)]
@@ -34,14 +40,17 @@ pub struct Args {
     /// Every deleted or terminating claim of the namespace, but no disk that was given up by replace
     #[arg(long, conflicts_with_all = ["words", "new_name"])]
     all: bool,
-    /// Restore it under another name
+    /// Restore it under another name; if a claim has that name, its disk goes into the trash
     #[arg(long = "as", value_name = "NAME", value_parser = claim_name)]
     new_name: Option<String>,
+    /// Restore into another namespace, which must exist
+    #[arg(long, value_name = "NAMESPACE", value_parser = session::namespace)]
+    to_namespace: Option<String>,
     #[command(flatten)]
     confirmation: Confirmation,
 }
 
-/// Checked here because the volume is reserved under this name before the API server ever sees it.
+/// Parses a claim's name. It is checked here because the volume is reserved under this name before the API server ever sees it.
 fn claim_name(name: &str) -> Result<String, String> {
     let is_label = |label: &str| {
         !label.is_empty()
@@ -63,47 +72,63 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let reader = &session.reader;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let Installation { config, source: installed, .. } = Installation::find(&reader.cluster, globals).await?;
-    // The cap is for deletions; a restore must always be able to keep what it displaces.
-    let options = KeepOptions {
-        max_per_namespace: None,
-        ..KeepOptions::configured(&config, &session.user.name, "rescued by restore")
-    };
-
-    let search = Search { reader, options: &options, new_name: args.new_name.as_deref() };
-    let sources = match args.all {
+    let command = Command { reader, config: &config, user: &session.user.name };
+    let to_namespace = args.to_namespace.as_deref();
+    let mut search = Search { command, sources: None, new_name: args.new_name.as_deref(), to_namespace };
+    let chosen = match args.all {
         true => search.all(&session.namespace, &args.confirmation).await?,
-        false => search.named(&named, &args.confirmation).await?,
+        false => search.named(&named, &session.namespace, &args.confirmation).await?,
     };
-    let together: Vec<Ref> = sources.keys().cloned().collect();
-    let mut plans = Vec::new();
-    for (target, source) in &sources {
-        plans.push(restore::plan(reader, source, target.clone(), &together, &options).await?);
+    let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty()) else { return Ok(ExitCode::SUCCESS) };
+
+    let mut by_namespace: BTreeMap<&str, Vec<&Source>> = BTreeMap::new();
+    chosen.iter().for_each(|(target, source)| by_namespace.entry(&target.namespace).or_default().push(source));
+    let mut namespaces = Vec::new();
+    for (name, sources) in by_namespace {
+        namespaces.extend(NamespacePlan::of(command, name, &sources).await?);
     }
-    if plans.is_empty() {
-        return Ok(ExitCode::SUCCESS);
+    let together: Vec<Ref> = chosen.keys().cloned().collect();
+    let plans = stream::iter(&chosen).map(|(target, source)| restore::plan(command, source, target, &together, all));
+    let mut plans: Vec<Plan> = plans.buffered(AT_ONCE).try_collect().await?;
+
+    if !namespaces.is_empty() {
+        show_plan("First:", &namespaces.iter().map(NamespacePlan::describe).collect::<Vec<_>>());
     }
-    for Plan { target, volume, steps, .. } in &plans {
+    for Plan { target, volume, steps, notes, .. } in &plans {
         show_plan(&format!("Restore {target} in {} from volume {volume}:", target.namespace), steps);
+        notes.iter().for_each(|text| note(&format!("note: {}", printable(text))));
     }
     if plans.iter().any(|plan| plan.displaces) {
         installed.note_if_nothing_expires();
     }
     note_neighbours(&search, &plans).await?;
-
     if args.confirmation.confirm()? {
-        for goal in [Stage::Ready, Stage::Restored] {
-            for plan in &mut plans {
-                args.confirmation.drive(async || plan.step(reader, &options, goal).await).await?;
-                if goal == Stage::Restored {
-                    print(&format!("Restored {} on volume {}.", plan.target, plan.volume));
-                }
-            }
+        for namespace in &namespaces {
+            args.confirmation.drive(async || namespace.carry_out(command).await).await?;
         }
+        carry_out(command, &mut plans, &args.confirmation).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// A database that starts on its old data and an empty log, or the reverse, can do itself harm.
+/// Reserves every volume before any pod is evicted. Claims whose restore stops a pod then go one at a time.
+async fn carry_out(command: Command<'_>, plans: &mut [Plan], confirmation: &Confirmation) -> Result<()> {
+    let drive = async |plan: &mut Plan, goal: Stage| {
+        confirmation.drive(async || plan.step(command, goal, confirmation.patience()).await).await?;
+        if goal == Stage::Restored {
+            print(&format!("Restored {} on volume {}.", plan.target, plan.volume));
+            plan.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
+        }
+        Result::Ok(())
+    };
+    stream::iter(plans.iter_mut()).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Ready)).await?;
+    let (evicting, quiet): (Vec<_>, Vec<_>) = plans.iter_mut().partition(|plan| plan.evicts);
+    stream::iter(quiet).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Restored)).await?;
+    stream::iter(evicting).map(Ok).try_for_each(|plan| drive(plan, Stage::Restored)).await
+}
+
+/// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
+/// log, or the reverse, can do itself harm.
 async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result<()> {
     for claim in plans.iter().flat_map(|plan| &plan.neighbours).collect::<BTreeSet<_>>() {
         if search.has_volume_for(claim).await? {

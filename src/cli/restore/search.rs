@@ -5,24 +5,42 @@ use std::collections::BTreeMap;
 use crate::cli::Result;
 use crate::cli::confirmation::Confirmation;
 use crate::cli::output::print;
-use crate::facts::Reader;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
-use crate::trash::{self, Error, KeepOptions, Source};
+use crate::trash::{Command, Error, Source, Sources};
 
 /// By the claim that each is to become.
 type Chosen = BTreeMap<Ref, Source>;
 
 pub struct Search<'a> {
-    pub reader: &'a Reader,
-    pub options: &'a KeepOptions<'a>,
+    pub command: Command<'a>,
+    /// The one list of volumes, once it is made.
+    pub sources: Option<Sources>,
+    pub to_namespace: Option<&'a str>,
     pub new_name: Option<&'a str>,
 }
 
 impl Search<'_> {
-    pub async fn all(&self, namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
+    async fn list(&mut self, mut namespaces: Vec<&str>) -> Result<()> {
+        namespaces.extend(self.to_namespace);
+        self.sources = Some(Sources::list(self.command, &namespaces).await?);
+        Ok(())
+    }
+
+    async fn candidates(
+        &self,
+        namespace: &str,
+        claim: Option<&str>,
+    ) -> Result<Vec<(String, Result<Source, Error>)>, Error> {
+        let Some(sources) = &self.sources else { return Ok(Vec::new()) };
+        Ok(sources.of_claims(self.command, namespace, claim).await?)
+    }
+
+    /// Chooses a volume for every deleted or terminating claim of the namespace.
+    pub async fn all(&mut self, namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
+        self.list(vec![namespace]).await?;
         let mut by_claim: BTreeMap<String, Vec<Result<Source, Error>>> = BTreeMap::new();
-        for (name, source) in trash::candidates(self.reader, namespace, None, self.options).await? {
+        for (name, source) in self.candidates(namespace, None).await? {
             by_claim.entry(name).or_default().push(source);
         }
         let mut chosen = Chosen::new();
@@ -40,13 +58,19 @@ impl Search<'_> {
         Ok(chosen)
     }
 
-    /// `objects` are claims and volumes.
-    pub async fn named(&self, objects: &[Ref], confirmation: &Confirmation) -> Result<Chosen> {
+    /// Chooses a volume for each of these claims and volumes.
+    pub async fn named(&mut self, objects: &[Ref], namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
+        let mut by_volume = BTreeMap::new();
+        for volume in objects.iter().filter(|object| object.kind == Kind::Volume) {
+            by_volume.insert(volume, Source::read(self.command, &volume.name).await?);
+        }
+        let homes = by_volume.values().flatten().map(|source| source.record.claim.namespace.as_str());
+        self.list(homes.chain([namespace]).collect()).await?;
         let mut chosen = Chosen::new();
         for object in objects {
-            let sources = match object.kind {
-                Kind::Volume => Source::read(self.reader, &object.name, self.options).await?.into_iter().collect(),
-                _ => self.of_claim(object).await?,
+            let sources = match by_volume.get(object) {
+                Some(source) => source.iter().cloned().collect(),
+                None => self.of_claim(object).await?,
             };
             if sources.is_empty() {
                 print(&format!("Nothing to restore: {object} is in use. `holdfast trash` lists what else is kept."));
@@ -67,7 +91,7 @@ impl Search<'_> {
 
     async fn of_claim(&self, claim: &Ref) -> Result<Vec<Source>, Error> {
         let Ref { namespace, name, .. } = claim;
-        let found = trash::candidates(self.reader, namespace, Some(name), self.options).await?;
+        let found = self.candidates(namespace, Some(name)).await?;
         if found.is_empty() {
             let lost = format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept");
             return match self.live_target(claim).await? {
@@ -99,18 +123,18 @@ impl Search<'_> {
     }
 
     fn target(&self, namespace: &str, name: &str) -> Ref {
-        Kind::Claim.named(namespace, self.new_name.unwrap_or(name))
+        Kind::Claim.named(self.to_namespace.unwrap_or(namespace), self.new_name.unwrap_or(name))
     }
 
     /// What has the name that `claim` would come back under, unless that is terminating.
     async fn live_target(&self, claim: &Ref) -> Result<Option<Claim>, Error> {
-        let found: Option<Claim> = self.reader.cluster.get(&self.target(&claim.namespace, &claim.name)).await?;
+        let found: Option<Claim> = self.command.reader.cluster.get(&self.target(&claim.namespace, &claim.name)).await?;
         Ok(found.filter(|live| !live.metadata.is_terminating()))
     }
 
     fn add(&self, chosen: &mut Chosen, source: Source) -> Result<()> {
-        let (target, volume) =
-            (self.target(&source.record.claim.namespace, source.claim_name()), source.volume.to_ref());
+        let usual = source.usual_target();
+        let (target, volume) = (self.target(&usual.namespace, &usual.name), source.volume.to_ref());
         match chosen.insert(target.clone(), source).map(|earlier| earlier.volume.to_ref()) {
             Some(other) if other != volume => Err(format!("{other} and {volume} would both become {target}").into()),
             _ => Ok(()),

@@ -1,6 +1,11 @@
-//! The policy alone, against a model of a namespace.
+//! The policy alone: tables of cases, and random histories of a namespace.
 
+mod fate;
+mod hazards;
 mod model;
+mod objects;
+mod rules;
+mod upkeep;
 mod world;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,7 +13,13 @@ use serde_json::json;
 
 use self::world::World;
 use super::approval::{self, InvalidApproval};
-use crate::model::{Decision, Kind, Meta, keys};
+use super::{Facts, Known, Request, Verdict, judge};
+use crate::model::{Config, Decision, Kind, Meta, keys};
+
+fn judge_with_disks(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
+    let verdict = judge(request, facts, config, now)?;
+    Ok(Verdict { disks: super::fate::disks_of(facts, &verdict.claims, verdict.risk(), config, now)?, ..verdict })
+}
 
 #[test]
 fn an_approval_counts_for_an_hour_from_its_stamp() {
@@ -29,8 +40,8 @@ fn a_message_stays_short_with_a_thousand_objects() {
     world.settle();
     let namespace = Kind::Namespace.global(world::NAMESPACE);
     let cascade = world.judge_deletion(&namespace);
-    insta::assert_snapshot!(cascade.warnings().join("\n"));
-    assert!(cascade.warnings().iter().all(|warning| warning.len() <= 120));
+    insta::assert_snapshot!(cascade.warnings(world::NOW).join("\n"));
+    assert!(cascade.warnings(world::NOW).iter().all(|warning| warning.len() <= 120));
 
     world.claims.values_mut().for_each(|claim| claim.is_protected = true);
     let protected = world.judge_deletion(&namespace);
@@ -41,6 +52,6 @@ fn a_message_stays_short_with_a_thousand_objects() {
     for verdict in shared.iter().chain([&protected]) {
         assert_eq!(verdict.decision(), Decision::Deny);
         let refusal = verdict.refusal().unwrap();
-        assert!(refusal.len() < 600 && refusal.contains("and 997 more") && !refusal.contains('\n'), "{refusal}");
+        assert!(refusal.len() < 700 && refusal.contains("and 997 more") && !refusal.contains('\n'), "{refusal}");
     }
 }

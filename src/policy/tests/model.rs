@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::world::{World, claim, volume};
 use crate::model::Decision;
+use crate::policy::fate::Fate;
 
 const ORDINALS: u32 = 3;
 
@@ -53,7 +54,10 @@ fn apply(world: &mut World, event: &Event) -> Option<u32> {
             let (verdict, wanted) = (world.judge_deletion(&claim(ordinal)), is_wanted(world, ordinal));
             let may_go = !wanted || held.is_approved || world.dead_nodes.contains(&held.volume);
             assert_eq!(verdict.decision() != Decision::Deny, may_go);
-            assert!(!(may_go && wanted) || verdict.keep.len() == 1, "a wanted disk that is let go is kept");
+            assert!(
+                !(may_go && wanted) || matches!(verdict.disks[0].fate, Fate::ToKeep(_)),
+                "a wanted disk that is let go is kept"
+            );
             world.claims.get_mut(&ordinal)?.is_terminating = verdict.decision() != Decision::Deny;
             return may_go.then_some(held.volume);
         }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
+use crate::model::workload::WorkloadFields;
 use crate::model::{Config, Decision, Kind, Ref, User, keys};
-use crate::policy::{Change, Facts, Need, Object, Request, Verdict, judge};
+use crate::policy::{Change, Facts, Missing, Need, Object, Request, Verdict};
 
 pub const NAMESPACE: &str = "shop";
-const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 #[derive(Clone, Default)]
 pub struct Claim {
@@ -120,9 +121,12 @@ impl World {
         let request = Request { change, ..Request::deletion(subject.clone(), &uid, User::default()) };
         let mut facts = Facts::default();
         loop {
-            match judge(&request, &facts, &Config::default(), NOW) {
+            match super::judge_with_disks(&request, &facts, &Config::default(), NOW) {
                 Ok(verdict) => return verdict,
-                Err(needs) => needs.0.into_iter().for_each(|need| facts.learn(need.clone(), self.read(need))),
+                Err(Missing::Reads(needs)) => {
+                    needs.into_iter().for_each(|need| facts.learn(need.clone(), self.read(need)))
+                }
+                Err(Missing::Unreadable) => unreachable!(),
             }
         }
     }
@@ -134,6 +138,7 @@ impl World {
             Need::Pods(_) => self.pods.keys().map(pod).collect(),
             Need::Workloads(_) => Vec::new(),
             Need::Every(Kind::Claim, _) => self.claims.keys().copied().map(claim).collect(),
+            Need::Every(Kind::Snapshot, _) => Vec::new(),
             Need::Every(..) => vec![Kind::StatefulSet.named(NAMESPACE, "db")],
             Need::NodeLabelled { value, .. } => vec![Kind::Node.global(&value)],
         };
@@ -152,7 +157,8 @@ impl World {
             Kind::StatefulSet => {
                 let (incarnation, replicas) = self.set?;
                 let spec = json!({"replicas": replicas, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]});
-                Object::Workload(typed(meta(format!("set-{incarnation}"), false), spec))
+                let set: Arc<WorkloadFields> = typed(meta(format!("set-{incarnation}"), false), spec);
+                Object::Workload(Arc::new(Arc::unwrap_or_clone(set).of_kind(Kind::StatefulSet)))
             }
             Kind::Pod => {
                 let pod = self.pods.get(&n)?;

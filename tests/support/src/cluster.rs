@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::chart::Rendered;
 use crate::control_plane::{ControlPlane, Options};
-use crate::process::{Process, free_port, holdfast_binary};
+use crate::process::{Process, free_port, holdfast_binary, skew_clock};
+use crate::provisioner::Provisioner;
 use crate::proxy::Proxy;
 use crate::server::Server;
 use crate::stand_in::StandIn;
@@ -38,6 +39,7 @@ pub struct Cluster {
     pub plane: ControlPlane,
     /// The port that the registrations name.
     pub webhook_port: u16,
+    pub provisioner: Arc<Provisioner>,
     proxy: Option<Proxy>,
     chart: Mutex<Option<Arc<Rendered>>>,
     server: Mutex<Option<Arc<Server>>>,
@@ -49,8 +51,10 @@ impl Cluster {
     /// Without Holdfast.
     pub fn bare(setup: Setup) -> Self {
         let (plane, stand_in) = (ControlPlane::start(&setup.plane), StandIn::default());
+        let disks = plane.sandbox.folder().join("disks");
+        let provisioner = Arc::new(Provisioner::new(&plane.admin, disks, setup.plane.node_address.is_some()));
         if !setup.plane.without_controllers {
-            stand_in.play_provisioner(&plane.admin, &plane.sandbox.folder().join("disks"));
+            stand_in.play_provisioner(&plane.admin, &provisioner);
         }
         if !setup.plane.without_controllers && setup.plane.node_address.is_none() {
             stand_in.play_kubelet(&plane.admin);
@@ -60,7 +64,7 @@ impl Cluster {
         }
         let (proxy, (chart, server, namespaces)) =
             (setup.behind_proxy.then(|| Proxy::start(&plane)), Default::default());
-        Self { plane, webhook_port: free_port(), proxy, chart, server, namespaces, _stand_in: stand_in }
+        Self { plane, webhook_port: free_port(), provisioner, proxy, chart, server, namespaces, _stand_in: stand_in }
     }
 
     /// With Holdfast, and this as the chart's `config`.
@@ -147,8 +151,21 @@ impl Cluster {
 
     /// One more replica, which may not be ready yet.
     pub fn launch(&self, port: u16, flags: &[String], stdout: Option<Stdio>) -> Server {
+        self.launch_with(port, stdout, |command| _ = command.args(flags))
+    }
+
+    /// One more replica, ready, whose clock is off by this much, such as `+4d`.
+    pub fn launch_skewed(&self, port: u16, offset: &str) -> Server {
+        let server = self.launch_with(port, None, |command| skew_clock(command.args(self.certificate_flags()), offset));
+        server.wait_until_ready();
+        server
+    }
+
+    fn launch_with(&self, port: u16, stdout: Option<Stdio>, adjust: impl FnOnce(&mut Command)) -> Server {
         let admin_port = free_port();
-        let process = self.plane.sandbox.spawn_to(self.serve_command(port, admin_port).args(flags), stdout);
+        let mut command = self.serve_command(port, admin_port);
+        adjust(&mut command);
+        let process = self.plane.sandbox.spawn_to(&mut command, stdout);
         Server { process, port, admin_port, ca: self.plane.authority.pem() }
     }
 

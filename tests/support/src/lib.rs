@@ -12,6 +12,7 @@ mod namespace;
 pub mod node;
 pub mod pki;
 pub mod process;
+pub mod provisioner;
 pub mod proxy;
 pub mod server;
 pub mod stand_in;

@@ -72,6 +72,27 @@ pub fn job(name: &str, claim: &str) -> Value {
     json!({"kind": "Job", "metadata": {"name": name}, "spec": {"template": {"spec": spec}}})
 }
 
+/// The metadata that makes `owner` an object's controller.
+pub fn controlled_by(owner: &Value) -> Value {
+    let (api_version, kind, meta) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]);
+    let reference =
+        json!({"apiVersion": api_version, "kind": kind, "name": meta["name"], "uid": meta["uid"], "controller": true});
+    json!({"metadata": {"ownerReferences": [reference]}})
+}
+
+/// A namespaced kind that takes any fields, and has a status.
+pub fn crd(group: &str, kind: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+    })
+}
+
 pub fn node(name: &str) -> Value {
     let room = json!({"cpu": "1000", "memory": "1Ti", "pods": "100000"});
     json!({

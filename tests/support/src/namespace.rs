@@ -100,7 +100,7 @@ impl<'a> Namespace<'a> {
     }
 
     /// Installs or upgrades a release `app` of a chart made of these manifests.
-    pub fn helm_release(&self, manifests: &[Value]) -> Ran {
+    pub fn helm_release(&self, helm: u8, manifests: &[Value]) -> Ran {
         let chart = self.cluster.plane.sandbox.path("chart");
         std::fs::create_dir_all(chart.join("templates")).unwrap();
         std::fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n").unwrap();
@@ -108,7 +108,7 @@ impl<'a> Namespace<'a> {
             std::fs::write(chart.join(format!("templates/{index}.yaml")), serde_saphyr::to_string(manifest).unwrap())
                 .unwrap();
         }
-        self.helm(4, &format!("upgrade --install app {}", chart.display()))
+        self.helm(helm, &format!("upgrade --install app {}", chart.display()))
     }
 
     #[track_caller]
@@ -180,6 +180,83 @@ impl<'a> Namespace<'a> {
     pub fn is_kept(&self, volume: &str) -> bool {
         self.find(&format!("pv/{volume}"))
             .is_some_and(|volume| !volume["metadata"]["annotations"]["holdfast.dev/trash-record"].is_null())
+    }
+
+    /// The `entry` of a volume's trash record; null if it has none.
+    pub fn record_of(&self, volume: &str) -> Value {
+        let record = text(&self.get(&format!("pv/{volume}"))["metadata"]["annotations"]["holdfast.dev/trash-record"]);
+        serde_json::from_str::<Value>(&record).unwrap_or_default()["entry"].take()
+    }
+
+    /// Waits until the volume's claim is gone, and checks that its disk is in the trash.
+    #[track_caller]
+    pub fn assert_in_trash(&self, volume: &str) {
+        let is_settled = |found: &Value| found["status"]["phase"] == "Released";
+        eventually("the claim to go", || self.find(&format!("pv/{volume}")).is_none_or(|found| is_settled(&found)));
+        assert!(
+            self.is_kept(volume) && self.policy_of(volume) == "Retain" && self.has_disk(volume),
+            "{volume} is lost"
+        );
+    }
+
+    /// Checks that the disk is in the trash, and that `holdfast restore` brings it back to this claim.
+    #[track_caller]
+    pub fn assert_restores(&self, claim: &str, volume: &str) {
+        self.assert_in_trash(volume);
+        self.holdfast(&format!("restore pvc/{claim} --yes")).ok();
+        assert!(self.volume_of(claim) == volume && self.has_disk(volume));
+    }
+
+    #[track_caller]
+    pub fn wait_destroyed(&self, volume: &str) {
+        self.wait_gone(&format!("pv/{volume}"));
+        assert!(!self.has_disk(volume), "the disk of {volume} is orphaned");
+    }
+
+    /// What `holdfast scan` finds in this namespace.
+    pub fn hazards(&self) -> Vec<Value> {
+        crate::items(&self.holdfast("scan -o json").json()["hazards"]).to_vec()
+    }
+
+    /// Writes manifests to a file for `kubectl -f`, and returns its path.
+    pub fn file_of(&self, manifests: &[Value]) -> String {
+        self.cluster
+            .plane
+            .sandbox
+            .write("app.json", json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
+    }
+
+    /// Makes a custom resource, and first its CRD. `kind` is `Kind.group`. Returns the resource.
+    #[track_caller]
+    pub fn custom_resource(&self, kind: &str, name: &str, fields: Value) -> Value {
+        let (kind, group) = kind.split_once('.').unwrap();
+        self.apply(&manifests::crd(group, kind));
+        let manifest = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}});
+        let (manifest, path) = (manifests::with(manifest, fields), self.custom_path(&format!("{kind}.{group}")));
+        wait_for("its CRD to be served", || Some(self.call("POST", &path, &manifest)).filter(|reply| reply.code != 404))
+            .ok()
+    }
+
+    /// Waits until the garbage collector watches a new custom kind. It looks for new kinds every 30 s.
+    pub fn wait_until_collected(&self, kind: &str) {
+        let plural = format!("resource=\"{}s\"", kind.split('.').next().unwrap().to_lowercase());
+        let group = format!("group=\"{}\"", kind.split_once('.').unwrap().1);
+        eventually("the garbage collector to watch it", || {
+            let metrics = String::from_utf8_lossy(&self.bytes("/metrics")).into_owned();
+            crate::server::sum_metric(&metrics, "apiserver_longrunning_requests", &[&plural, &group]) > 0.0
+        });
+    }
+
+    pub fn snapshot(&self, name: &str, claim: &str, status: Value) {
+        let spec = json!({"spec": {"source": {"persistentVolumeClaimName": claim}}});
+        self.custom_resource("VolumeSnapshot.snapshot.storage.k8s.io", name, spec);
+        self.patch(&format!("snapshot/{name}/status"), json!({"status": status})).ok();
+    }
+
+    /// The API path of a custom kind, given as `Kind.group`.
+    pub fn custom_path(&self, kind: &str) -> String {
+        let (kind, group) = kind.split_once('.').unwrap();
+        format!("/apis/{group}/v1/namespaces/{}/{}s", self.name, kind.to_lowercase())
     }
 
     pub fn has_disk(&self, volume: &str) -> bool {

@@ -54,6 +54,13 @@ pub fn kubernetes(program: &str) -> PathBuf {
     tool(&format!("kubernetes-{}", std::env::var("KUBE").unwrap_or("1.34".into())), program)
 }
 
+/// Has the command see a wall clock that is off by this much, such as `+4d` or `-6m`.
+pub fn skew_clock(command: &mut Command, offset: &str) {
+    let library = tool("faketime", "").parent().unwrap().join("lib/faketime/libfaketimeMT.so.1");
+    assert!(library.exists(), "{} is missing", library.display());
+    command.env("LD_PRELOAD", library).env("FAKETIME", offset).env("DONT_FAKE_MONOTONIC", "1");
+}
+
 /// Taken from below the range that the kernel hands out, so that no outgoing connection gets it first.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(std::process::id().wrapping_mul(997)));

@@ -101,11 +101,11 @@ pub fn webhook(plane: &ControlPlane, allows: impl Fn(&Value) -> bool + Clone + S
 }
 
 /// Hands each connection to the next of these ports that accepts it.
-pub fn balancer(ports: Vec<u16>) -> Listener {
+pub fn balancer(ports: Arc<Mutex<Vec<u16>>>) -> Listener {
     let turn = AtomicUsize::new(0);
     Listener::start(move |mut client| {
-        let mut ports = ports.clone();
-        let first = turn.fetch_add(1, Ordering::Relaxed) % ports.len();
+        let mut ports = ports.lock().unwrap().clone();
+        let first = turn.fetch_add(1, Ordering::Relaxed) % ports.len().max(1);
         ports.rotate_left(first);
         async move {
             for port in ports {

@@ -1,15 +1,14 @@
 //! Plays the two parts that a control plane lacks: the kubelet and a storage provisioner.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::api::{Api, Reply};
+use crate::provisioner::Provisioner;
 use crate::text;
 
-pub const PROVISIONER: &str = "stand-in.test";
 /// On a pod: the kubelet neither starts it nor finishes its deletion. On a node: nothing is provisioned for it.
 pub const STUCK: &str = "stand-in.test/stuck";
 
@@ -22,23 +21,11 @@ impl StandIn {
         self.follow(admin.as_user("system:node:stand-in", &["system:nodes"]), "pod", run_pod);
     }
 
-    /// A disk is a folder in `disks`, which is removed when the volume is reclaimed.
-    pub fn play_provisioner(&self, admin: &Api, disks: &Path) {
-        for (name, binding, policy) in [
-            ("standard", "WaitForFirstConsumer", "Delete"),
-            ("local", "WaitForFirstConsumer", "Delete"),
-            ("immediate", "Immediate", "Delete"),
-            ("retained", "Immediate", "Retain"),
-        ] {
-            admin.apply(&json!({
-                "kind": "StorageClass", "metadata": {"name": name}, "provisioner": PROVISIONER,
-                "volumeBindingMode": binding, "reclaimPolicy": policy, "allowVolumeExpansion": true,
-            }));
-        }
-        let api = admin.as_user("system:serviceaccount:storage:provisioner", &[]);
-        let (made, removed): (PathBuf, PathBuf) = (disks.into(), disks.into());
-        self.follow(api.clone(), "pvc", move |api, claim| provision(api, claim, &made));
-        self.follow(api, "pv", move |api, volume| reclaim(api, volume, &removed));
+    pub fn play_provisioner(&self, admin: &Api, provisioner: &Arc<Provisioner>) {
+        provisioner.create_classes(admin);
+        let (for_claims, for_volumes) = (provisioner.clone(), provisioner.clone());
+        self.follow(provisioner.api.clone(), "pvc", move |_, claim| for_claims.on_claim(claim));
+        self.follow(provisioner.api.clone(), "pv", move |_, volume| for_volumes.on_volume(volume));
     }
 
     fn follow(&self, api: Api, kind: &'static str, act: impl Fn(&Api, &Value) + Send + 'static) {
@@ -57,7 +44,7 @@ impl StandIn {
 }
 
 /// Each event is seen once, so a call that fails by chance is repeated, as the real ones would.
-fn persist(call: impl Fn() -> Reply) -> Reply {
+pub(crate) fn persist(call: impl Fn() -> Reply) -> Reply {
     for _ in 0..10 {
         let reply = call();
         if !matches!(reply.code, 0 | 429 | 500..) {
@@ -81,45 +68,5 @@ fn run_pod(api: &Api, pod: &Value) {
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         let patch = json!({"metadata": {"resourceVersion": meta["resourceVersion"]}, "status": status});
         persist(|| api.patch(&format!("{object}/status"), patch.clone()));
-    }
-}
-
-fn provision(api: &Api, claim: &Value, disks: &Path) {
-    let (meta, spec) = (&claim["metadata"], &claim["spec"]);
-    let (class, node) =
-        (text(&spec["storageClassName"]), text(&meta["annotations"]["volume.kubernetes.io/selected-node"]));
-    let is_asked = meta["annotations"]["volume.kubernetes.io/storage-provisioner"] == PROVISIONER;
-    if !is_asked || !spec["volumeName"].is_null() || !meta["deletionTimestamp"].is_null() {
-        return;
-    }
-    if matches!(class.as_str(), "standard" | "local") {
-        let found = persist(|| api.call("GET", &format!("node/{node}"), &Value::Null));
-        if node.is_empty() || !found.is_ok() || !found.body["metadata"]["annotations"][STUCK].is_null() {
-            return;
-        }
-    }
-    let name = format!("pvc-{}", text(&meta["uid"]));
-    let mut volume = crate::manifests::volume(&name, &class, &text(&spec["resources"]["requests"]["storage"]));
-    volume["metadata"]["annotations"] = json!({"pv.kubernetes.io/provisioned-by": PROVISIONER});
-    volume["spec"]["accessModes"] = spec["accessModes"].clone();
-    volume["spec"]["hostPath"]["path"] = json!(disks.join(&name));
-    volume["spec"]["persistentVolumeReclaimPolicy"] = json!(if class == "retained" { "Retain" } else { "Delete" });
-    volume["spec"]["claimRef"] = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": meta["namespace"], "name": meta["name"], "uid": meta["uid"]});
-    if class == "local" {
-        volume["spec"]["nodeAffinity"] = crate::manifests::pinned_to("kubernetes.io/hostname", &node);
-    }
-    std::fs::create_dir_all(disks.join(&name)).ok();
-    persist(|| api.create(&volume));
-}
-
-/// Acts on the event alone, without a second look: the least forgiving that a provisioner can be.
-fn reclaim(api: &Api, volume: &Value, disks: &Path) {
-    let name = text(&volume["metadata"]["name"]);
-    if volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"] == PROVISIONER
-        && volume["status"]["phase"] == "Released"
-        && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
-    {
-        std::fs::remove_dir_all(disks.join(&name)).ok();
-        persist(|| api.delete(&format!("pv/{name}")));
     }
 }

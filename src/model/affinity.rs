@@ -1,0 +1,118 @@
+//! A volume's node affinity.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::Meta;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Affinity {
+    required: NodeSelector,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Term {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+/// One node on which a local volume can be reached.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum NodeRef {
+    Name(String),
+    Label { key: String, value: String },
+}
+
+impl NodeRef {
+    pub fn node(&self) -> &str {
+        match self {
+            Self::Name(node) | Self::Label { value: node, .. } => node,
+        }
+    }
+}
+
+impl Term {
+    fn only_nodes(&self, node_keys: &[String]) -> Option<Vec<NodeRef>> {
+        let lists = |wanted: &&Requirement| wanted.operator == "In" && !wanted.values.is_empty();
+        if let Some(field) = self.match_fields.iter().filter(lists).find(|field| field.key == "metadata.name") {
+            return Some(field.values.iter().cloned().map(NodeRef::Name).collect());
+        }
+        let label = self.match_expressions.iter().filter(lists).find(|label| node_keys.contains(&label.key))?;
+        // These values go into a label selector, where anything else would be syntax.
+        let is_plain = |value: &str| {
+            let edges = [value.chars().next(), value.chars().last()];
+            value.len() <= 63
+                && edges.iter().all(|edge| edge.is_some_and(|c| c.is_ascii_alphanumeric()))
+                && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let pin =
+            |value: &String| is_plain(value).then(|| NodeRef::Label { key: label.key.clone(), value: value.clone() });
+        label.values.iter().map(pin).collect()
+    }
+}
+
+impl Requirement {
+    fn accepts(&self, value: Option<&str>) -> bool {
+        let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        match self.operator.as_str() {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+            _ => true,
+        }
+    }
+}
+
+impl Affinity {
+    pub fn is_empty(&self) -> bool {
+        self.required.node_selector_terms.is_empty()
+    }
+
+    /// Whether a pod on this node can mount the volume.
+    pub fn matches(&self, node: &Meta) -> bool {
+        let holds = |term: &Term| {
+            term.match_expressions.iter().all(|label| label.accepts(node.label(&label.key)))
+                && term.match_fields.iter().all(|field| field.accepts(Some(&node.name)))
+        };
+        self.is_empty() || self.required.node_selector_terms.iter().any(holds)
+    }
+
+    /// The only nodes that can reach the volume; empty if it is not tied to single nodes. Terms are
+    /// alternatives, so one that names no node frees the volume.
+    pub fn only_nodes(&self, node_keys: &[String]) -> Vec<NodeRef> {
+        let terms = self.required.node_selector_terms.iter();
+        terms.map(|term| term.only_nodes(node_keys)).collect::<Option<Vec<_>>>().unwrap_or_default().concat()
+    }
+}
+
+/// `topology.kubernetes.io/zone In a,b`.
+impl fmt::Display for Affinity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let requirement = |r: &Requirement| format!("{} {} {}", r.key, r.operator, r.values.join(","));
+        let term = |term: &Term| {
+            term.match_expressions.iter().chain(&term.match_fields).map(requirement).collect::<Vec<_>>().join(" and ")
+        };
+        f.write_str(&self.required.node_selector_terms.iter().map(term).collect::<Vec<_>>().join(", or "))
+    }
+}

@@ -1,0 +1,149 @@
+//! The disk behind a volume: where it is, and whether another volume points to it too.
+
+use serde::Deserialize;
+
+use super::affinity::NodeRef;
+use super::{Kind, Meta, Ref, Volume};
+use crate::model::meta::StringMap;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct CsiSource {
+    driver: String,
+    volume_handle: String,
+    volume_attributes: StringMap,
+    controller_publish_secret_ref: Option<Box<Meta>>,
+    node_stage_secret_ref: Option<Box<Meta>>,
+    node_publish_secret_ref: Option<Box<Meta>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct NfsSource {
+    server: String,
+    path: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PathSource {
+    path: String,
+}
+
+/// One address of a disk.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Backing {
+    Csi {
+        driver: String,
+        handle: String,
+    },
+    Nfs {
+        server: String,
+        path: String,
+    },
+    /// A folder or device on whichever nodes the volume's affinity allows.
+    Path(String),
+}
+
+/// Spells `/a//b/` as `/a/b`.
+fn clean(path: &str) -> String {
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).flat_map(|part| ["/", part]).collect()
+}
+
+impl Volume {
+    /// The disk's addresses, the provider's own first. csi-driver-nfs has two: its handles differ for one folder.
+    pub fn backings(&self) -> Vec<Backing> {
+        let spec = &self.spec;
+        let nfs = |server: &str, path: &str| Backing::Nfs { server: server.to_lowercase(), path: clean(path) };
+        let mut backings = Vec::new();
+        if let Some(csi) = &spec.csi {
+            backings.push(Backing::Csi { driver: csi.driver.clone(), handle: csi.volume_handle.clone() });
+            let attribute = |name: &str| csi.volume_attributes.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            if let [Some((_, server)), Some((_, share)), Some((_, folder))] =
+                ["server", "share", "subdir"].map(attribute)
+            {
+                backings.push(nfs(server, &format!("{share}/{folder}")));
+            }
+        }
+        backings.extend(spec.nfs.iter().map(|source| nfs(&source.server, &source.path)));
+        backings.extend(spec.host_path.iter().chain(&spec.local).map(|source| Backing::Path(clean(&source.path))));
+        backings
+    }
+
+    /// Whether destroying this volume's disk would destroy the other's. Equal paths are one disk unless the
+    /// volumes are tied to different nodes.
+    pub fn shares_disk_with(&self, other: &Self, node_keys: &[String]) -> bool {
+        let are_apart = || {
+            let [mine, theirs] = [self, other].map(|volume| volume.spec.node_affinity.only_nodes(node_keys));
+            let is_theirs = |node: &NodeRef| theirs.iter().any(|other| other.node() == node.node());
+            !mine.is_empty() && !theirs.is_empty() && !mine.iter().any(is_theirs)
+        };
+        let theirs = other.backings();
+        let is_shared = |mine: &Backing| theirs.contains(mine) && !(matches!(mine, Backing::Path(_)) && are_apart());
+        self.metadata.name != other.metadata.name && self.backings().iter().any(is_shared)
+    }
+
+    /// The Secrets without which no pod can mount it.
+    pub fn mount_secrets(&self) -> Vec<Ref> {
+        let sources = self.spec.csi.iter();
+        let secrets = sources.flat_map(|csi| {
+            [&csi.controller_publish_secret_ref, &csi.node_stage_secret_ref, &csi.node_publish_secret_ref]
+        });
+        let mut secrets: Vec<Ref> = secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).collect();
+        secrets.sort();
+        secrets.dedup();
+        secrets
+    }
+
+    /// The Secret without which its provisioner cannot destroy the disk.
+    pub fn deletion_secret(&self) -> Option<Ref> {
+        let part = |name: &str| {
+            let value = self.metadata.annotation(&format!("volume.kubernetes.io/provisioner-deletion-secret-{name}"));
+            value.filter(|value| !value.is_empty())
+        };
+        Some(Kind::Secret.named(part("namespace")?, part("name")?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn tells_one_disk_from_two() {
+        let csi = |driver: &str, handle: &str| json!({"csi": {"driver": driver, "volumeHandle": handle}});
+        let nfs = |server: &str, path: &str| json!({"nfs": {"server": server, "path": path}});
+        let nfs_csi = |handle: &str, folder: &str| {
+            let attributes = json!({"server": "filer", "share": "/exports/", "subDir": folder});
+            json!({"csi": {"driver": "nfs.csi.k8s.io", "volumeHandle": handle, "volumeAttributes": attributes}})
+        };
+        let on = |source: &str, node: &str| {
+            let term =
+                json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+            json!({source: {"path": "/data/db"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
+        };
+        for (a, b, expected) in [
+            (csi("ebs", "vol-1"), csi("ebs", "vol-1"), true),
+            (csi("ebs", "vol-1"), csi("ebs", "vol-2"), false),
+            (csi("ebs", "1"), csi("other", "1"), false),
+            (nfs("filer", "/a//b/"), nfs("Filer", "/a/b"), true),
+            (nfs("filer", "/a"), nfs("other", "/a"), false),
+            (nfs_csi("1", "db"), nfs_csi("2", "db"), true),
+            (nfs_csi("1", "db"), nfs_csi("2", "web"), false),
+            (nfs_csi("1", "db"), nfs("filer", "/exports/db"), true),
+            (on("local", "a"), on("hostPath", "a"), true),
+            (on("local", "a"), on("local", "b"), false),
+            (on("local", "a"), json!({"hostPath": {"path": "/data/db/"}}), true),
+            (json!({}), json!({}), false),
+        ] {
+            let volume =
+                |name: &str, spec: &Value| Volume::deserialize(json!({"metadata": {"name": name}, "spec": spec}));
+            let [first, second] = [volume("a", &a), volume("b", &b)].map(Result::unwrap);
+            let keys = ["kubernetes.io/hostname".to_owned()];
+            assert_eq!(first.shares_disk_with(&second, &keys), expected, "{a} and {b}");
+            assert!(!first.shares_disk_with(&first, &keys));
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The config file, and the namespace labels that override it.
+
+mod any_case;
+mod trash;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+use wildmatch::WildMatch;
+
+use self::any_case::AnyCase;
+pub use self::trash::{TrashConfig, TrashScope};
+use super::{Action, Mode, PartialObject, Rule, User, keys, units};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    pub mode: Mode,
+    pub rules: BTreeMap<Rule, Action>,
+    pub exempt: Exempt,
+    pub node_keys: Vec<String>,
+    pub repair: RepairConfig,
+    pub trash: TrashConfig,
+    /// Never intercepted and never repaired. The registration decides this, so it is not in the file.
+    #[serde(skip)]
+    pub excluded_namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Exempt {
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RepairConfig {
+    pub wake_stateful_sets: bool,
+    pub clear_selected_node: bool,
+    #[serde(deserialize_with = "duration")]
+    pub node_grace: Duration,
+}
+
+const NODE_KEYS: [&str; 8] = [
+    "kubernetes.io/hostname",
+    "topology.topolvm.io/node",
+    "topology.topolvm.cybozu.com/node",
+    "openebs.io/nodename",
+    "openebs.io/nodeid",
+    "topology.hostpath.csi/node",
+    "directpv.min.io/node",
+    "local.csi.scylladb.com/node",
+];
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Enforce,
+            rules: BTreeMap::new(),
+            exempt: Exempt::default(),
+            node_keys: NODE_KEYS.map(String::from).into(),
+            repair: RepairConfig::default(),
+            trash: TrashConfig::default(),
+            excluded_namespaces: vec!["kube-system".into()],
+        }
+    }
+}
+
+impl Default for RepairConfig {
+    fn default() -> Self {
+        Self { wake_stateful_sets: true, clear_selected_node: true, node_grace: Duration::from_secs(30) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl Config {
+    /// Reads the file for the server, which refuses anything that it does not know.
+    pub fn parse(file: &[u8]) -> Result<Self, ConfigError> {
+        let config: Self = serde_path_to_error::deserialize(AnyCase(read_yaml(file)?))
+            .map_err(|error| ConfigError(error.to_string()))?;
+        config.node_keys.iter().try_for_each(|key| check_node_key(key))?;
+        config.trash.scratch.check().map_err(ConfigError)?;
+        Ok(config)
+    }
+
+    /// Reads the file for a command, which may be older than the server. Also returns the keys that it left out.
+    pub fn parse_known(file: &[u8]) -> Result<(Self, Vec<String>), ConfigError> {
+        let (mut settings, mut ignored) = (read_yaml(file)?, Vec::new());
+        loop {
+            match serde_path_to_error::deserialize(AnyCase(settings.clone())) {
+                Ok(config) => return Ok((config, ignored)),
+                Err(error) => match remove(&mut settings, &error.path().iter().collect::<Vec<_>>()) {
+                    Some(()) => ignored.push(error.path().to_string()),
+                    None => return Err(ConfigError(error.to_string())),
+                },
+            }
+        }
+    }
+
+    pub fn action(&self, rule: Rule) -> Action {
+        self.rules.get(&rule).copied().unwrap_or(rule.default_action())
+    }
+
+    pub fn is_exempt(&self, user: &User) -> bool {
+        let matches = |globs: &[String], name: &str| globs.iter().any(|glob| WildMatch::new(glob).matches(name));
+        matches(&self.exempt.users, &user.name) || user.groups.iter().any(|group| matches(&self.exempt.groups, group))
+    }
+
+    pub fn excludes(&self, namespace: &str) -> bool {
+        self.excluded_namespaces.iter().any(|excluded| excluded == namespace)
+    }
+
+    /// The label must be spelled exactly, as the registration's selectors need it; any other value is ignored.
+    pub fn mode_in(&self, namespace: Option<&PartialObject>) -> Mode {
+        let Some(PartialObject { metadata }) = namespace else { return self.mode };
+        let labelled = Mode::ALL.iter().find(|mode| metadata.label(keys::MODE) == Some(mode.as_str()));
+        if self.excludes(&metadata.name) { Mode::Off } else { labelled.copied().unwrap_or(self.mode) }
+    }
+
+    /// The stricter of the global mode and the namespace's. An excluded namespace is still `off`.
+    pub fn strictest_mode_in(&self, namespace: Option<&PartialObject>) -> Mode {
+        let is_excluded = namespace.is_some_and(|namespace| self.excludes(&namespace.metadata.name));
+        if is_excluded { Mode::Off } else { self.mode.max(self.mode_in(namespace)) }
+    }
+}
+
+fn read_yaml(file: &[u8]) -> Result<Value, ConfigError> {
+    let yaml: Value = serde_saphyr::from_reader(file)
+        .map_err(|error| ConfigError(format!("not valid YAML: {}", error.without_snippet())))?;
+    match yaml {
+        Value::Null => Ok(Value::Object(Default::default())),
+        Value::Object(_) => Ok(yaml),
+        _ => Err(ConfigError("expected keys and values, such as `mode: enforce`".into())),
+    }
+}
+
+/// Removes the key or list item at `path`. None if there is no such thing.
+fn remove(value: &mut Value, path: &[&Segment]) -> Option<()> {
+    let (first, rest) = path.split_first()?;
+    match (first, value) {
+        (Segment::Map { key }, Value::Object(map)) => {
+            let key = map.keys().find(|spelled| spelled.eq_ignore_ascii_case(key))?.clone();
+            remove(map.get_mut(&key)?, rest).or_else(|| map.remove(&key).map(drop))
+        }
+        (Segment::Seq { index }, Value::Array(items)) => {
+            remove(items.get_mut(*index)?, rest).or_else(|| Some(items.remove(*index)).map(drop))
+        }
+        _ => None,
+    }
+}
+
+fn check_node_key(key: &str) -> Result<(), ConfigError> {
+    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
+    if name.ends_with("zone") || name.ends_with("region") {
+        // An autoscaled zone can be empty for a while, and its disks are alive.
+        return Err(ConfigError(format!("nodeKeys: {key:?} names a zone or region, not one node")));
+    }
+    if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+        return Err(ConfigError(format!("nodeKeys: {key:?} is not a label key")));
+    }
+    Ok(())
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    match units::duration(&text).map_err(D::Error::custom)? {
+        short if short < Duration::from_secs(1) => Err(D::Error::custom(format!("{text:?} is less than 1s"))),
+        duration => Ok(duration),
+    }
+}
+
+fn optional_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    duration(deserializer).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "mode: warn\nrules:\n  cascade: off\ntrash:\n  retention: 7d\n  maxPerNamespace: 3\n";
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Config::parse(text.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn reads_a_file_however_it_was_saved() {
+        let clean = parse(CLEAN).unwrap();
+        assert_eq!((clean.mode, clean.action(Rule::Cascade)), (Mode::Warn, Action::Off));
+        assert_eq!((clean.trash.retention.as_secs(), clean.trash.max_per_namespace), (604_800, Some(3)));
+        let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n\r\n"));
+        for text in [&windows, &CLEAN.to_uppercase(), &format!("---\n{CLEAN}exempt:\n# none\n")] {
+            assert_eq!(parse(text).as_ref(), Ok(&clean), "{text:?}");
+        }
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Config::parse(&utf16).unwrap(), clean);
+    }
+
+    #[test]
+    fn an_empty_file_is_the_defaults() {
+        for text in ["", "\n", "# nothing\n", "{}"] {
+            assert_eq!(parse(text), Ok(Config::default()), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn names_what_is_wrong() {
+        for (text, named) in [
+            ("mdoe: warn", "mdoe"),
+            ("mode: enforced", "mode: \"enforced\" is not one of"),
+            ("rules: {claim-neded: deny}", "claim-neded"),
+            ("rules: {cascade: block}", "rules.cascade: \"block\""),
+            ("trash: {retention: 72}", "trash.retention: \"72\" is not a duration"),
+            ("trash: {retention: 0s}", "less than 1s"),
+            ("trash: {retention: 1M}", "trash.retention: \"1M\" could mean minutes or months"),
+            ("trash: {storageClasses: {local: {scop: off}}}", "trash.storageClasses.local.scop"),
+            ("trash: {scratch: {owners: [batch/Job]}}", "is not Kind or Kind.group"),
+            ("exempt: {users: alice}", "exempt.users"),
+            ("nodeKeys: [topology.kubernetes.io/zone]", "names a zone"),
+            ("nodeKeys: ['a,b']", "not a label key"),
+            ("mode: warn\nMode: audit", "given twice"),
+            ("mode: warn\nmode: audit", "mode"),
+            ("- warn", "expected keys and values"),
+            ("mode: [", "not valid YAML"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(named) && !error.contains('\n'), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_command_leaves_out_what_a_newer_server_added_and_names_it() {
+        let newer =
+            "mode: warn\nFuture: {a: 1}\nrules: {cascade: off, new-rule: deny}\ntrash: {scope: smart, retention: 7d}";
+        let (config, ignored) = Config::parse_known(newer.as_bytes()).unwrap();
+        assert_eq!(ignored, ["future", "rules.new-rule", "trash.scope"]);
+        assert_eq!(config, parse("{mode: warn, rules: {cascade: off}, trash: {retention: 7d}}").unwrap());
+    }
+
+    #[test]
+    fn exemptions_match_whole_names_by_glob() {
+        let config = parse("exempt: {users: ['system:serviceaccount:*:scylla-?'], groups: [dba]}").unwrap();
+        let user = |name: &str, group: &str| User { name: name.into(), groups: vec![group.into()] };
+        assert!(config.is_exempt(&user("system:serviceaccount:db:scylla-1", "")));
+        assert!(config.is_exempt(&user("someone", "dba")));
+        assert!(!config.is_exempt(&user("system:serviceaccount:db:scylla-10", "dbas")));
+    }
+}

@@ -1,0 +1,119 @@
+//! The config's `trash` section.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{duration, optional_duration};
+use crate::model::rule::spelled;
+use crate::model::workload::split_ordinal;
+use crate::model::{Claim, Kind, OwnerRef};
+
+spelled! {
+    /// Which deletions keep their disk. Each scope keeps at least what the one before it does.
+    TrashScope { Off = "off", Risky = "risky", Auto = "auto", All = "all" }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct TrashConfig {
+    pub scope: TrashScope,
+    #[serde(deserialize_with = "duration")]
+    pub retention: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub min_retention: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub remember_for: Duration,
+    pub max_per_namespace: Option<usize>,
+    #[serde(deserialize_with = "duration")]
+    pub undo_after: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub abandon_after: Duration,
+    pub scratch: Scratch,
+    pub storage_classes: BTreeMap<String, ClassConfig>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClassConfig {
+    pub scope: Option<TrashScope>,
+    #[serde(deserialize_with = "optional_duration")]
+    pub retention: Option<Duration>,
+}
+
+/// Which claims hold only temporary data.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scratch {
+    /// Each is `Kind` or `Kind.group`.
+    owners: Vec<String>,
+    /// Each is `key` or `key=value`.
+    labels: Vec<String>,
+}
+
+impl Default for TrashConfig {
+    fn default() -> Self {
+        Self {
+            scope: TrashScope::Risky,
+            retention: Duration::from_hours(72),
+            min_retention: Duration::from_mins(15),
+            remember_for: Duration::from_hours(24),
+            max_per_namespace: None,
+            undo_after: Duration::from_mins(5),
+            abandon_after: Duration::from_hours(1),
+            scratch: Scratch::default(),
+            storage_classes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        let owners = ["Pod", "Job", "Workflow.argoproj.io", "PipelineRun.tekton.dev", "TaskRun.tekton.dev"];
+        let labels = ["volsync.backube/cleanup", "spark-app-selector"];
+        Self { owners: owners.map(String::from).into(), labels: labels.map(String::from).into() }
+    }
+}
+
+impl Scratch {
+    /// Whether the claim has a scratch label, or only scratch owners. A StatefulSet's claim is not scratch,
+    /// although `whenScaled: Delete` hands it to its pod.
+    pub fn includes(&self, claim: &Claim) -> bool {
+        let (meta, owners) = (&claim.metadata, &claim.metadata.owner_references);
+        let is_replica = |owner: &OwnerRef| {
+            owner.built_in() == Some(Kind::Pod)
+                && split_ordinal(&owner.name).is_some()
+                && meta.name.ends_with(&format!("-{}", owner.name))
+        };
+        let is_labelled = self.labels.iter().any(|label| match label.split_once('=') {
+            Some((key, value)) => meta.label(key) == Some(value),
+            None => meta.label(label).is_some(),
+        });
+        let is_owned = !owners.is_empty() && owners.iter().all(|owner| self.lists(owner));
+        (is_labelled || is_owned) && !owners.iter().any(is_replica)
+    }
+
+    /// A kind with no group means the built-in one, if there is one: Volcano's `Job` is not Kubernetes'.
+    fn lists(&self, owner: &OwnerRef) -> bool {
+        let is_namesake = owner.built_in().is_none() && Kind::OWNERS.iter().any(|kind| kind.api().kind == owner.kind);
+        self.owners.iter().any(|listed| match listed.split_once('.') {
+            Some((kind, group)) => kind.eq_ignore_ascii_case(&owner.kind) && group.eq_ignore_ascii_case(owner.group()),
+            None => listed.eq_ignore_ascii_case(&owner.kind) && !is_namesake,
+        })
+    }
+
+    /// Names an entry that could never match.
+    pub(super) fn check(&self) -> Result<(), String> {
+        let is_made_of = |text: &str, extra: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+        };
+        if let Some(owner) = self.owners.iter().find(|owner| !is_made_of(owner, "-.")) {
+            return Err(format!("trash.scratch.owners: {owner:?} is not Kind or Kind.group"));
+        }
+        match self.labels.iter().find(|label| !is_made_of(label, "-_./=")) {
+            Some(label) => Err(format!("trash.scratch.labels: {label:?} is not key or key=value")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Which claims a request deletes: by name, or through a namespace or a StatefulSet's retention policy.
+
+use super::rules::Context;
+use super::verdict::InheritedScope;
+use super::{Change, Known};
+use crate::model::workload::RetentionPolicy;
+use crate::model::{Claim, Kind, Workload, keys};
+
+/// Whether the request deletes what is already being deleted, which changes nothing. A second request can
+/// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
+pub fn is_repeated(context: &Context) -> Known<bool> {
+    let Context { request, facts, .. } = *context;
+    let live = facts.meta(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
+    Ok(live.is_some_and(|live| live.is_terminating() && !live.has_finalizer(keys::ORPHAN)))
+}
+
+/// Whether the request deletes a StatefulSet and leaves its dependents. With no policy in the request, the
+/// finalizer decides.
+pub fn is_orphaning(context: &Context) -> Known<bool> {
+    let Context { request, facts, .. } = *context;
+    let (Change::Delete { orphan }, Kind::StatefulSet) = (&request.change, request.subject.kind) else {
+        return Ok(false);
+    };
+    Ok(orphan.unwrap_or(facts.meta(&request.subject)?.is_some_and(|set| set.has_finalizer(keys::ORPHAN))))
+}
+
+/// The claims that go if the request is allowed.
+pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
+    let Context { request, facts, .. } = *context;
+    match request.subject.kind {
+        Kind::Claim => Ok(facts.claim(&request.subject)?.into_iter().collect()),
+        Kind::Namespace => facts.claims_in(&request.subject.name),
+        Kind::StatefulSet if !is_orphaning(context)? => match facts.workload(&request.subject)? {
+            Some(set) => claims_of_set(context, set),
+            None => Ok(Vec::new()),
+        },
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn claims_of_set<'a>(context: &Context<'a>, set: &Workload) -> Known<Vec<&'a Claim>> {
+    let (policy, remaining) = match context.request.change {
+        Change::Scale { replicas, start, when_scaled } => {
+            let start = start.unwrap_or(set.spec.ordinals.start);
+            (when_scaled.unwrap_or(set.spec.retention.when_scaled), Some(start..start.saturating_add(replicas)))
+        }
+        _ => (set.spec.retention.when_deleted, None),
+    };
+    if policy != RetentionPolicy::Delete {
+        return Ok(Vec::new());
+    }
+    let is_given_up = |claim: &Claim, ordinal: u32| match &remaining {
+        Some(remaining) => set.ordinals().contains(&ordinal) && !remaining.contains(&ordinal),
+        None => set.ordinals().contains(&ordinal) || claim.metadata.is_owned_by(&set.metadata.uid),
+    };
+    let mut claims = context.facts.claims_in(&set.metadata.namespace)?;
+    claims.retain(|claim| {
+        set.ordinal_of(&claim.metadata.name).is_some_and(|ordinal| {
+            // The garbage collector spares a claim that something else also owns.
+            let mut owners = claim.metadata.owner_references.iter();
+            is_given_up(claim, ordinal)
+                && owners.all(|owner| owner.uid == set.metadata.uid || owner.name == set.pod_name(ordinal))
+        })
+    });
+    Ok(claims)
+}
+
+/// The trash label of a workload that is being deleted, and its claims. An uninstall deletes the workload first,
+/// so the label would be gone by the time that it is needed.
+pub fn scope_to_hand_down(context: &Context) -> Known<Option<InheritedScope>> {
+    let Context { request, facts, .. } = *context;
+    let workload = facts.workload(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
+    let Some((workload, scope)) = workload.and_then(|workload| Some((workload, workload.metadata.trash_scope()?)))
+    else {
+        return Ok(None);
+    };
+    let claims = facts.claims_in(&workload.metadata.namespace)?.into_iter().map(|claim| &claim.metadata);
+    let claims = claims.filter(|claim| workload.names(&claim.name) || workload.ordinal_of(&claim.name).is_some());
+    Ok(Some(InheritedScope {
+        scope,
+        claims: claims.map(|claim| (claim.to_ref(Kind::Claim), claim.uid.clone())).collect(),
+    }))
+}

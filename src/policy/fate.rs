@@ -1,0 +1,208 @@
+//! Whether a claim's disk is kept when the claim goes, and for how long. The webhook, the loop and the commands
+//! all ask [`disk_of`].
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Facts, Known, Verdict, each, if_readable, protection};
+use crate::model::meta::StringMap;
+use crate::model::{Claim, Config, Decision, Kind, Mode, PartialObject, Record, Ref, TrashScope, Volume, keys, units};
+
+/// How long a deleted workload's label can still make its claims' scope narrower. It can widen it for good.
+const NARROWED_FOR: Duration = Duration::from_hours(1);
+
+/// How the claim comes to be deleted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Risk {
+    /// In the safe order.
+    Ordinary,
+    /// Against a rule's objection, by approval, unchecked, or under a live pod.
+    Risky,
+    /// By `restore` or `replace`, which keep the disk whatever the scope and the mode.
+    ByCommand,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    /// It stays by its own reclaim policy. Within the scope it is recorded, so that a restore has the claim's metadata.
+    Retained {
+        is_recorded: bool,
+    },
+    /// It is to be kept for this long, and its record is not written yet.
+    ToKeep(Duration),
+    /// Its record is written. One that is kept ahead after a refusal is kept only if the claim goes in time.
+    Kept {
+        retention: Duration,
+        if_deleted_by: Option<Timestamp>,
+    },
+    Destroyed(Loss),
+}
+
+/// Why a disk is not kept.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loss {
+    Mode(Mode),
+    Scope(TrashScope),
+    Scratch,
+    /// Its volume is being deleted, so `Retain` would leave a disk that is billed with no object to find it by.
+    Terminating,
+    /// The namespace's trash holds `trash.maxPerNamespace` volumes.
+    Full(usize),
+    Failed(String),
+}
+
+impl Loss {
+    /// A metric label, for a disk that the scope would have kept.
+    pub fn miss(&self) -> Option<&'static str> {
+        match self {
+            Self::Terminating => Some("terminating"),
+            Self::Full(_) => Some("full"),
+            Self::Failed(_) => Some("error"),
+            _ => None,
+        }
+    }
+}
+
+/// A bound claim's disk, with all that keeping it needs.
+#[derive(Clone, Debug)]
+pub struct Disk {
+    pub claim: Claim,
+    /// None if it could not be read.
+    pub volume: Option<Volume>,
+    pub namespace_labels: Option<StringMap>,
+    pub fate: Fate,
+    /// What a deletion in the safe order does, if nothing is written before it.
+    pub ordinary_fate: Fate,
+}
+
+impl Disk {
+    pub fn volume_name(&self) -> &str {
+        &self.claim.spec.volume_name
+    }
+
+    pub fn volume_ref(&self) -> Ref {
+        Kind::Volume.global(self.volume_name())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.volume.as_ref().map_or_else(|| self.claim.spec.resources.requests.bytes(), Volume::bytes)
+    }
+}
+
+impl Verdict {
+    /// A claim's deletion is risky if it is refused too, since a refusal is usually followed by another try.
+    pub fn risk(&self) -> Risk {
+        let is_objected_to = self.is_notable() || self.decision() == Decision::Deny;
+        if self.subject.kind == Kind::Claim && is_objected_to { Risk::Risky } else { Risk::Ordinary }
+    }
+}
+
+pub fn disks_of(facts: &Facts, claims: &[Claim], risk: Risk, config: &Config, now: Timestamp) -> Known<Vec<Disk>> {
+    Ok(each(claims.iter().map(|claim| disk_of(facts, claim, risk, config, now)))?.into_iter().flatten().collect())
+}
+
+/// What becomes of the claim's disk if the claim is deleted now. None if it has no disk. Whatever cannot be read
+/// counts as not set. The cap is left to the write, since the count can change until then.
+pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: Timestamp) -> Known<Option<Disk>> {
+    let Some(volume) = claim.volume() else { return Ok(None) };
+    facts.prefetch([Kind::Volume.global(volume), Kind::Namespace.global(&claim.metadata.namespace)])?;
+    let volume = if_readable(facts.volume_of(claim))?;
+    if volume.is_some_and(|found| found.is_none_or(Volume::is_released)) {
+        return Ok(None);
+    }
+    let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
+    let question = Question { facts, claim, volume: volume.flatten(), namespace, config, now };
+    Ok(Some(Disk {
+        fate: question.fate(risk)?,
+        ordinary_fate: question.fate(Risk::Ordinary)?,
+        claim: claim.clone(),
+        volume: question.volume.cloned(),
+        namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),
+    }))
+}
+
+struct Question<'a> {
+    facts: &'a Facts,
+    claim: &'a Claim,
+    volume: Option<&'a Volume>,
+    namespace: Option<&'a PartialObject>,
+    config: &'a Config,
+    now: Timestamp,
+}
+
+impl Question<'_> {
+    fn fate(&self, risk: Risk) -> Known<Fate> {
+        let is_terminating = self.volume.is_some_and(|volume| volume.metadata.is_terminating());
+        let record = self.volume.and_then(|volume| Record::active(volume).filter(|record| record.policy.destroys()));
+        if let Some(record) = record.filter(|_| !is_terminating) {
+            // What was promised is never shortened. Once a deletion has passed, no more reads can change it.
+            let wanted = if record.ahead || risk != Risk::Ordinary { self.retention(risk)?.ok() } else { None };
+            let if_deleted_by = record.remembered_until.filter(|_| record.ahead && !record.protected);
+            return Ok(Fate::Kept { retention: record.retention().max(wanted.unwrap_or_default()), if_deleted_by });
+        }
+        let is_retained = self.volume.is_some_and(|volume| !volume.spec.policy.destroys());
+        Ok(match self.retention(risk)? {
+            wanted if is_retained => Fate::Retained { is_recorded: wanted.is_ok() && !is_terminating },
+            Ok(_) if is_terminating => Fate::Destroyed(Loss::Terminating),
+            Ok(retention) => Fate::ToKeep(retention),
+            Err(loss) => Fate::Destroyed(loss),
+        })
+    }
+
+    /// How long the config wants the disk kept, or why it does not.
+    fn retention(&self, risk: Risk) -> Known<Result<Duration, Loss>> {
+        let Self { facts, claim, config, .. } = *self;
+        let class =
+            self.volume.map(|volume| &volume.spec.storage_class_name).or(claim.spec.storage_class_name.as_ref());
+        let class = class.and_then(|class| config.trash.storage_classes.get(class));
+        let labelled = self.namespace.and_then(|namespace| namespace.metadata.retention());
+        let full = labelled.or(class.and_then(|class| class.retention)).unwrap_or(config.trash.retention);
+        if risk == Risk::ByCommand || if_readable(protection::is_in_force(facts, claim, config))? == Some(true) {
+            return Ok(Ok(full));
+        }
+        let mode = config.mode_in(self.namespace);
+        if !mode.acts() {
+            return Ok(Err(Loss::Mode(mode)));
+        }
+        let of_namespace = self.namespace.and_then(|namespace| namespace.metadata.trash_scope());
+        let scope = self.scope(of_namespace.or(class.and_then(|class| class.scope)).unwrap_or(config.trash.scope))?;
+        Ok(match (scope, risk) {
+            (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
+            (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
+            (TrashScope::Auto, Risk::Ordinary) if self.is_scratch()? => Err(Loss::Scratch),
+            (TrashScope::Auto, Risk::Ordinary) => {
+                let made_at = self.volume.and_then(|volume| volume.metadata.creation_timestamp);
+                let age = made_at.map_or(full, |made_at| units::whole_seconds(units::until(self.now, made_at)));
+                Ok(age.max(config.trash.min_retention).min(full))
+            }
+            _ => Ok(full),
+        })
+    }
+
+    fn is_scratch(&self) -> Known<bool> {
+        let is_replicas =
+            || Ok(if_readable(self.facts.sets_making(&self.claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
+        Ok(self.claim.is_ephemeral() || (self.config.trash.scratch.includes(self.claim) && !is_replicas()?))
+    }
+
+    /// The scope that the claim's label sets, or else its workload's, or else `otherwise`.
+    fn scope(&self, otherwise: TrashScope) -> Known<TrashScope> {
+        let (facts, meta) = (self.facts, &self.claim.metadata);
+        if let Some(scope) = meta.trash_scope() {
+            return Ok(scope);
+        }
+        let mut workloads = if_readable(facts.sets_making(&self.claim.to_ref()))?.unwrap_or_default();
+        if workloads.is_empty() && !self.claim.is_ephemeral() {
+            workloads = if_readable(facts.workloads_naming(&self.claim.to_ref()))?.unwrap_or_default();
+        }
+        let handed_down = || {
+            let (scope, at) = meta.annotation(keys::WORKLOAD_SCOPE)?.split_once(' ')?;
+            let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
+            (scope >= otherwise || self.now < units::after(at, NARROWED_FOR)).then_some(scope)
+        };
+        // Where workloads share a claim, the one that keeps most decides.
+        let widest = workloads.iter().map(|workload| workload.metadata.trash_scope().unwrap_or(otherwise)).max();
+        Ok(widest.or_else(handed_down).unwrap_or(otherwise))
+    }
+}

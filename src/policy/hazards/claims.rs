@@ -1,0 +1,180 @@
+//! Hazards of claims: terminating, unbound, missing, or with a deletion that was refused.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::{Hazard, HazardKind, Severity};
+use crate::model::text::{few, shell};
+use crate::model::units::{show_bytes, show_duration, show_time};
+use crate::model::{Claim, Config, Kind, Pod, Record, Ref, User, keys};
+use crate::policy::fate::{self, Fate, Risk};
+use crate::policy::wording::commands;
+use crate::policy::{Facts, Known, dead_node, if_readable, owners, protection};
+
+/// The garbage collector retries at most 1000 s apart, so after this long it has stopped.
+const COLLECTOR_GAVE_UP: SignedDuration = SignedDuration::from_mins(20);
+
+/// Whether [`check`] could find anything. This needs no read.
+pub fn is_suspect(claim: &Claim) -> bool {
+    let meta = &claim.metadata;
+    meta.is_terminating() || claim.awaited_node().is_some() || meta.annotation(keys::REFUSED_AT).is_some()
+}
+
+/// Every hazard of one claim.
+pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Vec<Hazard>> {
+    let found = match claim.metadata.is_terminating() {
+        true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(claim)],
+        false => [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, None],
+    };
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn hazard(kind: HazardKind, claim: &Claim, outcome: String, fix: String) -> Hazard {
+    Hazard::new(kind, Kind::Claim, &claim.metadata, outcome, fix)
+}
+
+pub fn dead_selected_node(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+    Ok(dead_node::awaited_by(facts, claim)?.map(|node| {
+        let outcome = format!(
+            "it waits to be provisioned on node {node}, which is gone: its pod stays Pending. {}",
+            orphan_note(claim)
+        );
+        let fix = format!("kubectl annotate {} {}-", claim.to_ref().args(), keys::SELECTED_NODE);
+        hazard(HazardKind::DeadSelectedNode, claim, outcome, fix)
+    }))
+}
+
+/// A provisioner gives up on a disk that it has begun once the claim is bound or freed from its node.
+pub fn orphan_note(claim: &Claim) -> String {
+    format!("If its provisioner had begun, an empty disk named pvc-{} may be left at the provider", claim.metadata.uid)
+}
+
+fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+    let live = owners::live_pods(facts, claim)?;
+    let running: Vec<Ref> =
+        live.iter().filter(|live| live.pod.node().is_some()).map(|live| live.pod.to_ref()).collect();
+    if running.is_empty() || claim.volume().is_none() {
+        return Ok(None);
+    }
+    let (severity, fate) = match if_readable(facts.volume_of(claim))?.flatten() {
+        Some(volume) if volume.spec.policy.destroys() => (
+            Severity::DataLoss,
+            format!("volume {} ({}) is destroyed", volume.metadata.name, show_bytes(volume.bytes())),
+        ),
+        Some(volume) if volume.metadata.is_terminating() => (
+            Severity::DataLoss,
+            format!("volume {} goes too, and its disk is left with no object", volume.metadata.name),
+        ),
+        Some(volume) => {
+            let place = match Record::active(volume).filter(|record| record.holds(volume)) {
+                Some(record) => format!("kept in the trash for {}", show_duration(record.retention())),
+                None => "left behind".into(),
+            };
+            (Severity::Outage, format!("volume {} is {place}, and the pod returns without it", volume.metadata.name))
+        }
+        None => (Severity::DataLoss, "it loses its disk".into()),
+    };
+    let outcome = format!("it is terminating under {}: at the next restart {fate}", few(&running));
+    let fix = format!("holdfast restore {}", claim.to_ref().args());
+    Ok(Some(Hazard { severity, ..hazard(HazardKind::DoomedClaim, claim, outcome, fix) }))
+}
+
+fn held_by_pod(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+    let is_holder = |pod: &&Pod| pod.is_finished() && pod.node().is_some() && !pod.metadata.is_terminating();
+    let holders: Vec<Ref> = facts.pods_using(claim)?.into_iter().filter(is_holder).map(Pod::to_ref).collect();
+    Ok((!holders.is_empty()).then(|| {
+        let outcome = format!("it stays Terminating for as long as the finished {} exists", few(&holders));
+        hazard(HazardKind::HeldByPod, claim, outcome, commands::kubectl("delete", &holders))
+    }))
+}
+
+fn held_by_finalizer(claim: &Claim) -> Option<Hazard> {
+    // Until the built-in finalizer has gone, it is pods that hold the claim.
+    let finalizer =
+        claim.metadata.finalizers.first().filter(|_| !claim.metadata.has_finalizer(keys::CLAIM_PROTECTION))?;
+    let outcome = format!(
+        "it stays Terminating until the controller behind finalizer {finalizer} lets go; \
+         remove that only if the controller is gone for good"
+    );
+    Some(hazard(HazardKind::HeldByFinalizer, claim, outcome, commands::remove_finalizer(&claim.to_ref(), 0, finalizer)))
+}
+
+/// A refused deletion is still open if the garbage collector will retry it, or if everything else went and left
+/// the claim behind. Someone who was refused and left the workload in place has dropped the matter.
+fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Option<Hazard>> {
+    let (meta, object) = (&claim.metadata, claim.to_ref());
+    let at = meta.annotation(keys::REFUSED_AT).and_then(|at| at.parse::<Timestamp>().ok());
+    let Some((by, at)) = meta.annotation(keys::REFUSED_BY).zip(at) else { return Ok(None) };
+    let is_retried = User::named(by).is_garbage_collector()
+        && !meta.owner_references.is_empty()
+        && now.duration_since(at) < COLLECTOR_GAVE_UP;
+    let is_left_behind = || {
+        Ok(facts.sets_making(&object)?.is_empty()
+            && facts.workloads_naming(&object)?.is_empty()
+            && owners::live_pods(facts, claim)?.is_empty())
+    };
+    if !is_retried && !is_left_behind()? {
+        return Ok(None);
+    }
+
+    let labelled = protection::labels_over(facts, claim)?;
+    let fate = fate::disk_of(facts, claim, Risk::Ordinary, config, now)?.map(|disk| disk.fate);
+    let data = match &fate {
+        Some(Fate::Kept { retention, .. } | Fate::ToKeep(retention)) => {
+            format!("its disk then goes into the trash for {}", show_duration(*retention))
+        }
+        Some(Fate::Destroyed(_)) => "its disk is then destroyed".into(),
+        Some(Fate::Retained { .. }) => "its disk stays".into(),
+        None => "it has no disk".into(),
+    };
+    let mut finish: Vec<String> =
+        labelled.iter().map(|labelled| format!("kubectl label {} {}-", labelled.args(), keys::PROTECT)).collect();
+    finish.extend(is_retried.then(|| format!("holdfast approve {}", object.args())));
+    finish.push(format!("kubectl delete {} --ignore-not-found --wait=false", object.args()));
+
+    let mut metadata = json!({"annotations": {keys::REFUSED_BY: null, keys::REFUSED_AT: null}});
+    let (severity, outcome) = if is_retried {
+        metadata["ownerReferences"] = json!(null);
+        let owners = few(meta.owner_references.iter().map(|owner| format!("{} {}", owner.kind, owner.name)));
+        let severity = if matches!(fate, Some(Fate::Destroyed(_))) { Severity::DataLoss } else { Severity::Outage };
+        (
+            severity,
+            format!(
+                "its owner {owners} is gone, and the garbage collector retries its deletion until it passes; {data}"
+            ),
+        )
+    } else {
+        let at = show_time(at);
+        (
+            Severity::Stuck,
+            format!("its deletion by {by} was refused at {at}, and nothing uses it now; if you finish that, {data}"),
+        )
+    };
+    let call_off = format!("kubectl patch {} -p {}", object.args(), shell(&json!({"metadata": metadata}).to_string()));
+    let found = hazard(HazardKind::RefusedDeletion, claim, outcome, finish.join(" && "));
+    Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
+}
+
+/// A Pending pod that names a claim which does not exist. A StatefulSet makes its own claims again, so those are
+/// left to [`super::sets`].
+pub fn missing(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: bool) -> Known<Option<Hazard>> {
+    let Some(pod) = facts.pod(&Kind::Pod.named(&claim.namespace, pod))?.filter(|pod| pod.is_pending()) else {
+        return Ok(None);
+    };
+    let is_sets = pod.metadata.controller().is_some_and(|owner| owner.built_in() == Some(Kind::StatefulSet))
+        && claim.name.ends_with(&format!("-{}", pod.metadata.name));
+    if is_sets || facts.claim(claim)?.is_some() {
+        return Ok(None);
+    }
+    let (advice, fix) = if can_be_restored {
+        ("its volume is still there", format!("holdfast restore {}", claim.args()))
+    } else {
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        let metadata = json!({"name": claim.name, "namespace": claim.namespace});
+        let manifest = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
+        let create = format!("printf %s {} | kubectl create -f -", shell(&manifest.to_string()));
+        ("no volume of it is left, so apply its manifest again, or make an empty one of the size that you need", create)
+    };
+    let outcome = format!("it stays Pending until {claim} exists: {advice}");
+    Ok(Some(Hazard::new(HazardKind::MissingClaim, Kind::Pod, &pod.metadata, outcome, fix)))
+}

@@ -1,0 +1,76 @@
+//! Damage that is already in a cluster: what will happen, and the command that fixes it.
+
+pub mod claims;
+pub mod records;
+pub mod sets;
+pub mod volumes;
+
+use serde::Serialize;
+
+use crate::model::rule::spelled;
+use crate::model::{Kind, Meta, Ref, Volume};
+
+spelled! {
+    /// Worst first, within a severity.
+    HazardKind {
+        DoomedClaim = "doomed-claim",
+        DoomedVolume = "doomed-volume",
+        StrandedSet = "stranded-set",
+        DeadSelectedNode = "dead-selected-node",
+        DeadNodeVolume = "dead-node-volume",
+        MissingClaim = "missing-claim",
+        RefusedDeletion = "refused-deletion",
+        HeldByPod = "held-by-pod",
+        HeldByFinalizer = "held-by-finalizer",
+        StaleAttachment = "stale-attachment",
+        AbandonedRestore = "abandoned-restore",
+        SharedDisk = "shared-disk",
+        DamagedRecord = "damaged-record",
+        LeftRetained = "left-retained",
+    }
+}
+
+spelled! {
+    /// Worst first.
+    Severity { DataLoss = "data-loss", Outage = "outage", Stuck = "stuck" }
+}
+
+impl HazardKind {
+    fn usual_severity(self) -> Severity {
+        match self {
+            Self::DoomedClaim | Self::DoomedVolume => Severity::DataLoss,
+            Self::StrandedSet | Self::DeadSelectedNode | Self::DeadNodeVolume | Self::MissingClaim => Severity::Outage,
+            _ => Severity::Stuck,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hazard {
+    pub hazard: HazardKind,
+    pub severity: Severity,
+    pub object: Ref,
+    pub uid: String,
+    /// What is wrong, and what will come of it.
+    pub outcome: String,
+    pub fix: String,
+    /// For a deletion that is still open: the command that calls it off, where `fix` finishes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_off: Option<String>,
+    /// The namespace whose mode applies: for a volume, its claim's.
+    #[serde(skip)]
+    pub namespace: String,
+}
+
+impl Hazard {
+    fn new(hazard: HazardKind, kind: Kind, object: &Meta, outcome: String, fix: String) -> Self {
+        let (severity, uid, namespace) = (hazard.usual_severity(), object.uid.clone(), object.namespace.clone());
+        Self { hazard, severity, object: object.to_ref(kind), uid, outcome, fix, call_off: None, namespace }
+    }
+
+    fn on_volume(hazard: HazardKind, volume: &Volume, outcome: String, fix: String) -> Self {
+        let namespace = volume.claim_namespace().unwrap_or_default().into();
+        Self { namespace, ..Self::new(hazard, Kind::Volume, &volume.metadata, outcome, fix) }
+    }
+}

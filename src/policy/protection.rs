@@ -1,0 +1,30 @@
+//! Which claims the label `holdfast.dev/protect=true` covers.
+
+use super::{Facts, Known, if_readable};
+use crate::model::{Action, Claim, Config, Kind, Ref, Rule};
+
+/// The objects whose label protects this claim: itself, its StatefulSets and its namespace. An ephemeral
+/// volume's claim inherits no protection.
+pub fn labels_over(facts: &Facts, claim: &Claim) -> Known<Vec<Ref>> {
+    let mut labelled: Vec<Ref> = claim.metadata.is_protected().then(|| claim.to_ref()).into_iter().collect();
+    if !claim.is_ephemeral() {
+        let sets = facts.sets_making(&claim.to_ref())?.into_iter();
+        labelled.extend(sets.filter(|set| set.metadata.is_protected()).map(|set| set.to_ref()));
+        let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
+        labelled
+            .extend(namespace.filter(|ns| ns.metadata.is_protected()).map(|ns| ns.metadata.to_ref(Kind::Namespace)));
+    }
+    Ok(labelled)
+}
+
+/// Whether a label protects the claim, and the config lets that count.
+pub fn is_in_force(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
+    let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
+    let counts = config.action(Rule::Protected) != Action::Off && config.strictest_mode_in(namespace).acts();
+    Ok(counts && !labels_over(facts, claim)?.is_empty())
+}
+
+/// Whether the claim's volume should be kept ahead for as long as things stay as they are.
+pub fn keeps_ahead(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
+    Ok(config.mode_in(facts.namespace(&claim.metadata.namespace)?).acts() && is_in_force(facts, claim, config)?)
+}

@@ -1,0 +1,31 @@
+//! `cascade`: a request that names no claim, and takes volumes with it.
+
+use super::{Concern, Context};
+use crate::model::{Kind, Record, Ref, Volume};
+use crate::policy::{Known, Objection, deletion, each, if_readable};
+
+/// Objects if the request takes a disk that would not outlive its claim without Holdfast, or if a namespace takes
+/// snapshots, or Secrets that its volumes need.
+pub fn check(context: &Context) -> Known<Option<Concern>> {
+    let Context { request, facts, .. } = *context;
+    let lasting = deletion::claims(context)?.into_iter().filter(|claim| !claim.is_ephemeral());
+    let volumes: Vec<&Volume> = each(lasting.map(|claim| facts.volume_of(claim)))?.into_iter().flatten().collect();
+    let (mut snapshots, mut secrets) = (Vec::new(), Vec::new());
+    if request.deletes(Kind::Namespace) {
+        let found = if_readable(facts.snapshots_in(&request.subject.name))?.unwrap_or_default();
+        snapshots.extend(found.iter().map(|snapshot| snapshot.name.clone()));
+        let needed =
+            volumes.iter().flat_map(|volume| volume.mount_secrets().into_iter().chain(volume.deletion_secret()));
+        secrets
+            .extend(needed.filter(|secret: &Ref| secret.namespace == request.subject.name).map(|secret| secret.name));
+        secrets.sort();
+        secrets.dedup();
+    }
+    let is_at_stake = |volume: &&Volume| {
+        volume.spec.policy.destroys() || Record::active(volume).is_some_and(|record| record.holds(volume))
+    };
+    let held = volumes.into_iter().filter(is_at_stake).filter_map(|volume| volume.spec.claim_ref.as_ref());
+    let claims: Vec<String> = held.map(|claim| claim.name.clone()).collect();
+    let takes_something = !(claims.is_empty() && snapshots.is_empty() && secrets.is_empty());
+    Ok(takes_something.then(|| Objection::Cascade { claims, snapshots, secrets }.into()))
+}

@@ -1,0 +1,41 @@
+//! `claim-in-use`: a pod that will stay refers to the claim.
+
+use std::collections::BTreeSet;
+
+use super::{Concern, Context, excuse};
+use crate::policy::owners::{self, LivePod};
+use crate::policy::verdict::Excuse;
+use crate::policy::{Known, Objection};
+
+/// Objects to deleting a claim that a live pod uses.
+pub fn check(context: &Context) -> Known<Option<Concern>> {
+    let Some(claim) = context.facts.claim(&context.request.subject)? else { return Ok(None) };
+    if owners::is_garbage(context.facts, claim)? {
+        return Ok(None);
+    }
+    let live = owners::live_pods(context.facts, claim)?;
+    if live.is_empty() {
+        return Ok(None);
+    }
+    let objection = Objection::ClaimInUse {
+        pods: live.iter().map(|live| live.pod.metadata.name.clone()).collect(),
+        blockers: live.iter().map(LivePod::blocker).collect::<BTreeSet<_>>().into_iter().collect(),
+    };
+    let only_old = !claim.is_ephemeral() && live.iter().all(|live| is_outdated(live, &claim.metadata.name));
+    Ok(Some(Concern {
+        objection,
+        excuse: excuse::of_claim(context, claim)?.or(only_old.then_some(Excuse::OnlyOldPods)),
+    }))
+}
+
+/// Whether the pod comes from an earlier template, and the current one does not name the claim.
+/// A template that lacks the claim is not enough: a mutating webhook may add the claim to every pod.
+/// The pod must also be known to come from an earlier template.
+fn is_outdated(live: &LivePod, claim: &str) -> bool {
+    match live.controllers.as_slice() {
+        [] => false,
+        [.., top] if top.names(claim) || top.ordinal_of(claim).is_some() => false,
+        [only] => only.has_moved_on_from(live.pod),
+        [revision, ..] => revision.names(claim),
+    }
+}

@@ -1,0 +1,102 @@
+//! The rules. Each is one `check`: facts in, a typed objection out. Its wording is in `wording`.
+
+mod cascade;
+mod claim_in_use;
+mod claim_needed;
+mod claim_terminating;
+mod excuse;
+mod force_delete;
+mod protected;
+mod still_mounted;
+mod volume_bound;
+
+use super::verdict::Excuse;
+use super::{Change, Facts, Known, Objection, Request};
+use crate::model::{Config, Kind, PartialObject, Rule};
+
+/// What a rule is given.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub request: &'a Request,
+    pub facts: &'a Facts,
+    pub config: &'a Config,
+    /// The namespace whose mode applies, if it could be read.
+    pub namespace: Option<&'a PartialObject>,
+}
+
+/// What a rule found. With an excuse, it is a warning at most.
+pub struct Concern {
+    pub objection: Objection,
+    pub excuse: Option<Excuse>,
+}
+
+impl From<Objection> for Concern {
+    fn from(objection: Objection) -> Self {
+        Self { objection, excuse: None }
+    }
+}
+
+pub struct RuleProperties {
+    pub name: Rule,
+    pub applies_to: fn(&Request) -> bool,
+    pub check: fn(&Context) -> Known<Option<Concern>>,
+    /// Whether Kubernetes' own controllers and the kubelets are asked.
+    pub judges_control_plane: bool,
+    /// Whether an approval or an exemption lifts it.
+    pub can_be_waived: bool,
+    /// Whether a namespace's mode label can make it more lenient than the global mode.
+    pub namespace_can_relax: bool,
+    /// A rule that held up a deletion there would leave the namespace stuck.
+    pub holds_in_terminating_namespace: bool,
+}
+
+const fn rule(
+    name: Rule,
+    applies_to: fn(&Request) -> bool,
+    check: fn(&Context) -> Known<Option<Concern>>,
+) -> RuleProperties {
+    RuleProperties {
+        name,
+        applies_to,
+        check,
+        judges_control_plane: true,
+        can_be_waived: true,
+        namespace_can_relax: true,
+        holds_in_terminating_namespace: false,
+    }
+}
+
+/// In the order in which they are asked. The first refusal ends the asking, so the cheaper rule comes first.
+pub const RULES: [RuleProperties; 8] = [
+    RuleProperties {
+        can_be_waived: false,
+        namespace_can_relax: false,
+        ..rule(Rule::Protected, Request::may_delete_claims, protected::check)
+    },
+    rule(Rule::ClaimNeeded, |request| request.deletes(Kind::Claim), claim_needed::check),
+    rule(Rule::ClaimInUse, |request| request.deletes(Kind::Claim), claim_in_use::check),
+    rule(Rule::Cascade, |request| request.may_delete_claims() && !request.deletes(Kind::Claim), cascade::check),
+    RuleProperties {
+        holds_in_terminating_namespace: true,
+        ..rule(
+            Rule::ClaimTerminating,
+            |request| matches!(request.change, Change::CreatePod { .. }),
+            claim_terminating::check,
+        )
+    },
+    RuleProperties {
+        judges_control_plane: false,
+        holds_in_terminating_namespace: true,
+        ..rule(Rule::StillMounted, still_mounted::applies_to, still_mounted::check)
+    },
+    RuleProperties {
+        judges_control_plane: false,
+        holds_in_terminating_namespace: true,
+        ..rule(Rule::VolumeBound, volume_bound::applies_to, volume_bound::check)
+    },
+    RuleProperties {
+        judges_control_plane: false,
+        holds_in_terminating_namespace: true,
+        ..rule(Rule::ForceDelete, |request| matches!(request.change, Change::ForceDelete), force_delete::check)
+    },
+];

@@ -1,0 +1,25 @@
+//! `protected`: the request deletes something that the label `holdfast.dev/protect=true` covers.
+
+use std::collections::BTreeSet;
+
+use super::{Concern, Context};
+use crate::model::{Kind, Ref};
+use crate::policy::{Known, Objection, deletion, each, protection};
+
+/// Objects to deleting a labelled namespace or StatefulSet, whatever claims it has, and to whatever deletes a
+/// protected claim.
+pub fn check(context: &Context) -> Known<Option<Concern>> {
+    let Context { request, facts, .. } = *context;
+    if (request.deletes(Kind::Namespace) || request.deletes(Kind::StatefulSet))
+        && facts.meta(&request.subject)?.is_some_and(|live| live.is_protected())
+        && !deletion::is_orphaning(context)?
+    {
+        return Ok(Some(Objection::Protected { labelled: vec![request.subject.clone()], claims: Vec::new() }.into()));
+    }
+    let live = deletion::claims(context)?.into_iter().filter(|claim| !claim.metadata.is_terminating());
+    let mut covered = each(live.map(|claim| Ok((claim, protection::labels_over(facts, claim)?))))?;
+    covered.retain(|(_, labels)| !labels.is_empty());
+    let claims: Vec<String> = covered.iter().map(|(claim, _)| claim.metadata.name.clone()).collect();
+    let labelled: BTreeSet<Ref> = covered.into_iter().flat_map(|(_, labels)| labels).collect();
+    Ok((!claims.is_empty()).then(|| Objection::Protected { labelled: labelled.into_iter().collect(), claims }.into()))
+}

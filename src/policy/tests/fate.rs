@@ -1,0 +1,83 @@
+//! Whether a disk is kept, and for how long.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::objects::*;
+use crate::model::{Claim, Mode, TrashScope, keys};
+use crate::policy::fate::{Fate, Loss, Risk, disk_of};
+
+fn fate(objects: &Objects, risk: Risk, yaml: &str) -> Fate {
+    let (claim, config): (Claim, _) = (objects.get(CLAIM), config(yaml));
+    objects.answer(|facts| disk_of(facts, &claim, risk, &config, NOW)).unwrap().fate
+}
+
+fn hours(count: u64) -> Fate {
+    Fate::ToKeep(Duration::from_hours(count))
+}
+
+#[test]
+fn each_scope_keeps_at_least_what_the_one_before_it_does() {
+    let plain = Objects::unused_claim;
+    let scratch = plain().patch(CLAIM, json!({"metadata": {"labels": {"spark-app-selector": "x"}}}));
+    let ephemeral = plain().add("pod/data", json!({})).owned_by(CLAIM, "pod/data");
+    let replica = Objects::database().owned_by(CLAIM, POD).remove(SET);
+    // In hours, for off, risky, auto and all. The volume is an hour old.
+    for (case, objects, risk, expected) in [
+        ("plain", &plain(), Risk::Ordinary, [0, 0, 1, 72]),
+        ("plain", &plain(), Risk::Risky, [0, 72, 72, 72]),
+        ("scratch", &scratch, Risk::Ordinary, [0, 0, 0, 72]),
+        ("scratch", &scratch, Risk::Risky, [0, 72, 72, 72]),
+        ("ephemeral", &ephemeral, Risk::Ordinary, [0, 0, 0, 0]),
+        ("a replica's, handed to its pod", &replica, Risk::Ordinary, [0, 0, 1, 72]),
+        ("protected", &plain().label(CLAIM, "protect", "true"), Risk::Ordinary, [72; 4]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::Risky, [0; 4]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::ByCommand, [72; 4]),
+    ] {
+        let kept =
+            TrashScope::ALL.iter().map(|scope| match fate(objects, risk, &format!("trash: {{scope: {scope}}}")) {
+                Fate::ToKeep(retention) => retention.as_secs() / 3600,
+                _ => 0,
+            });
+        assert_eq!(kept.collect::<Vec<_>>(), expected, "{case}, {risk:?}");
+    }
+}
+
+#[test]
+fn says_how_long_or_why_not() {
+    let (plain, auto) = (Objects::unused_claim, "trash: {scope: auto}");
+    let made_at = |time: i64| plain().patch(VOLUME, json!({"metadata": {"creationTimestamp": seconds(time)}}));
+    let handed_down = |scope: &str, at: i64| {
+        plain().annotate(CLAIM, json!({keys::WORKLOAD_SCOPE: format!("{scope} {}", seconds(at))}))
+    };
+    let retained = || plain().spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}));
+    let by_class = "trash: {scope: all, storageClasses: {fast: {retention: 5h}}}";
+    let kept =
+        |hours, by: Option<i64>| Fate::Kept { retention: Duration::from_hours(hours), if_deleted_by: by.map(seconds) };
+    for (objects, yaml, expected) in [
+        (made_at(-60), auto, Fate::ToKeep(Duration::from_mins(15))),
+        (made_at(60), auto, Fate::ToKeep(Duration::from_mins(15))),
+        (made_at(-86_400), "trash: {scope: auto, retention: 2h}", hours(2)),
+        (made_at(-60), "trash: {scope: auto, retention: 2h, minRetention: 3h}", hours(2)),
+        (plain(), by_class, hours(5)),
+        (plain().label(NAMESPACE, "retention", "1d"), by_class, hours(24)),
+        (plain().label(NAMESPACE, "retention", "1M"), by_class, hours(5)),
+        (plain().label(CLAIM, "trash", "true"), auto, hours(1)),
+        (handed_down("off", -60), auto, Fate::Destroyed(Loss::Scope(TrashScope::Off))),
+        (handed_down("off", -3600), auto, hours(1)),
+        (handed_down("all", -86_400), auto, hours(72)),
+        (plain(), "{mode: audit, trash: {scope: all}}", Fate::Destroyed(Loss::Mode(Mode::Audit))),
+        (plain().terminate(VOLUME), auto, Fate::Destroyed(Loss::Terminating)),
+        (retained(), auto, Fate::Retained { is_recorded: true }),
+        (retained(), "", Fate::Retained { is_recorded: false }),
+        (plain().keep(|_| ()), "trash: {scope: off}", kept(1, None)),
+        (
+            plain().keep(|record| (record.ahead, record.remembered_until) = (true, Some(seconds(9)))),
+            "trash: {scope: all}",
+            kept(72, Some(9)),
+        ),
+    ] {
+        assert_eq!(fate(&objects, Risk::Ordinary, yaml), expected, "{yaml}");
+    }
+}

@@ -1,0 +1,114 @@
+//! A table of cases for each hazard.
+
+use holdfast_support::manifests::pinned_to;
+use serde_json::json;
+
+use super::objects::*;
+use crate::model::record::Restore;
+use crate::model::workload::WorkloadFields;
+use crate::model::{Attachment, Claim, Config, Kind, Volume, keys};
+use crate::policy::hazards::{Hazard, claims, records, sets, volumes};
+
+/// `data-loss doomed-claim`; empty if there is none.
+fn names(hazards: impl IntoIterator<Item = Hazard>) -> String {
+    hazards.into_iter().map(|found| format!("{} {}", found.severity, found.hazard)).collect::<Vec<_>>().join(", ")
+}
+
+fn db() -> Objects {
+    Objects::database()
+}
+
+#[test]
+fn of_claims() {
+    let unused = Objects::unused_claim;
+    let finalizers =
+        |names: &[&str]| unused().terminate(CLAIM).patch(CLAIM, json!({"metadata": {"finalizers": names}}));
+    let waiting_on = |node: &str| {
+        unused().spec(CLAIM, json!({"volumeName": ""})).annotate(CLAIM, json!({keys::SELECTED_NODE: node}))
+    };
+    let refused = |objects: Objects, by: &str, at: i64| {
+        objects.annotate(CLAIM, json!({keys::REFUSED_BY: by, keys::REFUSED_AT: seconds(at)}))
+    };
+    let collected = |at: i64| refused(db().owned_by(CLAIM, "job/gone"), "system:kube-controller-manager", at);
+    for (case, objects, expected) in [
+        ("healthy", db(), ""),
+        ("terminating under its pod", db().terminate(CLAIM), "data-loss doomed-claim"),
+        ("that, with its disk kept", db().keep(|_| ()).terminate(CLAIM), "outage doomed-claim"),
+        ("that, with its pod going", db().terminate(CLAIM).remove(SET), ""),
+        ("held by a finished pod", db().terminate(CLAIM).phase(POD, "Succeeded"), "stuck held-by-pod"),
+        ("held by a finalizer", finalizers(&["example.com/slow"]), "stuck held-by-finalizer"),
+        ("still held by Kubernetes' own", finalizers(&["example.com/slow", keys::CLAIM_PROTECTION]), ""),
+        ("waiting on a node that is gone", waiting_on("gone"), "outage dead-selected-node"),
+        ("waiting on a live node", waiting_on("a"), ""),
+        ("refused, and still needed", refused(db(), "developer", 0), ""),
+        ("refused, and scaled to zero", refused(db().spec(SET, json!({"replicas": 0})), "developer", 0), ""),
+        ("refused, and left behind", refused(unused(), "developer", -80_000), "stuck refused-deletion"),
+        ("the collector retries", collected(-1000), "data-loss refused-deletion"),
+        ("that, with its disk kept", collected(-1000).keep(|_| ()), "outage refused-deletion"),
+        ("the collector has stopped", collected(-1300), ""),
+    ] {
+        let claim: Claim = objects.get(CLAIM);
+        assert_eq!(
+            names(objects.answer(|facts| claims::check(facts, &claim, &Config::default(), NOW))),
+            expected,
+            "{case}"
+        );
+        assert!(expected.is_empty() || claims::is_suspect(&claim), "{case}");
+    }
+}
+
+#[test]
+fn of_pods_and_sets_whose_claim_is_missing() {
+    let lacking = || db().remove(CLAIM).phase(POD, "Pending");
+    let bare = || lacking().remove(SET).patch(POD, json!({"metadata": {"ownerReferences": []}}));
+    for (objects, expected) in [(bare(), "outage missing-claim"), (bare().terminate(POD), ""), (lacking(), "")] {
+        assert_eq!(names(objects.answer(|facts| claims::missing(facts, "db-0", &object(CLAIM), false))), expected);
+    }
+    for (case, objects, expected) in [
+        ("its Pending pod's claim is gone", lacking(), "outage stranded-set"),
+        ("pod and claim are gone", lacking().remove(POD), "outage stranded-set"),
+        ("its claim is still going", db().remove(POD).terminate(CLAIM), ""),
+        ("it waits for something else", db().phase(POD, "Pending"), ""),
+        ("it is scaled to zero", lacking().spec(SET, json!({"replicas": 0})), ""),
+    ] {
+        let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+        assert_eq!(names(objects.answer(|facts| sets::check(facts, &set)).map(|(found, _)| found)), expected, "{case}");
+    }
+}
+
+#[test]
+fn of_volumes_and_their_records() {
+    let tied_to = |objects: Objects, node: &str| {
+        objects.spec(VOLUME, json!({"nodeAffinity": pinned_to("kubernetes.io/hostname", node)}))
+    };
+    let copy = |ahead: bool| db().keep(|record| (record.volume_uid, record.ahead) = ("original".into(), ahead));
+    let reserved = |since: i64| {
+        let restore = Restore { name: "data-db-0".into(), namespace: None, started_at: seconds(since) };
+        db().keep(|record| record.restore = Some(restore)).spec(VOLUME, json!({"claimRef": {"uid": ""}}))
+    };
+    for (case, objects, expected) in [
+        ("healthy", tied_to(db(), "a"), ""),
+        ("terminating under a live claim", db().terminate(VOLUME), "data-loss doomed-volume"),
+        ("terminating after its claim", db().terminate(VOLUME).terminate(CLAIM), ""),
+        ("on a node that is gone", tied_to(db(), "gone"), "outage dead-node-volume"),
+        ("that, in the trash", tied_to(db().keep(|_| ()).release(), "gone"), ""),
+        ("with an unreadable record", db().annotate(VOLUME, json!({keys::TRASH_RECORD: "{"})), "stuck damaged-record"),
+        ("bound by hand", db().keep(|record| record.claim.uid = "old".into()), "stuck left-retained"),
+        ("a copy of one that was kept ahead", copy(true), "stuck left-retained"),
+        ("a copy of one in the trash", copy(false), ""),
+        ("being restored", reserved(-299), ""),
+        ("being restored for too long", reserved(-300), "stuck abandoned-restore"),
+    ] {
+        let (volume, config): (Volume, _) = (objects.get(VOLUME), Config::default());
+        let found = objects
+            .answer(|facts| Ok([volumes::doomed(facts, &volume)?, volumes::on_dead_node(facts, &volume, &config)?]));
+        assert_eq!(names(found.into_iter().flatten().chain(records::check(&volume, &config, NOW))), expected, "{case}");
+    }
+    for (node, volume, expected) in
+        [("a", "disk", ""), ("gone", "disk", "stuck stale-attachment"), ("a", "gone", "stuck stale-attachment")]
+    {
+        let spec = json!({"spec": {"nodeName": node, "source": {"persistentVolumeName": volume}}});
+        let attachment: Attachment = serde_json::from_value(spec).unwrap();
+        assert_eq!(names(db().answer(|facts| volumes::stale_attachment(facts, &attachment))), expected);
+    }
+}

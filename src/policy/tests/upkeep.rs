@@ -1,0 +1,88 @@
+//! Every case of `upkeep::next_step`.
+
+use serde_json::json;
+
+use super::objects::*;
+use crate::model::record::Restore;
+use crate::model::{Config, ReclaimPolicy, Record, Volume};
+use crate::policy::upkeep::{Step, next_step};
+
+const DAY: i64 = 86_400;
+
+#[test]
+fn each_state_of_a_kept_volume_has_its_next_step() {
+    let db = Objects::database;
+    let kept_at = |time: i64| db().keep(|record| record.kept_at = seconds(time));
+    let released_at = |time: i64| db().keep(|record| record.released_at = Some(seconds(time))).release();
+    let ahead = |protected: bool, until: Option<i64>| {
+        db().keep(|record| {
+            (record.ahead, record.protected, record.remembered_until) = (true, protected, until.map(seconds))
+        })
+    };
+    let restoring = |since: i64, uid: &str| {
+        let restore = Restore { name: "data-db-0".into(), namespace: None, started_at: seconds(since) };
+        db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
+            .spec(VOLUME, json!({"claimRef": {"uid": uid}}))
+    };
+    let retained = || db().keep(|record| (record.policy, record.kept_at) = (ReclaimPolicy::Retain, seconds(-300)));
+    let protect = |objects: Objects| objects.label(SET, "protect", "true");
+    let stay_ahead =
+        |protected, until: Option<i64>| Step::KeepAhead { protected, remembered_until: until.map(seconds) };
+    let refused_then_let_through =
+        db().keep(|record| (record.kept_at, record.remembered_until) = (seconds(-300), Some(seconds(9))));
+
+    for (case, objects, expected) in [
+        ("its deletion may still land", kept_at(-299), Step::Wait(seconds(1))),
+        ("its deletion never came", kept_at(-300), Step::Undo),
+        ("its claim is terminating", kept_at(-300).terminate(CLAIM), Step::Leave),
+        ("its claim has only just gone", kept_at(-300).remove(CLAIM), Step::Leave),
+        ("its namespace is terminating", kept_at(-300).terminate(NAMESPACE), Step::Leave),
+        ("its namespace has gone", kept_at(-300).remove(NAMESPACE), Step::Leave),
+        ("it is terminating itself", kept_at(-300).terminate(VOLUME), Step::Leave),
+        ("no deletion came, but a refusal is remembered", refused_then_let_through, stay_ahead(false, Some(9))),
+        ("no deletion came, but it is protected", protect(kept_at(-300)), stay_ahead(true, None)),
+        ("a refusal is remembered", ahead(false, Some(1)), Step::Wait(seconds(1))),
+        ("a refusal is forgotten", ahead(false, Some(0)), Step::Undo),
+        ("a refusal is forgotten, but its claim is terminating", ahead(false, Some(0)).terminate(CLAIM), Step::Leave),
+        ("a refusal is forgotten, but it is protected by now", protect(ahead(false, Some(0))), stay_ahead(true, None)),
+        ("it is protected", protect(ahead(true, Some(-DAY))), Step::Leave),
+        ("its protection has ended", ahead(true, None), stay_ahead(false, Some(DAY))),
+        (
+            "its namespace only audits now",
+            protect(ahead(true, None)).label(NAMESPACE, "mode", "audit"),
+            stay_ahead(false, Some(DAY)),
+        ),
+        ("it was kept ahead, and is released", ahead(true, None).release(), Step::StartClock),
+        ("it is released", kept_at(-9 * DAY).release(), Step::StartClock),
+        ("its time runs", released_at(-3599), Step::Wait(seconds(1))),
+        ("its time is over", released_at(-3600), Step::Expire),
+        ("its time is over, and it has failed", released_at(-3600).phase(VOLUME, "Failed"), Step::Expire),
+        ("its time is over, but it is terminating", released_at(-3600).terminate(VOLUME), Step::Leave),
+        ("it was Retain, and is released", retained().release(), Step::Leave),
+        ("it was Retain, and no deletion came", protect(retained()), Step::Undo),
+        ("a restore has reserved it", restoring(-3599, ""), Step::Wait(seconds(1))),
+        ("a reservation was abandoned", restoring(-3600, ""), Step::Withdraw),
+        ("a restore has bound it", restoring(-3599, CLAIM), Step::Wait(seconds(1))),
+        ("a restore was abandoned at its end", restoring(-3600, CLAIM), Step::Finish),
+        ("that restore's claim is terminating", restoring(-3600, CLAIM).terminate(CLAIM), Step::Leave),
+        (
+            "someone has reserved it",
+            released_at(-DAY).spec(VOLUME, json!({"claimRef": {"name": "other", "uid": ""}})),
+            Step::Leave,
+        ),
+        ("someone has freed it", released_at(-DAY).spec(VOLUME, json!({"claimRef": null})), Step::Leave),
+        (
+            "someone has set its policy back",
+            kept_at(0).spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"})),
+            Step::Drop,
+        ),
+    ] {
+        let volume: Volume = objects.get(VOLUME);
+        let record = Record::read(&volume).unwrap().unwrap();
+        assert_eq!(
+            objects.answer(|facts| next_step(facts, &volume, &record, &Config::default(), NOW)),
+            expected,
+            "{case}"
+        );
+    }
+}

@@ -1,0 +1,69 @@
+//! The commands that messages suggest. Every name in them is quoted for a shell.
+
+use crate::model::text::{FEW, shell};
+use crate::model::{ReclaimPolicy, Ref, keys};
+use crate::policy::approval::InvalidApproval;
+use crate::policy::verdict::{Blocker, Stop};
+
+/// One kubectl command for the first few objects, which are in one namespace or in none.
+pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
+    let shown = &objects[..objects.len().min(FEW)];
+    let names: Vec<String> = shown.iter().map(|object| shell(&object.short())).collect();
+    let namespace = shown.iter().map(|object| &object.namespace).find(|namespace| !namespace.is_empty());
+    let namespace = namespace.map(|namespace| format!(" -n {}", shell(namespace))).unwrap_or_default();
+    format!("kubectl {verb} {}{namespace}", names.join(" "))
+}
+
+/// Stops the first few blockers.
+pub fn stop(blockers: &[Blocker]) -> String {
+    let shown = &blockers[..blockers.len().min(FEW)];
+    let commands = shown.chunk_by(|a, b| a.stop == b.stop).map(|alike| {
+        let objects: Vec<Ref> = alike.iter().map(|blocker| blocker.object.clone()).collect();
+        match alike[0].stop {
+            Stop::ScaleToZero => kubectl("scale", &objects) + " --replicas=0",
+            Stop::Suspend => kubectl("patch", &objects) + r#" -p '{"spec":{"suspend":true}}'"#,
+            Stop::Delete => kubectl("delete", &objects),
+        }
+    });
+    commands.collect::<Vec<_>>().join(" && ")
+}
+
+/// Approves the object's deletion. The webhook stamps an approval only when a write changes it: removing
+/// `approved-at` does that for a lapsed one, and one that has no stamp to remove must be withdrawn first.
+pub fn approve(object: &Ref, uid: &str, invalid: Option<InvalidApproval>) -> String {
+    let annotate = format!("kubectl annotate {}", object.args());
+    let withdraw = match invalid {
+        Some(InvalidApproval::Unstamped) => format!("{annotate} {}- && ", keys::APPROVE),
+        _ => String::new(),
+    };
+    format!("{withdraw}{annotate} --overwrite {}- {}", keys::APPROVED_AT, shell(&format!("{}={uid}", keys::APPROVE)))
+}
+
+/// Takes a volume out of the trash, and leaves it `Retain`.
+pub fn drop_record(volume: &Ref) -> String {
+    format!("kubectl annotate {} {}-", volume.args(), keys::TRASH_RECORD)
+}
+
+/// Sets a volume's reclaim policy, and drops any trash record.
+pub fn set_policy(volume: &Ref, policy: ReclaimPolicy) -> String {
+    let metadata = serde_json::json!({"annotations": {keys::TRASH_RECORD: null}, "labels": {keys::KEPT_FROM: null}});
+    let patch = serde_json::json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}});
+    format!("kubectl patch {} -p {}", volume.args(), shell(&patch.to_string()))
+}
+
+pub fn set_scope(object: &Ref, scope: &str) -> String {
+    format!("kubectl label {} --overwrite {}={scope}", object.args(), keys::TRASH_SCOPE)
+}
+
+/// Has a StatefulSet keep its claims.
+pub fn retain_claims(set: &Ref) -> String {
+    let policy = r#"{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenDeleted":"Retain","whenScaled":"Retain"}}}"#;
+    format!("kubectl patch {} -p '{policy}'", set.args())
+}
+
+/// Removes one finalizer, and fails if another has taken its place.
+pub fn remove_finalizer(object: &Ref, index: usize, finalizer: &str) -> String {
+    let path = format!("/metadata/finalizers/{index}");
+    let patch = serde_json::json!([{"op": "test", "path": path, "value": finalizer}, {"op": "remove", "path": path}]);
+    format!("kubectl patch {} --type=json -p {}", object.args(), shell(&patch.to_string()))
+}

@@ -1,0 +1,169 @@
+//! What a message says of the data: kept, and until when, or destroyed, and why.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::commands;
+use crate::model::text::{counted, listed, shell};
+use crate::model::units::{after, show_bytes, show_duration, show_time};
+use crate::model::{Ref, TrashScope, keys};
+use crate::policy::fate::{Disk, Fate, Loss};
+
+/// How many volumes a `cascade` warning names, a line each.
+const NAMED_DISKS: usize = 5;
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mode(mode) => write!(f, "nothing is kept in mode {mode}"),
+            Self::Scope(scope) => write!(f, "its trash scope is {scope}"),
+            Self::Scratch => write!(f, "it is scratch"),
+            Self::Terminating => write!(f, "it is itself being deleted"),
+            Self::Full(most) => write!(f, "its namespace's trash is full (trash.maxPerNamespace is {most})"),
+            Self::Failed(cause) => write!(f, "it could not be put in the trash: {cause}"),
+        }
+    }
+}
+
+/// `volume pvc-5f1c (1Gi)`.
+impl fmt::Display for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "volume {} ({})", self.volume_name(), show_bytes(self.bytes()))
+    }
+}
+
+impl Disk {
+    /// One or two sentences on what becomes of it if its claim goes, for a request that is refused.
+    pub(super) fn prospect(&self) -> String {
+        let goes = if self.claim.metadata.is_terminating() { "When the claim goes" } else { "If the claim goes" };
+        match (&self.fate, &self.ordinary_fate) {
+            (Fate::Retained { .. }, _) => format!("{goes}, {self} stays, as its reclaim policy is Retain."),
+            (Fate::Kept { retention, if_deleted_by }, _) => {
+                let by = if_deleted_by.map(|time| format!(" by {}", show_time(time))).unwrap_or_default();
+                format!("{goes}{by}, {self} is kept in the trash for {}.", show_duration(*retention))
+            }
+            (Fate::ToKeep(retention), Fate::Destroyed(_)) => format!(
+                "With an approval, or once a refusal is on record, {self} would be kept in the trash for {}; \
+                 otherwise it is destroyed with the claim.",
+                show_duration(*retention)
+            ),
+            (_, Fate::ToKeep(retention)) | (Fate::ToKeep(retention), _) => {
+                format!("{goes}, {self} would be kept in the trash for at least {}.", show_duration(*retention))
+            }
+            (Fate::Destroyed(loss @ (Loss::Scope(_) | Loss::Scratch)), _) if !self.claim.metadata.is_terminating() => {
+                let keep = commands::set_scope(&self.claim.to_ref(), "all");
+                format!("{goes}, {self} is destroyed, as {loss}; to keep it instead, first run: {keep}.")
+            }
+            (Fate::Destroyed(loss), _) => format!("{goes}, {self} is destroyed, as {loss}."),
+        }
+    }
+
+    /// The warnings for a deletion of its claim that is let through. The clock starts when the last pod lets go,
+    /// so the time is the earliest.
+    pub(super) fn outcome(&self, now: Timestamp) -> Vec<String> {
+        let volume = self.volume_name();
+        let until = |retention: &_| format!("in the trash until at least {}", show_time(after(now, *retention)));
+        let undo = format!("to undo: holdfast restore {}", self.claim.to_ref().args());
+        match &self.fate {
+            Fate::Retained { .. } => {
+                vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), undo]
+            }
+            Fate::Kept { retention, .. } => vec![format!("[trash] volume {volume} is kept {}", until(retention)), undo],
+            Fate::ToKeep(retention) => vec![format!("[trash] volume {volume} would be kept {}", until(retention))],
+            Fate::Destroyed(loss) => vec![format!("[trash] {self} is destroyed with its claim, as {loss}")],
+        }
+    }
+}
+
+/// The disks that a cascade takes, leaving out those that stay by their own policy and ephemeral ones.
+pub(super) struct Cascade<'a> {
+    kept: Vec<&'a Disk>,
+    pending: Vec<&'a Disk>,
+    destroyed: Vec<(&'a Disk, &'a Loss)>,
+}
+
+impl<'a> Cascade<'a> {
+    pub fn of(disks: &'a [Disk]) -> Self {
+        let mut cascade = Self { kept: Vec::new(), pending: Vec::new(), destroyed: Vec::new() };
+        for disk in disks {
+            match &disk.fate {
+                Fate::Kept { .. } => cascade.kept.push(disk),
+                Fate::ToKeep(_) => cascade.pending.push(disk),
+                Fate::Destroyed(loss) if !disk.claim.is_ephemeral() => cascade.destroyed.push((disk, loss)),
+                _ => {}
+            }
+        }
+        cascade
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Disk> {
+        self.destroyed.iter().map(|(disk, _)| *disk).chain(self.pending.iter().chain(&self.kept).copied())
+    }
+
+    /// `this destroys 2 volumes (2Gi) of namespace shop`, or the count of each fate.
+    pub fn headline(&self, subject: &Ref) -> String {
+        let bytes = show_bytes(self.all().fold(0, |sum, disk| disk.bytes().saturating_add(sum)));
+        let volumes = format!("{} ({bytes}) of {subject}", counted(self.all().count(), "volume"));
+        match [self.kept.len(), self.pending.len(), self.destroyed.len()] {
+            [0, 0, 0] => format!("this destroys no volume of {subject}"),
+            [0, 0, _] => format!("this destroys {volumes}"),
+            [_, 0, 0] => format!("this moves to the trash {volumes}"),
+            [kept, pending, destroyed] => {
+                format!("this takes {volumes}: {kept} kept, {pending} still to be kept, {destroyed} destroyed")
+            }
+        }
+    }
+
+    /// The lines under the headline: why disks are destroyed, which they are, and how to undo the rest.
+    pub fn details(&self, namespace: &str, now: Timestamp) -> Vec<String> {
+        let mut reasons: BTreeMap<String, usize> = BTreeMap::new();
+        for (_, loss) in &self.destroyed {
+            let reason = match loss {
+                Loss::Full(_) => "past trash.maxPerNamespace".into(),
+                Loss::Terminating => "terminating".into(),
+                Loss::Scratch => "scratch".into(),
+                Loss::Scope(scope) => format!("in trash scope {scope}"),
+                Loss::Mode(mode) => format!("in mode {mode}"),
+                Loss::Failed(_) => "after an error".into(),
+            };
+            *reasons.entry(reason).or_default() += 1;
+        }
+        let reasons: Vec<String> = reasons.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+        let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed: {}", reasons.join(", "))));
+        lines.extend(self.all().take(NAMED_DISKS).map(|disk| {
+            let fate = match disk.fate {
+                Fate::Kept { .. } => "kept",
+                Fate::ToKeep(_) => "still to be kept",
+                _ => "destroyed",
+            };
+            format!("{disk} of claim {}: {fate}", disk.claim.metadata.name)
+        }));
+        lines.extend(self.all().count().checked_sub(NAMED_DISKS + 1).map(|more| format!("and {} more", more + 1)));
+
+        let retentions = self.all().filter_map(|disk| match disk.fate {
+            Fate::Kept { retention, .. } | Fate::ToKeep(retention) => Some(retention),
+            _ => None,
+        });
+        if let Some(shortest) = retentions.min() {
+            lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(now, shortest))));
+            lines.push(format!("to undo: holdfast restore --all -n {}", shell(namespace)));
+        }
+        if self.destroyed.iter().any(|(_, loss)| **loss == Loss::Scope(TrashScope::Risky)) {
+            lines.push(format!("the namespace label {}=auto keeps volumes in the trash instead", keys::TRASH_SCOPE));
+        }
+        lines
+    }
+}
+
+/// What else goes with a namespace, whatever becomes of its volumes.
+pub(super) fn companions(snapshots: &[String], secrets: &[String]) -> Vec<String> {
+    let snapshots = (!snapshots.is_empty()).then(|| {
+        format!("it also deletes {}, and their data unless its policy is Retain", listed("VolumeSnapshot", snapshots))
+    });
+    let secrets = (!secrets.is_empty()).then(|| {
+        format!("it also deletes {}, without which a volume cannot be used or destroyed", listed("Secret", secrets))
+    });
+    snapshots.into_iter().chain(secrets).collect()
+}

@@ -1,0 +1,291 @@
+//! What users read. A refusal is an instruction: the rule, what is in the way, the data's fate, the way through.
+
+pub mod commands;
+mod disks;
+
+use jiff::Timestamp;
+
+use self::disks::Cascade;
+use super::approval::InvalidApproval;
+use super::fate::{Disk, Fate};
+use super::verdict::{Blocker, Excuse, Finding};
+use super::{Objection, Verdict, Waiver};
+use crate::model::text::{clip, few, listed, printable};
+use crate::model::units::show_time;
+use crate::model::{Decision, Kind, Ref, Volume, keys};
+
+/// The API server may cut a longer warning.
+const WARNING_BYTES: usize = 256;
+
+impl Verdict {
+    /// The whole message, if the request is refused.
+    pub fn refusal(&self) -> Option<String> {
+        let finding = self.findings.iter().find(|finding| finding.decision() == Decision::Deny)?;
+        let headline = format!("{}.", self.headline(finding));
+        Some(sentences([
+            headline,
+            self.prospect(finding),
+            self.approval_problem(),
+            self.instruction(&finding.objection),
+        ]))
+    }
+
+    /// The warnings, a line each, if the request is let through.
+    pub fn warnings(&self, now: Timestamp) -> Vec<String> {
+        let mut lines = Vec::new();
+        for finding in self.findings.iter().filter(|finding| finding.decision() == Decision::Warn) {
+            lines.push(self.headline(finding));
+            match &finding.objection {
+                Objection::NotKeptForGood { .. } => {
+                    lines.push(format!("to keep it for good: {}", commands::drop_record(&self.subject)));
+                }
+                Objection::Cascade { snapshots, secrets, .. } => {
+                    let namespace =
+                        if self.subject.kind == Kind::Namespace { &self.subject.name } else { &self.subject.namespace };
+                    lines.extend(Cascade::of(&self.disks).details(namespace, now));
+                    lines.extend(disks::companions(snapshots, secrets));
+                }
+                Objection::VolumeBound { .. } if self.kept_volume.is_some() => {}
+                objection if objection.claim_at_stake().is_some() => lines.push(self.prospect(finding)),
+                _ => {}
+            }
+        }
+        lines.iter().filter(|line| !line.is_empty()).map(|line| warning(line)).collect()
+    }
+
+    /// What became of the disk, if a claim's deletion is let through and there is something to say: the trash was
+    /// involved, or the user is being told something else anyway.
+    pub fn disk_warnings(&self, now: Timestamp) -> Vec<String> {
+        let is_worth_saying = |disk: &&Disk| match &disk.fate {
+            Fate::Retained { is_recorded } => *is_recorded || self.is_notable(),
+            Fate::Destroyed(loss) => loss.miss().is_some() || self.is_notable(),
+            Fate::ToKeep(_) => true,
+            Fate::Kept { .. } => self.mode.acts(),
+        };
+        self.disks
+            .iter()
+            .filter(is_worth_saying)
+            .flat_map(|disk| disk.outcome(now))
+            .map(|line| warning(&line))
+            .collect()
+    }
+
+    /// One line for the audit log, an Event or an annotation; empty if there is nothing to say.
+    pub fn summary(&self) -> String {
+        if let Some(refusal) = self.refusal() {
+            return refusal;
+        }
+        let waiver = self.waiver.as_ref().map(|waiver| match waiver {
+            Waiver::Approval { by, reason: Some(reason) } => format!("approved by {by}: {}", clip(reason, 256)),
+            Waiver::Approval { by, reason: None } => format!("approved by {by}"),
+            Waiver::Exemption => "the user is exempt".to_owned(),
+        });
+        self.findings.iter().map(|finding| self.headline(finding)).chain(waiver).collect::<Vec<_>>().join("; ")
+    }
+
+    /// The rule that refuses the request, and what is in the way. None if it is not refused.
+    pub fn refusal_headline(&self) -> Option<String> {
+        self.findings.iter().find(|finding| finding.decision() == Decision::Deny).map(|finding| self.headline(finding))
+    }
+
+    fn headline(&self, finding: &Finding) -> String {
+        let subject = &self.subject;
+        let fact = match &finding.objection {
+            Objection::ClaimNeeded { workloads } => {
+                let needs = workloads.iter().map(|Blocker { object, ordinal, .. }| match ordinal {
+                    Some(ordinal) => format!("{object} (replica {ordinal})"),
+                    None => object.to_string(),
+                });
+                format!("{subject} is needed by {}", few(needs))
+            }
+            Objection::ClaimInUse { pods, .. } => format!("{subject} is in use by {}", listed("pod", pods)),
+            Objection::ClaimTerminating { claims } => {
+                let names: Vec<&String> = claims.iter().map(|claim| &claim.name).collect();
+                format!("{subject} refers to terminating {}", listed("claim", &names))
+            }
+            Objection::VolumeBound { claim } => format!("{subject} is bound to claim {}", claim.qualified()),
+            Objection::VolumeKept { claim } => format!("{subject} is in the trash for claim {}", claim.qualified()),
+            Objection::PolicySetBack { claim } => {
+                format!("{subject} is kept for claim {}, and this lets its disk be destroyed", claim.qualified())
+            }
+            Objection::NotKeptForGood { claim, is_ahead, expires_at } => {
+                let end = match expires_at {
+                    _ if *is_ahead => "its reclaim policy will go back".into(),
+                    Some(time) => format!("its disk is destroyed at {}", show_time(*time)),
+                    None => "its disk is destroyed when it expires".into(),
+                };
+                format!("{subject} is kept for claim {} only for a while: {end}", claim.qualified())
+            }
+            Objection::StillMounted { pods, .. } => format!("{subject} may still be mounted by {}", few(pods)),
+            Objection::ForceDelete { node, claims } => format!(
+                "{subject} may go on writing to {} on node {node}, which is Ready, while its successor starts",
+                listed("claim", claims)
+            ),
+            Objection::Cascade { .. } => Cascade::of(&self.disks).headline(subject),
+            Objection::Protected { labelled, .. } if labelled == std::slice::from_ref(subject) => {
+                format!("{subject} is labelled {}=true", keys::PROTECT)
+            }
+            Objection::Protected { labelled, claims } => {
+                format!("this deletes {}, which the label on {} protects", listed("claim", claims), few(labelled))
+            }
+        };
+        let excuse = match &finding.excuse {
+            Some(Excuse::DeadNode(node)) => format!(", but its node {node} is gone"),
+            Some(Excuse::OnlyOldPods) => ", but the workload's current template no longer names it".into(),
+            Some(Excuse::NoData) => ", but has no volume yet".into(),
+            Some(Excuse::ClaimIsLive) => " if the claim goes while Holdfast is down".into(),
+            Some(Excuse::DestroysNothing) => ", even if you set Retain".into(),
+            None => String::new(),
+        };
+        format!("[{}] {fact}{excuse}", finding.objection.rule())
+    }
+
+    /// What would become of the data. Empty where the objection's own words say it.
+    fn prospect(&self, finding: &Finding) -> String {
+        match (&finding.objection, self.disks.as_slice()) {
+            (Objection::VolumeBound { .. }, [Disk { fate: Fate::Retained { .. }, .. }]) => {
+                "Once the claim goes, its disk would be left with no object.".into()
+            }
+            (Objection::VolumeBound { .. }, _) => {
+                "Once the claim goes, its disk would be destroyed: a deleted volume cannot be kept.".into()
+            }
+            (Objection::Cascade { .. }, _) => String::new(),
+            (Objection::Protected { .. }, [_, ..]) if self.subject.kind != Kind::Claim => {
+                format!("Without the label, {}.", Cascade::of(&self.disks).headline(&self.subject))
+            }
+            (_, [disk]) => disk.prospect(),
+            _ => String::new(),
+        }
+    }
+
+    /// The way through. A step that can be undone comes first.
+    fn instruction(&self, objection: &Objection) -> String {
+        let subject = &self.subject;
+        match objection {
+            Objection::ClaimNeeded { workloads: blockers } | Objection::ClaimInUse { blockers, .. } => format!(
+                "Stop the workload ({}){} and try again, or {}",
+                commands::stop(blockers),
+                if blockers.iter().any(|blocker| blocker.takes_claims) {
+                    ", which deletes all of its claims and destroys the disks that are not kept,"
+                } else {
+                    ""
+                },
+                self.approval_hint(),
+            ),
+            Objection::ClaimTerminating { claims } => format!(
+                "The pod would never start. Create it again once the claim is gone, or rescue the claim's data: \
+                 holdfast restore {}",
+                claims.first().map(Ref::args).unwrap_or_default()
+            ),
+            Objection::VolumeBound { claim } => format!(
+                "Delete the claim's workload and the claim instead (kubectl delete {}). {} Or {}",
+                claim.args(),
+                self.disks.first().map(Disk::prospect).unwrap_or_default(),
+                self.approval_hint(),
+            ),
+            Objection::VolumeKept { .. } | Objection::PolicySetBack { .. } => format!(
+                "Its data could no longer be restored. To get it back: holdfast restore {0}. To destroy it now: \
+                 holdfast trash purge {0}",
+                subject.args()
+            ),
+            Objection::NotKeptForGood { .. } => String::new(),
+            Objection::StillMounted { pods, .. } => format!(
+                "Without its finalizer the disk can go while it is being written to. Let the pods stop first ({}); \
+                 the finalizer then goes by itself. Or {}",
+                commands::kubectl("delete", pods),
+                self.approval_hint(),
+            ),
+            Objection::ForceDelete { .. } => {
+                format!(
+                    "Two writers can corrupt the data. Let it stop in its own time: kubectl delete {}",
+                    subject.args()
+                )
+            }
+            Objection::Cascade { claims, .. } => format!(
+                "It takes {}. {}",
+                if claims.is_empty() { "snapshots or Secrets".into() } else { listed("claim", claims) },
+                match subject.kind {
+                    Kind::Namespace => format!(
+                        "Delete its workloads and claims first; for the commands, run: holdfast explain {}",
+                        subject.args()
+                    ),
+                    _ => format!(
+                        "Have it keep its claims, and delete those by name: {}",
+                        commands::retain_claims(subject)
+                    ),
+                },
+            ),
+            Objection::Protected { labelled, .. } => format!(
+                "No approval, exemption or namespace mode lifts that. To give up the data, remove the label first: \
+                 {} {}- --overwrite",
+                commands::kubectl("label", labelled),
+                keys::PROTECT
+            ),
+        }
+    }
+
+    fn approval_hint(&self) -> String {
+        format!("approve and repeat: {}", commands::approve(&self.subject, &self.uid, self.invalid_approval))
+    }
+
+    /// Why the approval that the object has does not count. Empty if it has none.
+    fn approval_problem(&self) -> String {
+        String::from(match self.invalid_approval {
+            None => "",
+            Some(InvalidApproval::WrongUid) => "Its approval is not for this object's UID.",
+            Some(InvalidApproval::Unstamped) => "Its approval has no stamp.",
+            Some(InvalidApproval::Future) => "Its approval is dated in the future.",
+            Some(InvalidApproval::Lapsed) => "Its approval has lapsed.",
+        })
+    }
+
+    /// The refusal of a request whose rules could not be checked.
+    pub fn unchecked_refusal(&self, cause: &str) -> String {
+        let subject = &self.subject;
+        let prospect = match (subject.kind, self.disks.as_slice()) {
+            (Kind::Claim, [disk]) => disk.prospect(),
+            _ => "Its data may be destroyed if it goes.".into(),
+        };
+        let way_through = match subject.kind {
+            Kind::Claim | Kind::Volume => format!("Try again, or {}", self.approval_hint()),
+            _ => "Try again.".into(),
+        };
+        let headline = format!("[unchecked] could not tell whether deleting {subject} is safe, so it stays: {cause}.");
+        sentences([headline, prospect, self.approval_problem(), way_through])
+    }
+}
+
+fn sentences<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+pub fn unchecked_warning(subject: &Ref, cause: &str) -> String {
+    warning(&format!("[unchecked] {subject} was let through without a check: {cause}"))
+}
+
+/// The refusal of a claim's deletion because its volume could not be kept.
+pub fn keep_failed(claim: &Ref, cause: &str) -> String {
+    format!(
+        "[trash] could not put the volume of {claim} in the trash, so the claim stays: {cause}. Try again; or, to \
+         destroy the disk with the claim, run this and repeat: {}",
+        commands::set_scope(claim, "off")
+    )
+}
+
+/// Makes text fit to be one warning.
+pub fn warning(text: &str) -> String {
+    clip(&printable(text), WARNING_BYTES).into_owned()
+}
+
+/// What to say when a kept volume is deleted and its reclaim policy could not be put back.
+pub fn release_failed(volume: &Volume, cause: &str, is_refused: bool) -> String {
+    let object = volume.to_ref();
+    match is_refused {
+        true => format!(
+            "[trash] deleting {object} would leave its disk billed with no object, so it stays: {cause}. Try again; or, \
+             to destroy the disk, run: holdfast trash purge {}",
+            object.args()
+        ),
+        false => format!("[trash] the disk of {object} is left with no object, so delete it at your provider: {cause}"),
+    }
+}

@@ -1,0 +1,88 @@
+//! Frees unbound claims from nodes that are gone.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::queue::{BackOff, Requeue};
+use super::{Repair, SOON};
+use crate::cluster::{Cluster, Error};
+use crate::model::{Kind, PartialObject, Ref, keys};
+use crate::policy::Facts;
+use crate::policy::hazards::{HazardKind, claims};
+
+const UNBOUND_TIMER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default)]
+pub struct State {
+    /// The selected node, and since when this replica has found it gone.
+    missing: Option<(String, Instant)>,
+    back_off: BackOff,
+}
+
+impl State {
+    pub fn misses(&self, node: &str) -> bool {
+        self.missing.as_ref().is_some_and(|(missing, _)| missing == node)
+    }
+}
+
+impl Repair {
+    pub(super) async fn run_unbound_queue(&self) {
+        loop {
+            self.unbound.reconcile_due(async |claim, state| self.reconcile_unbound(claim, state).await).await;
+            let found = self.unbound.collect(|state| state.missing.as_ref().map(|_| HazardKind::DeadSelectedNode));
+            self.report.metrics.set_hazards(&[HazardKind::DeadSelectedNode], &found);
+        }
+    }
+
+    async fn reconcile_unbound(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
+        let question = |facts: &Facts| {
+            let claim = facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating());
+            let waiting = claim.and_then(|claim| Some((claim, claim.awaited_node()?.to_owned())));
+            waiting
+                .map(|(claim, node)| Ok((claim.clone(), node, claims::dead_selected_node(facts, claim)?)))
+                .transpose()
+        };
+        let Some((claim, node, hazard)) = self.reader.ask(question).await? else {
+            return Ok(Requeue::Never);
+        };
+        let Some(hazard) = hazard else {
+            state.missing = None;
+            return Ok(Requeue::Within(UNBOUND_TIMER));
+        };
+        state.missing.take_if(|(missing, _)| *missing != node);
+        let (_, since) = state.missing.get_or_insert_with(|| (node.clone(), Instant::now()));
+        if let Some(grace) = self.config.repair.node_grace.checked_sub(since.elapsed()) {
+            return Ok(Requeue::At(grace.min(UNBOUND_TIMER)));
+        }
+        if !state.back_off.allows() {
+            return Ok(Requeue::Within(UNBOUND_TIMER));
+        }
+
+        if !self.config.repair.clear_selected_node {
+            self.report_hazard(&hazard).await?;
+        } else if let Some(mode) = self.acting_mode(&object.namespace).await? {
+            let patch = json!({"metadata": {"annotations": {keys::SELECTED_NODE: null}}});
+            let freed: PartialObject = self.reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
+            tokio::spawn(remind_scheduler(self.reader.cluster.clone(), freed));
+            let message = format!(
+                "freed {object} from node {node}, which is gone, so that its pod is scheduled again. {}",
+                claims::orphan_note(&claim)
+            );
+            self.record_repair(&hazard, None, mode, &message);
+            state.missing = None;
+        }
+        state.back_off.attempted();
+        Ok(Requeue::Within(UNBOUND_TIMER))
+    }
+}
+
+/// The scheduler may retry the pod before its own cache has the freed claim, and then parks it for minutes.
+/// A second write has it try again. It conflicts, as it should, if anything has touched the claim since.
+async fn remind_scheduler(cluster: Cluster, freed: PartialObject) {
+    sleep(SOON).await;
+    let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: cluster.now()}}});
+    let _ = cluster.patch::<IgnoredAny>(Kind::Claim, &freed.metadata, patch).await;
+}

@@ -1,0 +1,142 @@
+//! What would leave a restore or replace stuck after it has stopped a pod. Each is found before the first write,
+//! and its message names the object and a step that works.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Error;
+use crate::cluster::{Cluster, Query, if_allowed};
+use crate::model::selector::LabelSelector;
+use crate::model::text::few;
+use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Volume, keys};
+use crate::policy::wording::commands;
+
+const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection";
+/// Kubernetes removes these by itself once the claim's pods are gone.
+const PASSING: [&str; 3] = [keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
+
+/// Refuses if another controller's finalizer will hold the claim once its pods are gone.
+pub async fn check_finalizers(cluster: &Cluster, claim: &Claim) -> Result<(), Error> {
+    let (object, meta) = (claim.to_ref(), &claim.metadata);
+    for (index, finalizer) in meta.finalizers.iter().enumerate().filter(|(_, name)| !PASSING.contains(&name.as_str())) {
+        let pending = match finalizer.as_str() {
+            CLONE_SOURCE => pending_clones(cluster, claim).await?,
+            SNAPSHOT_SOURCE => pending_snapshots(cluster, claim).await?,
+            _ => Vec::new(),
+        };
+        if !pending.is_empty() {
+            return Err(Error::Refused(format!(
+                "{object} is the source of the pending {}, which would hold it; wait for that, or give it up: {}",
+                few(&pending),
+                commands::kubectl("delete", &pending)
+            )));
+        }
+        // The provisioner leaves this one on after a clone has finished, and takes it off at the deletion.
+        if finalizer != CLONE_SOURCE {
+            return Err(Error::Refused(format!(
+                "finalizer {finalizer} would hold {object}; have its controller let go, or remove it: {}",
+                commands::remove_finalizer(&object, index, finalizer)
+            )));
+        }
+    }
+    Ok(())
+}
+
+async fn pending_clones(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>, Error> {
+    let is_source = |from: &Value| from["kind"] == "PersistentVolumeClaim" && from["name"] == *source.metadata.name;
+    let pick = |claim: Claim| {
+        (!claim.is_bound() && claim.spec.data_source.as_ref().is_some_and(is_source)).then(|| claim.to_ref())
+    };
+    Ok(cluster.list(&Query::new(Kind::Claim, &source.metadata.namespace), pick).await?)
+}
+
+async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>, Error> {
+    let Meta { namespace, name, .. } = &source.metadata;
+    let pick = |item: Value| {
+        let is_pending =
+            item["spec"]["source"]["persistentVolumeClaimName"] == **name && item["status"]["readyToUse"] != true;
+        Some(Kind::Snapshot.named(namespace, item["metadata"]["name"].as_str().filter(|_| is_pending)?))
+    };
+    Ok(if_allowed(cluster.list_if_served(&Query::new(Kind::Snapshot, namespace), pick).await)?.unwrap_or_default())
+}
+
+/// Refuses if a disruption budget keeps any of these pods, or lets only some of them go. They must all stop before
+/// their claim can.
+pub async fn check_evictions(cluster: &Cluster, pods: &[&Pod]) -> Result<(), Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Budget {
+        metadata: Meta,
+        spec: BudgetSpec,
+        status: BudgetStatus,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct BudgetSpec {
+        selector: Option<LabelSelector>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct BudgetStatus {
+        disruptions_allowed: usize,
+    }
+
+    let refuse = |budget: Ref, why: String| {
+        let relax =
+            format!(r#"kubectl patch {} -p '{{"spec":{{"minAvailable":0,"maxUnavailable":null}}}}'"#, budget.args());
+        Err(Error::Refused(format!("disruption budget {} {why}; relax it until this is done: {relax}", budget.name)))
+    };
+    for pod in pods {
+        let Err(error) = cluster.evict(&pod.to_ref(), &pod.metadata.uid, true).await else { continue };
+        match error.problem.disruption_budget() {
+            Some(name) => {
+                return refuse(
+                    Kind::DisruptionBudget.named(&pod.metadata.namespace, name),
+                    format!("does not let {} go", pod.to_ref()),
+                );
+            }
+            None if error.is_stale() => {}
+            None => return Err(error.into()),
+        }
+    }
+    let ready: Vec<&&Pod> = pods.iter().filter(|pod| pod.is_ready()).collect();
+    let [first, _, ..] = ready.as_slice() else { return Ok(()) };
+    let namespace = &first.metadata.namespace;
+    let tight = |budget: Budget| (budget.status.disruptions_allowed < ready.len()).then_some(budget);
+    for budget in
+        if_allowed(cluster.list(&Query::new(Kind::DisruptionBudget, namespace), tight).await)?.unwrap_or_default()
+    {
+        let Some(selector) = &budget.spec.selector else { continue };
+        let query = Query::new(Kind::Pod, namespace).labels(selector.to_string()).metadata_only();
+        let is_evicted =
+            |found: PartialObject| ready.iter().any(|pod| pod.metadata.uid == found.metadata.uid).then_some(());
+        let (covered, allowed) = (cluster.list(&query, is_evicted).await?.len(), budget.status.disruptions_allowed);
+        if covered > allowed {
+            let why = format!("lets only {allowed} of the {covered} pods go that must all stop");
+            return refuse(budget.metadata.to_ref(Kind::DisruptionBudget), why);
+        }
+    }
+    Ok(())
+}
+
+/// Why no pod could start on the volume, with the step that cures it. What the user may not read is passed over.
+pub async fn why_unusable(cluster: &Cluster, volume: &Volume) -> Result<Option<String>, Error> {
+    let (object, affinity) = (volume.to_ref(), &volume.spec.node_affinity);
+    if !affinity.is_empty() {
+        let reaches = |node: PartialObject| affinity.matches(&node.metadata).then_some(());
+        let nodes = if_allowed(cluster.list(&Query::new(Kind::Node, "").metadata_only(), reaches).await)?;
+        if nodes.is_some_and(|nodes| nodes.is_empty()) {
+            return Ok(Some(format!("no node can reach {object}, which needs {affinity}; bring such a node back")));
+        }
+    }
+    for secret in volume.mount_secrets() {
+        if if_allowed(cluster.exists(&secret).await)? == Some(false) {
+            return Ok(Some(format!(
+                "{object} needs {secret} in {}, which is gone; create it again",
+                secret.namespace
+            )));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,33 @@
+//! Whether a claim can bind to a volume that is reserved for it. One that cannot gets an empty disk, in silence.
+
+use crate::model::Volume;
+use crate::model::claim::ClaimSpec;
+
+/// What the claim asks for that the volume lacks.
+pub fn shortfall(claim: &ClaimSpec, volume: &Volume) -> Option<String> {
+    let (asked, has) = (&claim.resources.requests, &volume.spec);
+    let class = |class: &Option<String>| class.clone().unwrap_or_default();
+    if asked.bytes() > has.capacity.bytes() {
+        Some(format!("{}, and the volume holds {}", asked.storage, has.capacity.storage))
+    } else if let Some(access) = claim.access_modes.iter().find(|access| !has.access_modes.contains(access)) {
+        Some(format!("{access}, which the volume does not offer"))
+    } else if !has_same_mode(claim, volume) {
+        Some(format!("volume mode {}, and the volume's is {}", mode(&claim.volume_mode), mode(&has.volume_mode)))
+    } else if class(&claim.volume_attributes_class_name) != class(&has.volume_attributes_class_name) {
+        Some(format!(
+            "the attributes class {:?}, which is not the volume's",
+            class(&claim.volume_attributes_class_name)
+        ))
+    } else {
+        None
+    }
+}
+
+/// Whether both are a file system, or both a block device. No pod can use one as the other.
+pub fn has_same_mode(claim: &ClaimSpec, volume: &Volume) -> bool {
+    mode(&claim.volume_mode) == mode(&volume.spec.volume_mode)
+}
+
+fn mode(mode: &Option<String>) -> &str {
+    mode.as_deref().unwrap_or("Filesystem")
+}

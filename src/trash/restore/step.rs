@@ -1,0 +1,194 @@
+//! Chooses and takes the next step of a restore.
+
+use std::time::{Duration, Instant};
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Plan, Stage, has_other_disk, is_in_the_way, pinned_pod, twin};
+use crate::model::record::{RecordState, Restore, SavedClaim};
+use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
+use crate::policy::hazards::claims::orphan_note;
+use crate::trash::{Command, Error, Occasion, Progress, Source, store};
+
+const NUDGE_EVERY: Duration = Duration::from_secs(2);
+const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+impl Command<'_> {
+    /// The record's own claim, if it still exists and the volume is to come back under another name.
+    pub(super) async fn former_claim(&self, record: &Record, target: &Ref) -> Result<Option<Claim>, Error> {
+        if record.claim.to_ref() == *target {
+            return Ok(None);
+        }
+        let found: Option<Claim> = self.reader.cluster.get(&record.claim.to_ref()).await?;
+        Ok(found.filter(|claim| claim.metadata.uid == record.claim.uid))
+    }
+}
+
+impl Plan {
+    /// Takes one step towards `goal`. A disk that is being made for the claim in the way is awaited for `patience`.
+    pub async fn step(&mut self, command: Command<'_>, goal: Stage, patience: Duration) -> Result<Progress, Error> {
+        let (cluster, target) = (&command.reader.cluster, self.target.clone());
+        let Some(source) = Source::read(command, &self.volume).await? else {
+            return self.finished_by_another(command).await;
+        };
+        let Source { volume, record, .. } = &source;
+        if record.restore_target().is_some_and(|other| other != target) {
+            return Err(Error::Refused(format!("someone else is restoring {} under another name", volume.to_ref())));
+        }
+        let occupant: Option<Claim> = cluster.get(&target).await?;
+        let in_the_way = occupant.as_ref().filter(|claim| is_in_the_way(claim, volume, record));
+        let reason = format!("displaced by the restore of volume {}", self.volume);
+
+        // Before the reservation and again before the deletion, for a claim that was bound in between.
+        if let Some(claim) = in_the_way.filter(|claim| has_other_disk(claim, volume, record)) {
+            self.yield_to_rival(command, claim, &source).await?;
+            if let Some(kept) = command.keep_disk(claim, Occasion::Restore, &reason).await? {
+                return Ok(kept);
+            }
+        }
+        match record.state(volume) {
+            RecordState::Bound | RecordState::Released | RecordState::Reused => {
+                return self.reserve(command, &source, occupant.as_ref(), patience).await;
+            }
+            RecordState::Reserved if volume.status.phase != "Available" => {
+                return Ok(Progress::Waiting(format!("{} to be Available", volume.to_ref())));
+            }
+            RecordState::Reserved | RecordState::Returned => {}
+        }
+        if goal == Stage::Ready && in_the_way.is_none_or(|claim| claim.metadata.is_terminating()) {
+            return Ok(Progress::Finished);
+        }
+        if let Some(former) = command.former_claim(record, &target).await? {
+            return command.remove(&former, &reason).await;
+        }
+        if let (Some(pod), Some(occupant)) = (&self.pinned_pod, &occupant) {
+            let progress = match in_the_way {
+                Some(_) => pinned_pod::hold(command, pod, occupant).await?,
+                None => pinned_pod::let_go(command, pod).await?,
+            };
+            if let Some(progress) = progress {
+                return Ok(progress);
+            }
+        }
+        match (in_the_way, &occupant) {
+            (Some(claim), _) => command.remove(claim, &reason).await,
+            (None, None) => {
+                cluster.create(Kind::Claim, &target.namespace, manifest(&target, volume, record)).await?;
+                Ok(Progress::Did(format!("created {target}")))
+            }
+            (None, Some(claim)) if claim.is_bound() && volume.is_bound_to(claim) => {
+                finish(command, claim, &source).await
+            }
+            (None, Some(claim)) => {
+                // Any write has the controller look at a Pending claim now, rather than in fifteen seconds.
+                if self.nudged_at.is_none_or(|at| at.elapsed() > NUDGE_EVERY) {
+                    self.nudged_at = Some(Instant::now());
+                    cluster
+                        .annotate::<IgnoredAny>(&target, &claim.metadata.uid, json!({keys::RESTORED_AT: cluster.now()}))
+                        .await?;
+                }
+                Ok(Progress::Waiting(format!("{target} to bind")))
+            }
+        }
+    }
+
+    async fn reserve(
+        &mut self,
+        command: Command<'_>,
+        Source { volume, record, .. }: &Source,
+        occupant: Option<&Claim>,
+        patience: Duration,
+    ) -> Result<Progress, Error> {
+        let (cluster, target) = (&command.reader.cluster, &self.target);
+        // A provisioner abandons a disk that it is still making once the claim binds to another.
+        if occupant.is_some_and(Claim::is_being_provisioned)
+            && self.began_at.get_or_insert_with(Instant::now).elapsed() < patience
+        {
+            return Ok(Progress::Waiting(format!("the disk that is being made for {target}")));
+        }
+
+        let mut record = record.clone();
+        let namespace = Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace);
+        if let Some((release, moved_to)) = record.claim.annotations.get_mut(HELM_NAMESPACE).zip(namespace.as_ref()) {
+            release.clone_from(moved_to);
+        }
+        // Under another claim's name it takes that one's place, so whatever manages that claim must know it.
+        if let Some(replaced) = occupant.filter(|_| record.claim.to_ref() != *target).map(SavedClaim::of) {
+            record.claim.labels.extend(replaced.labels);
+            record.claim.annotations.extend(replaced.annotations);
+        }
+        record.restore = Some(Restore { name: target.name.clone(), namespace, started_at: cluster.now() });
+        if volume.metadata.is_terminating() {
+            self.volume = twin::create(cluster, volume, &record).await?;
+        } else {
+            store::reserve(cluster, volume, &record).await?;
+        }
+        Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
+    }
+
+    /// Refuses, and gives up the reservation, if another restore has won the claim's name since the plan was made.
+    async fn yield_to_rival(&self, command: Command<'_>, claim: &Claim, mine: &Source) -> Result<(), Error> {
+        let (cluster, target) = (&command.reader.cluster, &self.target);
+        if claim.metadata.is_terminating() {
+            return Ok(());
+        }
+        let rival = Kind::Volume.global(&claim.spec.volume_name);
+        let record = cluster.get::<Volume>(&rival).await?.as_ref().and_then(Record::active);
+        let is_under_way = record.is_some_and(|record| record.restore_target().as_ref() == Some(target));
+        // Read after the volume: a restore marks the claim before it drops its record.
+        let is_marked =
+            cluster.get::<Claim>(target).await?.is_some_and(|now| now.metadata.annotation(keys::RESTORED_AT).is_some());
+        if !is_under_way && !(is_marked && self.agreed_occupant.as_ref() != Some(&claim.metadata.uid)) {
+            return Ok(());
+        }
+        if mine.record.state(&mine.volume) == RecordState::Reserved {
+            store::withdraw(cluster, &mine.volume, &mine.record).await?;
+        }
+        Err(Error::Refused(format!(
+            "another restore has put {rival} on {target}, so volume {} stays in the trash",
+            self.volume
+        )))
+    }
+
+    async fn finished_by_another(&self, command: Command<'_>) -> Result<Progress, Error> {
+        let claim: Option<Claim> = command.reader.cluster.get(&self.target).await?;
+        match claim.is_some_and(|claim| claim.volume() == Some(&self.volume)) {
+            true => Ok(Progress::Finished),
+            false => Err(Error::Refused(format!("another claim has taken volume {}", self.volume))),
+        }
+    }
+}
+
+/// Gives the bound claim its metadata, wakes its set, and puts the volume's policy back.
+async fn finish(
+    command: Command<'_>,
+    claim: &Claim,
+    Source { volume, record, .. }: &Source,
+) -> Result<Progress, Error> {
+    let cluster = &command.reader.cluster;
+    let mut annotations = json!(record.claim.annotations);
+    annotations[keys::RESTORED_AT] = json!(cluster.now());
+    let patch = json!({"metadata": {"labels": record.claim.labels, "annotations": annotations}});
+    cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, patch).await?;
+    for set in command.sets_making(&claim.to_ref()).await? {
+        // A set that has just changed is awake already.
+        cluster.wake(&set).await.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
+    }
+    store::put_policy_back(cluster, volume, record, None).await?;
+    Ok(Progress::Finished)
+}
+
+/// The saved claim, made to agree with the volume in whatever binding compares.
+fn manifest(target: &Ref, volume: &Volume, record: &Record) -> Value {
+    let mut spec = record.claim.spec.clone();
+    spec.volume_name = volume.metadata.name.clone();
+    spec.storage_class_name = Some(volume.spec.storage_class_name.clone());
+    spec.volume_mode = volume.spec.volume_mode.clone();
+    spec.volume_attributes_class_name = volume.spec.volume_attributes_class_name.clone();
+    if spec.resources.requests.bytes() > volume.bytes() {
+        spec.resources.requests = volume.spec.capacity.clone();
+    }
+    let metadata = json!({"name": target.name, "labels": record.claim.labels, "annotations": record.claim.annotations});
+    json!({"metadata": metadata, "spec": spec})
+}

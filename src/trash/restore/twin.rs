@@ -1,0 +1,35 @@
+//! Moves the disk of a terminating volume to a new volume. A deletion cannot be taken back, and reserving a
+//! terminating volume would remove it at once.
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::model::{Kind, Record, Volume, keys};
+use crate::trash::{Error, store};
+
+/// The new volume's name. It is always the same, so that a second run finds what the first one made.
+pub fn name(volume: &Volume) -> String {
+    format!("restored-{}", volume.metadata.uid)
+}
+
+/// Makes the new volume, reserved as `record` says, and returns its name. The old one is first set to `Retain`,
+/// so that it goes without its disk.
+pub async fn create(cluster: &Cluster, old: &Volume, record: &Record) -> Result<String, Error> {
+    store::save(cluster, old, &Record { restore: None, ..record.clone() }).await?;
+    let (object, target) =
+        (Kind::Volume.global(&name(old)), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
+    let gone = |volume: &str| Error::Refused(format!("volume {volume} has gone"));
+    let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| gone(&old.metadata.name))?;
+    let mut annotations = old.metadata.annotations.clone();
+    annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != "pv.kubernetes.io/bound-by-controller");
+    manifest["metadata"] = json!({"name": object.name, "labels": old.metadata.labels, "annotations": annotations});
+    manifest["spec"]["claimRef"] = json!({"namespace": target.namespace, "name": target.name});
+    manifest["status"] = json!({});
+    cluster
+        .create(Kind::Volume, "", manifest)
+        .await
+        .or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
+    let twin: Volume = cluster.get(&object).await?.ok_or_else(|| gone(&object.name))?;
+    store::save(cluster, &twin, &Record { volume_uid: twin.metadata.uid.clone(), ..record.clone() }).await?;
+    Ok(object.name)
+}
