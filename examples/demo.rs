@@ -1,7 +1,7 @@
-//! `make demo`: the accident, the guard and the undo, on a throw-away control plane.
+//! `make demo`: an uninstall and its undo, and a refusal, on a throw-away control plane.
 
-use holdfast_support::manifests::statefulset;
-use holdfast_support::process::{holdfast_binary, kubernetes};
+use holdfast_support::manifests::{claim, statefulset};
+use holdfast_support::process::{holdfast_binary, kubernetes, tool};
 use holdfast_support::{Cluster, Namespace, Setup, eventually, json};
 
 fn heading(text: &str) {
@@ -16,9 +16,21 @@ fn run(ns: &Namespace, line: &str) -> String {
     said
 }
 
+/// Installs the release `app`: a database and its claim.
+fn install(ns: &Namespace) {
+    println!("{}", console::style("$ helm install app ./app").cyan());
+    ns.helm_release(4, &[claim("data-db-0", "standard"), statefulset("db", 1, "standard")]).ok();
+    ns.wait_ready("sts/db");
+}
+
+fn uninstall(ns: &Namespace) {
+    run(ns, "helm uninstall app");
+    ns.wait_gone("pvc/data-db-0");
+}
+
 /// A database with some data on its disk. Returns the volume.
 fn start_database(ns: &Namespace) -> String {
-    ns.run(&statefulset("db", 1, "standard"));
+    install(ns);
     let volume = ns.volume_of("data-db-0");
     std::fs::write(ns.cluster.disk(&volume).join("orders"), "every order ever placed").expect("a writable disk");
     assert!(has_its_data(ns));
@@ -51,20 +63,26 @@ fn main() {
     println!("Starting etcd, kube-apiserver, the controller manager and the scheduler, with stand-in nodes...");
     let cluster = Cluster::bare(Setup::default());
 
-    heading("Without Holdfast");
+    heading("An uninstall, without Holdfast");
     let ns = cluster.namespace_named("unguarded");
     let volume = start_database(&ns);
-    delete_claim_and_restart(&ns);
-    ns.wait_gone(&format!("pv/{volume}"));
+    uninstall(&ns);
+    ns.wait_destroyed(&volume);
     println!("Volume {volume} has been destroyed.");
-    // The controller may be in its back-off, and here there is no Holdfast to wake it.
-    ns.annotate("sts/db", "demo", "look again");
+    install(&ns);
     assert!(!has_its_data(&ns));
 
-    heading("With Holdfast");
-    cluster.install(json!({}));
+    heading("The same with Holdfast, and the undo");
+    cluster.install(json!({"config": {"trash": {"scope": "auto"}}}));
     let ns = cluster.namespace_named("shop");
     start_database(&ns);
+    uninstall(&ns);
+    run(&ns, "holdfast trash");
+    run(&ns, "holdfast restore pvc/data-db-0 --yes");
+    install(&ns);
+    assert!(has_its_data(&ns));
+
+    heading("Deleting a running database's claim is refused");
     let refusal = delete_claim_and_restart(&ns);
     assert!(has_its_data(&ns));
 
@@ -72,9 +90,6 @@ fn main() {
     run(&ns, refusal.rsplit("repeat: ").next().unwrap_or_default().trim());
     delete_claim_and_restart(&ns);
     assert!(!has_its_data(&ns));
-
-    heading("Undo");
-    run(&ns, "holdfast trash");
     run(&ns, "holdfast restore pvc/data-db-0 --yes");
     assert!(has_its_data(&ns));
 
@@ -85,8 +100,8 @@ fn main() {
     run(&ns, &format!("holdfast audit --claim data-db-0 --user developer {log}"));
 
     if std::env::var("KEEP").is_ok_and(|keep| !matches!(keep.as_str(), "" | "0")) {
-        let folders =
-            [kubernetes("kubectl"), holdfast_binary()].map(|program| program.with_file_name("").display().to_string());
+        let folders = [kubernetes("kubectl"), tool("helm-4", "helm"), holdfast_binary()]
+            .map(|program| program.with_file_name("").display().to_string());
         heading("It stays up until you press Ctrl-C. In another terminal:");
         println!("export KUBECONFIG='{}'\nexport PATH='{}':\"$PATH\"", ns.kubeconfig, folders.join(":"));
         loop {

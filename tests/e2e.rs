@@ -91,7 +91,7 @@ fn from_install_to_uninstall() {
     let is_guarded = || eventually("the Service to answer", || ns.delete_dry("pvc/data-db-0").code == 403);
 
     step("one command installs it, and the API server reaches it through its Service");
-    helm(&ns, 4, "install", "--create-namespace");
+    helm(&ns, 4, "install", "--create-namespace --set config.trash.scope=auto");
     let home = cluster.namespace_named("holdfast");
     ns.run(&database());
     let first = ns.uid("pod/db-0");
@@ -102,6 +102,18 @@ fn from_install_to_uninstall() {
     home.label(&home.object(), "pod-security.kubernetes.io/enforce", "restricted");
     home.helm(4, "test holdfast").ok();
     ns.holdfast("audit --claim data-db-0 --decision deny").ok().says("[claim-needed]");
+
+    step("a file survives helm uninstall, restore and helm install");
+    let (shop, release) = (cluster.namespace(), [claim("data-db-0", "local"), database()]);
+    shop.helm_release(4, &release).ok();
+    shop.wait_ready("sts/db");
+    let writer = shop.uid("pod/db-0");
+    assert_file_is_from(&shop, &writer);
+    shop.helm(4, "uninstall app").ok();
+    shop.wait_gone("pvc/data-db-0");
+    shop.holdfast("restore pvc/data-db-0 --yes").ok();
+    shop.helm_release(4, &release).ok();
+    assert_file_is_from(&shop, &writer);
 
     step("restore brings the file back, from a terminating claim and from behind an empty replacement");
     ns.give_up("data-db-0");

@@ -40,6 +40,13 @@ admin:
   # /healthz, /readyz and /metrics.
   port: 8080
 
+# The diagnostic log, on standard error. The audit log is not affected.
+log:
+  # error, warn, info or debug.
+  level: info
+  # text or json.
+  format: text
+
 # For control planes that cannot reach pod addresses, such as EKS with another CNI.
 # Choose ports that are free on the nodes. It does not meet the restricted Pod Security level.
 hostNetwork: false

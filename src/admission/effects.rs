@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::sleep;
+use tracing::Instrument;
 
 use super::validate::Outcome;
 use super::{Admission, Arrival, Review};
@@ -41,6 +42,7 @@ impl Admission {
             return;
         }
         let took = arrival.at.elapsed();
+        tracing::debug!(decision = %outcome.decision, rules = outcome.rules.join(","), ?took, "decided");
         let rule = outcome.rules.first().copied().unwrap_or("none");
         self.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
         self.report.audit.write(&AuditRecord {
@@ -100,12 +102,13 @@ impl Admission {
         let Ok(permit) = self.pending_writes.clone().try_acquire_owned() else {
             return tracing::warn!("too many writes are pending; dropped one");
         };
-        tokio::spawn(async move {
+        let write = async move {
             if let Some(error) = write.await.err().filter(|error| !error.is_stale()) {
                 tracing::warn!("{error}");
             }
             drop(permit);
-        });
+        };
+        tokio::spawn(write.in_current_span());
     }
 }
 

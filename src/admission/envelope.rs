@@ -1,14 +1,11 @@
 //! Reads an AdmissionReview off the wire.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::intent::{self, Edit};
-use super::reviewed::{Bounded, Reviewed};
+use super::reviewed::Bounded;
 use crate::model::Kind;
 use crate::model::text::{clip, printable};
-use crate::policy::Request;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 const DEEPEST: usize = 256;
@@ -16,7 +13,7 @@ const LONGEST_NAME: usize = 1024;
 const REVIEWED: [Kind; 7] =
     [Kind::Pod, Kind::Claim, Kind::Volume, Kind::StatefulSet, Kind::Namespace, Kind::Deployment, Kind::CronJob];
 
-/// Only for the sender's eyes: it may quote the body.
+/// Why a body is not a review. Only its sender may see this, since it can quote the body.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(String);
@@ -31,15 +28,6 @@ impl Malformed {
     }
 }
 
-pub struct Review {
-    pub uid: String,
-    pub(super) operation: &'static str,
-    pub(super) dry_run: bool,
-    /// None for a resource or operation that no rule is about.
-    pub(super) request: Option<Request>,
-    pub(super) edit: Edit,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Outer<'a, T> {
@@ -51,12 +39,12 @@ struct Outer<'a, T> {
     request: Option<Envelope<'a, T>>,
 }
 
-/// `T` is how much of each object to read.
+/// An AdmissionReview's request. `T` is how much of each object to read.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Envelope<'a, T> {
     #[serde(default)]
-    uid: String,
+    pub uid: String,
     #[serde(default)]
     resource: Resource,
     #[serde(default)]
@@ -67,7 +55,7 @@ pub(super) struct Envelope<'a, T> {
     pub operation: String,
     #[serde(default)]
     pub user_info: UserInfo,
-    dry_run: Option<bool>,
+    pub dry_run: Option<bool>,
     pub object: Option<T>,
     pub old_object: Option<T>,
     #[serde(borrow)]
@@ -89,7 +77,8 @@ pub(super) struct UserInfo {
 }
 
 impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
-    fn open(text: &'a str) -> Result<Self, Malformed> {
+    /// Parses the text, and checks what every review must have.
+    pub fn open(text: &'a str) -> Result<Self, Malformed> {
         let outer: Outer<T> =
             serde_json::from_str(text).map_err(|e| Malformed::new("not a JSON AdmissionReview", e))?;
         if (outer.api_version.as_str(), outer.kind.as_str()) != (API_VERSION, "AdmissionReview") {
@@ -104,48 +93,21 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
         Ok(envelope)
     }
 
-    fn kind(&self) -> Option<Kind> {
+    /// The kind under review; None if no rule is about it.
+    pub fn kind(&self) -> Option<Kind> {
         let Resource { group, resource } = &self.resource;
         let kind = REVIEWED.into_iter().find(|kind| kind.api().group == group && kind.api().plural == resource);
         kind.filter(|_| matches!(self.sub_resource.as_str(), "" | "status" | "scale"))
     }
-
-    /// With no request in it yet.
-    fn review(&mut self) -> Review {
-        let operation = ["CREATE", "UPDATE", "DELETE"].into_iter().find(|known| *known == self.operation);
-        Review {
-            uid: std::mem::take(&mut self.uid),
-            operation: operation.unwrap_or_default(),
-            dry_run: self.dry_run.unwrap_or(false),
-            request: None,
-            edit: Edit::default(),
-        }
-    }
 }
 
-impl Review {
-    /// One pass over the text, for all but the rarest reviews.
-    pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
-        let text = std::str::from_utf8(body).map_err(|error| Malformed::new("the body is not UTF-8", error))?;
-        if is_too_deep(body) {
-            return Err(Malformed(format!("the body is nested more than {DEEPEST} deep")));
-        }
-        let mut envelope = match Envelope::<Reviewed>::open(text) {
-            Ok(envelope) => envelope,
-            // An unknown resource may have any shape.
-            Err(error) => {
-                let mut envelope = Envelope::<IgnoredAny>::open(text)?;
-                return if envelope.kind().is_none() { Ok(envelope.review()) } else { Err(error) };
-            }
-        };
-        let mut review = envelope.review();
-        if let Some(kind) = envelope.kind() {
-            review.request = intent::of(envelope, kind, &mut review.edit)?;
-        }
-        Ok(review)
-    }
+/// The body as text, if it is fit to be parsed.
+pub(super) fn text_of(body: &[u8]) -> Result<&str, Malformed> {
+    let text = std::str::from_utf8(body).map_err(|error| Malformed::new("the body is not UTF-8", error))?;
+    if is_too_deep(body) { Err(Malformed(format!("the body is nested more than {DEEPEST} deep"))) } else { Ok(text) }
 }
 
+/// Refuses names that are too long to go into a log.
 pub(super) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<(), Malformed> {
     match names.into_iter().all(|name| name.len() <= LONGEST_NAME) {
         true => Ok(()),
@@ -153,7 +115,7 @@ pub(super) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Re
     }
 }
 
-/// The parser skips unknown fields without recursion, and so without a limit of its own.
+/// Whether the JSON is nested too deeply. The parser skips unknown fields without recursion, and so without a limit of its own.
 fn is_too_deep(json: &[u8]) -> bool {
     // Counting brackets is far quicker than following them, and nearly always settles it.
     let opened = |chunk: &[u8]| chunk.iter().fold(0u8, |count, byte| count + u8::from(byte | 0x20 == b'{'));

@@ -23,7 +23,7 @@ struct DeleteOptions {
     propagation_policy: Option<String>,
 }
 
-/// None for an operation that no rule is about.
+/// The request as the rules see it. None for an operation that no rule is about.
 pub fn of(envelope: Envelope<Reviewed>, kind: Kind, edit: &mut Edit) -> Result<Option<Request>, Malformed> {
     let new = || envelope.object.ok_or_else(|| Malformed::missing("request.object"));
     let old = || envelope.old_object.ok_or_else(|| Malformed::missing("request.oldObject"));

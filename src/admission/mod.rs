@@ -6,6 +6,7 @@ mod envelope;
 mod intent;
 mod mutate;
 mod response;
+mod review;
 mod reviewed;
 mod validate;
 
@@ -16,14 +17,14 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-pub use self::envelope::Review;
 pub use self::response::Response;
+pub use self::review::Review;
 use crate::facts::Reader;
 use crate::model::{Config, Kind, Mode};
 use crate::policy::Request;
 use crate::report::{Report, Throttle};
 
-/// Writes that may wait for their turn after a response; further ones are dropped.
+/// How many writes may be waiting after their responses. Further ones are dropped.
 const PENDING_WRITES: u32 = 1024;
 
 pub struct Admission {

@@ -41,9 +41,13 @@ impl Admission {
         if patch.is_empty() { Response::allow(review.uid) } else { Response::patch(review.uid, &patch) }
     }
 
-    /// The warning, the record and any failure are left to `/validate`, which sees the same pod next.
+    /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to `/validate`, which sees the same pod next.
     async fn mark_pod(&self, review: &Review, request: &Request, arrival: Arrival) -> Vec<Value> {
-        let verdict = self.judge(request, &mut Facts::default(), arrival).await.ok();
+        let verdict = self
+            .judge(request, &mut Facts::default(), arrival)
+            .await
+            .inspect_err(|error| tracing::warn!("{error}"))
+            .ok();
         let warned = verdict.filter(|verdict| verdict.decision() == Decision::Warn).and_then(|mut v| v.findings.pop());
         let Some(Objection::ClaimTerminating { claims }) = warned.map(|finding| finding.objection) else {
             return Vec::new();

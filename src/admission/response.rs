@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::core::Status;
+use kube::core::response::{StatusCause, StatusDetails};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -14,7 +16,7 @@ pub struct Response {
     uid: String,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Value>,
+    status: Option<Box<Status>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -30,14 +32,17 @@ impl Response {
         Self { uid, allowed: true, ..Self::default() }
     }
 
-    /// The rule is also a cause in the status, so that a client need not parse the message.
+    /// Refuses the request. The rule is also a cause in the status, so that a client need not parse the message.
     pub(super) fn deny(uid: String, rule: &str, message: &str) -> Self {
-        let details = json!({"group": "holdfast.dev", "causes": [{"reason": rule}]});
-        let status = json!({"code": 403, "reason": "Forbidden", "message": message, "details": details});
+        let causes = vec![StatusCause { reason: rule.into(), message: String::new(), field: String::new() }];
+        let (name, kind, object_uid, retry_after_seconds) = Default::default();
+        let details =
+            StatusDetails { group: "holdfast.dev".into(), causes, name, kind, uid: object_uid, retry_after_seconds };
+        let status = Status::failure(message, "Forbidden").with_code(403).with_details(details).boxed();
         Self { uid, status: Some(status), ..Self::default() }
     }
 
-    /// Never for a DELETE: the API server answers a patch to one with 500.
+    /// Allows the request, with a JSON patch. Never use it for a DELETE: the API server answers a patch to one with 500.
     pub(super) fn patch(uid: String, operations: &[Value]) -> Self {
         let patch = BASE64_STANDARD.encode(json!(operations).to_string());
         Self { patch: Some(patch), patch_type: Some("JSONPatch"), ..Self::allow(uid) }

@@ -14,7 +14,7 @@ pub(super) struct Outcome {
     pub mode: Mode,
     pub decision: Decision,
     pub if_enforced: Decision,
-    /// The one that decided comes first.
+    /// The rules that objected, the deciding one first.
     pub rules: Vec<&'static str>,
     pub message: String,
     pub warnings: Vec<String>,
@@ -29,6 +29,7 @@ pub(super) struct Pending<'a> {
 }
 
 impl Admission {
+    /// Answers a review at `/validate`.
     pub async fn validate(&self, review: Review, arrival: Arrival) -> Response {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
         let mut pending = Pending { request, dry_run: review.dry_run, arrival, facts: Facts::default() };
@@ -90,6 +91,7 @@ impl Admission {
     async fn fail(&self, pending: &mut Pending<'_>, error: &Error) -> (Outcome, Verdict) {
         let Pending { request, arrival, ref facts, .. } = *pending;
         let (subject, cause) = (&request.subject, error.to_string());
+        tracing::warn!("{error}");
         let namespace = facts.namespace(request.namespace()).ok().flatten();
         let mode =
             arrival.presumed_mode.filter(|_| namespace.is_none()).unwrap_or_else(|| self.config.mode_in(namespace));

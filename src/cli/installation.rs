@@ -36,7 +36,7 @@ struct ConfigMap {
 }
 
 impl Installation {
-    /// Starts from the registration, which only an administrator can make: anyone can label a ConfigMap.
+    /// Finds the installation. It starts from the registration, which only an administrator can make: anyone can label a ConfigMap.
     pub async fn find(cluster: &Cluster, globals: &Globals) -> Result<Self> {
         let query = Query::new(Kind::ValidatingWebhooks, "").labels(SELECTOR).metadata_only();
         let pointers = cluster.list(&query, |found: PartialObject| {
@@ -66,7 +66,10 @@ impl Installation {
                 ));
                 return defaults(Source::Unreadable, map.namespace);
             }
-            None => return defaults(Source::Unreadable, map.namespace),
+            None => {
+                note("note: you may not read Holdfast's config, or it is gone, so this goes by the defaults");
+                return defaults(Source::Unreadable, map.namespace);
+            }
         };
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Globals, Result, session};
 use crate::model::{Config, units};
-use crate::server::{self, Certificate, Options, SelfManaged};
+use crate::server::{self, Certificate, LogFormat, LogLevel, Options, SelfManaged};
 
 /// Run the admission webhook and the repair loop
 #[derive(clap::Args)]
@@ -49,9 +49,15 @@ pub struct Args {
     /// How long to go on serving after SIGTERM, while the Service forgets this replica
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = units::duration)]
     shutdown_delay: Duration,
+    /// How much the diagnostic log says: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LogLevel,
+    /// The diagnostic log's format: text or json
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
 }
 
-/// The overlap of two CAs is a sixth of this, and must outlast the switch from one to the other.
+/// Parses a CA's lifetime. The overlap of two CAs is a sixth of this, and must outlast the switch from one to the other.
 fn ca_lifetime(text: &str) -> Result<Duration, String> {
     Some(units::duration(text)?).filter(|lifetime| lifetime.as_secs() >= 60).ok_or_else(|| "the least is 1m".into())
 }
@@ -74,9 +80,19 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             ca_lifetime: args.ca_lifetime,
         }),
     };
-    let Args { listen, admin_listen, client_ca, shutdown_delay, .. } = args;
+    let Args { listen, admin_listen, client_ca, shutdown_delay, log_level, log_format, .. } = args;
     let credentials = globals.credentials();
-    server::serve(Options { listen, admin_listen, certificate, client_ca, shutdown_delay, config, credentials })
-        .await?;
+    server::serve(Options {
+        listen,
+        admin_listen,
+        certificate,
+        client_ca,
+        shutdown_delay,
+        log_level,
+        log_format,
+        config,
+        credentials,
+    })
+    .await?;
     Ok(ExitCode::SUCCESS)
 }

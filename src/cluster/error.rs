@@ -1,6 +1,6 @@
 //! Why a call failed, in words that never quote an object.
 
-use serde::Deserialize;
+use kube::core::Status;
 
 use crate::model::text::clip;
 
@@ -35,37 +35,18 @@ pub enum Problem {
 
 impl Problem {
     pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            reason: String,
-            message: String,
-            details: Details,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Details {
-            name: String,
-            group: String,
-            causes: Vec<Cause>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Cause {
-            reason: String,
-            message: String,
-        }
-
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
-        if status.reason == "NotFound" && !status.details.name.is_empty() {
+        let (name, group, causes) =
+            status.details.map(|details| (details.name, details.group, details.causes)).unwrap_or_default();
+        if status.reason == "NotFound" && !name.is_empty() {
             return Self::NotFound;
         }
-        let cause = status.details.causes.into_iter().next();
+        let cause = causes.into_iter().next();
         // An eviction's own message does not name the budget.
         if let Some(budget) = cause.as_ref().filter(|cause| cause.reason == "DisruptionBudget") {
             return Self::Refused { code, message: clip(&budget.message, 1024).into_owned(), rule: None };
         }
-        let cause = cause.filter(|_| status.details.group == "holdfast.dev");
+        let cause = cause.filter(|_| group == "holdfast.dev");
         let message = match status.message.as_str() {
             "" => format!("HTTP status {code}"),
             message => clip(message, 1024).into_owned(),
@@ -95,7 +76,7 @@ impl Problem {
         matches!(self, Self::Unreachable(_)) || matches!(self.code(), Some(429 | 500..))
     }
 
-    /// A metric label.
+    /// The `reason` label of the error metric.
     pub(super) fn reason(&self) -> &'static str {
         match (self, self.code()) {
             (Self::Timeout | Self::TooLong(_), _) => "timeout",
@@ -118,7 +99,7 @@ impl Error {
         self.problem.code() == Some(403)
     }
 
-    /// The object changed or went under a guarded write: look again rather than fail.
+    /// Whether the object changed or went under a guarded write, so that the caller should look again.
     pub fn is_stale(&self) -> bool {
         self.is_conflict() || matches!(self.problem, Problem::NotFound)
     }

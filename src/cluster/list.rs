@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
+use kube::core::params::{ListParams, VersionMatch, WatchParams};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::call::{Call, next_chunk};
+use super::call::next_chunk;
 use super::page::{ListMeta, Page};
+use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem};
 use crate::model::Kind;
 
-/// Unpaged, twenty lists of 5,000 pods cost the API server gigabytes.
+/// Items in a page. Unpaged, twenty lists of 5,000 pods cost the API server gigabytes.
 const PAGE_SIZE: u32 = 500;
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -42,19 +42,24 @@ impl Query {
         Self { metadata_only: true, ..self }
     }
 
-    pub(super) fn call(&self, verb: &'static str) -> Call<'_> {
-        let call = Call::collection(verb, self.kind, &self.namespace);
-        let call = call.param("labelSelector", &self.labels).param("fieldSelector", &self.fields);
-        match (self.metadata_only, verb) {
-            (false, _) => call,
-            (true, "watch") => call.accept(METADATA),
-            (true, _) => call.accept(METADATA_LIST),
-        }
+    fn selectors(&self) -> [Option<String>; 2] {
+        [&self.labels, &self.fields].map(|selector| Some(selector.clone()).filter(|selector| !selector.is_empty()))
+    }
+
+    fn list_call(&self, mut params: ListParams) -> Call<'_> {
+        [params.label_selector, params.field_selector] = self.selectors();
+        Call::collection(self.kind, &self.namespace, Operation::List { params, metadata_only: self.metadata_only })
+    }
+
+    pub(super) fn watch_call(&self, mut params: WatchParams, version: &str) -> Call<'_> {
+        [params.label_selector, params.field_selector] = self.selectors();
+        let operation = Operation::Watch { params, version: version.into(), metadata_only: self.metadata_only };
+        Call::collection(self.kind, &self.namespace, operation)
     }
 }
 
 impl Cluster {
-    /// What `pick` keeps of each item. It may see an item twice, when an expired list starts again.
+    /// Lists a kind, and returns what `pick` keeps of each item. `pick` may see an item twice, when an expired list starts again.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         query: &Query,
@@ -78,7 +83,7 @@ impl Cluster {
         version: &str,
         mut pick: impl FnMut(T) -> Option<U>,
     ) -> Result<Vec<U>, Error> {
-        let call = query.call("list").param("resourceVersion", version).param("resourceVersionMatch", "NotOlderThan");
+        let call = query.list_call(ListParams::default().at(version).matching(VersionMatch::NotOlderThan));
         let (mut kept, deadline) = (Vec::new(), self.deadline());
         let page = async {
             let _slot = self.call_slot().await;
@@ -126,8 +131,9 @@ impl Cluster {
         let mut meta = ListMeta::default();
         let mut fastest = Duration::MAX;
         for pages_read in 0u32.. {
-            let verb = if pages_read == 0 { "list" } else { "list-next" };
-            let call = query.call(verb).param("limit", &PAGE_SIZE.to_string()).param("continue", &meta.r#continue);
+            let mut params = ListParams::default().limit(PAGE_SIZE);
+            params.continue_token = (pages_read > 0).then(|| meta.r#continue.clone());
+            let call = query.list_call(params);
             let deadline = self.deadline();
             let page = async {
                 // Judged by the fastest page so far, so that one slow moment does not end a list that would make it.

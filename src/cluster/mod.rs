@@ -6,8 +6,9 @@ mod coalescer;
 mod connect;
 mod error;
 mod list;
+mod metrics;
 mod page;
-mod usage;
+mod request;
 mod watch;
 mod write;
 
@@ -23,15 +24,15 @@ pub use self::coalescer::ListCoalescer;
 pub use self::connect::{ConnectError, Credentials};
 pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
-pub use self::usage::ApiMetrics;
+pub use self::metrics::ApiMetrics;
 pub use self::watch::WatchEvent;
 pub use self::write::Access;
 
-/// Each call in flight is a connection, so a burst must not open hundreds.
+/// The most calls at once. Each is a connection, so a burst must not open hundreds.
 const CALLS_IN_FLIGHT: usize = 32;
-/// Work on a whole namespace's volumes has slots of its own, so that no other review queues behind it.
+/// The most bulk calls at once. Work on a whole namespace's volumes has slots of its own, so that no other review queues behind it.
 const BULK_CALLS_IN_FLIGHT: usize = 8;
-/// Taken per page, so that a small namespace never waits for the whole of a large one.
+/// The most pages of lists at once. A slot is taken per page, so that a small namespace never waits for the whole of a large one.
 const PAGES_IN_FLIGHT: usize = 4;
 
 #[derive(Clone)]
@@ -49,14 +50,14 @@ struct Shared {
     bulk_calls: Semaphore,
     pages: Semaphore,
     clock: Clock,
-    usage: ApiMetrics,
+    metrics: ApiMetrics,
 }
 
 impl Cluster {
     fn new(client: kube::Client, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
-        let (clock, usage) = Default::default();
-        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, usage });
+        let (clock, metrics) = Default::default();
+        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, metrics });
         Self { shared, deadline: None, is_bulk: false }
     }
 
@@ -93,7 +94,7 @@ impl Cluster {
         self.shared.client.default_namespace()
     }
 
-    pub fn usage(&self) -> &ApiMetrics {
-        &self.shared.usage
+    pub fn metrics(&self) -> &ApiMetrics {
+        &self.shared.metrics
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kube::core::params::WatchParams;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -11,7 +12,7 @@ use super::call::next_chunk;
 use super::{Cluster, Error, Problem, Query};
 
 /// The API server ends each watch after this long, so one that outlives it has a dead connection.
-const WATCH_SECONDS: u64 = 60;
+const WATCH_SECONDS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A watch that keeps failing may be what is broken, so lists take over.
@@ -50,6 +51,7 @@ struct Progress {
 }
 
 impl Cluster {
+    /// Reports every object of the query, and then every change to one. It never returns.
     pub async fn watch_forever<T: DeserializeOwned>(&self, query: &Query, mut seen: impl FnMut(WatchEvent<T>)) {
         let mut version = String::new();
         let mut failures = 0u32;
@@ -89,8 +91,7 @@ impl Cluster {
         version: &mut String,
         seen: &mut impl FnMut(WatchEvent<T>),
     ) -> Result<(), Error> {
-        let call = query.call("watch").param("watch", "true").param("allowWatchBookmarks", "true");
-        let call = call.param("resourceVersion", version).param("timeoutSeconds", &WATCH_SECONDS.to_string());
+        let call = query.watch_call(WatchParams::default().timeout(WATCH_SECONDS), version);
         let events = async {
             let mut body = self.open(&call).await?;
             let mut buffer = Vec::new();
@@ -104,11 +105,11 @@ impl Cluster {
             }
             Ok(())
         };
-        self.with_deadline(&call, Instant::now() + Duration::from_secs(WATCH_SECONDS + 10), events).await
+        self.with_deadline(&call, Instant::now() + Duration::from_secs((WATCH_SECONDS + 10).into()), events).await
     }
 }
 
-/// Returns the version to resume from.
+/// Reports one line of a watch, and returns the version to resume from.
 fn deliver<T: DeserializeOwned>(line: &[u8], seen: &mut impl FnMut(WatchEvent<T>)) -> Result<String, Problem> {
     let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
     let text = event.object.get();

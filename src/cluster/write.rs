@@ -1,14 +1,13 @@
 //! Writes. Each one that changes an object is guarded by its UID or its resource version.
 
+use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::call::Call;
+use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem};
 use crate::model::{Kind, Meta, Ref, User, Workload, keys};
-
-const MERGE: &str = "application/merge-patch+json";
 
 /// A permission: a verb on a kind, or on one of its subresources.
 #[derive(Clone, Copy)]
@@ -18,8 +17,17 @@ pub struct Access {
     pub subresource: &'static str,
 }
 
-fn delete_options(uid: &str, dry_run: bool) -> Value {
-    json!({"preconditions": {"uid": uid}, "dryRun": if dry_run { vec!["All"] } else { vec![] }})
+fn delete_options(uid: &str, dry_run: bool) -> DeleteParams {
+    let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });
+    DeleteParams { dry_run, preconditions, ..DeleteParams::default() }
+}
+
+fn patching(patch: Patch<Value>) -> Operation {
+    Operation::Patch { patch, params: PatchParams::default() }
+}
+
+fn creation(kind: Kind, namespace: &str, object: Value, dry_run: bool) -> Call<'_> {
+    Call::collection(kind, namespace, Operation::Create { body: typed(kind, object), dry_run })
 }
 
 fn unchanged_since(read: &Meta, mut patch: Value) -> Value {
@@ -28,19 +36,19 @@ fn unchanged_since(read: &Meta, mut patch: Value) -> Value {
 }
 
 impl Cluster {
-    /// A merge patch that fails with a conflict if the object has changed since it was read.
+    /// Applies a merge patch, which fails with a conflict if the object has changed since it was read.
     pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, patch: Value) -> Result<T, Error> {
         let object = read.to_ref(kind);
-        self.exchange(&Call::object("patch", &object).content(MERGE, &unchanged_since(read, patch))).await
+        self.exchange(&Call::object(&object, patching(Patch::Merge(unchanged_since(read, patch))))).await
     }
 
     /// Sets or, with null, removes annotations. It fails if the name has passed to another object.
     pub async fn annotate<T: DeserializeOwned>(&self, object: &Ref, uid: &str, annotations: Value) -> Result<T, Error> {
         let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
-        self.exchange(&Call::object("patch", object).content(MERGE, &patch)).await
+        self.exchange(&Call::object(object, patching(Patch::Merge(patch)))).await
     }
 
-    /// The webhook stamps an approval only when a write changes it, so this always writes a new placeholder.
+    /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always writes a new placeholder.
     pub async fn approve<T: DeserializeOwned>(
         &self,
         object: &Ref,
@@ -61,46 +69,45 @@ impl Cluster {
     pub async fn wake(&self, set: &Workload) -> Result<(), Error> {
         let patch = unchanged_since(&set.metadata, json!({"metadata": {"annotations": {keys::WOKEN_AT: self.now()}}}));
         let object = set.to_ref();
-        self.send(Call::object("patch", &object).segment("status").content(MERGE, &patch)).await
+        self.send(Call::object(&object, Operation::PatchStatus(patch))).await
     }
 
-    /// Touches nothing but the `caBundle` of the named entries.
+    /// Sets nothing but the `caBundle` of the named entries.
     pub async fn set_ca_bundle(&self, kind: Kind, read: &Meta, entries: &[&str], bundle: &str) -> Result<(), Error> {
         let entries: Vec<Value> =
             entries.iter().map(|name| json!({"name": name, "clientConfig": {"caBundle": bundle}})).collect();
         let (object, patch) = (read.to_ref(kind), unchanged_since(read, json!({"webhooks": entries})));
-        self.send(Call::object("patch", &object).content("application/strategic-merge-patch+json", &patch)).await
+        self.send(Call::object(&object, patching(Patch::Strategic(patch)))).await
     }
 
     /// Makes an object if it is missing. Unlike a POST, an apply names it, so RBAC can allow just that name.
     pub async fn ensure<T: DeserializeOwned>(&self, object: &Ref, mut metadata: Value) -> Result<T, Error> {
         metadata["name"] = json!(object.name);
-        let call = Call::object("patch", object).param("fieldManager", "holdfast").param("force", "true");
-        self.exchange(&call.content("application/apply-patch+yaml", &typed(object.kind, json!({"metadata": metadata}))))
+        let patch = Patch::Apply(typed(object.kind, json!({"metadata": metadata})));
+        self.exchange(&Call::object(object, Operation::Patch { patch, params: PatchParams::apply("holdfast").force() }))
             .await
     }
 
     pub async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {
-        self.send(Call::collection("create", kind, namespace).json(&typed(kind, object))).await
+        self.send(creation(kind, namespace, object, false)).await
     }
 
-    /// The object as admission would leave it; nothing is stored.
+    /// Creates an object as a dry run, and returns it as admission would leave it.
     pub async fn create_dry<T: DeserializeOwned>(
         &self,
         kind: Kind,
         namespace: &str,
         object: Value,
     ) -> Result<T, Error> {
-        self.exchange(&Call::collection("create", kind, namespace).param("dryRun", "All").json(&typed(kind, object)))
-            .await
+        self.exchange(&creation(kind, namespace, object, true)).await
     }
 
-    /// For the command line only: the server's RBAC has no `delete`.
+    /// Deletes an object. Only the commands do this: the server's RBAC does not allow it.
     pub async fn delete(&self, object: &Ref, uid: &str, dry_run: bool) -> Result<(), Error> {
-        self.send(Call::object("delete", object).json(&delete_options(uid, dry_run))).await
+        self.send(Call::object(object, Operation::Delete(delete_options(uid, dry_run)))).await
     }
 
-    /// For the command line only. A PodDisruptionBudget answers 429.
+    /// Evicts a pod. Only the commands do this. A PodDisruptionBudget answers 429.
     pub async fn evict(&self, pod: &Ref, uid: &str, dry_run: bool) -> Result<(), Error> {
         let eviction = json!({
             "apiVersion": "policy/v1",
@@ -108,7 +115,7 @@ impl Cluster {
             "metadata": {"name": pod.name},
             "deleteOptions": delete_options(uid, dry_run),
         });
-        let result = self.send(Call::object("create", pod).segment("eviction").json(&eviction)).await;
+        let result = self.send(Call::object(pod, Operation::Evict(eviction))).await;
         result.map_err(|error| Error { action: format!("evict {pod} in {}", pod.namespace), ..error })
     }
 
@@ -118,13 +125,13 @@ impl Cluster {
             "verb": access.verb, "group": api.group, "resource": api.plural,
             "subresource": access.subresource, "namespace": namespace,
         });
-        let review = typed(Kind::AccessReview, json!({"spec": {"resourceAttributes": attributes}}));
-        let answer: Value = self.exchange(&Call::collection("create", Kind::AccessReview, "").json(&review)).await?;
+        let review = json!({"spec": {"resourceAttributes": attributes}});
+        let answer: Value = self.exchange(&creation(Kind::AccessReview, "", review, false)).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 
     pub async fn whoami(&self) -> Result<User, Error> {
-        let call = Call::collection("create", Kind::SelfReview, "").json(&typed(Kind::SelfReview, json!({})));
+        let call = creation(Kind::SelfReview, "", json!({}), false);
         let answer: Value = self.exchange(&call).await.map_err(|e| Error { action: "sign in".into(), ..e })?;
         let user = &answer["status"]["userInfo"];
         let name = user["username"].as_str().ok_or_else(|| call.error(Problem::Undecodable))?;

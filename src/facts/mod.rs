@@ -12,7 +12,7 @@ use self::reads::SharedLists;
 use crate::cluster::{Cluster, Error, Problem};
 use crate::policy::{Facts, Known, Missing, Need, Object};
 
-/// Keeps one wide question from queueing ahead of everyone else's reads.
+/// The most reads at once for one question. It keeps a wide one from queueing ahead of everyone else's reads.
 const READS_PER_QUESTION: usize = 16;
 
 #[derive(Clone)]
@@ -85,6 +85,7 @@ impl Reader {
                 Err(Missing::Reads(needs)) => needs,
             };
             let mut note = |error: Error| {
+                tracing::warn!("{error}; going on without it");
                 last_error = Some(error);
                 Ok(())
             };
@@ -137,7 +138,7 @@ pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Er
     Ok(())
 }
 
-/// One list serves every claim of a namespace.
+/// Groups needs by the read that supplies them. One list serves every claim of a namespace.
 fn batches(needs: Vec<Need>) -> Vec<Batch> {
     let mut lists: BTreeMap<(bool, String), Batch> = BTreeMap::new();
     let mut singles = Vec::new();

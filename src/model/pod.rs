@@ -1,20 +1,24 @@
 //! Pods, without their containers: those carry secrets, and are most of the bytes.
 
-use jiff::Timestamp;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 
 use super::node::Condition;
-use super::{Claim, Kind, Meta, OwnerRef, Ref};
+use super::{Claim, Kind, Meta, Ref};
 
-const REVISION: &str = "controller-revision-hash";
-const TEMPLATE_GENERATION: &str = "pod-template-generation";
+/// The two labels of a pod that say which template it came from. A list of thousands of pods would otherwise
+/// allocate all of their labels.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct PodLabels {
+    pub controller_revision_hash: Option<String>,
+    pub pod_template_generation: Option<String>,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    #[serde(deserialize_with = "lean_meta")]
-    pub metadata: Meta,
+    pub metadata: Meta<PodLabels, IgnoredAny>,
     pub spec: PodSpec,
     pub status: PodStatus,
 }
@@ -71,7 +75,7 @@ impl Pod {
         })
     }
 
-    /// An ephemeral volume only ever mounts a claim that its own pod owns.
+    /// Whether it mounts this claim. An ephemeral volume only ever mounts a claim that its own pod owns.
     pub fn uses(&self, claim: &Claim) -> bool {
         let name = &claim.metadata.name;
         self.named_claims().any(|named| named == name)
@@ -94,53 +98,9 @@ impl Pod {
         !self.metadata.is_terminating() && self.status.conditions.iter().any(Condition::says_ready)
     }
 
-    /// A stopping pod turns Failed or Succeeded before its volumes are unmounted. Only the kubelet's final
+    /// Whether its volumes may still be mounted. A stopping pod turns Failed or Succeeded before its volumes are unmounted. Only the kubelet's final
     /// delete, which sets the grace period to zero, says that they are.
     pub fn may_hold_mounts(&self) -> bool {
         !self.is_finished() || self.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0)
     }
-
-    pub fn revision(&self) -> Option<&str> {
-        self.metadata.label(REVISION)
-    }
-
-    pub fn template_generation(&self) -> Option<&str> {
-        self.metadata.label(TEMPLATE_GENERATION)
-    }
-}
-
-/// Skips annotations and all but two labels, which a list of thousands of pods would otherwise allocate.
-fn lean_meta<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "kebab-case")]
-    struct Labels {
-        controller_revision_hash: Option<String>,
-        pod_template_generation: Option<String>,
-    }
-
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Lean {
-        name: String,
-        namespace: String,
-        uid: String,
-        deletion_timestamp: Option<Timestamp>,
-        deletion_grace_period_seconds: Option<i64>,
-        labels: Labels,
-        owner_references: Vec<OwnerRef>,
-    }
-
-    let lean = Lean::deserialize(deserializer)?;
-    let labels =
-        [(REVISION, lean.labels.controller_revision_hash), (TEMPLATE_GENERATION, lean.labels.pod_template_generation)];
-    Ok(Meta {
-        name: lean.name,
-        namespace: lean.namespace,
-        uid: lean.uid,
-        deletion_timestamp: lean.deletion_timestamp,
-        deletion_grace_period_seconds: lean.deletion_grace_period_seconds,
-        labels: labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect(),
-        owner_references: lean.owner_references,
-        ..Meta::default()
-    })
 }

@@ -101,3 +101,16 @@ impl Mode {
         }
     }
 }
+
+#[test]
+fn the_chart_has_the_same_default_actions() {
+    use holdfast_support::chart::Rendered;
+
+    let defaults: std::collections::BTreeMap<_, _> =
+        Rule::ALL.iter().map(|rule| (rule, rule.default_action())).collect();
+    let [unset, spelled_out] =
+        [Default::default(), defaults].map(|rules| Rendered::new(&serde_json::json!({"config": {"rules": rules}})));
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+        assert_eq!(unset.one(kind), spelled_out.one(kind));
+    }
+}

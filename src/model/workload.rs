@@ -162,18 +162,28 @@ impl Workload {
         match self.kind {
             Kind::StatefulSet => {
                 self.status.observed_generation < self.metadata.generation
-                    || pod.revision().is_some_and(|revision| revision != self.status.update_revision)
+                    || pod
+                        .metadata
+                        .labels
+                        .controller_revision_hash
+                        .as_deref()
+                        .is_some_and(|revision| revision != self.status.update_revision)
             }
             Kind::DaemonSet => {
                 let current = self.metadata.annotation("deprecated.daemonset.template.generation");
-                pod.template_generation().zip(current).is_some_and(|(made, current)| made != current)
+                pod.metadata
+                    .labels
+                    .pod_template_generation
+                    .as_deref()
+                    .zip(current)
+                    .is_some_and(|(made, current)| made != current)
             }
             _ => false,
         }
     }
 }
 
-/// `data-db-3` is `("data-db", 3)`. Ordinals are canonical decimals: `-03` and `-+3` are none.
+/// Splits off a name's ordinal: `data-db-3` is `("data-db", 3)`. Ordinals are canonical decimals: `-03` and `-+3` are none.
 pub fn split_ordinal(name: &str) -> Option<(&str, u32)> {
     let (stem, digits) = name.rsplit_once('-')?;
     let is_canonical = digits.bytes().all(|b| b.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));

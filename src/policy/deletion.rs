@@ -4,14 +4,14 @@ use super::rules::Context;
 use super::verdict::InheritedScope;
 use super::{Change, Known};
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, Kind, Workload, keys};
+use crate::model::{Claim, Kind, Workload};
 
 /// Whether the request deletes what is already being deleted, which changes nothing. A second request can
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
 pub fn is_repeated(context: &Context) -> Known<bool> {
     let Context { request, facts, .. } = *context;
-    let live = facts.meta(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
-    Ok(live.is_some_and(|live| live.is_terminating() && !live.has_finalizer(keys::ORPHAN)))
+    let live = facts.lifecycle(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
+    Ok(live.is_some_and(|live| live.is_terminating && !live.is_orphaning))
 }
 
 /// Whether the request deletes a StatefulSet and leaves its dependents. With no policy in the request, the
@@ -21,7 +21,7 @@ pub fn is_orphaning(context: &Context) -> Known<bool> {
     let (Change::Delete { orphan }, Kind::StatefulSet) = (&request.change, request.subject.kind) else {
         return Ok(false);
     };
-    Ok(orphan.unwrap_or(facts.meta(&request.subject)?.is_some_and(|set| set.has_finalizer(keys::ORPHAN))))
+    Ok(orphan.unwrap_or(facts.lifecycle(&request.subject)?.is_some_and(|set| set.is_orphaning)))
 }
 
 /// The claims that go if the request is allowed.

@@ -71,8 +71,8 @@ impl Evaluation<'_> {
         let subject = &request.subject;
         let sets = candidate_sets(subject).filter(|_| request.deletes(Kind::Claim));
         facts.prefetch(sets.chain([subject.clone(), Kind::Namespace.global(request.namespace())]))?;
-        let Some(live) = facts.meta(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
-        self.verdict.event_target = Some((subject.clone(), live.uid.clone()));
+        let Some(live) = facts.lifecycle(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
+        self.verdict.event_target = Some((subject.clone(), live.uid.into()));
         let claim_namespace = match subject.kind {
             Kind::Volume => facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
             _ => None,
@@ -80,8 +80,11 @@ impl Evaluation<'_> {
         self.enter(claim_namespace.unwrap_or(request.namespace()))?;
         let needs_no_approval =
             matches!(request.change, Change::Update { strips_finalizer: false, reclaim: Some(Reclaim::Unchanged) });
-        if matches!(subject.kind, Kind::Claim | Kind::Volume) && !needs_no_approval {
-            self.weigh_approval(live, now);
+        if matches!(subject.kind, Kind::Claim | Kind::Volume)
+            && !needs_no_approval
+            && let Some(object) = facts.meta(subject)?
+        {
+            self.weigh_approval(object, now);
         }
         Ok(true)
     }

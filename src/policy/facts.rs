@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::model::meta::Lifecycle;
 use crate::model::workload::possible_sets;
 use crate::model::{Claim, Kind, Meta, Node, PartialObject, Pod, Ref, Volume, Workload};
 
@@ -72,15 +73,27 @@ pub enum Object {
 }
 
 impl Object {
-    pub fn meta(&self) -> &Meta {
+    pub fn lifecycle(&self) -> Lifecycle<'_> {
         match self {
+            Self::Partial(object) => object.metadata.lifecycle(),
+            Self::Node(object) => object.metadata.lifecycle(),
+            Self::Pod(object) => object.metadata.lifecycle(),
+            Self::Claim(object) => object.metadata.lifecycle(),
+            Self::Volume(object) => object.metadata.lifecycle(),
+            Self::Workload(object) => object.metadata.lifecycle(),
+        }
+    }
+
+    /// Its whole metadata. None for a pod, whose labels and annotations are not decoded.
+    fn meta(&self) -> Option<&Meta> {
+        Some(match self {
             Self::Partial(object) => &object.metadata,
             Self::Node(object) => &object.metadata,
-            Self::Pod(object) => &object.metadata,
+            Self::Pod(_) => return None,
             Self::Claim(object) => &object.metadata,
             Self::Volume(object) => &object.metadata,
             Self::Workload(object) => &object.metadata,
-        }
+        })
     }
 }
 
@@ -124,8 +137,14 @@ impl Facts {
         each(objects.into_iter().map(|object| if_readable(self.read(Need::Object(object))))).map(drop)
     }
 
+    /// An object of any kind; None if it does not exist.
+    pub fn lifecycle(&self, object: &Ref) -> Known<Option<Lifecycle<'_>>> {
+        Ok(self.read(Need::Object(object.clone()))?.first().map(Object::lifecycle))
+    }
+
+    /// An object's labels and annotations; None if it does not exist, or is a pod.
     pub fn meta(&self, object: &Ref) -> Known<Option<&Meta>> {
-        Ok(self.read(Need::Object(object.clone()))?.first().map(Object::meta))
+        Ok(self.read(Need::Object(object.clone()))?.first().and_then(Object::meta))
     }
 
     pub fn namespace(&self, name: &str) -> Known<Option<&PartialObject>> {
@@ -191,7 +210,7 @@ impl Facts {
     }
 
     pub fn snapshots_in(&self, namespace: &str) -> Known<Vec<&Meta>> {
-        Ok(self.read(Need::Every(Kind::Snapshot, namespace.into()))?.iter().map(Object::meta).collect())
+        Ok(self.read(Need::Every(Kind::Snapshot, namespace.into()))?.iter().filter_map(Object::meta).collect())
     }
 }
 

@@ -1,13 +1,14 @@
 //! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
 use super::verdict::{Blocker, Stop};
-use super::{Facts, Known, Need, each};
+use super::{Facts, Known, Need, Object, each};
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, Kind, Meta, OwnerRef, Pod, Ref, Workload, keys};
+use crate::model::{Claim, Kind, OwnerRef, Pod, Ref, Workload};
 
-/// No chain of built-in controllers is longer; a forged cycle of owners ends here.
+/// The longest chain of controllers that is followed. No real one is longer; a forged cycle of owners ends here.
 const LONGEST_CHAIN: usize = 4;
 
+/// How an object stands to its owner.
 enum Link {
     Present,
     /// Gone or being deleted, and taking the dependent with it.
@@ -15,17 +16,17 @@ enum Link {
     Orphaning,
 }
 
-fn link(facts: &Facts, dependent: (Kind, &Meta), owner: &OwnerRef, owner_ref: &Ref) -> Known<Link> {
-    match facts.meta(owner_ref)?.filter(|live| live.uid == owner.uid) {
-        Some(live) if !live.is_terminating() => return Ok(Link::Present),
-        Some(live) if live.has_finalizer(keys::ORPHAN) => return Ok(Link::Orphaning),
+fn link(facts: &Facts, dependent: &Ref, owner: &OwnerRef, owner_ref: &Ref) -> Known<Link> {
+    match facts.lifecycle(owner_ref)?.filter(|live| live.uid == owner.uid) {
+        Some(live) if !live.is_terminating => return Ok(Link::Present),
+        Some(live) if live.is_orphaning => return Ok(Link::Orphaning),
         _ => {}
     }
     // An orphaning deletion may have finished since the dependent was read. It drops the owner references
     // before it lets the owner go, so a second read tells the two apart.
-    let (kind, meta) = dependent;
-    let again = facts.read(Need::Again(meta.to_ref(kind)))?.first().map(|again| again.meta());
-    let is_orphan = again.is_some_and(|again| !again.is_terminating() && !again.is_owned_by(&owner.uid));
+    let again = facts.read(Need::Again(dependent.clone()))?.first().map(Object::lifecycle);
+    let is_orphan =
+        again.is_some_and(|again| !again.is_terminating && again.owners.iter().all(|still| still.uid != owner.uid));
     Ok(if is_orphan { Link::Orphaning } else { Link::Leaving })
 }
 
@@ -84,17 +85,17 @@ pub fn live_pod<'a>(facts: &'a Facts, pod: &'a Pod) -> Known<Option<LivePod<'a>>
         return Ok(None);
     }
     let mut controllers: Vec<&Workload> = Vec::new();
-    let mut dependent = (Kind::Pod, &pod.metadata);
+    let mut dependent = (pod.to_ref(), pod.metadata.controller());
     while controllers.len() < LONGEST_CHAIN
-        && let Some(owner) = dependent.1.controller()
+        && let Some(owner) = dependent.1
         && let Some(kind) = owner.built_in().filter(|kind| *kind != Kind::Pod)
     {
         let owner_ref = kind.named(&pod.metadata.namespace, &owner.name);
-        match (link(facts, dependent, owner, &owner_ref)?, facts.workload(&owner_ref)?) {
+        match (link(facts, &dependent.0, owner, &owner_ref)?, facts.workload(&owner_ref)?) {
             (Link::Leaving, _) => return Ok(None),
             (Link::Present, Some(controller)) => {
                 controllers.push(controller);
-                dependent = (kind, &controller.metadata);
+                dependent = (owner_ref, controller.metadata.controller());
             }
             _ => break,
         }
@@ -114,7 +115,7 @@ pub fn is_garbage(facts: &Facts, claim: &Claim) -> Known<bool> {
     let is_leaving = |owner: &OwnerRef| -> Known<bool> {
         let Some(kind) = owner.built_in() else { return Ok(false) };
         let owner_ref = kind.named(&claim.metadata.namespace, &owner.name);
-        Ok(match (link(facts, (Kind::Claim, &claim.metadata), owner, &owner_ref)?, facts.pod(&owner_ref)?) {
+        Ok(match (link(facts, &claim.to_ref(), owner, &owner_ref)?, facts.pod(&owner_ref)?) {
             (Link::Leaving, _) => true,
             (Link::Present, Some(pod)) => !pod.is_finished() && live_pod(facts, pod)?.is_none(),
             _ => false,

@@ -79,10 +79,14 @@ impl Repair {
     }
 }
 
-/// The scheduler may retry the pod before its own cache has the freed claim, and then parks it for minutes.
+/// Writes to a freed claim once more. The scheduler may retry the pod before its own cache has the freed claim, and then parks it for minutes.
 /// A second write has it try again. It conflicts, as it should, if anything has touched the claim since.
 async fn remind_scheduler(cluster: Cluster, freed: PartialObject) {
     sleep(SOON).await;
     let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: cluster.now()}}});
-    let _ = cluster.patch::<IgnoredAny>(Kind::Claim, &freed.metadata, patch).await;
+    if let Some(error) =
+        cluster.patch::<IgnoredAny>(Kind::Claim, &freed.metadata, patch).await.err().filter(|error| !error.is_stale())
+    {
+        tracing::warn!("{error}");
+    }
 }

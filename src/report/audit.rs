@@ -75,7 +75,9 @@ impl AuditLog {
         let mut line = Vec::with_capacity(512);
         if serde_json::to_writer(&mut line, record).is_ok() {
             line.push(b'\n');
-            self.0.send(&line);
+            if !self.0.send(&line) {
+                tracing::warn!("standard output is blocked; dropped an audit record");
+            }
         }
     }
 }

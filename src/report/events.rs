@@ -15,7 +15,7 @@ use crate::model::units::show_time;
 use crate::model::{Kind, Ref};
 
 const QUEUE: usize = 256;
-/// At most twenty a second.
+/// The pause between two Events, which makes at most twenty a second.
 const PACE: Duration = Duration::from_millis(50);
 const NOTE_BYTES: usize = 1024;
 
@@ -59,7 +59,10 @@ impl Events {
             while let Some(job) = queued.recv().await {
                 let Job::Write { namespace, event } = job else { continue };
                 pace.tick().await;
-                if writer.create(Kind::Event, &namespace, event).await.is_err_and(|error| !error.is_stale()) {
+                if let Some(error) =
+                    writer.create(Kind::Event, &namespace, event).await.err().filter(|error| !error.is_stale())
+                {
+                    tracing::warn!("{error}");
                     failed.inc();
                 }
             }
@@ -67,6 +70,7 @@ impl Events {
         Self { queue, recent: Throttle::default(), dropped, cluster }
     }
 
+    /// Queues an Event, unless the same one was recorded within its window.
     pub fn record(&self, event: &Event) {
         let Event { object, uid, reason, user, window, .. } = *event;
         if !self.recent.allows((uid, reason, user), window) {
@@ -94,6 +98,7 @@ impl Events {
         });
         let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
         if self.queue.try_send(Job::Write { namespace: namespace.into(), event: body }).is_err() {
+            tracing::warn!("too many Events are waiting; dropped one");
             self.dropped.inc();
         }
     }

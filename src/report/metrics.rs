@@ -42,11 +42,11 @@ fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 impl Metrics {
-    pub fn new(usage: &ApiMetrics) -> Self {
+    pub fn new(api: &ApiMetrics) -> Self {
         let mut registry = Registry::with_prefix("holdfast");
         let r = &mut registry;
-        add(r, "api_requests", "Requests to the API server", usage.requests.clone());
-        add(r, "api_errors", "Requests to the API server that failed, after retries", usage.errors.clone());
+        add(r, "api_requests", "Requests to the API server", api.requests.clone());
+        add(r, "api_errors", "Requests to the API server that failed, after retries", api.errors.clone());
         let build: Family<Labels<1>, Gauge> = new(r, "build_info", "The running version");
         build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 
-/// About 10,000 audit records.
+/// How much may wait to be written: about 10,000 audit records.
 const BACKLOG_BYTES: usize = 4 << 20;
-/// Under load, one system call and one wake-up then serve many lines.
+/// The pause after each write. Under load, one system call and one wake-up then serve many lines.
 const GATHER: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
@@ -27,27 +27,29 @@ struct Backlog {
 }
 
 impl NonBlockingWriter {
-    /// Lines that find the backlog full, or the stream broken, are counted in `lost`.
+    /// Starts a thread that writes to `stream`. Lines that find the backlog full, or the stream broken, are counted in `lost`.
     pub fn new(stream: impl Write + Send + 'static, lost: Counter) -> Self {
         let shared = Arc::new(Shared { backlog: Mutex::default(), changed: Condvar::new(), lost });
         let writer = shared.clone();
-        std::thread::spawn(move || writer.pump(stream));
+        std::thread::spawn(move || writer.write_forever(stream));
         Self(shared)
     }
 
-    /// `line` ends in a newline.
-    pub fn send(&self, line: &[u8]) {
+    /// Queues a line, which ends in a newline. Returns false if the backlog is full.
+    pub fn send(&self, line: &[u8]) -> bool {
         let mut backlog = self.0.lock();
         if backlog.bytes.len() + line.len() > BACKLOG_BYTES {
             self.0.lost.inc();
-            return;
+            return false;
         }
         backlog.bytes.extend_from_slice(line);
         if !std::mem::replace(&mut backlog.is_writing, true) {
             self.0.changed.notify_all();
         }
+        true
     }
 
+    /// Waits, for at most `patience`, until everything is written.
     pub fn drain(&self, patience: Duration) {
         drop(self.0.changed.wait_timeout_while(self.0.lock(), patience, |backlog| backlog.is_writing));
     }
@@ -58,7 +60,7 @@ impl Shared {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn pump(&self, mut stream: impl Write) {
+    fn write_forever(&self, mut stream: impl Write) {
         loop {
             let mut backlog = self.lock();
             while backlog.bytes.is_empty() {
@@ -76,7 +78,7 @@ impl Shared {
     }
 }
 
-/// For `tracing`, which writes each line in one piece.
+/// Lets `tracing` use it, which writes each line in one piece.
 impl Write for NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         self.send(line);

@@ -2,8 +2,7 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -20,14 +19,25 @@ use tower::ServiceExt;
 
 use super::{Lifecycle, Tls};
 
-/// The API server speaks HTTP/1.1, so this also bounds the reviews in flight.
+/// The most connections to the webhook. The API server speaks HTTP/1.1, so this also bounds the reviews in flight.
 const WEBHOOK_CONNECTIONS: u32 = 900;
 const ADMIN_CONNECTIONS: u32 = 64;
 const BUFFER_BYTES: usize = 32 * 1024;
-/// For the TLS handshake, and again for the first request's headers.
+/// How long a client has for the TLS handshake, and again for the first request's headers.
 const STALL: Duration = Duration::from_secs(5);
-/// Longer than the API server keeps an idle connection (90 s), so that a close never crosses a request.
+/// How long a connection may be idle: longer than the API server keeps an idle connection (90 s), so that a close never crosses a request.
 const IDLE: Duration = Duration::from_secs(120);
+
+/// What a connection is doing.
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    /// No request has arrived yet.
+    New,
+    Serving,
+    /// It has answered a request since the last look.
+    JustServed,
+    IdleFor(Duration),
+}
 
 struct Shared {
     tls: Option<Arc<Tls>>,
@@ -37,7 +47,7 @@ struct Shared {
     crowded: Notify,
 }
 
-/// Returns once the lifecycle is closing and every request has been answered.
+/// Serves the socket. Returns once the lifecycle is closing and every request has been answered.
 pub async fn serve(
     socket: std::net::TcpListener,
     tls: Option<Arc<Tls>>,
@@ -50,7 +60,9 @@ pub async fn serve(
     let shared = Arc::new(Shared { tls, router, lifecycle, crowded: Notify::new() });
     let accept = async {
         loop {
-            let Ok((stream, _)) = socket.accept().await else {
+            let Ok((stream, _)) =
+                socket.accept().await.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
+            else {
                 // Out of file descriptors, most likely.
                 sleep(Duration::from_millis(50)).await;
                 continue;
@@ -84,27 +96,30 @@ pub async fn serve(
 impl Shared {
     async fn serve_connection(&self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
+        let peer = stream.peer_addr().ok().map(tracing::field::display);
         let Some(tls) = &self.tls else { return self.serve_http(stream).await };
         let handshake = tokio::select! {
             handshake = timeout(STALL, tls.acceptor().accept(stream)) => handshake,
             () = self.crowded.notified() => return,
             () = self.lifecycle.closing() => return,
         };
-        if let Ok(Ok(stream)) = handshake {
-            self.serve_http(stream).await;
+        match handshake {
+            Ok(Ok(stream)) => self.serve_http(stream).await,
+            Ok(Err(error)) => tracing::warn!(peer, "a TLS handshake failed: {error}"),
+            Err(_) => tracing::warn!(peer, "a TLS handshake stalled"),
         }
     }
 
     async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        // Goes up when a request starts and when it ends, so it is odd while one is being served.
-        let activity = AtomicU64::new(0);
+        let activity = Mutex::new(Activity::New);
+        let state = || activity.lock().unwrap_or_else(PoisonError::into_inner);
         let service = service_fn(|request| async {
-            activity.fetch_add(1, Ordering::Relaxed);
+            *state() = Activity::Serving;
             let Ok(mut response) = self.router.clone().oneshot(request).await;
             if self.lifecycle.is_draining() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            activity.fetch_add(1, Ordering::Relaxed);
+            *state() = Activity::JustServed;
             Ok::<_, io::Error>(response)
         });
         let mut builder = http1::Builder::new();
@@ -113,29 +128,32 @@ impl Shared {
         // Kept apart from the connection, so that serving a request arms no timer.
         let unwanted = async {
             let mut ticks = interval_at(Instant::now() + STALL, STALL);
-            let (mut seen, mut quiet) = (0, Duration::ZERO);
+            let mut can_make_room = true;
             loop {
                 let is_crowded = tokio::select! {
                     _ = ticks.tick() => false,
-                    () = self.crowded.notified(), if seen == 0 || !quiet.is_zero() => true,
+                    () = self.crowded.notified(), if can_make_room => true,
                     () = self.lifecycle.closing() => return,
                 };
-                let now = activity.load(Ordering::Relaxed);
-                quiet = if now == seen && now.is_multiple_of(2) { quiet + STALL } else { Duration::ZERO };
-                if !quiet.is_zero() && (now == 0 || is_crowded || quiet >= IDLE) {
-                    return;
-                }
-                seen = now;
+                let mut activity = state();
+                *activity = match *activity {
+                    Activity::New => return,
+                    Activity::IdleFor(time) if is_crowded || time + STALL >= IDLE => return,
+                    Activity::IdleFor(time) => Activity::IdleFor(time + STALL),
+                    Activity::JustServed => Activity::IdleFor(Duration::ZERO),
+                    Activity::Serving => Activity::Serving,
+                };
+                can_make_room = matches!(*activity, Activity::IdleFor(time) if !time.is_zero());
             }
         };
         tokio::select! {
-            biased;
-            _ = connection.as_mut() => return,
-            () = unwanted => {}
-        }
-        if !activity.load(Ordering::Relaxed).is_multiple_of(2) {
+                    biased;
+        result = connection.as_mut() => return result.unwrap_or_else(|error| tracing::debug!("a connection failed: {error}")),
+                    () = unwanted => {}
+                }
+        if *state() == Activity::Serving {
             connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+            connection.await.unwrap_or_else(|error| tracing::debug!("a closing connection failed: {error}"));
         }
     }
 }

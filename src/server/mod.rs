@@ -3,6 +3,7 @@
 mod admin;
 mod authority;
 mod body;
+mod diagnostics;
 mod lifecycle;
 mod listener;
 mod routes;
@@ -18,13 +19,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use prometheus_client::metrics::counter::Counter;
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
+pub use self::diagnostics::{LogFormat, LogLevel};
 use self::lifecycle::Lifecycle;
 pub use self::self_managed::SelfManaged;
 use self::tls::Tls;
@@ -36,9 +35,9 @@ use crate::model::Config;
 use crate::repair::Repair;
 use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
 
-/// For calls outside a review; for a list, per page.
+/// The deadline of a call outside a review. For a list, it is per page.
 const API_TIMEOUT: Duration = Duration::from_secs(15);
-/// Longer than any review may take.
+/// How long a stopping replica waits for its reviews: longer than any may take.
 const FINISH_REVIEWS: Duration = Duration::from_secs(31);
 const FINISH_WRITES: Duration = Duration::from_secs(3);
 const FLUSH: Duration = Duration::from_secs(1);
@@ -49,6 +48,8 @@ pub struct Options {
     pub certificate: Certificate,
     pub client_ca: Option<PathBuf>,
     pub shutdown_delay: Duration,
+    pub log_level: LogLevel,
+    pub log_format: LogFormat,
     pub config: Config,
     pub credentials: Credentials,
 }
@@ -72,7 +73,7 @@ pub enum Error {
     System(#[from] io::Error),
 }
 
-/// Expects a runtime with one thread: a review is a few microseconds between two waits, and handing those
+/// Runs the server until it is told to stop. It expects a runtime with one thread: a review is a few microseconds between two waits, and handing those
 /// between threads would cost more than the work.
 pub async fn serve(options: Options) -> Result<(), Error> {
     let tls = Arc::new(Tls::new()?);
@@ -85,8 +86,8 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let (webhook_socket, admin_socket) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-    let diagnostics = start_diagnostics();
-    let metrics = Metrics::new(cluster.usage());
+    let diagnostics = diagnostics::start(options.log_level, options.log_format);
+    let metrics = Metrics::new(cluster.metrics());
     let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
@@ -119,14 +120,18 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     lifecycle.drain();
     sleep(options.shutdown_delay).await;
     lifecycle.close();
-    let _ = timeout(FINISH_REVIEWS, webhook).await;
-    let _ = timeout(FINISH_WRITES, async { tokio::join!(admission.finish(), report.events.finish()) }).await;
+    if !matches!(timeout(FINISH_REVIEWS, webhook).await, Ok(Ok(Ok(())))) {
+        tracing::warn!("not every review was finished");
+    }
+    if timeout(FINISH_WRITES, async { tokio::join!(admission.finish(), report.events.finish()) }).await.is_err() {
+        tracing::warn!("not every annotation, keep and Event was written");
+    }
     audit.drain(FLUSH);
     diagnostics.drain(FLUSH);
     Ok(())
 }
 
-/// Every replica reads the same objects, so one that made the loop panic would take admission down on all.
+/// Runs the loop, and starts it again after a panic. Every replica reads the same objects, so one that made the loop panic would take admission down on all.
 async fn repair_for_ever(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
     loop {
         let _ = AssertUnwindSafe(Repair::run(reader.clone(), config.clone(), report.clone())).catch_unwind().await;
@@ -135,7 +140,7 @@ async fn repair_for_ever(reader: Reader, config: Arc<Config>, report: Arc<Report
     }
 }
 
-/// `[::]` means every address, also on a node that has no IPv6.
+/// Opens a listening socket. `[::]` means every address, also on a node that has no IPv6.
 fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
     let open = || {
         let (socket, address) = match address.is_ipv6().then(TcpSocket::new_v6) {
@@ -148,16 +153,4 @@ fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
         socket.listen(1024)?.into_std()
     };
     open().map_err(|error| Error::Listen(address, error))
-}
-
-/// Only our own messages: libraries may log what they failed to decode, and pods carry secrets.
-fn start_diagnostics() -> NonBlockingWriter {
-    let outlet = NonBlockingWriter::new(io::stderr(), Counter::default());
-    let writer = outlet.clone();
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
-    let _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("holdfast", LevelFilter::INFO))
-        .try_init();
-    outlet
 }

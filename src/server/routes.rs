@@ -10,6 +10,7 @@ use axum::routing::post;
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::body::{BodyReader, Rejection};
 use crate::admission::{Admission, Arrival, Review};
@@ -32,7 +33,7 @@ enum Phase {
     Validate(Option<Mode>),
 }
 
-/// The API server knows a namespace's label even when we cannot read it, and says which by the path it calls.
+/// The webhook's routes. The API server knows a namespace's label even when Holdfast cannot read it, and says which by the path it calls.
 pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     let lenient = admission.global_mode().min(Mode::Warn);
     let route = |phase: Phase| {
@@ -51,6 +52,8 @@ impl Webhook {
         match self.review(phase, request).await {
             Ok(json) => ([(CONTENT_TYPE, HeaderValue::from_static(JSON))], json).into_response(),
             Err(rejection) => {
+                // The message may quote the body, so only its sender gets that.
+                tracing::warn!(reason = rejection.reason, "turned a request away");
                 self.report.metrics.count_bad_request(rejection.reason);
                 (rejection.status, [(CONNECTION, "close")], rejection.message + "\n").into_response()
             }
@@ -76,12 +79,15 @@ impl Webhook {
         let review =
             Review::parse(&body).map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error))?;
         drop(body);
+        let span = review.span();
         let response = match phase {
             Phase::Mutate => {
-                Box::pin(self.admission.mutate(review, Arrival { at, timeout, presumed_mode: None })).await
+                Box::pin(self.admission.mutate(review, Arrival { at, timeout, presumed_mode: None }))
+                    .instrument(span)
+                    .await
             }
             Phase::Validate(presumed_mode) => {
-                self.admission.validate(review, Arrival { at, timeout, presumed_mode }).await
+                self.admission.validate(review, Arrival { at, timeout, presumed_mode }).instrument(span).await
             }
         };
         Ok(response.to_json())

@@ -32,7 +32,10 @@ pub fn note_version(volume: &Meta) {
 /// The room in a namespace's trash. None if it could not be counted within half of the cluster's time.
 pub async fn room(cluster: &Cluster, namespace: &str, most: usize) -> Option<Room> {
     let cluster = cluster.with_half_the_time();
-    let lock = timeout_at(cluster.deadline(), lock_of(namespace).lock_owned()).await.ok()?;
+    let lock = timeout_at(cluster.deadline(), lock_of(namespace).lock_owned()).await;
+    let lock = lock
+        .inspect_err(|_| tracing::warn!(namespace, "the trash is still being counted; keeping without a count"))
+        .ok()?;
     let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
     let counts = |volume: Volume| Record::active(&volume)?.is_in_trash(&volume).then_some(());
     match cluster.list_not_older_than(&query, &NEWEST_VERSION.load(Ordering::Relaxed).to_string(), counts).await {

@@ -1,6 +1,7 @@
 //! Scenarios on a real control plane, under the chart's own RBAC and webhook registrations.
 
 mod accidents;
+mod agreement;
 mod approvals;
 mod bad_input;
 mod cascade;
@@ -10,6 +11,7 @@ mod claims_allowed;
 mod claims_refused;
 mod clocks;
 mod conditions;
+mod diagnostics;
 mod explain;
 mod faults;
 mod lifecycle;

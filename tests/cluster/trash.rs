@@ -257,7 +257,7 @@ fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
         json!({"config": {"trash": {"scope": "all", "maxPerNamespace": 100}}, "webhook": {"timeoutSeconds": 6}}),
     );
     let (slow, other) = (cluster.namespace(), cluster.namespace());
-    let volumes = in_parallel(12, 4, |n| slow.bound_claim(&format!("data{n}")));
+    let volumes = in_parallel(12, 12, |n| slow.bound_claim(&format!("data{n}")));
     let (selector, (hanging, is_hanging)) = (format!("kept-from%3D{}", slow.name), std::sync::mpsc::channel());
     cluster.proxy().inject(move |request| match request.contains(&selector) {
         true => hanging.send(()).map_or(Fault::Stall, |()| Fault::Stall),

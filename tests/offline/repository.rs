@@ -20,9 +20,13 @@ fn imports_point_down_and_the_policy_has_no_client_clock_or_log() {
     for (depth, layer) in layers.iter().enumerate() {
         let source = source_of(&repository().join("src").join(layer));
         let mut banned: Vec<String> = layers[..depth].iter().map(|above| format!("crate::{above}")).collect();
-        banned.extend((*layer != "cluster").then(|| "kube::".into()));
+        if *layer != "cluster" {
+            banned.extend(["kube::Client", "kube::client"].map(String::from));
+            // The time is the API server's. `audit` alone works without one.
+            assert!(source.matches("Timestamp::now").count() <= usize::from(*layer == "cli"), "in src/{layer}");
+        }
         if matches!(*layer, "policy" | "model") {
-            banned.extend(["tokio::", "tracing::", "::now()"].map(String::from));
+            banned.extend(["kube::", "tokio::", "tracing::", "::now()"].map(String::from));
         }
         assert_eq!(banned.iter().find(|word| source.contains(*word)), None, "in src/{layer}");
     }

@@ -57,6 +57,13 @@ spec:
             - --config=/etc/holdfast/config/config.yaml
             - --exclude-namespaces={{ include "holdfast.excluded" . }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            {{- /* Left out at their defaults, so that the chart still runs an image from before these flags. */}}
+            {{- with dig "log" "level" "info" .Values.AsMap | trimPrefix "info" }}
+            - --log-level={{ . }}
+            {{- end }}
+            {{- with dig "log" "format" "text" .Values.AsMap | trimPrefix "text" }}
+            - --log-format={{ . }}
+            {{- end }}
             {{- if eq $certificates.mode "self-managed" }}
             - --webhook-name={{ $name }}
             - --ca-secret={{ $name }}-ca

@@ -49,7 +49,7 @@ pub struct VolumeLink {
 }
 
 impl Link {
-    fn new(object: Ref, meta: &Meta, phase: &str) -> Self {
+    fn new<L: Default, A: Default>(object: Ref, meta: &Meta<L, A>, phase: &str) -> Self {
         Self { object, state: if meta.is_terminating() { "Terminating" } else { phase }.into() }
     }
 

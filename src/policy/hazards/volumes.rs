@@ -60,7 +60,7 @@ pub fn stale_attachment(facts: &Facts, attachment: &Attachment) -> Known<Option<
     let node = Kind::Node.global(&attachment.spec.node_name);
     let volume = attachment.spec.source.persistent_volume_name.as_ref().map(|name| Kind::Volume.global(name));
     for end in [Some(node), volume].into_iter().flatten() {
-        if facts.meta(&end)?.is_none() {
+        if facts.lifecycle(&end)?.is_none() {
             let outcome = format!("its {end} is gone: the disk may stay attached, and fail to attach elsewhere");
             let fix = format!("kubectl delete {}", attachment.metadata.to_ref(Kind::Attachment).args());
             return Ok(Some(Hazard::new(

@@ -78,6 +78,7 @@ impl Plan {
                 Ok(Progress::Did(format!("created {target}")))
             }
             (None, Some(claim)) if claim.is_bound() && volume.is_bound_to(claim) => {
+                self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
                 finish(command, claim, &source).await
             }
             (None, Some(claim)) => {

@@ -91,10 +91,10 @@ impl<'a> Namespace<'a> {
         Ran::of(&mut self.command(tool(&format!("helm-{version}"), "helm"), arguments))
     }
 
-    /// Runs a line as if pasted into a shell that has kubectl and holdfast.
+    /// Runs a line as if pasted into a shell that has kubectl, Helm 4 and holdfast.
     pub fn shell(&self, line: &str) -> Ran {
-        let folders =
-            [kubernetes("kubectl"), holdfast_binary()].map(|program| program.parent().unwrap().display().to_string());
+        let folders = [kubernetes("kubectl"), tool("helm-4", "helm"), holdfast_binary()]
+            .map(|program| program.parent().unwrap().display().to_string());
         let path = format!("{}:{}", folders.join(":"), std::env::var("PATH").unwrap());
         Ran::of(self.command("sh", "-ec").arg(line).env("PATH", path))
     }

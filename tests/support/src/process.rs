@@ -263,10 +263,10 @@ impl Ran {
         self
     }
 
-    /// Exit 2, and one line that names the cause.
+    /// Exit 2, and one line, apart from notes, that names the cause.
     #[track_caller]
     pub fn fails_with(self, cause: &str) -> Self {
-        assert_eq!(self.stderr.lines().count(), 1, "{self:?}");
+        assert_eq!(self.stderr.lines().filter(|line| !line.starts_with("note: ")).count(), 1, "{self:?}");
         self.exits(2).says(cause)
     }
 

@@ -1,0 +1,105 @@
+//! What a call asks of the API server, and the HTTP request that says it.
+
+use kube::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
+use kube::core::subresource::LogParams;
+use kube::core::{ApiResource, DynamicObject, Request, Resource};
+use serde_json::Value;
+
+use super::{Error, Problem};
+use crate::model::{Kind, Ref};
+
+pub(super) enum Operation {
+    Get { metadata_only: bool },
+    Log(LogParams),
+    List { params: ListParams, metadata_only: bool },
+    Watch { params: WatchParams, version: String, metadata_only: bool },
+    Create { body: Value, dry_run: bool },
+    Evict(Value),
+    Patch { patch: Patch<Value>, params: PatchParams },
+    PatchStatus(Value),
+    Delete(DeleteParams),
+}
+
+pub(super) struct Call<'a> {
+    pub kind: Kind,
+    namespace: &'a str,
+    /// Empty for a collection.
+    name: &'a str,
+    operation: Operation,
+}
+
+impl<'a> Call<'a> {
+    pub fn collection(kind: Kind, namespace: &'a str, operation: Operation) -> Self {
+        Self { kind, namespace, name: "", operation }
+    }
+
+    pub fn object(object: &'a Ref, operation: Operation) -> Self {
+        Self { kind: object.kind, namespace: &object.namespace, name: &object.name, operation }
+    }
+
+    /// The verb as RBAC has it, and `list-next` for a list's later pages.
+    pub fn verb(&self) -> &'static str {
+        match &self.operation {
+            Operation::Get { .. } | Operation::Log(_) => "get",
+            Operation::List { params, .. } if params.continue_token.is_some() => "list-next",
+            Operation::List { .. } => "list",
+            Operation::Watch { .. } => "watch",
+            Operation::Create { .. } | Operation::Evict(_) => "create",
+            Operation::Patch { .. } | Operation::PatchStatus(_) => "patch",
+            Operation::Delete(_) => "delete",
+        }
+    }
+
+    pub fn to_http(&self, resource: &ApiResource) -> Result<http::Request<Vec<u8>>, Problem> {
+        // A review may name any string as its namespace, which goes into the path as it is.
+        if !self.namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            return Err(Problem::NotFound);
+        }
+        let namespace = Some(self.namespace).filter(|namespace| !namespace.is_empty());
+        let (api, name) = (Request::new(DynamicObject::url_path(resource, namespace)), self.name);
+        let request = match &self.operation {
+            Operation::Get { metadata_only: false } => api.get(name, &GetParams::default()),
+            Operation::Get { metadata_only: true } => api.get_metadata(name, &GetParams::default()),
+            Operation::Log(params) => api.logs(name, params),
+            Operation::List { params, metadata_only: false } => api.list(params),
+            Operation::List { params, metadata_only: true } => api.list_metadata(params),
+            Operation::Watch { params, version, metadata_only: false } => api.watch(params, version),
+            Operation::Watch { params, version, metadata_only: true } => api.watch_metadata(params, version),
+            Operation::Create { body, dry_run } => {
+                api.create(&PostParams { dry_run: *dry_run, ..PostParams::default() }, body.to_string().into())
+            }
+            Operation::Evict(body) => {
+                api.create_subresource("eviction", name, &PostParams::default(), body.to_string().into())
+            }
+            Operation::Patch { patch, params } => api.patch(name, params, patch),
+            Operation::PatchStatus(patch) => {
+                api.patch_subresource("status", name, &PatchParams::default(), &Patch::Merge(patch))
+            }
+            Operation::Delete(params) => api.delete(name, params),
+        };
+        request.map_err(|error| Problem::Unreachable(error.to_string()))
+    }
+
+    /// Words a problem as `cannot get pods/db-0 in shop: ...`.
+    pub fn error(&self, problem: Problem) -> Error {
+        let mut action = format!("{} {}", self.verb().trim_end_matches("-next"), self.kind.api().plural);
+        for (joint, part) in [("/", self.name), (" in ", self.namespace)] {
+            if !part.is_empty() {
+                action.extend([joint, part]);
+            }
+        }
+        Error { action, problem }
+    }
+}
+
+/// Where the API server serves a built-in kind.
+pub(super) fn built_in(kind: Kind) -> ApiResource {
+    let api = kind.api();
+    ApiResource {
+        group: api.group.into(),
+        version: api.version.rsplit('/').next().unwrap_or_default().into(),
+        api_version: api.version.into(),
+        kind: api.kind.into(),
+        plural: api.plural.into(),
+    }
+}
