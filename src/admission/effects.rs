@@ -20,6 +20,8 @@ use crate::report::audit::AuditRecord;
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
 const SAME_REQUEST: Duration = Duration::from_secs(5);
+/// The API server reviews a refused deletion again if the claim has changed by the time that it hears the answer.
+const REFUSAL_SETTLES: Duration = Duration::from_millis(500);
 const CLAIMS_PER_RECORD: usize = 100;
 /// Other webhooks may hold a deletion up after ours has answered.
 const DELETION_POLLS_MS: [u64; 7] = [20, 100, 400, 1500, 4000, 8000, 16_000];
@@ -93,7 +95,10 @@ impl Admission {
             && self.recorded.allows((&uid, user), EVENT_EVERY)
         {
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now});
-            self.spawn(async move { cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop) });
+            self.spawn(async move {
+                sleep(REFUSAL_SETTLES).await;
+                cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop)
+            });
         }
     }
 
@@ -112,7 +117,8 @@ impl Admission {
     }
 }
 
-/// Annotates the claim once its deletion has landed. A write that lands before the deletion does makes the API server review it again, and that without end.
+/// Annotates the claim once its deletion has landed. An earlier write would make the API server review the deletion
+/// again, without end.
 async fn annotate_once_terminating(
     cluster: Cluster,
     claim: Ref,

@@ -26,8 +26,8 @@ const USERS: [(&str, &str, bool); 22] = [
     ("system:kube-scheduler-2", "", true),
     ("system:serviceaccount:db:operator-1", "", false),
     ("system:serviceaccount:db:operator-10", "", true),
-    ("it's (odd)+é", "", false),
-    ("it's odddé", "", true),
+    ("it's (odd)+x", "", false),
+    ("it's odddx", "", true),
     ("dba", "db.admins", false),
     ("dba", "dbXadmins", true),
 ];

@@ -128,10 +128,11 @@ fn the_fix_for_a_claim_and_its_volume_that_are_both_terminating_works_however_of
         let ns = unguarded().namespace();
         let disk = ns.running_db(1);
         ns.kubectl(&format!("delete pvc/data-db-0 pv/{disk} --wait=false")).ok();
+        let fix = text(&ns.hazards()[0]["fix"]);
         if case > 0 {
             assert!(kill_after_write(&ns, RESTORE, case));
         }
-        ns.shell(&format!("{} --yes", text(&ns.hazards()[0]["fix"]))).ok();
+        ns.shell(&format!("{fix} --yes")).ok();
         let volume = ns.get(&format!("pv/{}", ns.volume_of("data-db-0")));
         assert_eq!(
             json!([volume["spec"]["csi"]["volumeHandle"], volume["spec"]["persistentVolumeReclaimPolicy"]]),

@@ -15,8 +15,8 @@ fn has_finalizer(ns: &Namespace, volume: &str) -> bool {
 fn recover_by_hand(ns: &Namespace, disk: &str) -> String {
     let name = format!("{}-by-hand", ns.name);
     let source = json!({"spec": {"hostPath": null, "csi": ns.get(&format!("pv/{disk}"))["spec"]["csi"]}});
-    ns.create(&with(volume(&name, "", "1Gi"), source)).ok();
-    ns.create(&with(claim("recovered", ""), json!({"spec": {"volumeName": name}}))).ok();
+    ns.create(&with(volume(&name, &name, "1Gi"), source)).ok();
+    ns.create(&with(claim("recovered", &name), json!({"spec": {"volumeName": name}}))).ok();
     ns.create(&pod("rescued", &["recovered"])).ok();
     ns.wait_phase("pod/rescued", "Running");
     name

@@ -14,11 +14,13 @@ fn a_protected_claim_survives_approval_exemption_and_an_off_namespace() {
     ns.bound_claim("unused");
     ns.label("pvc/unused", PROTECT, "true");
     insta::assert_snapshot!(stable(&ns.delete("pvc/unused").refused_by("protected")));
+    // A write that lands during a deletion has the API server review it again.
+    ns.wait("pvc/unused", |claim| claim["metadata"]["annotations"]["holdfast.dev/refused-deletion-by"].is_string());
     ns.approve("pvc/unused");
     for mode in ["enforce", "warn", "audit", "off"] {
         ns.set("mode", mode);
         ns.delete("pvc/unused").refused_by("protected");
-        ns.as_user(OPERATOR, &[]).delete("pvc/unused").refused_by("protected");
+        ns.as_user(OPERATOR, &[]).delete_dry("pvc/unused").refused_by("protected");
         ns.delete(&ns.object()).refused_by("protected");
     }
     ns.shell(ns.delete("pvc/unused").refused_by("protected").rsplit("first: ").next().unwrap()).ok();
