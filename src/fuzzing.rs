@@ -9,7 +9,7 @@ use crate::model::{Config, Record, units};
 use crate::report::audit_reader::AuditReader;
 
 pub fn review(data: &[u8]) {
-    if let Err(error) = Review::parse(data) {
+    if let Err(error) = Review::parse(data, &[]) {
         assert!(error.to_string().len() < 400 && !error.to_string().contains(char::is_control));
     }
 }

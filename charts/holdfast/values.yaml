@@ -1,5 +1,5 @@
 # The server's config file; every key is optional. See docs/configuration.md.
-# The webhook registrations follow `mode`, `rules` and `exempt`, so change those here and nowhere else.
+# The webhook registrations follow `mode`, `rules`, `exempt` and `workloads`, so change those here and nowhere else.
 config:
   # enforce, warn, audit or off. The namespace label holdfast.dev/mode overrides it.
   mode: enforce

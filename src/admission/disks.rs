@@ -91,7 +91,7 @@ impl Admission {
                 outcome.warn();
             }
             verdict.disk_warnings(self.now())
-        } else if let Some(volume) = &verdict.kept_volume {
+        } else if let Some(volume) = verdict.kept_volume() {
             match self.let_disk_go(&cluster, volume, pending.dry_run).await {
                 Ok(line) => line.into_iter().collect(),
                 // The volume has changed, so the API server asks again.
@@ -190,6 +190,7 @@ impl Outcome {
 fn usual_reason(subject: &Ref) -> String {
     match subject.kind {
         Kind::StatefulSet => format!("its claim went by the retention policy of {subject}"),
+        Kind::Custom(_) => format!("its {subject} was deleted"),
         kind => format!("its {} was deleted", kind.noun()),
     }
 }

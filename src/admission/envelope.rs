@@ -48,6 +48,8 @@ pub(super) struct Envelope<'a, T> {
     #[serde(default)]
     resource: Resource,
     #[serde(default)]
+    kind: GroupKind,
+    #[serde(default)]
     pub sub_resource: String,
     #[serde(default)]
     pub namespace: String,
@@ -67,6 +69,13 @@ pub(super) struct Envelope<'a, T> {
 struct Resource {
     group: String,
     resource: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupKind {
+    group: String,
+    kind: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,9 +103,11 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
     }
 
     /// The kind under review; None if no rule is about it.
-    pub fn kind(&self) -> Option<Kind> {
+    pub fn kind(&self, known: &[Kind]) -> Option<Kind> {
         let Resource { group, resource } = &self.resource;
-        let kind = REVIEWED.into_iter().find(|kind| kind.api().group == group && kind.api().plural == resource);
+        let built_in = REVIEWED.into_iter().find(|kind| kind.api().plural == resource && kind.api().group == group);
+        let is_reviewed = |kind: &Kind| kind.api().group == self.kind.group && kind.api().kind == self.kind.kind;
+        let kind = built_in.or_else(|| known.iter().copied().find(is_reviewed));
         kind.filter(|_| matches!(self.sub_resource.as_str(), "" | "status" | "scale"))
     }
 }
@@ -115,7 +126,7 @@ pub(super) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Re
     }
 }
 
-/// Whether the JSON is nested too deeply. The parser skips unknown fields without recursion, and so without a limit of its own.
+/// Whether the JSON is nested too deeply. The parser sets no limit on the fields that it skips.
 fn is_too_deep(json: &[u8]) -> bool {
     // Counting brackets is far quicker than following them, and nearly always settles it.
     let opened = |chunk: &[u8]| chunk.iter().fold(0u8, |count, byte| count + u8::from(byte | 0x20 == b'{'));

@@ -24,11 +24,16 @@ struct DeleteOptions {
 }
 
 /// The request as the rules see it. None for an operation that no rule is about.
-pub fn of(envelope: Envelope<Reviewed>, kind: Kind, edit: &mut Edit) -> Result<Option<Request>, Malformed> {
-    let new = || envelope.object.ok_or_else(|| Malformed::missing("request.object"));
-    let old = || envelope.old_object.ok_or_else(|| Malformed::missing("request.oldObject"));
+pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) -> Result<Option<Request>, Malformed> {
+    let new = || -> Result<Reviewed, Malformed> {
+        envelope.object.map(Into::into).ok_or_else(|| Malformed::missing("request.object"))
+    };
+    let old = || -> Result<Reviewed, Malformed> {
+        envelope.old_object.map(Into::into).ok_or_else(|| Malformed::missing("request.oldObject"))
+    };
 
-    let (object, change) = match (envelope.operation.as_str(), kind, envelope.sub_resource.as_str()) {
+    let (object, change): (Reviewed, Change) = match (envelope.operation.as_str(), kind, envelope.sub_resource.as_str())
+    {
         ("CREATE", Kind::Pod, "") => {
             let pod = new()?;
             let named = pod.spec.volumes.0.iter().filter_map(|volume| volume.claim());

@@ -74,6 +74,10 @@ impl Admission {
         self.reader.with(if request.subject.kind == Kind::Namespace { cluster.bulk() } else { cluster })
     }
 
+    pub fn known_kinds(&self) -> &'static [Kind] {
+        self.reader.kinds()
+    }
+
     pub fn global_mode(&self) -> Mode {
         self.config.mode
     }

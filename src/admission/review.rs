@@ -1,10 +1,12 @@
 //! One AdmissionReview, reduced to what Holdfast acts on.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::envelope::{Envelope, Malformed, text_of};
 use super::intent::{self, Edit};
-use super::reviewed::Reviewed;
+use super::reviewed::{MetadataOnly, Reviewed};
+use crate::model::Kind;
 use crate::policy::Request;
 
 pub struct Review {
@@ -18,18 +20,27 @@ pub struct Review {
 
 impl Review {
     /// Parses a request's body. That takes one pass over the text, for all but the rarest reviews.
-    pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
+    pub fn parse(body: &[u8], known: &[Kind]) -> Result<Self, Malformed> {
         let text = text_of(body)?;
-        let mut envelope = match Envelope::<Reviewed>::open(text) {
-            Ok(envelope) => envelope,
-            // An unknown resource may have any shape.
-            Err(error) => {
-                let mut envelope = Envelope::<IgnoredAny>::open(text)?;
-                return if envelope.kind().is_none() { Ok(Self::without_request(&mut envelope)) } else { Err(error) };
-            }
+        let error = match Envelope::<Reviewed>::open(text) {
+            Ok(envelope) => return Self::of(envelope, known),
+            Err(error) => error,
         };
+        // Any other resource may have any shape, and so may all but the metadata of a known kind.
+        let mut envelope = Envelope::<IgnoredAny>::open(text)?;
+        match envelope.kind(known) {
+            None => Ok(Self::without_request(&mut envelope)),
+            Some(Kind::Custom(_)) => Self::of(Envelope::<MetadataOnly>::open(text)?, known),
+            Some(_) => Err(error),
+        }
+    }
+
+    fn of<'a, T>(mut envelope: Envelope<'a, T>, known: &[Kind]) -> Result<Self, Malformed>
+    where
+        T: Deserialize<'a> + Into<Reviewed>,
+    {
         let mut review = Self::without_request(&mut envelope);
-        if let Some(kind) = envelope.kind() {
+        if let Some(kind) = envelope.kind(known) {
             review.request = intent::of(envelope, kind, &mut review.edit)?;
         }
         Ok(review)
@@ -77,7 +88,7 @@ mod tests {
             "resource": {"group": group, "resource": resource}, "object": with(old.clone(), patch), "oldObject": old,
         });
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        let review = Review::parse(review.to_string().as_bytes()).unwrap();
+        let review = Review::parse(review.to_string().as_bytes(), &[]).unwrap();
         review.request.map_or("nothing".into(), |request| format!("{:?}", request.change))
     }
 

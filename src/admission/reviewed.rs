@@ -64,6 +64,17 @@ pub struct Reviewed {
     pub status: Status,
 }
 
+#[derive(Deserialize)]
+pub struct MetadataOnly {
+    metadata: Metadata,
+}
+
+impl From<MetadataOnly> for Reviewed {
+    fn from(MetadataOnly { metadata }: MetadataOnly) -> Self {
+        Self { metadata, ..Self::default() }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {

@@ -106,7 +106,7 @@ impl Admission {
             let is_deleting = request.may_delete_claims() && !live.is_terminating();
             verdict.claims = claims.into_iter().filter(|_| is_deleting).cloned().collect();
             let volume = facts.volume(&subject.name).ok().flatten().filter(|_| request.deletes(Kind::Volume));
-            verdict.kept_volume = volume.cloned();
+            verdict.volume = volume.cloned();
         }
 
         let refuses = |mode: Mode| request.fails_closed(&self.config, mode) && !verdict.in_terminating_namespace;

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use super::confirmation::{Confirmation, show_plan};
-use super::installation::Installation;
 use super::output::print;
 use super::target::Target;
 use super::{Globals, Result};
@@ -30,9 +29,8 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let target = args.target.parse(&[Kind::Claim])?;
-    let session = globals.connect().await?;
+    let (session, installation) = globals.connect_to_installation().await?;
     let (reader, claim) = (&session.reader, target.within(&session.namespace));
-    let installation = Installation::find(&reader.cluster, globals).await?;
     let command = Command { reader, config: &installation.config, user: &session.user.name };
 
     let Some(mut plan) = replace::plan(command, &claim, args.again).await? else {

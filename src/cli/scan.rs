@@ -33,14 +33,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let session = globals.connect().await?;
+    let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
     let cluster = &session.reader.cluster;
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     let home = Kind::Namespace.global(namespace);
     if !args.all_namespaces && matches!(if_allowed(cluster.get::<PartialObject>(&home).await)?, Some(None)) {
         return Err(not_found(&home).into());
     }
-    let config = Installation::find(cluster, globals).await?.config;
 
     let bar = spinner("[{bar:24}] {msg} ({elapsed})");
     bar.set_length(Scan::KINDS.len() as u64);

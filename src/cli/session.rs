@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Result;
+use super::installation::Installation;
 use crate::cluster::{Cluster, Credentials};
 use crate::facts::Reader;
 use crate::model::{User, units};
@@ -49,5 +50,12 @@ impl Globals {
         let user = cluster.whoami().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| cluster.default_namespace().to_owned());
         Ok(Session { reader: Reader::new(cluster), namespace, user })
+    }
+
+    /// Connects, and finds the installed config, whose known kinds the session then reads too.
+    pub async fn connect_to_installation(&self) -> Result<(Session, Installation)> {
+        let session = self.connect().await?;
+        let installation = Installation::find(&session.reader.cluster, self).await?;
+        Ok((Session { reader: session.reader.knowing(&installation.config), ..session }, installation))
     }
 }

@@ -1,6 +1,8 @@
 //! `pvc/NAME` and its other spellings.
 
 use super::Result;
+use crate::cluster::Served;
+use crate::facts::Reader;
 use crate::model::{Kind, Ref};
 
 #[derive(clap::Args)]
@@ -28,9 +30,28 @@ pub struct Targets {
 }
 
 impl Target {
-    /// Missing no cluster, so that a typing error is reported first.
+    /// The object named on the command line. This needs no cluster, so a typing error is reported first.
     pub fn parse(&self, kinds: &[Kind]) -> Result<ParsedTarget> {
         parse(&self.words.join("/"), kinds)
+    }
+
+    /// The object named on the command line, if its type is one that kubectl takes for a served, known kind.
+    pub async fn parse_custom(&self, reader: &Reader) -> Result<Option<ParsedTarget>> {
+        let text = self.words.join("/");
+        let Some((word, name)) = text.split_once('/').filter(|(_, name)| !name.is_empty()) else { return Ok(None) };
+        let word = word.to_lowercase();
+        let (word, group) = word.split_once('.').unwrap_or((&word, ""));
+        let mut found = Vec::new();
+        for kind in reader.kinds() {
+            let Some(Served { resource, short_names }) = reader.cluster.served(*kind).await? else { continue };
+            let mut names = short_names.into_iter().chain([resource.plural, resource.kind.to_lowercase()]);
+            let groups = [String::new(), format!("{}.{}", resource.version, resource.group), resource.group];
+            found.extend((names.any(|name| name == word) && groups.contains(&group.into())).then_some(*kind));
+        }
+        match found.as_slice() {
+            [first, second, ..] => Err(format!("{word} could be {} or {}", first.kubectl(), second.kubectl()).into()),
+            found => Ok(found.first().map(|kind| ParsedTarget(*kind, name.into()))),
+        }
     }
 }
 

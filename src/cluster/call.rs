@@ -5,13 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
+use kube::core::ApiResource;
 use kube::core::subresource::LogParams;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::request::{Call, Operation, built_in};
 use super::{Cluster, Error, Problem};
-use crate::model::Ref;
+use crate::model::{OwnerRef, PartialObject, Ref};
 
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -40,6 +41,14 @@ impl Cluster {
         match self.exchange::<IgnoredAny>(&Call::object(object, Operation::Get { metadata_only: true })).await {
             Err(Error { problem: Problem::NotFound, .. }) => Ok(false),
             result => result.map(|_| true),
+        }
+    }
+
+    /// Whether an owner of any namespaced kind still exists, and is not being deleted.
+    pub async fn is_live(&self, namespace: &str, owner: &OwnerRef) -> Result<bool, Error> {
+        match self.exchange::<PartialObject>(&Call::owner(namespace, owner)).await {
+            Err(Error { problem: Problem::NotFound, .. }) => Ok(false),
+            result => result.map(|live| live.metadata.uid == owner.uid && !live.metadata.is_terminating()),
         }
     }
 
@@ -96,10 +105,38 @@ impl Cluster {
         }
     }
 
-    /// Sends the request, and returns the body of a success. It bypasses kube's typed calls, which log the body of an answer that they cannot decode.
+    /// Sends the call's request, and returns the body of a success.
     pub(super) async fn open(&self, call: &Call<'_>) -> Result<Body, Problem> {
-        self.shared.metrics.count_request(call.verb(), call.kind);
-        let request = call.to_http(&built_in(call.kind))?.map(Body::from);
+        match call.custom_kind() {
+            Some((group, kind)) => Box::pin(self.open_discovered(call, group, kind)).await,
+            None => self.open_at(call, &built_in(call.kind)).await,
+        }
+    }
+
+    /// A kind that is not served has no objects, so it answers [`Problem::NotFound`].
+    async fn open_discovered(&self, call: &Call<'_>, group: &str, kind: &str) -> Result<Body, Problem> {
+        let served = match call.verb() {
+            "get" => self.discover_surely(group, kind).await?,
+            _ => self.discover_recently(group, kind).await?,
+        };
+        match self.open_at(call, &served.ok_or(Problem::NotFound)?.resource).await {
+            // Its CRD has gone, or has changed its versions.
+            Err(Problem::Refused { code: 404, .. }) => {
+                let served = self.discover(group, kind, Duration::ZERO).await?;
+                self.open_at(call, &served.ok_or(Problem::NotFound)?.resource).await
+            }
+            result => result,
+        }
+    }
+
+    async fn open_at(&self, call: &Call<'_>, resource: &ApiResource) -> Result<Body, Problem> {
+        self.shared.metrics.count_request(call.verb(), call.kind.api().plural);
+        self.send_http(call.to_http(resource)?).await
+    }
+
+    /// Sends a request without kube's typed calls, which log the body of an answer that they cannot decode.
+    pub(super) async fn send_http(&self, request: http::Request<Vec<u8>>) -> Result<Body, Problem> {
+        let request = request.map(Body::from);
         let sent = Instant::now();
         let response = self.shared.client.send(request).await.map_err(|error| Problem::unreachable(&error))?;
         self.shared.clock.observe(response.headers(), sent.elapsed());

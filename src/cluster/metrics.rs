@@ -15,16 +15,15 @@ pub struct ApiMetrics {
 }
 
 impl ApiMetrics {
-    pub(super) fn count_request(&self, verb: &'static str, kind: Kind) {
-        self.requests.get_or_create(&[("verb", verb), ("resource", kind.api().plural)]).inc();
+    pub(super) fn count_request(&self, verb: &'static str, resource: &'static str) {
+        self.requests.get_or_create(&[("verb", verb), ("resource", resource)]).inc();
     }
 
     /// A missing object or snapshot API, a lost race and an expired version are answers, not errors.
     pub(super) fn count_error(&self, verb: &'static str, kind: Kind, problem: &Problem) {
-        if !matches!(problem, Problem::NotFound)
-            && !matches!(problem.code(), Some(409 | 410))
-            && !(kind == Kind::Snapshot && problem.code() == Some(404))
-        {
+        let is_answer = matches!(problem, Problem::NotFound)
+            || matches!((kind, problem.code()), (_, Some(409 | 410)) | (Kind::Snapshot, Some(404)));
+        if !is_answer {
             let labels = [("verb", verb), ("resource", kind.api().plural), ("reason", problem.reason())];
             self.errors.get_or_create(&labels).inc();
         }

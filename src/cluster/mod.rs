@@ -4,6 +4,7 @@ mod call;
 mod clock;
 mod coalescer;
 mod connect;
+mod discovery;
 mod error;
 mod list;
 mod metrics;
@@ -22,6 +23,8 @@ use tokio::time::Instant;
 use self::clock::Clock;
 pub use self::coalescer::ListCoalescer;
 pub use self::connect::{ConnectError, Credentials};
+use self::discovery::Discovery;
+pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
@@ -30,9 +33,9 @@ pub use self::write::Access;
 
 /// The most calls at once. Each is a connection, so a burst must not open hundreds.
 const CALLS_IN_FLIGHT: usize = 32;
-/// The most bulk calls at once. Work on a whole namespace's volumes has slots of its own, so that no other review queues behind it.
+/// The most bulk calls at once. Work on a whole namespace has slots of its own, so that no review queues behind it.
 const BULK_CALLS_IN_FLIGHT: usize = 8;
-/// The most pages of lists at once. A slot is taken per page, so that a small namespace never waits for the whole of a large one.
+/// The most pages of lists at once. A slot is taken per page, so a short list never waits for the whole of a long one.
 const PAGES_IN_FLIGHT: usize = 4;
 
 #[derive(Clone)]
@@ -50,14 +53,15 @@ struct Shared {
     bulk_calls: Semaphore,
     pages: Semaphore,
     clock: Clock,
+    discovery: Discovery,
     metrics: ApiMetrics,
 }
 
 impl Cluster {
     fn new(client: kube::Client, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
-        let (clock, metrics) = Default::default();
-        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, metrics });
+        let (clock, discovery, metrics) = Default::default();
+        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
         Self { shared, deadline: None, is_bulk: false }
     }
 

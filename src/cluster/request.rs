@@ -6,7 +6,7 @@ use kube::core::{ApiResource, DynamicObject, Request, Resource};
 use serde_json::Value;
 
 use super::{Error, Problem};
-use crate::model::{Kind, Ref};
+use crate::model::{Kind, OwnerRef, Ref};
 
 pub(super) enum Operation {
     Get { metadata_only: bool },
@@ -26,15 +26,37 @@ pub(super) struct Call<'a> {
     /// Empty for a collection.
     name: &'a str,
     operation: Operation,
+    /// Set for an owner of any kind, which `kind` then does not describe.
+    owner: Option<&'a OwnerRef>,
 }
 
 impl<'a> Call<'a> {
     pub fn collection(kind: Kind, namespace: &'a str, operation: Operation) -> Self {
-        Self { kind, namespace, name: "", operation }
+        Self { kind, namespace, name: "", operation, owner: None }
     }
 
     pub fn object(object: &'a Ref, operation: Operation) -> Self {
-        Self { kind: object.kind, namespace: &object.namespace, name: &object.name, operation }
+        Self { kind: object.kind, namespace: &object.namespace, name: &object.name, operation, owner: None }
+    }
+
+    /// Gets an owner's metadata.
+    pub fn owner(namespace: &'a str, owner: &'a OwnerRef) -> Self {
+        let operation = Operation::Get { metadata_only: true };
+        Self {
+            kind: owner.built_in().unwrap_or(Kind::Definition),
+            namespace,
+            name: &owner.name,
+            operation,
+            owner: Some(owner),
+        }
+    }
+
+    /// The group and kind, if they must be found by discovery.
+    pub fn custom_kind(&self) -> Option<(&str, &str)> {
+        match self.owner {
+            Some(owner) => owner.built_in().is_none().then(|| (owner.group(), owner.kind.as_str())),
+            None => self.kind.custom().map(|custom| (custom.group.as_str(), custom.kind.as_str())),
+        }
     }
 
     /// The verb as RBAC has it, and `list-next` for a list's later pages.
@@ -82,7 +104,8 @@ impl<'a> Call<'a> {
 
     /// Words a problem as `cannot get pods/db-0 in shop: ...`.
     pub fn error(&self, problem: Problem) -> Error {
-        let mut action = format!("{} {}", self.verb().trim_end_matches("-next"), self.kind.api().plural);
+        let what = self.owner.map_or(self.kind.api().plural, |owner| &owner.kind);
+        let mut action = format!("{} {what}", self.verb().trim_end_matches("-next"));
         for (joint, part) in [("/", self.name), (" in ", self.namespace)] {
             if !part.is_empty() {
                 action.extend([joint, part]);

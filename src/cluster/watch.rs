@@ -21,17 +21,19 @@ const FAILURES_BEFORE_LIST: u32 = 3;
 pub enum WatchEvent<T> {
     Present(T),
     Deleted(T),
-    /// Everything was listed afresh; deletions before this may have been missed.
+    /// A list of everything begins. Deletions before it may have been missed.
+    Listing,
+    /// The list has ended, so whatever it did not show is gone.
     Listed,
 }
 
 impl<T> WatchEvent<T> {
-    /// The object, and whether it still exists. None for [`Self::Listed`].
+    /// The object, and whether it still exists. None for the start and the end of a list.
     pub fn into_object(self) -> Option<(T, bool)> {
         match self {
             Self::Present(object) => Some((object, true)),
             Self::Deleted(object) => Some((object, false)),
-            Self::Listed => None,
+            Self::Listing | Self::Listed => None,
         }
     }
 }
@@ -59,6 +61,7 @@ impl Cluster {
             let started = Instant::now();
             let round = async {
                 if version.is_empty() {
+                    seen(WatchEvent::Listing);
                     version = self.visit(query, &mut |item| seen(WatchEvent::Present(item))).await?;
                     seen(WatchEvent::Listed);
                 }
@@ -78,7 +81,8 @@ impl Cluster {
             if is_expired || failures.is_multiple_of(FAILURES_BEFORE_LIST) {
                 version.clear();
             }
-            if !is_expired && failures.is_power_of_two() {
+            // A custom kind that is not served costs no request, and may be installed later.
+            if !is_expired && !matches!(error.problem, Problem::NotFound) && failures.is_power_of_two() {
                 tracing::warn!(failures, "{error}");
             }
             sleep(FIRST_PAUSE.saturating_mul(failures).min(LONGEST_PAUSE)).await;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem};
+use crate::model::user::Permission;
 use crate::model::{Kind, Meta, Ref, User, Workload, keys};
 
 /// A permission: a verb on a kind, or on one of its subresources.
@@ -48,7 +49,8 @@ impl Cluster {
         self.exchange(&Call::object(object, patching(Patch::Merge(patch)))).await
     }
 
-    /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always writes a new placeholder.
+    /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always
+    /// writes a new placeholder.
     pub async fn approve<T: DeserializeOwned>(
         &self,
         object: &Ref,
@@ -127,6 +129,25 @@ impl Cluster {
         });
         let review = json!({"spec": {"resourceAttributes": attributes}});
         let answer: Value = self.exchange(&creation(Kind::AccessReview, "", review, false)).await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+
+    /// Whether another user may update something.
+    pub async fn may_update(&self, question: &Permission) -> Result<bool, Error> {
+        let Permission { user, namespace, object, subresource } = question;
+        let (group, resource, name) = match object {
+            None => ("no-such-group.holdfast.dev", "anything".to_owned(), ""),
+            Some(owner) => match self.locate(owner.group(), &owner.kind).await? {
+                Some(served) => (owner.group(), served.resource.plural, owner.name.as_str()),
+                None => return Ok(false),
+            },
+        };
+        let attributes = json!({
+            "verb": "update", "group": group, "resource": resource, "subresource": subresource,
+            "namespace": namespace, "name": name,
+        });
+        let review = json!({"spec": {"user": user.name, "groups": user.groups, "resourceAttributes": attributes}});
+        let answer: Value = self.exchange(&creation(Kind::SubjectReview, "", review, false)).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 

@@ -10,7 +10,8 @@ use futures::{StreamExt, stream};
 
 use self::reads::SharedLists;
 use crate::cluster::{Cluster, Error, Problem};
-use crate::policy::{Facts, Known, Missing, Need, Object};
+use crate::model::{Config, CustomKind, Kind};
+use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
 /// The most reads at once for one question. It keeps a wide one from queueing ahead of everyone else's reads.
 const READS_PER_QUESTION: usize = 16;
@@ -19,19 +20,29 @@ const READS_PER_QUESTION: usize = 16;
 pub struct Reader {
     pub cluster: Cluster,
     lists: Arc<SharedLists>,
+    kinds: &'static [Kind],
 }
 
-/// Missing that one read supplies.
+/// Needs that one read supplies.
 type Batch = Vec<Need>;
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, lists: Arc::default() }
+        Self { cluster, lists: Arc::default(), kinds: &[] }
+    }
+
+    /// The same reader, which also reads the config's known kinds. Call it once in a process.
+    pub fn knowing(self, config: &Config) -> Self {
+        Self { kinds: CustomKind::all_with(&config.workloads), ..self }
+    }
+
+    pub fn kinds(&self) -> &'static [Kind] {
+        self.kinds
     }
 
     /// A reader that shares this one's lists, with another deadline or other slots for its calls.
     pub fn with(&self, cluster: Cluster) -> Self {
-        Self { cluster, lists: self.lists.clone() }
+        Self { cluster, lists: self.lists.clone(), ..*self }
     }
 
     /// As [`Self::answer`], starting from no facts.
@@ -41,10 +52,11 @@ impl Reader {
 
     /// Asks `question`, reads what it lacks, and asks again, until it has an answer or a read fails.
     pub async fn answer<T>(&self, facts: &mut Facts, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
+        facts.kinds = self.kinds;
         loop {
             match question(facts) {
                 Ok(answer) => return Ok(answer),
-                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut Err).await?,
+                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut strictly).await?,
                 Err(Missing::Unreadable) => {
                     return Err(Error { action: "decide".into(), problem: Problem::Unreadable });
                 }
@@ -60,12 +72,13 @@ impl Reader {
         unread: &mut Vec<Error>,
         question: impl Fn(&Facts) -> Known<T>,
     ) -> Result<Option<T>, Error> {
+        facts.kinds = self.kinds;
         loop {
             match question(facts) {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(Missing::Unreadable) => return Ok(None),
                 Err(Missing::Reads(needs)) => {
-                    self.supply(facts, needs, &mut |error| note_if_forbidden(error, unread)).await?
+                    self.supply(facts, needs, &mut |_, error| note_if_forbidden(error, unread)).await?
                 }
             }
         }
@@ -77,6 +90,7 @@ impl Reader {
         facts: &mut Facts,
         question: impl Fn(&Facts) -> Known<T>,
     ) -> (Option<T>, Option<Error>) {
+        facts.kinds = self.kinds;
         let mut last_error = None;
         loop {
             let needs = match question(facts) {
@@ -84,9 +98,11 @@ impl Reader {
                 Err(Missing::Unreadable) => return (None, last_error),
                 Err(Missing::Reads(needs)) => needs,
             };
-            let mut note = |error: Error| {
-                tracing::warn!("{error}; going on without it");
-                last_error = Some(error);
+            let mut note = |batch: &[Need], error: Error| {
+                if let Err(error) = strictly(batch, error) {
+                    tracing::warn!("{error}; going on without it");
+                    last_error = Some(error);
+                }
                 Ok(())
             };
             let _always_ok = self.supply(facts, needs, &mut note).await;
@@ -97,13 +113,13 @@ impl Reader {
         &self,
         facts: &mut Facts,
         needs: Vec<Need>,
-        on_error: &mut (impl FnMut(Error) -> Result<(), Error> + Send),
+        on_error: &mut (impl FnMut(&[Need], Error) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         let mut learn = |batch: Batch, result: Result<Vec<Vec<Object>>, Error>| {
             match result {
                 Ok(answers) => batch.into_iter().zip(answers).for_each(|(need, objects)| facts.learn(need, objects)),
                 Err(error) => {
-                    on_error(error)?;
+                    on_error(&batch, error)?;
                     batch.into_iter().for_each(|need| facts.give_up(need));
                 }
             }
@@ -126,6 +142,20 @@ impl Reader {
     }
 }
 
+/// Passes on any error but one: a known kind that may not be read counts as an unknown kind.
+fn strictly(batch: &[Need], error: Error) -> Result<(), Error> {
+    let kind = match batch.first() {
+        Some(Need::Object(object) | Need::Again(object)) => object.kind,
+        Some(Need::Users(Users::Custom(kind), _) | Need::Every(kind, _)) => *kind,
+        _ => return Err(error),
+    };
+    if kind.custom().is_none() || !error.is_forbidden() {
+        return Err(error);
+    }
+    tracing::warn!("{error}; if the chart should grant that, give the kind's plural in config.workloads");
+    Ok(())
+}
+
 /// Passes on any error but a missing permission, of which it keeps one per kind of read.
 pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Error> {
     if !error.is_forbidden() {
@@ -140,13 +170,11 @@ pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Er
 
 /// Groups needs by the read that supplies them. One list serves every claim of a namespace.
 fn batches(needs: Vec<Need>) -> Vec<Batch> {
-    let mut lists: BTreeMap<(bool, String), Batch> = BTreeMap::new();
+    let mut lists: BTreeMap<(Users, String), Batch> = BTreeMap::new();
     let mut singles = Vec::new();
     for need in needs.into_iter().collect::<HashSet<_>>() {
         match &need {
-            Need::Pods(claim) | Need::Workloads(claim) => {
-                lists.entry((matches!(need, Need::Pods(_)), claim.namespace.clone())).or_default().push(need);
-            }
+            Need::Users(users, claim) => lists.entry((*users, claim.namespace.clone())).or_default().push(need),
             _ => singles.push(vec![need]),
         }
     }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::Reader;
 use crate::cluster::{Cluster, Error, ListCoalescer, Problem, Query};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Kind, Pod, Ref};
-use crate::policy::{Need, Object};
+use crate::model::{Claim, Kind, Node, Pod, Ref, Workload};
+use crate::policy::{Need, Object, Users};
 
 /// The claims that one asker wants the users of.
 pub struct Wanted {
@@ -19,22 +20,26 @@ pub struct Wanted {
 }
 
 /// Only the users of the wanted claims are kept, so memory does not grow with the namespace.
-type Users = HashMap<String, Vec<Object>>;
+type UsersByClaim = HashMap<String, Vec<Object>>;
 
-pub type SharedLists = ListCoalescer<(Kind, String), Wanted, Result<Arc<Users>, Error>>;
+pub type SharedLists = ListCoalescer<(Users, Kind, String), Wanted, Result<Arc<UsersByClaim>, Error>>;
 
-const TEMPLATED: [Kind; 3] = [Kind::StatefulSet, Kind::Deployment, Kind::CronJob];
+pub const TEMPLATED: [Kind; 3] = [Kind::StatefulSet, Kind::Deployment, Kind::CronJob];
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 impl Reader {
     /// One answer for each need of the batch.
     pub(super) async fn read(&self, batch: &[Need]) -> Result<Vec<Vec<Object>>, Error> {
-        // Lists are boxed to keep the future of the common case, a single GET, small.
+        // All but the common case, a single GET, are boxed to keep its future small.
         Ok(match batch.first() {
             None => Vec::new(),
             Some(Need::Object(object) | Need::Again(object)) => vec![self.object(object).await?.into_iter().collect()],
-            Some(Need::Pods(claim)) => Box::pin(self.users(&[Kind::Pod], &claim.namespace, batch)).await?,
-            Some(Need::Workloads(claim)) => Box::pin(self.users(&TEMPLATED, &claim.namespace, batch)).await?,
+            Some(Need::Users(users, claim)) => Box::pin(self.users(*users, &claim.namespace, batch)).await?,
             Some(Need::Every(kind, namespace)) => vec![Box::pin(self.every(*kind, namespace)).await?],
+            Some(Need::Permission(permission)) => {
+                let is_granted = Box::pin(self.cluster.may_update(permission)).await?;
+                vec![is_granted.then(|| Object::Partial(Arc::default())).into_iter().collect()]
+            }
             Some(Need::NodeLabelled { key, value }) => {
                 let query = Query::new(Kind::Node, "").labels(format!("{key}={value}")).metadata_only();
                 vec![Box::pin(self.cluster.list(&query, |node| Some(Object::Partial(Arc::new(node))))).await?]
@@ -49,43 +54,52 @@ impl Reader {
             Kind::Pod => cluster.get(object).await?.map(Arc::new).map(Object::Pod),
             Kind::Claim => cluster.get(object).await?.map(Arc::new).map(Object::Claim),
             Kind::Volume => cluster.get(object).await?.map(Arc::new).map(Object::Volume),
-            kind if Kind::OWNERS.contains(&kind) => cluster.get(object).await?.map(|found| workload(found, kind)),
+            Kind::Custom(kind) => cluster.get(object).await?.map(|found| workload(Workload::of_custom(kind, &found))),
+            kind if kind.is_workload() => {
+                cluster.get(object).await?.map(|found: WorkloadFields| workload(found.of_kind(kind)))
+            }
             _ => cluster.get(object).await?.map(Arc::new).map(Object::Partial),
         })
     }
 
     async fn every(&self, kind: Kind, namespace: &str) -> Result<Vec<Object>, Error> {
-        let query = Query::new(kind, namespace);
+        let (cluster, query) = (&self.cluster, Query::new(kind, namespace));
         match kind {
-            Kind::Claim => {
-                self.cluster.list(&query, |claim: Claim| Some(Object::Claim(Arc::new(claim.slimmed())))).await
-            }
+            Kind::Claim => cluster.list(&query, |claim: Claim| Some(Object::Claim(Arc::new(claim.abridged())))).await,
+            Kind::Node => cluster.list(&query, |node: Node| Some(Object::Node(Arc::new(node.abridged())))).await,
             Kind::Snapshot => {
-                self.cluster
-                    .list_if_served(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found))))
-                    .await
+                cluster.list_if_served(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await
             }
-            _ => self.cluster.list(&query, |found| Some(workload(found, kind))).await,
+            _ => list_workloads(cluster, kind, namespace, |found| Some(workload(found))).await,
         }
     }
 
-    async fn users(&self, kinds: &[Kind], namespace: &str, batch: &[Need]) -> Result<Vec<Vec<Object>>, Error> {
-        let claim_of = |need: &Need| match need {
-            Need::Pods(claim) | Need::Workloads(claim) => Some(claim.name.clone()),
-            _ => None,
+    async fn users(&self, users: Users, namespace: &str, batch: &[Need]) -> Result<Vec<Vec<Object>>, Error> {
+        let kinds = match users {
+            Users::Pods | Users::UnfinishedPods => vec![Kind::Pod],
+            Users::Templates => TEMPLATED.into(),
+            Users::Custom(kind) => Vec::from_iter(self.cluster.served(kind).await?.map(|_| kind)),
         };
+        let claim_of = |need: &Need| if let Need::Users(_, claim) = need { Some(claim.name.clone()) } else { None };
         let claims: Vec<String> = batch.iter().filter_map(claim_of).collect();
-        let lists = try_join_all(kinds.iter().map(|kind| self.shared_list(*kind, namespace, claims.clone()))).await?;
+        let lists = kinds.into_iter().map(|kind| self.shared_list(users, kind, namespace, claims.clone()));
+        let lists = try_join_all(lists).await?;
         let users = |claim: &String| lists.iter().filter_map(|list| list.get(claim)).flatten().cloned().collect();
         Ok(claims.iter().map(users).collect())
     }
 
-    async fn shared_list(&self, kind: Kind, namespace: &str, claims: Vec<String>) -> Result<Arc<Users>, Error> {
-        let deadline = self.cluster.deadline();
-        let (cluster, query) = (self.cluster.clone(), Query::new(kind, namespace));
-        let answer = self.lists.ask((kind, namespace.into()), Wanted { claims, deadline }, move |turn| {
-            let cluster = cluster.until(turn.iter().map(|wanted| wanted.deadline).max().unwrap_or(deadline));
-            list_users(cluster, kind, query.clone(), turn)
+    async fn shared_list(
+        &self,
+        users: Users,
+        kind: Kind,
+        namespace: &str,
+        claims: Vec<String>,
+    ) -> Result<Arc<UsersByClaim>, Error> {
+        let (cluster, deadline) = (self.cluster.clone(), self.cluster.deadline());
+        let key = (users, kind, namespace.to_owned());
+        let answer = self.lists.ask(key.clone(), Wanted { claims, deadline }, move |batch| {
+            let cluster = cluster.until(batch.iter().map(|wanted| wanted.deadline).max().unwrap_or(deadline));
+            list_users(cluster, key.clone(), batch)
         });
         timeout_at(deadline, answer).await.ok().and_then(Result::ok).unwrap_or_else(|| {
             Err(Error { action: format!("list {} in {namespace}", kind.api().plural), problem: Problem::Timeout })
@@ -93,32 +107,54 @@ impl Reader {
     }
 }
 
-async fn list_users(cluster: Cluster, kind: Kind, query: Query, turn: Vec<Wanted>) -> Result<Arc<Users>, Error> {
-    let mut users: Users = turn.into_iter().flat_map(|wanted| wanted.claims).map(|claim| (claim, Vec::new())).collect();
+async fn list_users(
+    cluster: Cluster,
+    (users, kind, namespace): (Users, Kind, String),
+    batch: Vec<Wanted>,
+) -> Result<Arc<UsersByClaim>, Error> {
+    let claims = batch.into_iter().flat_map(|wanted| wanted.claims);
+    let mut by_claim: UsersByClaim = claims.map(|claim| (claim, Vec::new())).collect();
     let wanted = |mut claims: Vec<String>| {
-        claims.retain(|claim| users.contains_key(claim));
+        claims.retain(|claim| by_claim.contains_key(claim));
         claims.sort();
         claims.dedup();
         Some(claims).filter(|claims| !claims.is_empty())
     };
-    let found = match kind {
-        Kind::Pod => {
-            cluster.list(&query, |pod: Pod| Some((wanted(pod.claims().collect())?, Object::Pod(Arc::new(pod))))).await?
-        }
-        _ => {
-            let pick = |found: WorkloadFields| {
-                let found = found.of_kind(kind);
-                Some((wanted(found.named_claims().map(String::from).collect())?, Object::Workload(Arc::new(found))))
+    let found = if kind == Kind::Pod {
+        let query = Query::new(kind, &namespace).fields(if users == Users::Pods { "" } else { UNFINISHED });
+        cluster.list(&query, |pod: Pod| Some((wanted(pod.claims().collect())?, Object::Pod(Arc::new(pod))))).await?
+    } else {
+        let pick = |found: Workload| {
+            let claims = match users {
+                Users::Templates => found.named_claims().map(String::from).collect(),
+                _ => by_claim.keys().filter(|claim| found.may_refer_to(claim)).cloned().collect(),
             };
-            cluster.list(&query, pick).await?
-        }
+            Some((wanted(claims)?, workload(found)))
+        };
+        list_workloads(&cluster, kind, &namespace, pick).await?
     };
     for (claims, user) in found {
-        claims.into_iter().for_each(|claim| users.entry(claim).or_default().push(user.clone()));
+        claims.into_iter().for_each(|claim| by_claim.entry(claim).or_default().push(user.clone()));
     }
-    Ok(Arc::new(users))
+    Ok(Arc::new(by_claim))
 }
 
-fn workload(found: WorkloadFields, kind: Kind) -> Object {
-    Object::Workload(Arc::new(found.of_kind(kind)))
+/// Lists a built-in or custom kind of workload, and returns what `pick` keeps of each.
+pub async fn list_workloads<T>(
+    cluster: &Cluster,
+    kind: Kind,
+    namespace: &str,
+    mut pick: impl FnMut(Workload) -> Option<T>,
+) -> Result<Vec<T>, Error> {
+    let query = Query::new(kind, namespace);
+    match kind {
+        Kind::Custom(custom) => {
+            cluster.list_if_served(&query, |found: Value| pick(Workload::of_custom(custom, &found))).await
+        }
+        _ => cluster.list(&query, |found: WorkloadFields| pick(found.of_kind(kind))).await,
+    }
+}
+
+fn workload(found: Workload) -> Object {
+    Object::Workload(Arc::new(found))
 }

@@ -7,8 +7,8 @@ use super::meta::StringMap;
 use super::workload::split_ordinal;
 use super::{Kind, Meta, Ref, keys, units};
 
-/// How much of a claim's annotations a trash record saves. All of a volume's annotations share 256 KiB.
-const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
+/// How much of a listed claim's annotations is held in memory.
+const LISTED_BYTES: usize = 2048;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -16,6 +16,9 @@ pub struct Claim {
     pub metadata: Meta,
     pub spec: ClaimSpec,
     pub status: ClaimStatus,
+    /// It lacks annotations that a trash record would save, so it must be read again for that.
+    #[serde(skip)]
+    pub is_abridged: bool,
 }
 
 /// The whole spec: it is immutable, so a restored claim must match the manifest that made the first.
@@ -75,18 +78,15 @@ impl Claim {
         Some(self.spec.volume_name.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// Drops the annotations that neither a rule nor a trash record would use, so that a list of claims stays small.
-    pub fn slimmed(mut self) -> Self {
-        let mut room = SAVED_ANNOTATION_BYTES;
-        self.metadata.annotations.retain(|key, value| {
-            if [keys::PREFIX, "volume.kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix)) {
-                return value.len() <= 2048;
-            }
-            let left =
-                room.checked_sub(key.len() + value.len()).filter(|_| !key.ends_with("/last-applied-configuration"));
-            room = left.unwrap_or(room);
-            left.is_some()
-        });
+    /// Drops the annotations that no rule reads if they are large, so that a list of claims stays small.
+    pub fn abridged(mut self) -> Self {
+        let is_read = |key: &str| [keys::PREFIX, "volume.kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix));
+        let annotations = &mut self.metadata.annotations;
+        annotations.retain(|key, _| !key.ends_with(keys::LAST_APPLIED));
+        self.is_abridged = annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > LISTED_BYTES;
+        if self.is_abridged {
+            annotations.retain(|key, value| is_read(key) && value.len() <= LISTED_BYTES);
+        }
         self
     }
 

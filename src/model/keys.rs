@@ -35,3 +35,4 @@ pub const RESTORING: &str = "holdfast.dev/restoring";
 pub const PROVISIONER_FINALIZERS: [&str; 2] =
     ["external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"];
 pub const ORPHAN: &str = "orphan";
+pub const LAST_APPLIED: &str = "/last-applied-configuration";

@@ -4,14 +4,19 @@ use std::fmt;
 
 use k8s_openapi::Resource;
 use k8s_openapi::api::{admissionregistration, apps, authentication, authorization, batch, core, policy, storage};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use serde::{Serialize, Serializer};
 
+use super::CustomKind;
 use super::text::shell;
 
+/// Workloads come before pods, claims and volumes, so sorting gives the safe order of deletion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Namespace,
     Node,
+    /// A custom resource that is known to be a workload.
+    Custom(&'static CustomKind),
     StatefulSet,
     Deployment,
     ReplicaSet,
@@ -24,6 +29,9 @@ pub enum Kind {
     Volume,
     Attachment,
     Snapshot,
+    StorageClass,
+    KeptVolume,
+    Definition,
     DisruptionBudget,
     ConfigMap,
     Secret,
@@ -31,12 +39,14 @@ pub enum Kind {
     ValidatingWebhooks,
     MutatingWebhooks,
     AccessReview,
+    SubjectReview,
     SelfReview,
 }
 
 /// Where the API server serves a kind.
 pub struct Api {
     pub group: &'static str,
+    /// With the group. Empty for a custom kind, whose version is found by discovery.
     pub version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
@@ -59,8 +69,32 @@ impl Kind {
         Self::Pod,
     ];
 
-    pub const fn api(self) -> Api {
+    pub fn custom(self) -> Option<&'static CustomKind> {
+        if let Self::Custom(custom) = self { Some(custom) } else { None }
+    }
+
+    /// Whether it controls pods.
+    pub fn is_workload(self) -> bool {
+        self.custom().is_some() || (self != Self::Pod && Self::OWNERS.contains(&self))
+    }
+
+    /// Whether it is a workload that `holdfast.dev/protect` holds for, and whose deletion can take claims along.
+    pub fn is_stateful(self) -> bool {
+        matches!(self, Self::StatefulSet | Self::Custom(_))
+    }
+
+    pub fn api(self) -> Api {
         match self {
+            Self::Custom(CustomKind { group, kind, plural, .. }) => Api { group, version: "", kind, plural },
+            Self::StorageClass => api::<storage::v1::StorageClass>(),
+            Self::Definition => api::<apiextensions::v1::CustomResourceDefinition>(),
+            Self::SubjectReview => api::<authorization::v1::SubjectAccessReview>(),
+            Self::KeptVolume => Api {
+                group: "holdfast.dev",
+                version: "holdfast.dev/v1alpha1",
+                kind: "KeptVolume",
+                plural: "keptvolumes",
+            },
             Self::Namespace => api::<core::v1::Namespace>(),
             Self::Node => api::<core::v1::Node>(),
             Self::StatefulSet => api::<apps::v1::StatefulSet>(),
@@ -96,12 +130,13 @@ impl Kind {
         match self {
             Self::Claim => "pvc".into(),
             Self::Volume => "pv".into(),
+            Self::Custom(custom) => format!("{}.{}", custom.kind.to_lowercase(), custom.group),
             _ => self.api().kind.to_lowercase(),
         }
     }
 
     /// The word used in a sentence.
-    pub const fn noun(self) -> &'static str {
+    pub fn noun(self) -> &'static str {
         match self {
             Self::Claim => "claim",
             Self::Volume => "volume",

@@ -1,11 +1,13 @@
 //! Object metadata.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::text::clip;
 use super::{Kind, Ref, TrashScope, keys, units};
 
 pub type StringMap = BTreeMap<String, String>;
@@ -66,6 +68,13 @@ impl<L: Default, A: Default> Meta<L, A> {
 }
 
 impl Meta {
+    /// Drops the labels and annotations that are not Holdfast's, for an object that is held among thousands.
+    pub fn keep_only_own_keys(&mut self) {
+        for map in [&mut self.labels, &mut self.annotations] {
+            *map = std::mem::take(map).into_iter().filter(|(key, _)| key.starts_with(keys::PREFIX)).collect();
+        }
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }
@@ -89,7 +98,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerRef {
     pub api_version: String,
@@ -100,13 +109,39 @@ pub struct OwnerRef {
 }
 
 impl OwnerRef {
-    /// The owner's kind, if it is one that Kubernetes ships. The group counts as much as the kind: operators ship StatefulSets of their own.
+    /// The owner's kind, if it is a pod or a workload that Kubernetes ships.
     pub fn built_in(&self) -> Option<Kind> {
-        Kind::OWNERS.into_iter().find(|kind| kind.api().group == self.group() && kind.api().kind == self.kind)
+        self.kind_among(&Kind::OWNERS)
+    }
+
+    /// The owner's kind, if it is one of these. The group counts too, since operators ship StatefulSets of their own.
+    pub fn kind_among(&self, kinds: &[Kind]) -> Option<Kind> {
+        kinds.iter().copied().find(|kind| kind.api().group == self.group() && kind.api().kind == self.kind)
+    }
+
+    /// Whether the owner is a custom resource, whose group always has a dot.
+    pub fn is_custom(&self) -> bool {
+        self.group().contains('.')
+    }
+
+    /// `cluster.postgresql.cnpg.io/pg`, as kubectl takes it.
+    pub fn short(&self) -> String {
+        let kind = self.kind.to_lowercase();
+        if self.is_custom() {
+            format!("{kind}.{}/{}", self.group(), self.name)
+        } else {
+            format!("{kind}/{}", self.name)
+        }
     }
 
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+}
+
+impl fmt::Display for OwnerRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", clip(&self.kind, 63), clip(&self.name, 253))
     }
 }
 

@@ -4,6 +4,7 @@ pub mod affinity;
 pub mod backing;
 pub mod claim;
 pub mod config;
+pub mod custom;
 pub mod keys;
 pub mod kind;
 pub mod meta;
@@ -21,6 +22,7 @@ pub mod workload;
 
 pub use claim::Claim;
 pub use config::{Config, TrashScope};
+pub use custom::CustomKind;
 pub use kind::{Kind, Ref};
 pub use meta::{Meta, OwnerRef, PartialObject};
 pub use node::{Attachment, Node};

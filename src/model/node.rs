@@ -8,7 +8,14 @@ use super::Meta;
 #[serde(default)]
 pub struct Node {
     pub metadata: Meta,
+    spec: NodeSpec,
     status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    unschedulable: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -31,6 +38,18 @@ impl Condition {
 }
 
 impl Node {
+    /// Drops what no rule reads, so that a list of nodes stays small.
+    pub fn abridged(mut self) -> Self {
+        self.metadata.annotations.clear();
+        self.status.conditions.retain(Condition::says_ready);
+        self
+    }
+
+    /// Whether new pods can start on it.
+    pub fn is_usable(&self) -> bool {
+        self.is_ready() && !self.spec.unschedulable && !self.metadata.is_terminating()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.status.conditions.iter().any(Condition::says_ready)
     }

@@ -10,9 +10,12 @@ use serde_json::value::RawValue;
 
 use super::claim::ClaimSpec;
 use super::meta::StringMap;
-use super::{Claim, Kind, ReclaimPolicy, Ref, Volume, keys, units};
+use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
+/// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
+const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
+const SAVED_OWNERS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,10 +60,12 @@ pub struct SavedClaim {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub spec: ClaimSpec,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<OwnerRef>,
 }
 
 /// A restore under way, to the claim `name`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
     pub name: String,
@@ -68,6 +73,9 @@ pub struct Restore {
     /// None for the saved claim's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The owners that the claim gets, as far as they still live.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<OwnerRef>,
 }
 
 /// The volume was given up by `holdfast replace`.
@@ -224,8 +232,14 @@ impl SavedClaim {
             "volume.kubernetes.io/",
             "volume.beta.kubernetes.io/storage-provisioner",
         ];
-        let mut annotations = claim.clone().slimmed().metadata.annotations;
-        annotations.retain(|key, _| !DROPPED.iter().any(|prefix| key.starts_with(prefix)));
+        let mut room = SAVED_ANNOTATION_BYTES;
+        let mut annotations = claim.metadata.annotations.clone();
+        annotations.retain(|key, value| {
+            let is_dropped = DROPPED.iter().any(|prefix| key.starts_with(prefix)) || key.ends_with(keys::LAST_APPLIED);
+            let left = room.checked_sub(key.len() + value.len()).filter(|_| !is_dropped);
+            room = left.unwrap_or(room);
+            left.is_some()
+        });
         Self {
             namespace: claim.metadata.namespace.clone(),
             name: claim.metadata.name.clone(),
@@ -233,6 +247,7 @@ impl SavedClaim {
             labels: claim.metadata.labels.clone(),
             annotations,
             spec: claim.spec.clone(),
+            owners: claim.metadata.owner_references.iter().take(SAVED_OWNERS).cloned().collect(),
         }
     }
 

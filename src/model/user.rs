@@ -1,9 +1,21 @@
 //! Who is asking.
 
-#[derive(Clone, Debug, Default)]
+use super::OwnerRef;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct User {
     pub name: String,
     pub groups: Vec<String>,
+}
+
+/// The permission to update a subresource of one custom resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Permission {
+    pub user: User,
+    pub namespace: String,
+    /// None for a kind that does not exist, which only a wildcard grants.
+    pub object: Option<OwnerRef>,
+    pub subresource: &'static str,
 }
 
 /// Named one by one, because tools are installed in `kube-system` too. The chart holds the same list as CEL.
@@ -21,6 +33,10 @@ const CONTROLLERS: [&str; 8] = [
 impl User {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), groups: Vec::new() }
+    }
+
+    pub fn is_service_account(&self) -> bool {
+        self.name.starts_with("system:serviceaccount:")
     }
 
     /// Whether this may be the garbage collector. Where the controllers share one identity, any of them may be.

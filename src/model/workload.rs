@@ -1,11 +1,12 @@
-//! The built-in controllers of pods, in one shape, and the names that a StatefulSet gives to its claims.
+//! The controllers of pods, built-in and custom, in one shape, and the names that a StatefulSet gives to its claims.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::pod::PodSpec;
-use super::{Claim, Kind, Meta, Pod, Ref};
+use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -13,6 +14,19 @@ pub struct Workload {
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
+    pub custom: CustomFields,
+}
+
+/// What the paths of a known kind find in one of its objects. Empty for a built-in workload.
+#[derive(Clone, Debug, Default)]
+pub struct CustomFields {
+    claims: Vec<String>,
+    /// The Deployment whose pod template it uses.
+    pub template_of: Option<String>,
+    /// The names that its operator makes claims after.
+    initialised: Vec<String>,
+    /// The ordinals that an OpenKruise set skips.
+    reserved: Vec<RangeInclusive<u32>>,
 }
 
 /// A workload as it is decoded. Items of a list carry no kind, so the reader supplies that.
@@ -26,7 +40,13 @@ pub struct WorkloadFields {
 
 impl WorkloadFields {
     pub fn of_kind(self, kind: Kind) -> Workload {
-        Workload { kind, metadata: self.metadata, spec: self.spec, status: self.status }
+        Workload {
+            kind,
+            metadata: self.metadata,
+            spec: self.spec,
+            status: self.status,
+            custom: CustomFields::default(),
+        }
     }
 }
 
@@ -81,6 +101,62 @@ pub struct WorkloadStatus {
 }
 
 impl Workload {
+    /// Reads an object of a known kind. Its fields can have any shape, so one that does not fit counts as absent.
+    pub fn of_custom(kind: &'static CustomKind, object: &Value) -> Self {
+        let mut spec = WorkloadSpec::default();
+        let mut custom = CustomFields {
+            claims: kind.claim_paths.iter().flat_map(|path| path.strings(object)).collect(),
+            template_of: kind.template_ref.as_ref().and_then(|path| path.strings(object).pop()),
+            initialised: kind.initialises.iter().flat_map(|initialises| initialises.names.strings(object)).collect(),
+            reserved: Vec::new(),
+        };
+        if kind.ordinals {
+            spec = WorkloadSpec::deserialize(&object["spec"]).unwrap_or_default();
+            custom.reserved = reserved_ordinals(&object["spec"]["reserveOrdinals"]);
+        } else if kind.scales {
+            spec.replicas = u32::deserialize(&object["spec"]["replicas"]).ok();
+        }
+        let metadata = Meta::deserialize(&object["metadata"]).unwrap_or_default();
+        Self { kind: Kind::Custom(kind), metadata, spec, status: WorkloadStatus::default(), custom }
+    }
+
+    /// The reference by which a dependent would name it.
+    pub fn as_owner(&self) -> OwnerRef {
+        let (api, Meta { name, uid, .. }) = (self.kind.api(), &self.metadata);
+        let api_version = if api.version.is_empty() { format!("{}/", api.group) } else { api.version.into() };
+        OwnerRef { api_version, kind: api.kind.into(), name: name.clone(), uid: uid.clone(), controller: true }
+    }
+
+    /// Whether its own spec says which claims its pods get.
+    pub fn has_template(&self) -> bool {
+        self.kind.custom().is_none_or(CustomKind::names_claims) && self.custom.template_of.is_none()
+    }
+
+    /// Whether its spec gives any claim's name.
+    pub fn has_claims(&self) -> bool {
+        self.template_names().chain(self.named_claims()).next().is_some()
+    }
+
+    /// Whether its spec gives this claim's name, in its pod template or by an ordinal.
+    pub fn refers_to(&self, claim: &str) -> bool {
+        self.names(claim) || self.ordinal_of(claim).is_some()
+    }
+
+    /// As [`Self::refers_to`], and also if it borrows a template, which may name any claim.
+    pub fn may_refer_to(&self, claim: &str) -> bool {
+        self.refers_to(claim) || self.custom.template_of.is_some()
+    }
+
+    /// Whether its operator would make this claim and write over its disk.
+    pub fn initialises(&self, claim: &str) -> bool {
+        let initialises = self.kind.custom().and_then(|kind| kind.initialises.as_ref());
+        initialises.is_some_and(|initialises| {
+            self.custom.initialised.iter().any(|name| initialises.covers(name, claim))
+                && !initialises.is_paused(&self.metadata)
+                && !self.metadata.is_terminating()
+        })
+    }
+
     pub fn to_ref(&self) -> Ref {
         self.metadata.to_ref(self.kind)
     }
@@ -96,8 +172,7 @@ impl Workload {
 
     /// Whether a StatefulSet with claims has fewer ready pods than it wants.
     pub fn is_short_of_pods(&self) -> bool {
-        let has_claims = self.template_names().chain(self.named_claims()).next().is_some();
-        self.is_active() && has_claims && self.status.ready_replicas < self.replicas()
+        self.is_active() && self.has_claims() && self.status.ready_replicas < self.replicas()
     }
 
     pub fn starts_in_order(&self) -> bool {
@@ -108,7 +183,8 @@ impl Workload {
     pub fn named_claims(&self) -> impl Iterator<Item = &str> {
         let template = self.spec.job_template.as_ref().map_or(&self.spec.template, |job| &job.spec.template);
         let volumes = template.spec.volumes.iter();
-        volumes.filter(|volume| self.template_names().all(|name| name != volume.name)).filter_map(|v| v.claim())
+        let volumes = volumes.filter(|volume| self.template_names().all(|name| name != volume.name));
+        volumes.filter_map(|volume| volume.claim()).chain(self.custom.claims.iter().map(String::as_str))
     }
 
     pub fn names(&self, claim: &str) -> bool {
@@ -121,6 +197,16 @@ impl Workload {
 
     pub fn ordinals(&self) -> Range<u32> {
         self.spec.ordinals.start..self.spec.ordinals.start.saturating_add(self.replicas())
+    }
+
+    /// Whether a replica has this ordinal. A reserved ordinal is skipped, and a higher one takes its place.
+    fn has_ordinal(&self, ordinal: u32) -> bool {
+        let (start, reserved) = (self.spec.ordinals.start, &self.custom.reserved);
+        let below = |range: &RangeInclusive<u32>| (start.max(*range.start())..ordinal.min(range.end() + 1)).len();
+        let skipped: usize = reserved.iter().map(below).sum();
+        ordinal >= start
+            && !reserved.iter().any(|range| range.contains(&ordinal))
+            && (start..ordinal).len().saturating_sub(skipped) < self.replicas() as usize
     }
 
     pub fn pod_name(&self, ordinal: u32) -> String {
@@ -145,13 +231,15 @@ impl Workload {
 
     /// The claim's ordinal, if this set is live and wants that replica.
     pub fn wanted_ordinal(&self, claim: &str) -> Option<u32> {
-        self.ordinal_of(claim).filter(|ordinal| !self.metadata.is_terminating() && self.ordinals().contains(ordinal))
+        self.ordinal_of(claim).filter(|ordinal| !self.metadata.is_terminating() && self.has_ordinal(*ordinal))
     }
 
     /// Whether it would keep this pod running. A CronJob's suspension does not stop a Job that has started.
     pub fn wants_pod(&self, pod: &str) -> bool {
         match self.kind {
-            Kind::StatefulSet => split_ordinal(pod).is_none_or(|(_, ordinal)| self.ordinals().contains(&ordinal)),
+            Kind::StatefulSet | Kind::Custom(CustomKind { ordinals: true, .. }) => {
+                split_ordinal(pod).is_none_or(|(_, ordinal)| self.has_ordinal(ordinal))
+            }
             Kind::CronJob => true,
             _ => self.replicas() > 0 && !self.spec.suspend,
         }
@@ -183,7 +271,17 @@ impl Workload {
     }
 }
 
-/// Splits off a name's ordinal: `data-db-3` is `("data-db", 3)`. Ordinals are canonical decimals: `-03` and `-+3` are none.
+/// Reads OpenKruise's list of ordinals, each a number or a range such as `"3-5"`.
+fn reserved_ordinals(list: &Value) -> Vec<RangeInclusive<u32>> {
+    let range = |item: &Value| {
+        let text = item.as_str().map_or_else(|| item.to_string(), String::from);
+        let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok().filter(|last| *last < u32::MAX)?)
+    };
+    list.as_array().into_iter().flatten().filter_map(range).collect()
+}
+
+/// Splits off a name's ordinal: `data-db-3` is `("data-db", 3)`. Only a canonical decimal counts, so `-03` does not.
 pub fn split_ordinal(name: &str) -> Option<(&str, u32)> {
     let (stem, digits) = name.rsplit_once('-')?;
     let is_canonical = digits.bytes().all(|b| b.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));

@@ -4,14 +4,15 @@ use super::{Facts, Known, Need, each};
 use crate::model::affinity::NodeRef;
 use crate::model::{Claim, Config, Kind, Volume};
 
-/// The node that alone could reach this volume, if it is gone. A node that is merely not Ready may return.
+/// The node that alone could reach this volume, if it is gone or terminating. One that is not Ready may return.
 pub fn of_volume(facts: &Facts, volume: &Volume, config: &Config) -> Known<Option<String>> {
     let only_nodes = volume.spec.node_affinity.only_nodes(&config.node_keys);
     let need = |pin: &NodeRef| match pin.clone() {
         NodeRef::Name(name) => Need::Object(Kind::Node.global(&name)),
         NodeRef::Label { key, value } => Need::NodeLabelled { key, value },
     };
-    let all_gone = each(only_nodes.iter().map(|pin| facts.read(need(pin))))?.iter().all(|nodes| nodes.is_empty());
+    let nodes = each(only_nodes.iter().map(|pin| facts.read(need(pin))))?;
+    let all_gone = nodes.into_iter().flatten().all(|node| node.lifecycle().is_terminating);
     Ok(only_nodes.first().filter(|_| all_gone).map(|pin| pin.node().to_owned()))
 }
 
@@ -19,4 +20,10 @@ pub fn of_volume(facts: &Facts, volume: &Volume, config: &Config) -> Known<Optio
 pub fn awaited_by(facts: &Facts, claim: &Claim) -> Known<Option<String>> {
     let Some(node) = claim.awaited_node() else { return Ok(None) };
     Ok(facts.node(node)?.is_none().then(|| node.to_owned()))
+}
+
+/// As [`awaited_by`], and also if that node is terminating.
+pub fn leaving_under(facts: &Facts, claim: &Claim) -> Known<Option<String>> {
+    let Some(node) = claim.awaited_node() else { return Ok(None) };
+    Ok(facts.node(node)?.is_none_or(|node| node.metadata.is_terminating()).then(|| node.to_owned()))
 }

@@ -1,10 +1,10 @@
-//! Which claims a request deletes: by name, or through a namespace or a StatefulSet's retention policy.
+//! Which claims a request deletes: by name, or through a namespace, a custom resource or a retention policy.
 
 use super::rules::Context;
 use super::verdict::InheritedScope;
-use super::{Change, Known};
+use super::{Change, Facts, Known, each, lineage};
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, Kind, Workload};
+use crate::model::{Claim, Kind, Meta, Workload};
 
 /// Whether the request deletes what is already being deleted, which changes nothing. A second request can
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
@@ -14,11 +14,11 @@ pub fn is_repeated(context: &Context) -> Known<bool> {
     Ok(live.is_some_and(|live| live.is_terminating && !live.is_orphaning))
 }
 
-/// Whether the request deletes a StatefulSet and leaves its dependents. With no policy in the request, the
-/// finalizer decides.
+/// Whether the request deletes a workload and leaves its dependents. With no policy in the request, the finalizer
+/// decides.
 pub fn is_orphaning(context: &Context) -> Known<bool> {
     let Context { request, facts, .. } = *context;
-    let (Change::Delete { orphan }, Kind::StatefulSet) = (&request.change, request.subject.kind) else {
+    let (Change::Delete { orphan }, true) = (&request.change, request.subject.kind.is_stateful()) else {
         return Ok(false);
     };
     Ok(orphan.unwrap_or(facts.lifecycle(&request.subject)?.is_some_and(|set| set.is_orphaning)))
@@ -34,8 +34,27 @@ pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
             Some(set) => claims_of_set(context, set),
             None => Ok(Vec::new()),
         },
+        Kind::Custom(_) if !is_orphaning(context)? => {
+            let goes = |claim: &'a Claim| Ok(goes_with(facts, &claim.metadata, &request.uid, 0)?.then_some(claim));
+            Ok(each(facts.claims_in(&request.subject.namespace)?.into_iter().map(goes))?
+                .into_iter()
+                .flatten()
+                .collect())
+        }
         _ => Ok(Vec::new()),
     }
+}
+
+/// Whether the garbage collector deletes the object once the one with this UID goes: each of its owners is that
+/// one, or goes with it.
+fn goes_with(facts: &Facts, object: &Meta, uid: &str, depth: usize) -> Known<bool> {
+    let owners = object.owner_references.iter().filter(|owner| owner.uid != uid).map(|owner| {
+        let owner = if depth < lineage::LONGEST_CHAIN { facts.owner(&object.namespace, owner)? } else { None };
+        // Following only single owners bounds the work for a forged web of them.
+        let owner = owner.filter(|owner| owner.metadata.owner_references.len() == 1);
+        owner.map_or(Ok(false), |owner| goes_with(facts, &owner.metadata, uid, depth + 1))
+    });
+    Ok(!object.owner_references.is_empty() && !each(owners)?.contains(&false))
 }
 
 fn claims_of_set<'a>(context: &Context<'a>, set: &Workload) -> Known<Vec<&'a Claim>> {
@@ -74,8 +93,7 @@ pub fn scope_to_hand_down(context: &Context) -> Known<Option<InheritedScope>> {
     else {
         return Ok(None);
     };
-    let claims = facts.claims_in(&workload.metadata.namespace)?.into_iter().map(|claim| &claim.metadata);
-    let claims = claims.filter(|claim| workload.names(&claim.name) || workload.ordinal_of(&claim.name).is_some());
+    let claims = lineage::claims_of(facts, workload)?.into_iter().map(|claim| &claim.metadata);
     Ok(Some(InheritedScope {
         scope,
         claims: claims.map(|claim| (claim.to_ref(Kind::Claim), claim.uid.clone())).collect(),

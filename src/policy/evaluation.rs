@@ -5,8 +5,11 @@ use jiff::Timestamp;
 use super::facts::candidate_sets;
 use super::rules::{Concern, Context, RULES, RuleProperties};
 use super::verdict::Finding;
-use super::{Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, if_readable};
-use crate::model::{Action, Config, Decision, Kind, Meta, Mode, Record};
+use super::{
+    Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, if_readable, operators,
+};
+use crate::model::text::FEW;
+use crate::model::{Action, Config, Decision, Kind, Meta, Mode};
 
 /// Judges a request. This is the one entry to the rules, for the server and for the commands.
 pub fn judge(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
@@ -73,6 +76,9 @@ impl Evaluation<'_> {
         facts.prefetch(sets.chain([subject.clone(), Kind::Namespace.global(request.namespace())]))?;
         let Some(live) = facts.lifecycle(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
         self.verdict.event_target = Some((subject.clone(), live.uid.into()));
+        if request.user.is_garbage_collector() && matches!(request.change, Change::Delete { .. }) {
+            self.verdict.departed_owners = live.owners.iter().take(FEW).cloned().collect();
+        }
         let claim_namespace = match subject.kind {
             Kind::Volume => facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
             _ => None,
@@ -134,6 +140,9 @@ impl Evaluation<'_> {
         let if_enforced = if can_be_waived && config.is_exempt(&request.user) {
             self.verdict.waiver = Some(Waiver::Exemption);
             Decision::Allow
+        } else if can_be_waived && operators::is_waived(&self.context, &objection)? {
+            self.verdict.waiver = Some(Waiver::Operator);
+            Decision::Allow
         } else if config.action(rule.name) == Action::Deny && excuse.is_none() {
             Decision::Deny
         } else {
@@ -152,9 +161,7 @@ impl Evaluation<'_> {
     fn note_what_is_deleted(&mut self) -> Known<()> {
         let Context { request, facts, .. } = self.context;
         if request.deletes(Kind::Volume) {
-            let volume = facts.volume(&request.subject.name)?;
-            let is_kept = |volume: &&_| Record::active(volume).is_some_and(|record| record.holds(volume));
-            self.verdict.kept_volume = volume.filter(is_kept).cloned();
+            self.verdict.volume = facts.volume(&request.subject.name)?.cloned();
         } else if request.may_delete_claims()
             && (request.deletes(Kind::Claim) || self.verdict.mode.acts() || !self.verdict.findings.is_empty())
         {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::meta::Lifecycle;
+use crate::model::user::Permission;
 use crate::model::workload::possible_sets;
-use crate::model::{Claim, Kind, Meta, Node, PartialObject, Pod, Ref, Volume, Workload};
+use crate::model::{Claim, CustomKind, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, Volume, Workload};
 
 /// One live read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,17 +14,29 @@ pub enum Need {
     Object(Ref),
     /// The same object again, read after something else.
     Again(Ref),
-    /// The pods that mount this claim.
-    Pods(Ref),
-    /// The StatefulSets, Deployments and CronJobs whose pod template names this claim.
-    Workloads(Ref),
-    /// Every claim, StatefulSet or VolumeSnapshot of a namespace.
+    /// The objects of one sort that refer to this claim.
+    Users(Users, Ref),
+    /// Whether a user has a permission. The answer has one object if so.
+    Permission(Box<Permission>),
+    /// Every object of a kind in a namespace, or in the cluster.
     Every(Kind, String),
     /// Any one node with this label.
     NodeLabelled {
         key: String,
         value: String,
     },
+}
+
+/// What can refer to a claim by name, and so is found by a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Users {
+    Pods,
+    /// The API server filters these, which is quicker where most pods have finished.
+    UnfinishedPods,
+    /// StatefulSets, Deployments and CronJobs, by their pod template.
+    Templates,
+    /// The objects of a known kind. One that borrows a Deployment's template may refer to any claim.
+    Custom(Kind),
 }
 
 /// Why a question has no answer yet.
@@ -97,9 +110,13 @@ impl Object {
     }
 }
 
-/// The results of reads; `None` for one that failed.
 #[derive(Debug, Default)]
-pub struct Facts(HashMap<Need, Option<Vec<Object>>>);
+pub struct Facts {
+    /// `None` for a read that failed.
+    reads: HashMap<Need, Option<Vec<Object>>>,
+    /// The known kinds. Whoever makes the reads sets them.
+    pub kinds: &'static [Kind],
+}
 
 macro_rules! typed {
     ($facts:ident, $need:expr, $variant:ident) => {
@@ -112,20 +129,20 @@ macro_rules! typed {
 
 impl Facts {
     pub fn learn(&mut self, need: Need, objects: Vec<Object>) {
-        self.0.insert(need, Some(objects));
+        self.reads.insert(need, Some(objects));
     }
 
     /// Drops what is known of an object that is about to change, so that it is read again.
     pub fn discard(&mut self, object: &Ref) {
-        self.0.remove(&Need::Object(object.clone()));
+        self.reads.remove(&Need::Object(object.clone()));
     }
 
     pub fn give_up(&mut self, need: Need) {
-        self.0.insert(need, None);
+        self.reads.insert(need, None);
     }
 
     pub fn read(&self, need: Need) -> Known<&[Object]> {
-        match self.0.get(&need) {
+        match self.reads.get(&need) {
             Some(Some(objects)) => Ok(objects),
             Some(None) => Err(Missing::Unreadable),
             None => Err(Missing::Reads(vec![need])),
@@ -192,11 +209,62 @@ impl Facts {
     }
 
     pub fn pods_using(&self, claim: &Claim) -> Known<Vec<&Pod>> {
-        Ok(typed!(self, Need::Pods(claim.to_ref()), Pod).filter(|pod| pod.uses(claim)).collect())
+        Ok(typed!(self, Need::Users(Users::Pods, claim.to_ref()), Pod).filter(|pod| pod.uses(claim)).collect())
+    }
+
+    pub fn unfinished_pods_using(&self, claim: &Claim) -> Known<Vec<&Pod>> {
+        Ok(typed!(self, Need::Users(Users::UnfinishedPods, claim.to_ref()), Pod)
+            .filter(|pod| pod.uses(claim))
+            .collect())
     }
 
     pub fn workloads_naming(&self, claim: &Ref) -> Known<Vec<&Workload>> {
-        Ok(typed!(self, Need::Workloads(claim.clone()), Workload).collect())
+        Ok(typed!(self, Need::Users(Users::Templates, claim.clone()), Workload).collect())
+    }
+
+    /// The objects of known kinds that refer to the claim by name or by ordinal. A kind that may not be read has none.
+    pub fn resources_naming(&self, claim: &Ref) -> Known<Vec<&Workload>> {
+        let of_kind = |kind: &Kind| -> Known<Vec<&Workload>> {
+            Ok(typed!(self, Need::Users(Users::Custom(*kind), claim.clone()), Workload).collect())
+        };
+        let kinds = self.kinds.iter().filter(|kind| kind.custom().is_some_and(CustomKind::names_claims));
+        let mut found: Vec<&Workload> =
+            each(kinds.map(of_kind).map(if_readable))?.into_iter().flatten().flatten().collect();
+        let mut templates = Vec::new();
+        if found.iter().any(|resource| resource.custom.template_of.is_some()) {
+            templates = if_readable(self.workloads_naming(claim))?.unwrap_or_default();
+            templates.retain(|template| template.kind == Kind::Deployment);
+        }
+        let names_it = |name: &String| templates.iter().any(|template| template.metadata.name == *name);
+        found.retain(|resource| {
+            resource.refers_to(&claim.name) || resource.custom.template_of.as_ref().is_some_and(names_it)
+        });
+        Ok(found)
+    }
+
+    /// The kind of an owner that is a pod, a built-in workload or of a known kind.
+    pub fn kind_of(&self, owner: &OwnerRef) -> Option<Kind> {
+        owner.built_in().or_else(|| owner.kind_among(self.kinds))
+    }
+
+    /// The workload that an owner reference names. None if that is gone, is no workload, or may not be read.
+    pub fn owner(&self, namespace: &str, owner: &OwnerRef) -> Known<Option<&Workload>> {
+        let Some(kind) = self.kind_of(owner).filter(|kind| kind.is_workload()) else { return Ok(None) };
+        let live = if_readable(self.workload(&kind.named(namespace, &owner.name)))?.flatten();
+        Ok(live.filter(|live| live.metadata.uid == owner.uid))
+    }
+
+    /// Whether the user has the permission. One that cannot be checked is not held.
+    pub fn is_granted(&self, permission: Permission) -> Known<bool> {
+        Ok(if_readable(self.read(Need::Permission(permission.into())))?.is_some_and(|answer| !answer.is_empty()))
+    }
+
+    pub fn every_workload(&self, kind: Kind, namespace: &str) -> Known<Vec<&Workload>> {
+        Ok(typed!(self, Need::Every(kind, namespace.into()), Workload).collect())
+    }
+
+    pub fn nodes(&self) -> Known<Vec<&Node>> {
+        Ok(typed!(self, Need::Every(Kind::Node, String::new()), Node).collect())
     }
 
     /// The StatefulSets whose claim templates give this name. Found by name, which spares a LIST.

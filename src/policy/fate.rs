@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Facts, Known, Verdict, each, if_readable, protection};
+use super::{Facts, Known, Verdict, each, if_readable, lineage, protection};
 use crate::model::meta::StringMap;
-use crate::model::{Claim, Config, Decision, Kind, Mode, PartialObject, Record, Ref, TrashScope, Volume, keys, units};
+use crate::model::{
+    Claim, Config, Decision, Kind, Mode, PartialObject, Record, Ref, TrashScope, Volume, Workload, keys, units,
+};
 
 /// How long a deleted workload's label can still make its claims' scope narrower. It can widen it for good.
 const NARROWED_FOR: Duration = Duration::from_hours(1);
@@ -122,6 +124,12 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
     }))
 }
 
+/// Whether the claim holds only temporary data. A StatefulSet's replica never does.
+pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
+    let is_replicas = || Ok(if_readable(facts.sets_making(&claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
+    Ok(claim.is_ephemeral() || (config.trash.scratch.includes(claim) && !is_replicas()?))
+}
+
 struct Question<'a> {
     facts: &'a Facts,
     claim: &'a Claim,
@@ -170,7 +178,7 @@ impl Question<'_> {
         Ok(match (scope, risk) {
             (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
-            (TrashScope::Auto, Risk::Ordinary) if self.is_scratch()? => Err(Loss::Scratch),
+            (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) => {
                 let made_at = self.volume.and_then(|volume| volume.metadata.creation_timestamp);
                 let age = made_at.map_or(full, |made_at| units::whole_seconds(units::until(self.now, made_at)));
@@ -180,29 +188,30 @@ impl Question<'_> {
         })
     }
 
-    fn is_scratch(&self) -> Known<bool> {
-        let is_replicas =
-            || Ok(if_readable(self.facts.sets_making(&self.claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
-        Ok(self.claim.is_ephemeral() || (self.config.trash.scratch.includes(self.claim) && !is_replicas()?))
-    }
-
     /// The scope that the claim's label sets, or else its workload's, or else `otherwise`.
     fn scope(&self, otherwise: TrashScope) -> Known<TrashScope> {
         let (facts, meta) = (self.facts, &self.claim.metadata);
         if let Some(scope) = meta.trash_scope() {
             return Ok(scope);
         }
-        let mut workloads = if_readable(facts.sets_making(&self.claim.to_ref()))?.unwrap_or_default();
-        if workloads.is_empty() && !self.claim.is_ephemeral() {
-            workloads = if_readable(facts.workloads_naming(&self.claim.to_ref()))?.unwrap_or_default();
+        let mut chains = if_readable(lineage::stateful_workloads_of(facts, self.claim))?.unwrap_or_default();
+        if chains.is_empty() && !self.claim.is_ephemeral() {
+            let naming = if_readable(facts.workloads_naming(&self.claim.to_ref()))?.unwrap_or_default();
+            chains = each(naming.into_iter().map(|workload| lineage::with_resources_above(facts, workload)))?;
         }
         let handed_down = || {
             let (scope, at) = meta.annotation(keys::WORKLOAD_SCOPE)?.split_once(' ')?;
             let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
             (scope >= otherwise || self.now < units::after(at, NARROWED_FOR)).then_some(scope)
         };
+        // A deleted resource's StatefulSet can outlive it for a moment, so what was handed down counts for that too.
+        let unlabelled = handed_down().unwrap_or(otherwise);
+        let nearest_label = |chain: &Vec<&Workload>| {
+            let is_controlled = chain.last().is_some_and(|top| top.metadata.controller().is_some());
+            let label = chain.iter().find_map(|workload| workload.metadata.trash_scope());
+            label.unwrap_or(if is_controlled { unlabelled } else { otherwise })
+        };
         // Where workloads share a claim, the one that keeps most decides.
-        let widest = workloads.iter().map(|workload| workload.metadata.trash_scope().unwrap_or(otherwise)).max();
-        Ok(widest.or_else(handed_down).unwrap_or(otherwise))
+        Ok(chains.iter().map(nearest_label).max().unwrap_or(unlabelled))
     }
 }

@@ -10,6 +10,8 @@ mod evaluation;
 mod facts;
 pub mod fate;
 pub mod hazards;
+pub mod lineage;
+mod operators;
 pub mod owners;
 pub mod protection;
 mod request;
@@ -22,6 +24,6 @@ pub mod wording;
 mod tests;
 
 pub use self::evaluation::judge;
-pub use self::facts::{Facts, Known, Missing, Need, Object, each, if_readable};
+pub use self::facts::{Facts, Known, Missing, Need, Object, Users, each, if_readable};
 pub use self::request::{Change, Hints, Reclaim, Request};
 pub use self::verdict::{Objection, Verdict, Waiver};

@@ -1,82 +1,86 @@
 //! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
+use super::lineage::{self, Lineage, Link, link};
 use super::verdict::{Blocker, Stop};
-use super::{Facts, Known, Need, Object, each};
+use super::{Facts, Known, each};
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, Kind, OwnerRef, Pod, Ref, Workload};
+use crate::model::{Claim, CustomKind, Kind, OwnerRef, Pod, Workload};
 
-/// The longest chain of controllers that is followed. No real one is longer; a forged cycle of owners ends here.
-const LONGEST_CHAIN: usize = 4;
-
-/// How an object stands to its owner.
-enum Link {
-    Present,
-    /// Gone or being deleted, and taking the dependent with it.
-    Leaving,
-    Orphaning,
-}
-
-fn link(facts: &Facts, dependent: &Ref, owner: &OwnerRef, owner_ref: &Ref) -> Known<Link> {
-    match facts.lifecycle(owner_ref)?.filter(|live| live.uid == owner.uid) {
-        Some(live) if !live.is_terminating => return Ok(Link::Present),
-        Some(live) if live.is_orphaning => return Ok(Link::Orphaning),
-        _ => {}
-    }
-    // An orphaning deletion may have finished since the dependent was read. It drops the owner references
-    // before it lets the owner go, so a second read tells the two apart.
-    let again = facts.read(Need::Again(dependent.clone()))?.first().map(Object::lifecycle);
-    let is_orphan =
-        again.is_some_and(|again| !again.is_terminating && again.owners.iter().all(|still| still.uid != owner.uid));
-    Ok(if is_orphan { Link::Orphaning } else { Link::Leaving })
-}
-
-/// A pod that will stay, with its built-in controllers from the nearest to the topmost.
+/// A pod that will stay.
 pub struct LivePod<'a> {
     pub pod: &'a Pod,
-    pub controllers: Vec<&'a Workload>,
+    pub controllers: Lineage<'a>,
 }
 
 impl LivePod<'_> {
     /// What to stop for the pod to go and not come back.
     pub fn blocker(&self) -> Blocker {
-        match self.controllers.last() {
-            // Suspending a CronJob does not stop the Job that it has started.
-            Some(top) if top.kind == Kind::CronJob => Blocker { stop: Stop::Delete, ..blocker(top, None) },
-            Some(top) => blocker(top, None),
-            None => Blocker { object: self.pod.to_ref(), ordinal: None, stop: Stop::Delete, takes_claims: false },
-        }
+        let bare = || Blocker::new(self.pod.to_ref(), Stop::Delete, &self.controllers);
+        let blocker = self.controllers.workloads.last().map_or_else(bare, |top| blocker(top, &self.controllers));
+        // Suspending a CronJob does not stop the Job that it has started.
+        Blocker { stop: if blocker.stop == Stop::Suspend { Stop::Delete } else { blocker.stop }, ..blocker }
     }
 }
 
-/// Chooses a way to stop the workload: one that takes no claim with it, and that can be undone, if there is one.
-fn blocker(workload: &Workload, ordinal: Option<u32>) -> Blocker {
-    let retention = workload.spec.retention;
+/// Chooses a way to stop the top of a lineage: one that takes no claim with it, and that can be undone, if there is one.
+fn blocker(top: &Workload, lineage: &Lineage) -> Blocker {
+    let (retention, owns_claims) = (top.spec.retention, top.kind.custom().is_some_and(|kind| kind.owns_claims));
     let [scaling_takes, deletion_takes] =
-        [retention.when_scaled, retention.when_deleted].map(|policy| policy == RetentionPolicy::Delete);
-    let stop = match workload.kind {
-        Kind::StatefulSet if scaling_takes && !deletion_takes => Stop::Delete,
+        [retention.when_scaled, retention.when_deleted].map(|policy| owns_claims || policy == RetentionPolicy::Delete);
+    let stop = match top.kind {
+        _ if scaling_takes && !deletion_takes => Stop::Delete,
         Kind::StatefulSet | Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController => Stop::ScaleToZero,
+        Kind::Custom(CustomKind { scales, ordinals, .. }) if *scales || *ordinals => Stop::ScaleToZero,
         Kind::CronJob => Stop::Suspend,
         _ => Stop::Delete,
     };
-    Blocker { object: workload.to_ref(), ordinal, stop, takes_claims: scaling_takes && deletion_takes }
+    Blocker { takes_claims: scaling_takes && deletion_takes, ..Blocker::new(top.to_ref(), stop, lineage) }
+}
+
+/// A workload that wants a claim, with the controllers above it.
+pub struct Want<'a> {
+    pub lineage: Lineage<'a>,
+    ordinal: Option<u32>,
+}
+
+impl Want<'_> {
+    pub fn blocker(&self) -> Option<Blocker> {
+        let workloads = &self.lineage.workloads;
+        let is_wanted_by_resource = workloads.first()?.kind.custom().is_some();
+        Some(Blocker { ordinal: self.ordinal, is_wanted_by_resource, ..blocker(workloads.last()?, &self.lineage) })
+    }
+}
+
+/// The wants of those of `workloads` that are active, and that no controller is taking away.
+fn wants<'a>(facts: &'a Facts, claim: &Claim, workloads: Vec<&'a Workload>) -> Known<Vec<Want<'a>>> {
+    let name = &claim.metadata.name;
+    let want = |workload: &'a Workload| {
+        let ordinal = workload.wanted_ordinal(name);
+        let is_scaled_away = ordinal.is_none() && workload.ordinal_of(name).is_some() && !workload.names(name);
+        if !workload.is_active() || is_scaled_away {
+            return Ok(None);
+        }
+        Ok(Lineage::of(facts, workload)?.map(|lineage| Want { lineage, ordinal }))
+    };
+    Ok(each(workloads.into_iter().map(want))?.into_iter().flatten().collect())
 }
 
 /// The StatefulSets that want the claim's ordinal.
-pub fn sets_wanting(facts: &Facts, claim: &Claim) -> Known<Vec<Blocker>> {
-    let sets = facts.sets_making(&claim.to_ref())?.into_iter();
-    Ok(sets.filter_map(|set| Some(blocker(set, Some(set.wanted_ordinal(&claim.metadata.name)?)))).collect())
+pub fn sets_wanting<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Want<'a>>> {
+    wants(facts, claim, facts.sets_making(&claim.to_ref())?)
 }
 
 /// The workloads that want the claim, whether or not they have a pod now. Lists are made only if no StatefulSet
 /// wants its ordinal.
-pub fn workloads_wanting(facts: &Facts, claim: &Claim) -> Known<Vec<Blocker>> {
-    let mut wanting = sets_wanting(facts, claim)?;
-    if wanting.is_empty() {
-        let naming = facts.workloads_naming(&claim.to_ref())?.into_iter();
-        wanting.extend(naming.filter(|workload| workload.is_active()).map(|workload| blocker(workload, None)));
+pub fn workloads_wanting<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Want<'a>>> {
+    let sets = sets_wanting(facts, claim)?;
+    if !sets.is_empty() {
+        return Ok(sets);
     }
-    Ok(wanting)
+    let owns_claims = |resource: &&Workload| resource.kind.custom().is_some_and(|kind| kind.owns_claims);
+    let controller = lineage::controlling_resource(facts, claim).map(|found| Vec::from_iter(found.filter(owns_claims)));
+    let object = claim.to_ref();
+    wants(facts, claim, each([controller, facts.resources_naming(&object), facts.workloads_naming(&object)])?.concat())
 }
 
 /// The pod with its controllers. None if it is finished, terminating or on its way out.
@@ -84,32 +88,20 @@ pub fn live_pod<'a>(facts: &'a Facts, pod: &'a Pod) -> Known<Option<LivePod<'a>>
     if pod.is_finished() || pod.metadata.is_terminating() {
         return Ok(None);
     }
-    let mut controllers: Vec<&Workload> = Vec::new();
-    let mut dependent = (pod.to_ref(), pod.metadata.controller());
-    while controllers.len() < LONGEST_CHAIN
-        && let Some(owner) = dependent.1
-        && let Some(kind) = owner.built_in().filter(|kind| *kind != Kind::Pod)
-    {
-        let owner_ref = kind.named(&pod.metadata.namespace, &owner.name);
-        match (link(facts, &dependent.0, owner, &owner_ref)?, facts.workload(&owner_ref)?) {
-            (Link::Leaving, _) => return Ok(None),
-            (Link::Present, Some(controller)) => {
-                controllers.push(controller);
-                dependent = (owner_ref, controller.metadata.controller());
-            }
-            _ => break,
-        }
-    }
-    let is_wanted = controllers.last().is_none_or(|top| top.wants_pod(&pod.metadata.name));
-    Ok(is_wanted.then_some(LivePod { pod, controllers }))
+    let is_wanted = |controllers: &Lineage| {
+        let deciding = controllers.templated().last().into_iter().chain(controllers.workloads.last());
+        deciding.into_iter().all(|controller| controller.wants_pod(&pod.metadata.name))
+    };
+    let controllers = Lineage::above(facts, pod.to_ref(), pod.metadata.controller())?;
+    Ok(controllers.filter(is_wanted).map(|controllers| LivePod { pod, controllers }))
 }
 
 pub fn live_pods<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<LivePod<'a>>> {
-    let pods = each(facts.pods_using(claim)?.into_iter().map(|pod| live_pod(facts, pod)))?;
+    let pods = each(facts.unfinished_pods_using(claim)?.into_iter().map(|pod| live_pod(facts, pod)))?;
     Ok(pods.into_iter().flatten().collect())
 }
 
-/// Whether the claim has owners and all are on their way out, so that its deletion is garbage collection.
+/// Whether the claim has built-in owners and all are on their way out, so that its deletion is garbage collection.
 pub fn is_garbage(facts: &Facts, claim: &Claim) -> Known<bool> {
     let owners = &claim.metadata.owner_references;
     let is_leaving = |owner: &OwnerRef| -> Known<bool> {

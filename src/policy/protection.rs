@@ -1,15 +1,22 @@
 //! Which claims the label `holdfast.dev/protect=true` covers.
 
-use super::{Facts, Known, if_readable};
+use std::collections::BTreeSet;
+
+use super::{Facts, Known, if_readable, lineage};
 use crate::model::{Action, Claim, Config, Kind, Ref, Rule};
 
-/// The objects whose label protects this claim: itself, its StatefulSets and its namespace. An ephemeral
-/// volume's claim inherits no protection.
+/// The objects whose label protects this claim: itself, its StatefulSets and custom resources, and its namespace.
+/// An ephemeral volume's claim inherits no protection.
 pub fn labels_over(facts: &Facts, claim: &Claim) -> Known<Vec<Ref>> {
     let mut labelled: Vec<Ref> = claim.metadata.is_protected().then(|| claim.to_ref()).into_iter().collect();
     if !claim.is_ephemeral() {
-        let sets = facts.sets_making(&claim.to_ref())?.into_iter();
-        labelled.extend(sets.filter(|set| set.metadata.is_protected()).map(|set| set.to_ref()));
+        let workloads = lineage::stateful_workloads_of(facts, claim)?.into_iter().flatten();
+        labelled.extend(
+            workloads
+                .filter(|found| found.metadata.is_protected())
+                .map(|found| found.to_ref())
+                .collect::<BTreeSet<_>>(),
+        );
         let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
         labelled
             .extend(namespace.filter(|ns| ns.metadata.is_protected()).map(|ns| ns.metadata.to_ref(Kind::Namespace)));

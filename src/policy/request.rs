@@ -87,7 +87,7 @@ impl Request {
         let (guarded, protectable) = match self.subject.kind {
             Kind::Claim => (denies(Rule::ClaimNeeded) || denies(Rule::ClaimInUse), true),
             Kind::Volume => (denies(Rule::VolumeBound) && self.hints.bound_in.is_some(), false),
-            Kind::StatefulSet => (false, orphan != Some(true)),
+            Kind::StatefulSet | Kind::Custom(_) => (false, orphan != Some(true)),
             Kind::Namespace => (false, true),
             _ => (false, false),
         };

@@ -5,12 +5,17 @@ use jiff::Timestamp;
 use super::Request;
 use super::approval::InvalidApproval;
 use super::fate::Disk;
-use crate::model::{Claim, Decision, Mode, Ref, Rule, TrashScope, Volume};
+use super::lineage::Lineage;
+use crate::model::{Claim, Decision, Mode, OwnerRef, Record, Ref, Rule, TrashScope, Volume};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
     ClaimNeeded {
         workloads: Vec<Blocker>,
+    },
+    /// A custom resource of an unknown kind controls the claim.
+    ClaimOwned {
+        owner: OwnerRef,
     },
     ClaimInUse {
         pods: Vec<String>,
@@ -65,6 +70,19 @@ pub struct Blocker {
     pub stop: Stop,
     /// Stopping it deletes all of its claims.
     pub takes_claims: bool,
+    /// The custom resource of an unknown kind that controls it, and would start it again.
+    pub owner: Option<OwnerRef>,
+    /// The custom resources whose operator may overrule it.
+    pub resources: Vec<OwnerRef>,
+    /// It is a custom resource that wants the claim, and not a built-in workload under one.
+    pub is_wanted_by_resource: bool,
+}
+
+impl Blocker {
+    pub(super) fn new(object: Ref, stop: Stop, lineage: &Lineage) -> Self {
+        let (owner, resources) = (lineage.unknown.cloned(), lineage.resources());
+        Self { object, ordinal: None, stop, takes_claims: false, owner, resources, is_wanted_by_resource: false }
+    }
 }
 
 /// How to make a blocker let go of its claim.
@@ -78,7 +96,7 @@ pub enum Stop {
 impl Objection {
     pub fn rule(&self) -> Rule {
         match self {
-            Self::ClaimNeeded { .. } => Rule::ClaimNeeded,
+            Self::ClaimNeeded { .. } | Self::ClaimOwned { .. } => Rule::ClaimNeeded,
             Self::ClaimInUse { .. } => Rule::ClaimInUse,
             Self::ClaimTerminating { .. } => Rule::ClaimTerminating,
             Self::VolumeBound { .. }
@@ -110,12 +128,14 @@ pub enum Excuse {
     NoData,
     ClaimIsLive,
     DestroysNothing,
+    UnknownKind,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiver {
     Approval { by: String, reason: Option<String> },
     Exemption,
+    Operator,
 }
 
 impl Waiver {
@@ -123,6 +143,7 @@ impl Waiver {
         match self {
             Self::Approval { .. } => "approval",
             Self::Exemption => "exemption",
+            Self::Operator => "operator",
         }
     }
 }
@@ -165,8 +186,10 @@ pub struct Verdict {
     pub claims: Vec<Claim>,
     /// What becomes of their disks. [`super::fate::disks_of`] works that out, and the caller puts it here.
     pub disks: Vec<Disk>,
-    /// The volume that the request deletes, if the trash holds it.
-    pub kept_volume: Option<Volume>,
+    /// The volume that the request deletes.
+    pub volume: Option<Volume>,
+    /// For a deletion by the garbage collector: the owners whose going caused it.
+    pub departed_owners: Vec<OwnerRef>,
     pub inherited_scope: Option<InheritedScope>,
     pub in_terminating_namespace: bool,
 }
@@ -184,10 +207,16 @@ impl Verdict {
             event_target: None,
             claims: Vec::new(),
             disks: Vec::new(),
-            kept_volume: None,
+            volume: None,
+            departed_owners: Vec::new(),
             inherited_scope: None,
             in_terminating_namespace: false,
         }
+    }
+
+    /// The volume that the request deletes, if the trash holds it.
+    pub fn kept_volume(&self) -> Option<&Volume> {
+        self.volume.as_ref().filter(|volume| Record::active(volume).is_some_and(|record| record.holds(volume)))
     }
 
     pub fn decision(&self) -> Decision {

@@ -13,6 +13,8 @@ mod unbound;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
+
 use self::queue::WorkQueue;
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
@@ -69,6 +71,7 @@ impl Repair {
             cluster.watch_forever(&volumes, |event| repair.on_volume(event)),
             cluster.watch_forever(&nodes, |event| repair.on_node(event)),
             cluster.watch_forever(&namespaces, |event| repair.on_namespace(event)),
+            join_all(repair.reader.kinds().iter().map(|kind| repair.watch_protected(*kind))),
             repair.run_set_queue(),
             repair.run_unbound_queue(),
             repair.run_terminating_queue(),
@@ -130,6 +133,7 @@ impl Repair {
             WatchEvent::Present(node) => {
                 self.unbound.requeue_where(Duration::ZERO, |_, state| state.misses(&node.metadata.name))
             }
+            WatchEvent::Listing => {}
             WatchEvent::Deleted(_) | WatchEvent::Listed => {
                 self.unbound.requeue_where(Duration::ZERO, |_, _| true);
                 self.sweep.notify_one();

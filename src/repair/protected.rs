@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::queue::Requeue;
 use super::{Repair, SOON};
-use crate::cluster::Error;
+use crate::cluster::{Error, Query, WatchEvent};
 use crate::model::units::{after, until};
-use crate::model::{Kind, Meta, Record, Ref, keys};
+use crate::model::{Kind, Meta, PartialObject, Record, Ref, keys};
 use crate::policy::fate::{self, Risk};
 use crate::policy::{Facts, each, protection};
 use crate::trash::Occasion;
@@ -57,7 +57,18 @@ impl Labelled {
 }
 
 impl Repair {
-    /// Follows the protect label on a claim, a StatefulSet or a namespace.
+    /// Watches the objects of a known kind that have the protect label.
+    pub(super) async fn watch_protected(&self, kind: Kind) {
+        let query = Query::new(kind, "").labels(format!("{}=true", keys::PROTECT)).metadata_only();
+        let seen = |event: WatchEvent<PartialObject>| {
+            if let Some((resource, exists)) = event.into_object() {
+                self.on_labels(kind, &resource.metadata, exists);
+            }
+        };
+        self.reader.cluster.watch_forever(&query, seen).await;
+    }
+
+    /// Follows the protect label on a claim, a workload or a namespace.
     pub(super) fn on_labels(&self, kind: Kind, object: &Meta, exists: bool) {
         let namespace = if kind == Kind::Namespace { &object.name } else { &object.namespace };
         let is_labelled = exists && object.is_protected();

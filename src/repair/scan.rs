@@ -101,6 +101,9 @@ impl<'a> Scan<'a> {
         let (config, namespace, now) = (self.config, self.namespace, self.reader.cluster.now());
         let mut nodes = Names::default();
         let note_node = |PartialObject { metadata }: PartialObject| {
+            if metadata.is_terminating() {
+                return None;
+            }
             nodes.add(("", metadata.name.as_str()));
             config
                 .node_keys

@@ -82,10 +82,12 @@ impl Events {
         let name = format!("holdfast.{}", checksum(&format!("{uid}/{reason}/{user}/{period}")));
         let note = if user.is_empty() { event.message.into() } else { format!("{user}: {}", event.message) };
         let api = object.kind.api();
+        // kubectl finds an object's Events by its kind, name and UID, whatever the version.
+        let version = if api.version.is_empty() { format!("{}/", api.group) } else { api.version.into() };
         let body = json!({
             "metadata": {"name": name},
             "involvedObject": {
-                "apiVersion": api.version, "kind": api.kind, "namespace": object.namespace, "name": object.name, "uid": uid,
+                "apiVersion": version, "kind": api.kind, "namespace": object.namespace, "name": object.name, "uid": uid,
             },
             "type": if event.is_warning { "Warning" } else { "Normal" },
             "reason": reason,

@@ -91,7 +91,7 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
-    let (reader, config) = (Reader::new(cluster.clone()), Arc::new(options.config));
+    let (reader, config) = (Reader::new(cluster.clone()).knowing(&options.config), Arc::new(options.config));
     let admission = Arc::new(Admission::new(reader.clone(), config.clone(), report.clone()));
     let lifecycle = Lifecycle::start();
 

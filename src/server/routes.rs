@@ -76,8 +76,8 @@ impl Webhook {
         let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, 30));
 
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
-        let review =
-            Review::parse(&body).map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error))?;
+        let review = Review::parse(&body, self.admission.known_kinds())
+            .map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error))?;
         drop(body);
         let span = review.span();
         let response = match phase {

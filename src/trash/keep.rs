@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 
 use super::{cap, store};
 use crate::cluster::{Cluster, Error};
@@ -11,7 +10,7 @@ use crate::model::config::TrashConfig;
 use crate::model::record::{Replace, SavedClaim};
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Record, User, Volume};
+use crate::model::{Claim, Record, User, Volume};
 use crate::policy::fate::{Disk, Fate, Loss};
 
 const ATTEMPTS: usize = 5;
@@ -103,6 +102,9 @@ async fn attempt(
     let too_late = Fate::Destroyed(Loss::Failed("its claim went first".into()));
     let Some(volume) = volume.filter(|volume| volume.is_bound_to(&disk.claim)) else { return Ok(too_late) };
     let earlier = Record::active(&volume);
+    let whole: Option<Claim> = if disk.claim.is_abridged { cluster.get(&disk.claim.to_ref()).await? } else { None };
+    let saved = SavedClaim::of(whole.as_ref().filter(|whole| volume.is_bound_to(whole)).unwrap_or(&disk.claim));
+    drop(whole);
     let is_retained = !volume.spec.policy.destroys();
     let record = match earlier.clone() {
         _ if volume.metadata.is_terminating() && !is_retained => return Ok(Fate::Destroyed(Loss::Terminating)),
@@ -117,7 +119,10 @@ async fn attempt(
             Record { kept_by: clip(options.by, 256).into(), ..record }
         }
         Some(record) if volume.is_released() => record,
-        _ => next_record(&volume, disk, earlier.as_ref(), retention, options, cluster.now()),
+        _ => {
+            let fresh = Record::new(&volume, saved, retention, cluster.now());
+            next_record(fresh, disk, earlier.as_ref(), options)
+        }
     };
     if earlier.as_ref() != Some(&record) {
         store::save(cluster, &volume, &record).await?;
@@ -131,15 +136,8 @@ async fn attempt(
 
 /// The record that the volume should have. A deletion always changes `kept_at`: that write is what stops an undo
 /// which is under way.
-fn next_record(
-    volume: &Volume,
-    disk: &Disk,
-    earlier: Option<&Record>,
-    retention: Duration,
-    options: &KeepOptions,
-    now: Timestamp,
-) -> Record {
-    let mut record = Record::new(volume, SavedClaim::of(&disk.claim), retention, now);
+fn next_record(mut record: Record, disk: &Disk, earlier: Option<&Record>, options: &KeepOptions) -> Record {
+    let now = record.kept_at;
     (record.kept_by, record.reason) = (clip(options.by, 256).into(), clip(options.reason, 512).into());
     record.namespace_labels = disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
     if let Some(earlier) = earlier {

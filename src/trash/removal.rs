@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use super::{Command, Error, KeepOptions, Occasion, Progress, keep, obstacles};
 use crate::cluster::{self, Problem};
 use crate::model::text::few;
-use crate::model::{Claim, Meta, Pod, Record, Ref, Rule, Workload};
+use crate::model::{Claim, Meta, Pod, Record, Ref, Rule};
 use crate::policy::Facts;
 use crate::policy::fate::{self, Disk, Fate, Risk};
 
@@ -41,10 +41,6 @@ impl Command<'_> {
         let Meta { namespace, name: own, .. } = &claim.metadata;
         let names: BTreeSet<&str> = pods.iter().flat_map(|pod| pod.named_claims()).filter(|name| name != own).collect();
         self.reader.ask(|facts| Ok(facts.claims_named(namespace, &names)?.cloned().collect())).await
-    }
-
-    pub(super) async fn sets_making(&self, claim: &Ref) -> Result<Vec<Workload>, cluster::Error> {
-        self.reader.ask(|facts| Ok(facts.sets_making(claim)?.into_iter().cloned().collect())).await
     }
 
     /// Checks for obstacles, and tries the deletion and the evictions as dry runs. `spared` claims are seen to by
@@ -85,7 +81,7 @@ impl Command<'_> {
     pub(super) async fn keepable_disk(&self, claim: &Claim) -> Result<Option<Disk>, Error> {
         let question =
             |facts: &Facts| fate::disk_of(facts, claim, Risk::ByCommand, self.config, self.reader.cluster.now());
-        self.reader.ask(question).await?.map(refuse_if_lost).transpose()
+        self.ask(question).await?.map(refuse_if_lost).transpose()
     }
 
     /// Makes sure that the claim's disk is in the trash, and says so the first time. Until the claim is

@@ -9,6 +9,7 @@ use super::{Command, Error, Occasion, Progress, store};
 use crate::cluster::Query;
 use crate::model::record::{RecordState, Replace};
 use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
+use crate::policy::{Facts, lineage};
 
 /// A repeat this soon is taken for the rerun of a command that was killed at its very end.
 const JUST_NOW: SignedDuration = SignedDuration::from_mins(10);
@@ -57,7 +58,7 @@ pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Opt
 
     let Some(claim) = claim else { return refuse(&format!("does not exist in {}", target.namespace)) };
     if !command.sets_making(target).await?.iter().any(|set| set.wanted_ordinal(&target.name).is_some()) {
-        return refuse("is not the claim of a StatefulSet's replica, so nothing would make a new one");
+        return refuse(&why_not_replaceable(command, &claim).await?);
     }
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
     command.keepable_disk(&claim).await?;
@@ -65,6 +66,19 @@ pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Opt
     steps.extend(command.plan_removal(&claim, &[]).await?.steps);
     steps.push(wait);
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
+}
+
+/// Words the refusal for a claim that no set makes, with its operator's own way if there is one.
+async fn why_not_replaceable(command: Command<'_>, claim: &Claim) -> Result<String, Error> {
+    let advice = |facts: &Facts| {
+        let chains = lineage::stateful_workloads_of(facts, claim)?;
+        Ok(chains.into_iter().flatten().find_map(|resource| {
+            let advice = resource.kind.custom()?.replace_advice.as_ref()?;
+            Some(format!("belongs to {}, whose operator has its own way to a fresh disk: {advice}", resource.to_ref()))
+        }))
+    };
+    let otherwise = || "is not the claim of a StatefulSet's replica, so nothing would make a new one".into();
+    Ok(command.ask(advice).await?.unwrap_or_else(otherwise))
 }
 
 impl Plan {
@@ -92,9 +106,7 @@ impl Plan {
             None => {
                 if self.woke_at.is_none_or(|at| at.elapsed() > WAKE_EVERY) {
                     self.woke_at = Some(Instant::now());
-                    for set in command.sets_making(target).await? {
-                        cluster.wake(&set).await?;
-                    }
+                    command.wake_sets_making(target).await?;
                 }
                 Ok(Progress::Waiting(format!("its StatefulSet to make {target} again")))
             }

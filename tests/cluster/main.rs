@@ -20,6 +20,7 @@ mod monitoring;
 mod mounts;
 mod neighbours;
 mod obstacles;
+mod operators;
 mod orphans;
 mod outage;
 mod protected;

@@ -14,6 +14,8 @@ fn a_bad_config_or_certificate_stops_start_up() {
         .fails_with("retension")
         .says("config.yaml");
     serve(format!("--config {}", sandbox.write("config.yaml", "mode: enforced\n"))).fails_with("mode: \"enforced\"");
+    let entry = "workloads: [{group: example.com, kind: Widget, claimPaths: ['$.spec[']}]";
+    serve(format!("--config {}", sandbox.write("config.yaml", entry))).fails_with("workloads[0].claimPaths[0]");
     serve("--config /missing.yaml".into()).fails_with("/missing.yaml");
 
     let (identity, other) = (authority.issue(&["a"]), authority.issue(&["b"]));

@@ -67,9 +67,9 @@ true
 {{- end }}
 {{- end }}
 
-{{/* The request does not delete a StatefulSet while leaving its pods and claims. */}}
+{{/* The request does not delete a workload while leaving its pods and claims. */}}
 {{- define "holdfast.cel.isNotOrphaning" -}}
-(request.resource.resource != 'statefulsets'
+(request.resource.resource in ['namespaces', 'persistentvolumeclaims']
 || !(request.?options.?propagationPolicy.orValue('') == 'Orphan'
 || request.?options.?orphanDependents.orValue(false) == true))
 {{- end }}

@@ -39,5 +39,11 @@ spec:
           resources: ["*"]
           namespaces: ["*"]
           clusterScope: true
+      {{- if not .suffix }}
+      # Discovery.
+      nonResourceRules:
+        - verbs: [get]
+          nonResourceURLs: [/apis, /apis/*]
+      {{- end }}
 {{- end }}
 {{- end }}

@@ -51,6 +51,12 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [list]
+  # To tell an operator from other service accounts.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The known kinds.
+  {{- include "holdfast.workloadPermissions" (list . "get" "list" "watch") | trim | nindent 2 }}
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

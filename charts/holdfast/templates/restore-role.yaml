@@ -35,6 +35,8 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [list]
+  # To put owner references back, and to find an operator that would write over the disk.
+  {{- include "holdfast.workloadPermissions" (list . "get" "list") | trim | nindent 2 }}
   # To find the configured retention.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

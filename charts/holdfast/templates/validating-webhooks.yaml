@@ -73,6 +73,7 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
       - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     objectSelector:
       matchLabels: {holdfast.dev/protect: "true"}
@@ -216,7 +217,7 @@ webhooks:
           && oldObject.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
       {{- end }}
 
-  # A namespace is deleted, or a StatefulSet that takes its claims along or has a label of Holdfast's.
+  # A namespace is deleted, or a StatefulSet or known kind that takes its claims along or has a label of Holdfast's.
   - name: cascade.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -224,6 +225,7 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
       - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
     matchConditions:
       - name: not-already-going
@@ -242,6 +244,7 @@ webhooks:
       - name: takes-claims
         expression: >-
           request.resource.resource == 'namespaces'
+          || {{ include "holdfast.cel.ownsClaims" . }}
           || {{ include "holdfast.cel.isLabelledProtect" . | indent 10 | trim }}
           || {{ include "holdfast.cel.isLabelledTrash" . | indent 10 | trim }}
           || (oldObject != null && oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete')

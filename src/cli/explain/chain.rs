@@ -7,13 +7,19 @@ use serde::Serialize;
 
 use super::snapshots::Snapshot;
 use crate::model::text::printable;
-use crate::model::{Claim, Meta, ReclaimPolicy, Record, Ref, Volume};
+use crate::model::{Claim, Kind, Meta, OwnerRef, ReclaimPolicy, Record, Ref, Volume};
+use crate::policy::lineage::Lineage;
 use crate::policy::{Facts, Known, each, if_readable, owners};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Chain {
     pub workloads: BTreeSet<Ref>,
+    /// The claim's owners, and the custom resources of unknown kinds that control its users.
+    pub owners: BTreeSet<OwnerRef>,
+    /// Each way down to the claim, as it is drawn.
+    #[serde(skip)]
+    pub heads: Vec<Vec<String>>,
     pub pods: Vec<PodLink>,
     pub claim: Option<Link>,
     pub volume: Option<VolumeLink>,
@@ -70,43 +76,51 @@ impl Chain {
     }
 
     pub fn of_claim(facts: &Facts, claim: &Claim) -> Known<Self> {
-        let object = claim.to_ref();
-        let sets = if_readable(facts.sets_making(&object))?.unwrap_or_default();
-        let naming = if_readable(facts.workloads_naming(&object))?.unwrap_or_default();
-        let wanting = sets.into_iter().filter(|set| set.wanted_ordinal(&object.name).is_some());
-        let mut workloads: BTreeSet<Ref> =
-            wanting.chain(naming.into_iter().filter(|workload| workload.is_active())).map(|w| w.to_ref()).collect();
-        let pods = each(facts.pods_using(claim)?.into_iter().map(|pod| {
-            let live = if_readable(owners::live_pod(facts, pod))?.flatten();
-            let workload = live.and_then(|live| live.controllers.last().map(|top| top.to_ref()));
-            Ok(PodLink { link: Link::new(pod.to_ref(), &pod.metadata, &pod.status.phase), workload })
-        }))?;
-        workloads.extend(pods.iter().filter_map(|pod| pod.workload.clone()));
-        let link = Link::new(object, &claim.metadata, &claim.status.phase);
-        Ok(Self {
-            workloads,
-            pods,
-            claim: Some(link),
-            ..Self::of_volume(if_readable(facts.volume_of(claim))?.flatten())
-        })
+        let mut chain = Self::of_volume(if_readable(facts.volume_of(claim))?.flatten());
+        chain.claim = Some(Link::new(claim.to_ref(), &claim.metadata, &claim.status.phase));
+        let pods = facts.pods_using(claim)?.into_iter();
+        for (pod, live) in each(pods.map(|pod| Ok((pod, if_readable(owners::live_pod(facts, pod))?.flatten()))))? {
+            let (link, lineage) =
+                (Link::new(pod.to_ref(), &pod.metadata, &pod.status.phase), live.map(|l| l.controllers));
+            let workload = chain.add_head(&lineage.unwrap_or_default(), link.label());
+            chain.pods.push(PodLink { link, workload });
+        }
+        for want in if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default() {
+            if want.lineage.workloads.last().is_some_and(|top| !chain.workloads.contains(&top.to_ref())) {
+                chain.add_head(&want.lineage, "(no pod)".into());
+            }
+        }
+        for owner in &claim.metadata.owner_references {
+            let is_owner = |label: &String| label.split(' ').next() == Some(&owner.short());
+            if !chain.heads.iter().flatten().any(is_owner) {
+                chain.heads.push(vec![format!("{}  (owner)", owner.short())]);
+            }
+            chain.owners.insert(owner.clone());
+        }
+        Ok(chain)
     }
 
-    /// Each way down from a workload or a pod to the volume.
+    /// Adds the way from the top of a lineage down to `end`, and returns the topmost workload. A ReplicaSet or a Job
+    /// under that is only a means to make pods, and is left out.
+    fn add_head(&mut self, lineage: &Lineage, end: String) -> Option<Ref> {
+        let top = lineage.workloads.last().map(|top| top.to_ref());
+        let below =
+            lineage.workloads.iter().rev().skip(1).filter(|found| !matches!(found.kind, Kind::ReplicaSet | Kind::Job));
+        let workloads = top.iter().map(Ref::short).chain(below.map(|found| found.to_ref().short()));
+        self.heads.push(lineage.unknown.map(OwnerRef::short).into_iter().chain(workloads).chain([end]).collect());
+        self.owners.extend(lineage.unknown.cloned());
+        self.workloads.extend(top.clone());
+        top
+    }
+
+    /// Each way down from an owner, a workload or a pod to the volume.
     fn paths(&self) -> Vec<Vec<String>> {
         let volume = self.volume.iter().map(|v| format!("{}, {}, {:?}", v.link.label(), v.size, v.reclaim_policy));
         let storage: Vec<String> = self.claim.iter().map(Link::label).chain(volume).collect();
-        let through_pods =
-            self.pods.iter().map(|pod| pod.workload.iter().map(Ref::short).chain([pod.link.label()]).collect());
-        let idle = self
-            .workloads
-            .iter()
-            .filter(|workload| self.pods.iter().all(|pod| pod.workload.as_ref() != Some(workload)));
-        let mut heads: Vec<Vec<String>> =
-            through_pods.chain(idle.map(|idle| vec![idle.short(), "(no pod)".into()])).collect();
-        if heads.is_empty() {
-            heads.push(Vec::new());
+        match self.heads.is_empty() {
+            true => vec![storage],
+            false => self.heads.iter().map(|head| [&head[..], &storage].concat()).collect(),
         }
-        heads.into_iter().map(|head| [head, storage.clone()].concat()).collect()
     }
 }
 

@@ -21,7 +21,7 @@ use crate::facts::note_if_forbidden;
 use crate::model::{Claim, Decision, Kind, Ref, Rule, Volume};
 use crate::policy::fate::{self, Risk};
 use crate::policy::hazards::{self, Hazard};
-use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, if_readable};
+use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, if_readable, lineage};
 use crate::trash::{self, KeepOptions, Occasion};
 
 /// Show what hangs on an object, whether deleting it would pass, and the safe order
@@ -30,6 +30,7 @@ use crate::trash::{self, KeepOptions, Occasion};
 Examples:
   holdfast explain pvc/data-db-0 -n shop
   holdfast explain sts/db -n shop -o yaml
+  holdfast explain cluster.postgresql.cnpg.io/pg -n shop
   holdfast explain ns/shop")]
 pub struct Args {
     #[command(flatten)]
@@ -53,10 +54,16 @@ struct Explanation {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let target = args.target.parse(&[Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Namespace])?;
-    let session = globals.connect().await?;
-    let (object, reader) = (target.within(&session.namespace), &session.reader);
-    let installation = Installation::find(&reader.cluster, globals).await?;
+    let built_in = args.target.parse(&[Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Namespace]);
+    let (session, installation) = globals.connect_to_installation().await?;
+    let reader = &session.reader;
+    let target = match built_in {
+        Ok(target) => target,
+        Err(error) => args.target.parse_custom(reader).await?.ok_or_else(|| {
+            format!("{error}; a custom resource must be of a kind that Holdfast knows, or that config.workloads adds")
+        })?,
+    };
+    let object = target.within(&session.namespace);
 
     let (mut facts, mut unread, now) = (Facts::default(), Vec::new(), reader.cluster.now());
     let uid = reader.answer(&mut facts, |facts| Ok(facts.lifecycle(&object)?.map(|live| live.uid.to_owned()))).await?;
@@ -137,10 +144,8 @@ fn claims_of<'a>(facts: &'a Facts, object: &Ref) -> Known<Vec<&'a Claim>> {
             Ok(each(facts.volume(&object.name)?.map(|volume| facts.claim_of(volume)))?.into_iter().flatten().collect())
         }
         Kind::Pod => by_name(facts.pod(object)?.into_iter().flat_map(|pod| pod.claims()).collect()),
-        Kind::StatefulSet => {
-            let set = facts.workload(object)?;
-            let is_its = |name: &str| set.is_some_and(|set| set.names(name) || set.ordinal_of(name).is_some());
-            Ok(facts.claims_in(&object.namespace)?.into_iter().filter(|claim| is_its(&claim.metadata.name)).collect())
+        Kind::StatefulSet | Kind::Custom(_) => {
+            Ok(each(facts.workload(object)?.map(|workload| lineage::claims_of(facts, workload)))?.concat())
         }
         _ => by_name(vec![object.name.clone()]),
     }

@@ -68,10 +68,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if args.new_name.is_some() && named.len() > 1 {
         return Err("--as takes one claim or volume".into());
     }
-    let session = globals.connect().await?;
+    let (session, Installation { config, source: installed, .. }) = globals.connect_to_installation().await?;
     let reader = &session.reader;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
-    let Installation { config, source: installed, .. } = Installation::find(&reader.cluster, globals).await?;
     let command = Command { reader, config: &config, user: &session.user.name };
     let to_namespace = args.to_namespace.as_deref();
     let mut search = Search { command, sources: None, new_name: args.new_name.as_deref(), to_namespace };

@@ -14,7 +14,7 @@ use wildmatch::WildMatch;
 
 use self::any_case::AnyCase;
 pub use self::trash::{TrashConfig, TrashScope};
-use super::{Action, Mode, PartialObject, Rule, User, keys, units};
+use super::{Action, CustomKind, Mode, PartialObject, Rule, User, keys, units};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -25,16 +25,20 @@ pub struct Config {
     pub node_keys: Vec<String>,
     pub repair: RepairConfig,
     pub trash: TrashConfig,
+    /// Known kinds, besides the built-in ones.
+    pub workloads: Vec<CustomKind>,
     /// Never intercepted and never repaired. The registration decides this, so it is not in the file.
     #[serde(skip)]
     pub excluded_namespaces: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Exempt {
     pub users: Vec<String>,
     pub groups: Vec<String>,
+    /// Whether an operator may delete the claims of its own resources.
+    pub operators: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -66,8 +70,15 @@ impl Default for Config {
             node_keys: NODE_KEYS.map(String::from).into(),
             repair: RepairConfig::default(),
             trash: TrashConfig::default(),
+            workloads: Vec::new(),
             excluded_namespaces: vec!["kube-system".into()],
         }
+    }
+}
+
+impl Default for Exempt {
+    fn default() -> Self {
+        Self { users: Vec::new(), groups: Vec::new(), operators: true }
     }
 }
 
@@ -88,6 +99,11 @@ impl Config {
             .map_err(|error| ConfigError(error.to_string()))?;
         config.node_keys.iter().try_for_each(|key| check_node_key(key))?;
         config.trash.scratch.check().map_err(ConfigError)?;
+        for (index, entry) in config.workloads.iter().enumerate() {
+            let is_repeated = config.workloads[..index].contains(entry);
+            let check = if is_repeated { Err(format!("{} is given twice", entry.kind)) } else { entry.check() };
+            check.map_err(|problem| ConfigError(format!("workloads[{index}]: {problem}")))?;
+        }
         Ok(config)
     }
 
@@ -151,7 +167,10 @@ fn remove(value: &mut Value, path: &[&Segment]) -> Option<()> {
             remove(map.get_mut(&key)?, rest).or_else(|| map.remove(&key).map(drop))
         }
         (Segment::Seq { index }, Value::Array(items)) => {
-            remove(items.get_mut(*index)?, rest).or_else(|| Some(items.remove(*index)).map(drop))
+            if remove(items.get_mut(*index)?, rest).is_none() {
+                items.remove(*index);
+            }
+            Some(())
         }
         _ => None,
     }
@@ -224,6 +243,11 @@ mod tests {
             ("trash: {retention: 1M}", "trash.retention: \"1M\" could mean minutes or months"),
             ("trash: {storageClasses: {local: {scop: off}}}", "trash.storageClasses.local.scop"),
             ("trash: {scratch: {owners: [batch/Job]}}", "is not Kind or Kind.group"),
+            ("workloads: [{group: a.io, kind: Db, ownClaims: true}]", "workloads[0].ownclaims"),
+            ("workloads: [{group: a.io, kind: Db, claimPaths: ['$.a[']}]", "claimPaths[0]: \"$.a[\" is not a JSONPath"),
+            ("workloads: [{group: a.io, kind: Db}]", "workloads[0]: Db wants no claims"),
+            ("workloads: [{group: a.io/v1, kind: Db, ordinals: true}]", "\"a.io/v1\" is not an API group"),
+            ("workloads: [{group: a.io, kind: dbs, ordinals: true}]", "\"dbs\" is not a kind"),
             ("exempt: {users: alice}", "exempt.users"),
             ("nodeKeys: [topology.kubernetes.io/zone]", "names a zone"),
             ("nodeKeys: ['a,b']", "not a label key"),

@@ -9,7 +9,7 @@ use crate::model::units::{show_bytes, show_duration, show_time};
 use crate::model::{Claim, Config, Kind, Pod, Record, Ref, User, keys};
 use crate::policy::fate::{self, Fate, Risk};
 use crate::policy::wording::commands;
-use crate::policy::{Facts, Known, dead_node, if_readable, owners, protection};
+use crate::policy::{Facts, Known, dead_node, if_readable, lineage, owners, protection};
 
 /// The garbage collector retries at most 1000 s apart, so after this long it has stopped.
 const COLLECTOR_GAVE_UP: SignedDuration = SignedDuration::from_mins(20);
@@ -23,6 +23,7 @@ pub fn is_suspect(claim: &Claim) -> bool {
 /// Every hazard of one claim.
 pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Vec<Hazard>> {
     let found = match claim.metadata.is_terminating() {
+        true if claim.volume().is_none() => [None, None, held_by_finalizer(claim)],
         true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(claim)],
         false => [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, None],
     };
@@ -53,7 +54,7 @@ fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     let live = owners::live_pods(facts, claim)?;
     let running: Vec<Ref> =
         live.iter().filter(|live| live.pod.node().is_some()).map(|live| live.pod.to_ref()).collect();
-    if running.is_empty() || claim.volume().is_none() {
+    if running.is_empty() {
         return Ok(None);
     }
     let (severity, fate) = match if_readable(facts.volume_of(claim))?.flatten() {
@@ -72,7 +73,7 @@ fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
             };
             (Severity::Outage, format!("volume {} is {place}, and the pod returns without it", volume.metadata.name))
         }
-        None => (Severity::DataLoss, "it loses its disk".into()),
+        None => (Severity::DataLoss, "it loses its disk, unless its volume is Retain".into()),
     };
     let outcome = format!("it is terminating under {}: at the next restart {fate}", few(&running));
     let fix = format!("holdfast restore {}", claim.to_ref().args());
@@ -109,8 +110,8 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
         && !meta.owner_references.is_empty()
         && now.duration_since(at) < COLLECTOR_GAVE_UP;
     let is_left_behind = || {
-        Ok(facts.sets_making(&object)?.is_empty()
-            && facts.workloads_naming(&object)?.is_empty()
+        Ok(facts.workloads_naming(&object)?.is_empty()
+            && lineage::stateful_workloads_of(facts, claim)?.is_empty()
             && owners::live_pods(facts, claim)?.is_empty())
     };
     if !is_retried && !is_left_behind()? {
@@ -135,7 +136,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     let mut metadata = json!({"annotations": {keys::REFUSED_BY: null, keys::REFUSED_AT: null}});
     let (severity, outcome) = if is_retried {
         metadata["ownerReferences"] = json!(null);
-        let owners = few(meta.owner_references.iter().map(|owner| format!("{} {}", owner.kind, owner.name)));
+        let owners = few(meta.owner_references.iter());
         let severity = if matches!(fate, Some(Fate::Destroyed(_))) { Severity::DataLoss } else { Severity::Outage };
         (
             severity,

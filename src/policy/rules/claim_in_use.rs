@@ -7,13 +7,12 @@ use crate::policy::owners::{self, LivePod};
 use crate::policy::verdict::Excuse;
 use crate::policy::{Known, Objection};
 
-/// Objects to deleting a claim that a live pod uses.
+/// Objects to deleting a claim that a live pod uses. An unbound claim has no data, and is not worth a list of pods.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
-    let Some(claim) = context.facts.claim(&context.request.subject)? else { return Ok(None) };
-    if owners::is_garbage(context.facts, claim)? {
-        return Ok(None);
-    }
-    let live = owners::live_pods(context.facts, claim)?;
+    let claim = excuse::claim_unless_cleaned_up(context)?;
+    let Some(claim) = claim.filter(|claim| claim.volume().is_some()) else { return Ok(None) };
+    let mut live = owners::live_pods(context.facts, claim)?;
+    live.retain(|live| !excuse::goes_with_claim(context, claim, &live.controllers));
     if live.is_empty() {
         return Ok(None);
     }
@@ -32,9 +31,9 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
 /// A template that lacks the claim is not enough: a mutating webhook may add the claim to every pod.
 /// The pod must also be known to come from an earlier template.
 fn is_outdated(live: &LivePod, claim: &str) -> bool {
-    match live.controllers.as_slice() {
+    match live.controllers.templated() {
         [] => false,
-        [.., top] if top.names(claim) || top.ordinal_of(claim).is_some() => false,
+        [.., top] if top.refers_to(claim) => false,
         [only] => only.has_moved_on_from(live.pod),
         [revision, ..] => revision.names(claim),
     }

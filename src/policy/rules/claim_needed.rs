@@ -1,17 +1,36 @@
 //! `claim-needed`: a workload wants the claim, even between two pods.
 
 use super::{Concern, Context, excuse};
-use crate::policy::{Known, Objection, owners};
+use crate::policy::lineage::Lineage;
+use crate::policy::owners::{self, Want};
+use crate::policy::verdict::{Blocker, Excuse};
+use crate::policy::{Known, Objection, fate, operators};
 
-/// Objects to deleting a claim whose ordinal a StatefulSet wants, or that an active workload's template names.
+/// Objects to deleting a claim that an active workload wants: by its ordinal, by its name, or by controlling it.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
-    let Some(claim) = context.facts.claim(&context.request.subject)? else { return Ok(None) };
-    if owners::is_garbage(context.facts, claim)? {
-        return Ok(None);
-    }
-    let workloads = owners::workloads_wanting(context.facts, claim)?;
+    let Some(claim) = excuse::claim_unless_cleaned_up(context)? else { return Ok(None) };
+    let mut wants = owners::workloads_wanting(context.facts, claim)?;
+    wants.retain(|want| !excuse::goes_with_claim(context, claim, &want.lineage));
+    let mut workloads: Vec<Blocker> = wants.iter().filter_map(Want::blocker).collect();
+    workloads.sort();
+    workloads.dedup_by(|a, b| a.object == b.object);
     if workloads.is_empty() {
         return Ok(None);
     }
     Ok(Some(Concern { objection: Objection::ClaimNeeded { workloads }, excuse: excuse::of_claim(context, claim)? }))
+}
+
+/// Warns of deleting a claim that a custom resource of an unknown kind controls, and so may want.
+pub fn check_owner(context: &Context) -> Known<Option<Concern>> {
+    let Context { request, facts, config, .. } = *context;
+    let Some(claim) = facts.claim(&request.subject)?.filter(|claim| claim.volume().is_some()) else { return Ok(None) };
+    let controller = claim.metadata.controller().filter(|owner| owner.is_custom());
+    let lineage = Lineage::above(facts, claim.to_ref(), controller)?;
+    let Some(owner) = lineage.filter(|lineage| lineage.workloads.is_empty()).and_then(|lineage| lineage.unknown) else {
+        return Ok(None);
+    };
+    if fate::is_scratch(facts, claim, config)? || operators::operates_subject(context)? {
+        return Ok(None);
+    }
+    Ok(Some(Concern { objection: Objection::ClaimOwned { owner: owner.clone() }, excuse: Some(Excuse::UnknownKind) }))
 }

@@ -67,7 +67,7 @@ const fn rule(
 }
 
 /// In the order in which they are asked. The first refusal ends the asking, so the cheaper rule comes first.
-pub const RULES: [RuleProperties; 8] = [
+pub const RULES: [RuleProperties; 9] = [
     RuleProperties {
         can_be_waived: false,
         namespace_can_relax: false,
@@ -75,6 +75,11 @@ pub const RULES: [RuleProperties; 8] = [
     },
     rule(Rule::ClaimNeeded, |request| request.deletes(Kind::Claim), claim_needed::check),
     rule(Rule::ClaimInUse, |request| request.deletes(Kind::Claim), claim_in_use::check),
+    // It only warns, so it comes after the rules that can refuse.
+    RuleProperties {
+        judges_control_plane: false,
+        ..rule(Rule::ClaimNeeded, |request| request.deletes(Kind::Claim), claim_needed::check_owner)
+    },
     rule(Rule::Cascade, |request| request.may_delete_claims() && !request.deletes(Kind::Claim), cascade::check),
     RuleProperties {
         holds_in_terminating_namespace: true,

@@ -6,11 +6,13 @@ use super::{Concern, Context};
 use crate::model::{Kind, Ref};
 use crate::policy::{Known, Objection, deletion, each, protection};
 
-/// Objects to deleting a labelled namespace or StatefulSet, whatever claims it has, and to whatever deletes a
-/// protected claim.
+/// Objects to deleting a labelled namespace, StatefulSet or custom resource, whatever claims it has, and to
+/// whatever deletes a protected claim.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
     let Context { request, facts, .. } = *context;
-    if (request.deletes(Kind::Namespace) || request.deletes(Kind::StatefulSet))
+    let kind = request.subject.kind;
+    if request.deletes(kind)
+        && (kind == Kind::Namespace || kind.is_stateful())
         && facts.meta(&request.subject)?.is_some_and(|live| live.is_protected())
         && !deletion::is_orphaning(context)?
     {

@@ -83,7 +83,7 @@ fn of_volumes_and_their_records() {
     };
     let copy = |ahead: bool| db().keep(|record| (record.volume_uid, record.ahead) = ("original".into(), ahead));
     let reserved = |since: i64| {
-        let restore = Restore { name: "data-db-0".into(), namespace: None, started_at: seconds(since) };
+        let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
         db().keep(|record| record.restore = Some(restore)).spec(VOLUME, json!({"claimRef": {"uid": ""}}))
     };
     for (case, objects, expected) in [

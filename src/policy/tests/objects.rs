@@ -1,14 +1,14 @@
 //! A cluster as a list of manifests, which answers the policy's reads.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use holdfast_support::manifests::{claim, controlled_by, node, pod, statefulset, volume, with};
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Config, Kind, Record, Ref, User, Volume, keys};
-use crate::policy::{Change, Facts, Known, Missing, Need, Object, Request, Verdict};
+use crate::model::{Claim, Config, CustomKind, Kind, Record, Ref, User, Volume, Workload, keys};
+use crate::policy::{Change, Facts, Known, Missing, Need, Object, Request, Users, Verdict};
 
 /// A day after the epoch, when the volume of [`Objects::database`] is an hour old.
 pub const NOW: Timestamp = Timestamp::constant(86_400, 0);
@@ -18,6 +18,8 @@ pub const POD: &str = "pod/db-0";
 pub const SET: &str = "statefulset/db";
 pub const NAMESPACE: &str = "namespace/shop";
 
+static KINDS: LazyLock<&[Kind]> = LazyLock::new(|| CustomKind::all_with(&[]));
+
 /// Each object is named as kubectl would, and that name is its UID too.
 #[derive(Clone, Default)]
 pub struct Objects(Vec<(Ref, Value)>);
@@ -25,7 +27,12 @@ pub struct Objects(Vec<(Ref, Value)>);
 pub fn object(short: &str) -> Ref {
     let (word, name) = short.split_once('/').unwrap();
     let others = [Kind::Claim, Kind::Volume, Kind::Node, Kind::Namespace, Kind::Snapshot, Kind::Attachment];
-    let kind = Kind::OWNERS.into_iter().chain(others).find(|kind| kind.kubectl() == word).unwrap();
+    let kind = Kind::OWNERS
+        .into_iter()
+        .chain(others)
+        .chain(KINDS.iter().copied())
+        .find(|kind| kind.kubectl() == word)
+        .unwrap();
     kind.named(
         if matches!(kind, Kind::Volume | Kind::Node | Kind::Namespace | Kind::Attachment) { "" } else { "shop" },
         name,
@@ -108,11 +115,10 @@ impl Objects {
     pub fn owned_by(self, short: &str, owner: &str) -> Self {
         let (Ref { kind, name, .. }, uid) = (object(owner), owner);
         let api = kind.api();
+        let version = if api.version.is_empty() { format!("{}/v1", api.group) } else { api.version.into() };
         self.patch(
             short,
-            controlled_by(
-                &json!({"apiVersion": api.version, "kind": api.kind, "metadata": {"name": name, "uid": uid}}),
-            ),
+            controlled_by(&json!({"apiVersion": version, "kind": api.kind, "metadata": {"name": name, "uid": uid}})),
         )
     }
 
@@ -141,6 +147,7 @@ impl Objects {
     /// Also returns every read that the answer took.
     pub fn answer_with_reads<T>(&self, question: impl Fn(&Facts) -> Known<T>) -> (T, Vec<Need>) {
         let (mut facts, mut reads) = (Facts::default(), Vec::new());
+        facts.kinds = *KINDS;
         loop {
             match question(&facts) {
                 Ok(answer) => return (answer, reads),
@@ -161,9 +168,19 @@ impl Objects {
     fn read(&self, need: &Need) -> Vec<Object> {
         let is_wanted = |(found, manifest): &&(Ref, Value)| match need {
             Need::Object(object) | Need::Again(object) => found == object,
-            Need::Pods(_) => found.kind == Kind::Pod,
-            Need::Workloads(claim) => {
+            Need::Users(Users::Pods | Users::UnfinishedPods, _) => found.kind == Kind::Pod,
+            Need::Users(Users::Custom(kind), _) => found.kind == *kind,
+            // The service account `operator` operates every custom resource, and `admin` may do everything.
+            Need::Permission(permission) => {
+                let is_granted = match permission.user.name.rsplit(':').next() {
+                    Some("operator") => permission.object.is_some(),
+                    name => name == Some("admin"),
+                };
+                is_granted && found.kind == Kind::Namespace
+            }
+            Need::Users(Users::Templates, claim) => {
                 found.kind != Kind::Pod
+                    && found.kind.custom().is_none()
                     && manifest["spec"].to_string().contains(&format!(r#""claimName":"{}""#, claim.name))
             }
             Need::Every(kind, _) => found.kind == *kind,
@@ -179,6 +196,7 @@ impl Objects {
             Kind::Pod => Object::Pod(typed(manifest)),
             Kind::Claim => Object::Claim(typed(manifest)),
             Kind::Volume => Object::Volume(typed(manifest)),
+            Kind::Custom(kind) => Object::Workload(Arc::new(Workload::of_custom(kind, manifest))),
             kind if Kind::OWNERS.contains(&kind) => Object::Workload(Arc::new(
                 from_value::<crate::model::workload::WorkloadFields>(manifest.clone()).unwrap().of_kind(kind),
             )),

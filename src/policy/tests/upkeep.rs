@@ -20,7 +20,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         })
     };
     let restoring = |since: i64, uid: &str| {
-        let restore = Restore { name: "data-db-0".into(), namespace: None, started_at: seconds(since) };
+        let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": uid}}))
     };

@@ -8,7 +8,7 @@ use serde_json::{Value, from_value, json};
 
 use crate::model::workload::WorkloadFields;
 use crate::model::{Config, Decision, Kind, Ref, User, keys};
-use crate::policy::{Change, Facts, Missing, Need, Object, Request, Verdict};
+use crate::policy::{Change, Facts, Missing, Need, Object, Request, Users, Verdict};
 
 pub const NAMESPACE: &str = "shop";
 pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -135,8 +135,8 @@ impl World {
         let pod = |ordinal: &u32| Kind::Pod.named(NAMESPACE, &format!("db-{ordinal}"));
         let objects = match need {
             Need::Object(object) | Need::Again(object) => vec![object],
-            Need::Pods(_) => self.pods.keys().map(pod).collect(),
-            Need::Workloads(_) => Vec::new(),
+            Need::Users(Users::Pods | Users::UnfinishedPods, _) => self.pods.keys().map(pod).collect(),
+            Need::Users(..) | Need::Permission(_) => Vec::new(),
             Need::Every(Kind::Claim, _) => self.claims.keys().copied().map(claim).collect(),
             Need::Every(Kind::Snapshot, _) => Vec::new(),
             Need::Every(..) => vec![Kind::StatefulSet.named(NAMESPACE, "db")],

@@ -1,7 +1,7 @@
 //! The commands that messages suggest. Every name in them is quoted for a shell.
 
 use crate::model::text::{FEW, shell};
-use crate::model::{ReclaimPolicy, Ref, keys};
+use crate::model::{OwnerRef, ReclaimPolicy, Ref, keys};
 use crate::policy::approval::InvalidApproval;
 use crate::policy::verdict::{Blocker, Stop};
 
@@ -14,10 +14,18 @@ pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
     format!("kubectl {verb} {}{namespace}", names.join(" "))
 }
 
-/// Stops the first few blockers.
+/// Deletes an owner of any kind.
+pub fn delete_owner(owner: &OwnerRef, namespace: &str) -> String {
+    format!("kubectl delete {} -n {}", shell(&owner.short()), shell(namespace))
+}
+
+/// Stops the first few blockers. Where a custom resource would start one again, it deletes that resource.
 pub fn stop(blockers: &[Blocker]) -> String {
     let shown = &blockers[..blockers.len().min(FEW)];
-    let commands = shown.chunk_by(|a, b| a.stop == b.stop).map(|alike| {
+    let commands = shown.chunk_by(|a, b| a.owner == b.owner && (a.stop == b.stop || a.owner.is_some())).map(|alike| {
+        if let Some(owner) = &alike[0].owner {
+            return delete_owner(owner, &alike[0].object.namespace);
+        }
         let objects: Vec<Ref> = alike.iter().map(|blocker| blocker.object.clone()).collect();
         match alike[0].stop {
             Stop::ScaleToZero => kubectl("scale", &objects) + " --replicas=0",

@@ -160,7 +160,10 @@ impl<'a> Cascade<'a> {
 /// What else goes with a namespace, whatever becomes of its volumes.
 pub(super) fn companions(snapshots: &[String], secrets: &[String]) -> Vec<String> {
     let snapshots = (!snapshots.is_empty()).then(|| {
-        format!("it also deletes {}, and their data unless its policy is Retain", listed("VolumeSnapshot", snapshots))
+        format!(
+            "it also deletes {}; a snapshot's data goes too, unless its deletionPolicy is Retain",
+            listed("VolumeSnapshot", snapshots)
+        )
     });
     let secrets = (!secrets.is_empty()).then(|| {
         format!("it also deletes {}, without which a volume cannot be used or destroyed", listed("Secret", secrets))

@@ -3,6 +3,8 @@
 pub mod commands;
 mod disks;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use self::disks::Cascade;
@@ -45,7 +47,7 @@ impl Verdict {
                     lines.extend(Cascade::of(&self.disks).details(namespace, now));
                     lines.extend(disks::companions(snapshots, secrets));
                 }
-                Objection::VolumeBound { .. } if self.kept_volume.is_some() => {}
+                Objection::VolumeBound { .. } if self.kept_volume().is_some() => {}
                 objection if objection.claim_at_stake().is_some() => lines.push(self.prospect(finding)),
                 _ => {}
             }
@@ -79,8 +81,17 @@ impl Verdict {
             Waiver::Approval { by, reason: Some(reason) } => format!("approved by {by}: {}", clip(reason, 256)),
             Waiver::Approval { by, reason: None } => format!("approved by {by}"),
             Waiver::Exemption => "the user is exempt".to_owned(),
+            Waiver::Operator => "the user is its operator".to_owned(),
         });
-        self.findings.iter().map(|finding| self.headline(finding)).chain(waiver).collect::<Vec<_>>().join("; ")
+        let owners = &self.departed_owners;
+        let cause = (!owners.is_empty()).then(|| format!("it goes with its owner {}", few(owners)));
+        self.findings
+            .iter()
+            .map(|finding| self.headline(finding))
+            .chain(waiver)
+            .chain(cause)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     /// The rule that refuses the request, and what is in the way. None if it is not refused.
@@ -92,13 +103,18 @@ impl Verdict {
         let subject = &self.subject;
         let fact = match &finding.objection {
             Objection::ClaimNeeded { workloads } => {
-                let needs = workloads.iter().map(|Blocker { object, ordinal, .. }| match ordinal {
-                    Some(ordinal) => format!("{object} (replica {ordinal})"),
-                    None => object.to_string(),
+                let needs = workloads.iter().map(|Blocker { object, ordinal, owner, .. }| {
+                    let replica = ordinal.map(|ordinal| format!(" (replica {ordinal})")).unwrap_or_default();
+                    let owner = owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
+                    format!("{object}{replica}{owner}")
                 });
                 format!("{subject} is needed by {}", few(needs))
             }
-            Objection::ClaimInUse { pods, .. } => format!("{subject} is in use by {}", listed("pod", pods)),
+            Objection::ClaimOwned { owner } => format!("{subject} belongs to {owner}"),
+            Objection::ClaimInUse { pods, blockers } => {
+                let resources: Option<BTreeSet<_>> = blockers.iter().map(|blocker| blocker.resources.last()).collect();
+                format!("{subject} is in use by {}", resources.map_or_else(|| listed("pod", pods), few))
+            }
             Objection::ClaimTerminating { claims } => {
                 let names: Vec<&String> = claims.iter().map(|claim| &claim.name).collect();
                 format!("{subject} refers to terminating {}", listed("claim", &names))
@@ -135,6 +151,7 @@ impl Verdict {
             Some(Excuse::NoData) => ", but has no volume yet".into(),
             Some(Excuse::ClaimIsLive) => " if the claim goes while Holdfast is down".into(),
             Some(Excuse::DestroysNothing) => ", even if you set Retain".into(),
+            Some(Excuse::UnknownKind) => ", which may still need it".into(),
             None => String::new(),
         };
         format!("[{}] {fact}{excuse}", finding.objection.rule())
@@ -167,6 +184,8 @@ impl Verdict {
                 commands::stop(blockers),
                 if blockers.iter().any(|blocker| blocker.takes_claims) {
                     ", which deletes all of its claims and destroys the disks that are not kept,"
+                } else if blockers.iter().any(|blocker| blocker.owner.is_some()) {
+                    ", which may delete all of its claims and destroy the disks that are not kept,"
                 } else {
                     ""
                 },
@@ -188,7 +207,7 @@ impl Verdict {
                  holdfast trash purge {0}",
                 subject.args()
             ),
-            Objection::NotKeptForGood { .. } => String::new(),
+            Objection::NotKeptForGood { .. } | Objection::ClaimOwned { .. } => String::new(),
             Objection::StillMounted { pods, .. } => format!(
                 "Without its finalizer the disk can go while it is being written to. Let the pods stop first ({}); \
                  the finalizer then goes by itself. Or {}",
@@ -207,6 +226,10 @@ impl Verdict {
                 match subject.kind {
                     Kind::Namespace => format!(
                         "Delete its workloads and claims first; for the commands, run: holdfast explain {}",
+                        subject.args()
+                    ),
+                    Kind::Custom(_) => format!(
+                        "Have it leave them, and delete those by name: kubectl delete {} --cascade=orphan",
                         subject.args()
                     ),
                     _ => format!(

@@ -6,6 +6,7 @@
 
 mod fit;
 mod namespace;
+mod operators;
 mod pinned_pod;
 mod plan;
 mod step;

@@ -1,6 +1,6 @@
 //! Checks everything about one restore that can be checked, and writes nothing.
 
-use super::{Plan, fit, has_other_disk, is_in_the_way, twin};
+use super::{Plan, fit, has_other_disk, is_in_the_way, operators, twin};
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::trash::permissions::{self, may};
 use crate::trash::{Command, Error, Source, Sources, obstacles};
@@ -28,6 +28,7 @@ pub async fn plan(
     }
 
     let occupant: Option<Claim> = cluster.get(target).await?;
+    operators::check_initialisers(command, source, target, occupant.as_ref()).await?;
     let mut plan = Plan {
         volume: volume.metadata.name.clone(),
         target: target.clone(),

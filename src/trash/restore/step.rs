@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Plan, Stage, has_other_disk, is_in_the_way, pinned_pod, twin};
+use super::{Plan, Stage, has_other_disk, is_in_the_way, operators, pinned_pod, twin};
 use crate::model::record::{RecordState, Restore, SavedClaim};
 use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
 use crate::policy::hazards::claims::orphan_note;
@@ -73,10 +73,7 @@ impl Plan {
         }
         match (in_the_way, &occupant) {
             (Some(claim), _) => command.remove(claim, &reason).await,
-            (None, None) => {
-                cluster.create(Kind::Claim, &target.namespace, manifest(&target, volume, record)).await?;
-                Ok(Progress::Did(format!("created {target}")))
-            }
+            (None, None) => create_claim(command, &source, &target).await,
             (None, Some(claim)) if claim.is_bound() && volume.is_bound_to(claim) => {
                 self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
                 finish(command, claim, &source).await
@@ -97,10 +94,11 @@ impl Plan {
     async fn reserve(
         &mut self,
         command: Command<'_>,
-        Source { volume, record, .. }: &Source,
+        source: &Source,
         occupant: Option<&Claim>,
         patience: Duration,
     ) -> Result<Progress, Error> {
+        let Source { volume, record, .. } = source;
         let (cluster, target) = (&command.reader.cluster, &self.target);
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         if occupant.is_some_and(Claim::is_being_provisioned)
@@ -109,7 +107,12 @@ impl Plan {
             return Ok(Progress::Waiting(format!("the disk that is being made for {target}")));
         }
 
-        let mut record = record.clone();
+        operators::check_initialisers(command, source, target, occupant).await?;
+        if occupant.is_none() && operators::needs_claim_first(command, record, target) {
+            return create_claim(command, source, target).await;
+        }
+
+        let (mut record, owners) = (record.clone(), operators::possible_owners(record, target, occupant));
         let namespace = Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace);
         if let Some((release, moved_to)) = record.claim.annotations.get_mut(HELM_NAMESPACE).zip(namespace.as_ref()) {
             release.clone_from(moved_to);
@@ -119,7 +122,7 @@ impl Plan {
             record.claim.labels.extend(replaced.labels);
             record.claim.annotations.extend(replaced.annotations);
         }
-        record.restore = Some(Restore { name: target.name.clone(), namespace, started_at: cluster.now() });
+        record.restore = Some(Restore { name: target.name.clone(), namespace, owners, started_at: cluster.now() });
         if volume.metadata.is_terminating() {
             self.volume = twin::create(cluster, volume, &record).await?;
         } else {
@@ -140,7 +143,8 @@ impl Plan {
         // Read after the volume: a restore marks the claim before it drops its record.
         let is_marked =
             cluster.get::<Claim>(target).await?.is_some_and(|now| now.metadata.annotation(keys::RESTORED_AT).is_some());
-        if !is_under_way && !(is_marked && self.agreed_occupant.as_ref() != Some(&claim.metadata.uid)) {
+        let has_finished_since = is_marked && self.agreed_occupant.as_ref() != Some(&claim.metadata.uid);
+        if !is_under_way && !has_finished_since {
             return Ok(());
         }
         if mine.record.state(&mine.volume) == RecordState::Reserved {
@@ -168,20 +172,24 @@ async fn finish(
     Source { volume, record, .. }: &Source,
 ) -> Result<Progress, Error> {
     let cluster = &command.reader.cluster;
-    let mut annotations = json!(record.claim.annotations);
-    annotations[keys::RESTORED_AT] = json!(cluster.now());
-    let patch = json!({"metadata": {"labels": record.claim.labels, "annotations": annotations}});
-    cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, patch).await?;
-    for set in command.sets_making(&claim.to_ref()).await? {
-        // A set that has just changed is awake already.
-        cluster.wake(&set).await.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
+    let mut metadata = operators::metadata(command, record, &claim.to_ref()).await?;
+    metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
+    // Whoever made the claim has given it owners of their own.
+    if let Some(metadata) = metadata.as_object_mut().filter(|_| !claim.metadata.owner_references.is_empty()) {
+        metadata.remove("ownerReferences");
     }
+    cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
+    command.wake_sets_making(&claim.to_ref()).await?;
     store::put_policy_back(cluster, volume, record, None).await?;
     Ok(Progress::Finished)
 }
 
-/// The saved claim, made to agree with the volume in whatever binding compares.
-fn manifest(target: &Ref, volume: &Volume, record: &Record) -> Value {
+/// Creates the saved claim, made to agree with the volume in whatever binding compares.
+async fn create_claim(
+    command: Command<'_>,
+    Source { volume, record, .. }: &Source,
+    target: &Ref,
+) -> Result<Progress, Error> {
     let mut spec = record.claim.spec.clone();
     spec.volume_name = volume.metadata.name.clone();
     spec.storage_class_name = Some(volume.spec.storage_class_name.clone());
@@ -190,6 +198,8 @@ fn manifest(target: &Ref, volume: &Volume, record: &Record) -> Value {
     if spec.resources.requests.bytes() > volume.bytes() {
         spec.resources.requests = volume.spec.capacity.clone();
     }
-    let metadata = json!({"name": target.name, "labels": record.claim.labels, "annotations": record.claim.annotations});
-    json!({"metadata": metadata, "spec": spec})
+    let mut metadata = operators::metadata(command, record, target).await?;
+    metadata["name"] = json!(target.name);
+    command.reader.cluster.create(Kind::Claim, &target.namespace, json!({"metadata": metadata, "spec": spec})).await?;
+    Ok(Progress::Did(format!("created {target}")))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{items, pki, runtime, text};
 
 /// Short name, kind, API path and whether it is namespaced.
-const KINDS: [(&str, &str, &str, bool); 28] = [
+const KINDS: [(&str, &str, &str, bool); 30] = [
     ("ns", "Namespace", "api/v1/namespaces", false),
     ("node", "Node", "api/v1/nodes", false),
     ("pv", "PersistentVolume", "api/v1/persistentvolumes", false),
@@ -21,6 +21,8 @@ const KINDS: [(&str, &str, &str, bool); 28] = [
     ("sts", "StatefulSet", "apis/apps/v1/statefulsets", true),
     ("deploy", "Deployment", "apis/apps/v1/deployments", true),
     ("ds", "DaemonSet", "apis/apps/v1/daemonsets", true),
+    ("rs", "ReplicaSet", "apis/apps/v1/replicasets", true),
+    ("kept", "KeptVolume", "apis/holdfast.dev/v1alpha1/keptvolumes", true),
     ("job", "Job", "apis/batch/v1/jobs", true),
     ("cronjob", "CronJob", "apis/batch/v1/cronjobs", true),
     ("pdb", "PodDisruptionBudget", "apis/policy/v1/poddisruptionbudgets", true),
@@ -129,6 +131,11 @@ impl Api {
         let accounts = name.starts_with("system:serviceaccount:").then_some(&"system:serviceaccounts");
         let groups = groups.iter().chain([&TESTERS]).chain(accounts).map(|group| group.to_string()).collect();
         Self { user: Some((name.into(), groups)), ..self.clone() }
+    }
+
+    /// As a user with only the rights that are bound to that name.
+    pub fn as_only(&self, name: &str) -> Self {
+        Self { user: Some((name.into(), Vec::new())), ..self.clone() }
     }
 
     pub fn path(&self, object: &str) -> String {

@@ -226,6 +226,15 @@ impl<'a> Namespace<'a> {
             .write("app.json", json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
     }
 
+    /// Binds a ClusterRole to a user in this namespace alone, and returns the API as that user.
+    pub fn grant(&self, role: &str, user: &str) -> Api {
+        let binding = manifests::cluster_role_binding(&format!("{role}-{user}"), role, "User", user);
+        self.apply(&manifests::with(binding, json!({"kind": "RoleBinding"})));
+        let api = self.as_only(user);
+        eventually("the binding to count", || api.call("GET", "pvc", &Value::Null).is_ok());
+        api
+    }
+
     /// Makes a custom resource, and first its CRD. `kind` is `Kind.group`. Returns the resource.
     #[track_caller]
     pub fn custom_resource(&self, kind: &str, name: &str, fields: Value) -> Value {

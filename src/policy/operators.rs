@@ -1,0 +1,83 @@
+//! Whether a request comes from the operator of the custom resource that a claim belongs to.
+
+use super::lineage::Lineage;
+use super::rules::Context;
+use super::verdict::Blocker;
+use super::{Known, Objection, each, owners};
+use crate::model::user::Permission;
+use crate::model::{Claim, OwnerRef};
+
+/// What a user's permissions say about some custom resources.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Stranger,
+    /// The account may do everything, as a GitOps controller's may, so its permissions prove nothing.
+    Omnipotent,
+    Operator,
+}
+
+/// Asks whether the user is a service account that may update this subresource of one of the resources.
+fn standing(context: &Context, resources: &[OwnerRef], subresource: &'static str) -> Known<Standing> {
+    let Context { request, facts, config, .. } = *context;
+    let user = &request.user;
+    if !config.exempt.operators || !user.is_service_account() || user.is_control_plane() {
+        return Ok(Standing::Stranger);
+    }
+    let may_update = |object: Option<OwnerRef>| {
+        let namespace = request.subject.namespace.clone();
+        facts.is_granted(Permission { user: user.clone(), namespace, object, subresource })
+    };
+    Ok(match each(resources.iter().cloned().map(Some).map(may_update))?.contains(&true) {
+        false => Standing::Stranger,
+        true if may_update(None)? => Standing::Omnipotent,
+        true => Standing::Operator,
+    })
+}
+
+/// The custom resources that control the request's subject, the nearest first.
+fn resources_over_subject(context: &Context) -> Known<Vec<OwnerRef>> {
+    let Context { request, facts, .. } = *context;
+    let owners = facts.lifecycle(&request.subject)?.map_or(&[][..], |live| live.owners);
+    let Some(controller) = owners.iter().find(|owner| owner.controller) else { return Ok(Vec::new()) };
+    let lineage = Lineage::above(facts, request.subject.clone(), Some(controller))?;
+    let nearest = || Vec::from_iter(controller.is_custom().then(|| controller.clone()));
+    Ok(lineage.map_or_else(nearest, |lineage| lineage.resources()))
+}
+
+/// Whether the user operates a custom resource that controls the request's subject.
+pub fn operates_subject(context: &Context) -> Known<bool> {
+    let is_candidate = context.request.user.is_service_account();
+    Ok(is_candidate && standing(context, &resources_over_subject(context)?, "status")? == Standing::Operator)
+}
+
+/// Whether the user runs the jobs that a scratch claim belongs to. Argo Workflows' controller has no permission on
+/// a status, so one on the finalizers counts here too.
+pub fn runs_jobs_of(context: &Context, claim: &Claim) -> Known<bool> {
+    let owners: Vec<OwnerRef> =
+        claim.metadata.owner_references.iter().filter(|owner| owner.is_custom()).cloned().collect();
+    Ok(standing(context, &owners, "status")? == Standing::Operator
+        || standing(context, &owners, "finalizers")? == Standing::Operator)
+}
+
+/// Whether the objection is lifted because the user is the operator: of the subject's own resource, or of
+/// everything that is in the way.
+pub fn is_waived(context: &Context, objection: &Objection) -> Known<bool> {
+    let Context { request, facts, .. } = *context;
+    let blockers: &[Blocker] = match objection {
+        _ if !request.user.is_service_account() => return Ok(false),
+        Objection::ClaimNeeded { workloads: blockers } | Objection::ClaimInUse { blockers, .. } => blockers,
+        Objection::Cascade { .. } => return operates_subject(context),
+        _ => return Ok(false),
+    };
+    if operates_subject(context)? {
+        return Ok(true);
+    }
+    let standings = each(blockers.iter().map(|blocker| standing(context, &blocker.resources, "status")))?;
+    Ok(match (standings.into_iter().min(), facts.claim(&request.subject)?) {
+        (Some(Standing::Operator), _) => true,
+        (Some(Standing::Omnipotent), Some(claim)) => {
+            blockers.iter().all(|blocker| blocker.is_wanted_by_resource) && owners::live_pods(facts, claim)?.is_empty()
+        }
+        _ => false,
+    })
+}

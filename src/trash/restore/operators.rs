@@ -1,0 +1,113 @@
+//! Restoring under an operator: the claim's owners, and operators that write over any claim that they make.
+
+use serde_json::json;
+
+use crate::cluster::{self, if_allowed};
+use crate::model::custom::Initialises;
+use crate::model::meta::StringMap;
+use crate::model::text::shell;
+use crate::model::{Claim, Kind, OwnerRef, Record, Ref, Workload};
+use crate::policy::{Facts, each, if_readable};
+use crate::trash::{Command, Error, Source};
+
+fn initialises(kind: Kind) -> Option<&'static Initialises> {
+    kind.custom()?.initialises.as_ref()
+}
+
+/// The known kind of the record's controller, if that kind's operator initialises its claims.
+fn initialising_kind(command: Command, record: &Record) -> Option<Kind> {
+    let controller = record.claim.owners.iter().find(|owner| owner.controller)?;
+    controller.kind_among(command.reader.kinds()).filter(|kind| initialises(*kind).is_some())
+}
+
+/// Whether the claim must exist before the volume is reserved. An operator that got in between would make the claim
+/// itself, and take the disk for an empty one.
+pub fn needs_claim_first(command: Command, record: &Record, target: &Ref) -> bool {
+    record.claim.to_ref() == *target && initialising_kind(command, record).is_some()
+}
+
+/// Refuses if an operator could make the claim while the volume is reserved, or take the restored one for its own
+/// new one. The claim's own controller may go on running if nothing has the name, since the claim is then made first.
+pub async fn check_initialisers(
+    command: Command<'_>,
+    Source { volume, record, .. }: &Source,
+    target: &Ref,
+    occupant: Option<&Claim>,
+) -> Result<(), Error> {
+    let is_made = |claim: &Claim| {
+        claim.volume() == Some(&volume.metadata.name)
+            && claim.metadata.uid != record.claim.uid
+            && !claim.metadata.is_terminating()
+    };
+    let is_name_free = occupant.is_none_or(is_made) && needs_claim_first(command, record, target);
+    let is_controller =
+        |resource: &Workload| record.claim.owners.iter().any(|owner| owner.uid == resource.metadata.uid);
+    let kinds: Vec<Kind> = command.reader.kinds().iter().copied().filter(|kind| initialises(*kind).is_some()).collect();
+    let of_kind = |facts: &Facts, kind: Kind| {
+        let mut resources = facts.every_workload(kind, &target.namespace)?.into_iter();
+        Ok(resources.find(|found| found.initialises(&target.name) && !(is_name_free && is_controller(found))).cloned())
+    };
+    let found = command.ask(|facts| each(kinds.iter().map(|kind| if_readable(of_kind(facts, *kind))))).await?;
+
+    let owners =
+        record.claim.owners.iter().chain(occupant.into_iter().flat_map(|claim| &claim.metadata.owner_references));
+    let related: Vec<Kind> = owners.filter_map(|owner| owner.kind_among(&kinds)).collect();
+    let mut resources = Vec::new();
+    for (kind, found) in kinds.iter().zip(found) {
+        match found {
+            Some(resource) => resources.extend(resource),
+            None if related.contains(kind) => {
+                let plural = kind.api().plural;
+                let why = format!("you may not list {plural}, so nothing shows that none would write over {target}");
+                return Err(Error::Refused(why));
+            }
+            None => {}
+        }
+    }
+    let Some(first) = resources.first() else { return Ok(()) };
+    let stops: Vec<String> = resources.iter().map(stop_command).collect();
+    Err(Error::Refused(format!(
+        "the operator of {} could make {target} first, and write over the disk; pause or delete that until the \
+         restore is done, which leaves its other claims: {}",
+        first.to_ref(),
+        stops.join(" && ")
+    )))
+}
+
+fn stop_command(resource: &Workload) -> String {
+    let object = resource.to_ref().args();
+    match initialises(resource.kind).and_then(|initialises| initialises.paused_by.as_ref()) {
+        Some(pause) => format!("kubectl annotate {object} --overwrite {}", shell(pause)),
+        None => format!("kubectl delete {object} --cascade=orphan"),
+    }
+}
+
+/// The owners that the restored claim may get: those of the claim whose place it takes, and under its old name its own.
+pub fn possible_owners(record: &Record, target: &Ref, occupant: Option<&Claim>) -> Vec<OwnerRef> {
+    let mut owners = occupant.map(|claim| claim.metadata.owner_references.clone()).unwrap_or_default();
+    if record.claim.to_ref() == *target {
+        owners.extend(record.claim.owners.iter().cloned());
+    }
+    owners
+}
+
+/// The restored claim's metadata: its labels and annotations, and the owners that still live. An owner that may not be
+/// read is left out, since one that is gone would have the garbage collector delete the claim again.
+pub async fn metadata(
+    command: Command<'_>,
+    record: &Record,
+    target: &Ref,
+) -> Result<serde_json::Value, cluster::Error> {
+    let possible = record.restore.as_ref().map_or_else(|| possible_owners(record, target, None), |r| r.owners.clone());
+    let mut owners: Vec<OwnerRef> = Vec::new();
+    for owner in possible {
+        let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
+        if is_new && if_allowed(command.reader.cluster.is_live(&target.namespace, &owner).await)? == Some(true) {
+            owners.push(owner);
+        }
+    }
+    let mut annotations: StringMap = record.claim.annotations.clone();
+    let adopted_by = initialising_kind(command, record).and_then(|kind| initialises(kind)?.adopted_by.clone());
+    annotations.extend(adopted_by.filter(|_| owners.is_empty()).map(|key| (key, target.name.clone())));
+    Ok(json!({"labels": record.claim.labels, "annotations": annotations, "ownerReferences": owners}))
+}
