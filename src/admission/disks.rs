@@ -11,6 +11,7 @@ use crate::model::text::few;
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Mode, Record, Ref, Volume, keys};
 use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
+use crate::policy::upkeep::TrashStep;
 use crate::policy::{Facts, Verdict, wording};
 use crate::trash::{self, KeepOptions, Occasion, sharing, store};
 
@@ -60,8 +61,8 @@ impl Admission {
         let before = count_to_keep(&verdict.disks);
         let failure = trash::keep(&reader.cluster, &mut verdict.disks, &options).await.err();
         let lost = verdict.disks.iter().filter(|disk| matches!(disk.fate, Fate::Destroyed(Loss::Full(_)))).count();
-        let operation = if occasion == Occasion::Refusal { "keep-ahead" } else { "keep" };
-        self.report.metrics.count_trash(operation, before.saturating_sub(count_to_keep(&verdict.disks) + lost));
+        let step = if occasion == Occasion::Refusal { TrashStep::KeepAhead } else { TrashStep::Keep };
+        self.report.metrics.count_trash(step, before.saturating_sub(count_to_keep(&verdict.disks) + lost));
         failure.inspect(|error| tracing::warn!("{error}"))
     }
 
@@ -93,7 +94,10 @@ impl Admission {
             verdict.disk_warnings(self.now())
         } else if let Some(volume) = verdict.kept_volume() {
             match self.let_disk_go(&cluster, volume, pending.dry_run).await {
-                Ok(line) => line.into_iter().collect(),
+                Ok((line, is_destroyed)) => {
+                    outcome.destroys_kept_disk = is_destroyed;
+                    line.into_iter().collect()
+                }
                 // The volume has changed, so the API server asks again.
                 Err(error) if error.is_stale() => Vec::new(),
                 Err(error) if may_refuse => {
@@ -132,31 +136,38 @@ impl Admission {
             for _ in 0..LATER_ROUNDS {
                 disks.retain(|disk| matches!(disk.fate, Fate::ToKeep(_)));
                 result = trash::keep(&cluster, &mut disks, &options).await;
-                report
-                    .metrics
-                    .count_trash("keep", disks.iter().filter(|disk| matches!(disk.fate, Fate::Kept { .. })).count());
+                report.metrics.count_trash(
+                    TrashStep::Keep,
+                    disks.iter().filter(|disk| matches!(disk.fate, Fate::Kept { .. })).count(),
+                );
             }
             result
         });
     }
 
     /// Gives a kept volume its policy and finalizer back before it is deleted, so that its disk goes with it and is
-    /// not left billed with no object. Returns what to tell the user.
-    async fn let_disk_go(&self, cluster: &Cluster, volume: &Volume, dry_run: bool) -> Result<Option<String>, Error> {
-        let Some(record) = Record::active(volume).filter(|record| record.policy.destroys()) else { return Ok(None) };
+    /// not left billed with no object. Returns what to tell the user, and whether the disk goes.
+    async fn let_disk_go(
+        &self,
+        cluster: &Cluster,
+        volume: &Volume,
+        dry_run: bool,
+    ) -> Result<(Option<String>, bool), Error> {
+        let Some(record) = Record::active(volume).filter(|record| record.policy.destroys()) else {
+            return Ok((None, false));
+        };
         let name = &volume.metadata.name;
         let shared = sharing::others_on_same_disk(&cluster.with_half_the_time(), &[volume], &self.config).await?;
         if let Some(others) = shared.get(name) {
-            return Ok(Some(format!(
-                "[trash] only the object {name} goes; its disk stays, as it is also that of {}",
-                few(others)
-            )));
+            let line =
+                format!("[trash] only the object {name} goes; its disk stays, as it is also that of {}", few(others));
+            return Ok((Some(line), false));
         }
         if !dry_run {
             store::put_policy_back(cluster, volume, &record, Some(keys::PURGED_AT)).await?;
         }
         let when = if volume.is_released() { "" } else { " when its claim goes" };
-        Ok(Some(format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}")))
+        Ok((Some(format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}")), true))
     }
 
     /// Notes a deleted workload's trash scope on its claims. Returns a warning for each that failed.

@@ -12,10 +12,11 @@ use super::{Admission, Arrival, Review};
 use crate::cluster::{Cluster, Error};
 use crate::model::text::clip;
 use crate::model::units::show_time;
-use crate::model::{Decision, Kind, PartialObject, Ref, keys};
+use crate::model::{Decision, Kind, OwnerRef, PartialObject, Ref, keys};
+use crate::policy::fate::Fate;
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::Event;
-use crate::report::audit::AuditRecord;
+use crate::report::audit::{AuditRecord, AuditedVolume, DiskFate};
 
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
@@ -56,6 +57,8 @@ impl Admission {
             rules: outcome.rules.iter().map(|rule| (*rule).into()).collect(),
             allowed_by: verdict.waiver.as_ref().map(|waiver| waiver.as_str().into()),
             claims: related_claims(request, verdict),
+            volume: deleted_volume(request, outcome, verdict),
+            owners: verdict.departed_owners.iter().map(OwnerRef::short).collect(),
             message: outcome.message.as_str().into(),
             duration_micros: took.as_micros() as u64,
             ..AuditRecord::new(review.operation, subject, &user.name, outcome.mode, self.now())
@@ -138,10 +141,36 @@ async fn annotate_once_terminating(
     Ok(())
 }
 
+/// The volume that the request deletes, or whose claim it deletes, and what becomes of its disk.
+fn deleted_volume(request: &Request, outcome: &Outcome, verdict: &Verdict) -> Option<Box<AuditedVolume>> {
+    let is_refused = outcome.decision == Decision::Deny;
+    if let Some(volume) = &verdict.volume {
+        let fate = match is_refused {
+            true if verdict.kept_volume().is_some() && volume.is_released() => DiskFate::Kept,
+            true => DiskFate::InUse,
+            false if outcome.destroys_kept_disk || volume.spec.policy.destroys() => DiskFate::Destroyed,
+            false => DiskFate::Retained,
+        };
+        return Some(AuditedVolume::of(volume, fate));
+    }
+    let disk = verdict.disks.first().filter(|_| request.deletes(Kind::Claim))?;
+    let fate = match disk.fate {
+        _ if is_refused => DiskFate::InUse,
+        Fate::Kept { .. } | Fate::ToKeep(_) => DiskFate::Kept,
+        Fate::Retained { .. } => DiskFate::Retained,
+        Fate::Destroyed(_) => DiskFate::Destroyed,
+    };
+    let unread = || AuditedVolume::new(disk.volume_name(), &disk.claim.spec.resources.requests.storage, fate);
+    Some(disk.volume.as_ref().map_or_else(unread, |volume| AuditedVolume::of(volume, fate)))
+}
+
 fn related_claims(request: &Request, verdict: &Verdict) -> Vec<String> {
     let local = |name: &String| format!("{}/{name}", request.namespace());
     if let Change::CreatePod { claims } = &request.change {
         return claims.iter().take(CLAIMS_PER_RECORD).map(local).collect();
+    }
+    if let Some(held) = verdict.volume.as_ref().and_then(|volume| volume.spec.claim_ref.as_ref()) {
+        return vec![held.to_ref().qualified()];
     }
     let claims = verdict.findings.iter().flat_map(|finding| match &finding.objection {
         Objection::VolumeBound { claim }

@@ -102,12 +102,16 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
         Ok(envelope)
     }
 
+    /// The kind under review, if it is one of these.
+    pub fn kind_among<'k>(&self, kinds: impl IntoIterator<Item = &'k Kind>) -> Option<Kind> {
+        kinds.into_iter().copied().find(|kind| kind.api().group == self.kind.group && kind.api().kind == self.kind.kind)
+    }
+
     /// The kind under review; None if no rule is about it.
     pub fn kind(&self, known: &[Kind]) -> Option<Kind> {
         let Resource { group, resource } = &self.resource;
         let built_in = REVIEWED.into_iter().find(|kind| kind.api().plural == resource && kind.api().group == group);
-        let is_reviewed = |kind: &Kind| kind.api().group == self.kind.group && kind.api().kind == self.kind.kind;
-        let kind = built_in.or_else(|| known.iter().copied().find(is_reviewed));
+        let kind = built_in.or_else(|| self.kind_among(known));
         kind.filter(|_| matches!(self.sub_resource.as_str(), "" | "status" | "scale"))
     }
 }

@@ -4,15 +4,17 @@ use serde::Deserialize;
 
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::Reviewed;
+use super::trash_steps::RecordChange;
 use crate::model::{Kind, User};
 use crate::policy::approval::{self, Stamp};
 use crate::policy::{Change, Hints, Reclaim, Request};
 
-/// What a patch needs to know of the new object.
+/// What a write changes, beyond what the rules ask about.
 #[derive(Default)]
 pub struct Edit {
     pub stamp: Stamp,
     pub has_annotations: bool,
+    pub record_change: Option<Box<RecordChange>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,6 +54,7 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
             let (old, new) = (old()?, new()?);
             let (was, is) = (&old.metadata, &new.metadata);
             edit.stamp = approval::stamp(Some(&was.approval()), &is.approval(), &was.uid);
+            edit.record_change = RecordChange::between(&old, &new).filter(|_| kind == Kind::Volume);
             let destroys = |object: &Reviewed| object.spec.persistent_volume_reclaim_policy.destroys();
             // Holdfast's own writes change the record, and a provisioner's the finalizers.
             let is_by_hand = was.trash_record() == is.trash_record()
@@ -99,7 +102,7 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
     let name = if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name };
     let bound_in = spec.claim_ref.filter(|_| status.phase == "Bound").map(|claim| claim.namespace);
     check_names([name, &metadata.uid].into_iter().chain(&bound_in))?;
-    let is_namespaced = !matches!(kind, Kind::Volume | Kind::Namespace);
+    let is_namespaced = kind.is_namespaced();
     if is_namespaced && envelope.namespace.is_empty() {
         return Err(Malformed::missing("request.namespace"));
     }

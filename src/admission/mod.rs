@@ -4,10 +4,12 @@ mod disks;
 mod effects;
 mod envelope;
 mod intent;
+mod labels;
 mod mutate;
 mod response;
 mod review;
 mod reviewed;
+mod trash_steps;
 mod validate;
 
 use std::sync::Arc;

@@ -18,6 +18,8 @@ pub(super) struct Outcome {
     pub rules: Vec<&'static str>,
     pub message: String,
     pub warnings: Vec<String>,
+    /// The deleted volume was in the trash, and has been given its reclaim policy back.
+    pub destroys_kept_disk: bool,
 }
 
 /// A review on its way to an answer.
@@ -37,7 +39,15 @@ impl Admission {
             Ok(verdict) => self.carry_out(&mut pending, verdict).await,
             Err(error) => Box::pin(self.fail(&mut pending, &error)).await,
         };
-        self.record(&review, request, &outcome, &verdict, arrival);
+        let change =
+            review.edit.record_change.as_ref().filter(|_| outcome.decision != Decision::Deny && !review.dry_run);
+        let is_recorded = match change {
+            Some(change) => Box::pin(self.record_trash_step(request, change, arrival)).await,
+            None => false,
+        };
+        if !is_recorded || !outcome.rules.is_empty() {
+            self.record(&review, request, &outcome, &verdict, arrival);
+        }
         if !review.dry_run {
             self.annotate_claim_later(request, &outcome, &verdict);
         }
@@ -68,6 +78,7 @@ impl Admission {
             rules: verdict.rules().iter().map(|rule| rule.as_str()).collect(),
             message: String::new(),
             warnings: Vec::new(),
+            destroys_kept_disk: false,
         };
         if verdict.findings.is_empty() && verdict.event_target.is_none() {
             return (outcome, verdict);
@@ -117,8 +128,15 @@ impl Admission {
         let reason = if decision == Decision::Deny { "its claim's deletion could not be checked" } else { &message };
         let failure = self.keep_disks(pending, &mut verdict, risk, decision, reason).await;
 
-        let mut outcome =
-            Outcome { mode, decision, if_enforced, rules: vec![UNCHECKED], message, warnings: Vec::new() };
+        let mut outcome = Outcome {
+            mode,
+            decision,
+            if_enforced,
+            rules: vec![UNCHECKED],
+            message,
+            warnings: Vec::new(),
+            destroys_kept_disk: false,
+        };
         if decision == Decision::Deny {
             outcome.message = verdict.unchecked_refusal(&cause);
         } else {

@@ -12,6 +12,7 @@ mod restore;
 mod scan;
 mod serve;
 mod session;
+mod status;
 mod target;
 mod trash;
 
@@ -36,6 +37,7 @@ const ERROR: u8 = 2;
     max_term_width = 110,
     after_help = "\
 Examples:
+  holdfast status -A                      What would happen to my data?
   holdfast scan -A                        What is at risk now?
   holdfast explain pvc/data-db-0 -n shop  Why was I refused?
   holdfast audit --claim data-db-0        Who deleted that?
@@ -50,6 +52,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Status(status::Args),
     Scan(scan::Args),
     Explain(explain::Args),
     Approve(approve::Args),
@@ -82,6 +85,7 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result {
     match command {
+        Command::Status(args) => status::run(args, &globals).await,
         Command::Scan(args) => scan::run(args, &globals).await,
         Command::Explain(args) => explain::run(args, &globals).await,
         Command::Approve(args) => approve::run(args, &globals).await,

@@ -2,6 +2,7 @@
 //! `console` and `indicatif` use colour and motion only on a terminal.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
@@ -9,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Result;
+use crate::model::Kind;
 use crate::model::text::printable;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -63,4 +65,24 @@ pub fn spinner(template: &str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
+}
+
+/// Shows how far a command has got with its lists.
+pub struct ListProgress(ProgressBar, AtomicU64);
+
+impl ListProgress {
+    pub fn start() -> Self {
+        Self(spinner("{spinner} {msg} ({elapsed})"), AtomicU64::new(0))
+    }
+
+    pub fn count(&self, kind: Kind) {
+        let count = self.1.fetch_add(1, Ordering::Relaxed);
+        if count.is_multiple_of(100) {
+            self.0.set_message(format!("reading {}, {count} objects so far", kind.api().plural));
+        }
+    }
+
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
+    }
 }

@@ -7,12 +7,11 @@ use console::style;
 use serde_json::json;
 
 use super::installation::Installation;
-use super::output::{Output, note, spinner, table};
-use super::target::not_found;
+use super::output::{ListProgress, Output, note, table};
+use super::target::check_namespace;
 use super::{ERROR, Globals, Result};
-use crate::cluster::if_allowed;
+use crate::model::Kind;
 use crate::model::text::{counted, printable};
-use crate::model::{Kind, PartialObject};
 use crate::policy::hazards::{Hazard, Severity};
 use crate::repair::scan::Scan;
 
@@ -36,25 +35,13 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
     let cluster = &session.reader.cluster;
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
-    let home = Kind::Namespace.global(namespace);
-    if !args.all_namespaces && matches!(if_allowed(cluster.get::<PartialObject>(&home).await)?, Some(None)) {
-        return Err(not_found(&home).into());
-    }
+    check_namespace(cluster, namespace).await?;
 
-    let bar = spinner("[{bar:24}] {msg} ({elapsed})");
-    bar.set_length(Scan::KINDS.len() as u64);
-    let count = std::sync::atomic::AtomicU64::new(0);
-    let progress = |kind: Kind| {
-        let count = count.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        if count.is_multiple_of(100) {
-            bar.set_position(Scan::KINDS.iter().take_while(|earlier| **earlier != kind).count() as u64);
-            bar.set_message(format!("reading {}, {count} objects so far", kind.api().plural));
-        }
-    };
-    let mut scan = Scan::new(&session.reader, &config, namespace, &progress);
-    scan.workloads().await?;
-    scan.volumes().await?;
-    bar.finish_and_clear();
+    let progress = ListProgress::start();
+    let count = |kind: Kind| progress.count(kind);
+    let mut scan = Scan::new(&session.reader, &config, namespace, &count);
+    scan.everything().await?;
+    progress.finish();
 
     let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));

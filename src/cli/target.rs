@@ -1,7 +1,7 @@
 //! `pvc/NAME` and its other spellings.
 
 use super::Result;
-use crate::cluster::Served;
+use crate::cluster::{Cluster, Served, if_allowed};
 use crate::facts::Reader;
 use crate::model::{Kind, Ref};
 
@@ -88,7 +88,7 @@ pub struct ParsedTarget(Kind, String);
 
 impl ParsedTarget {
     pub fn within(self, namespace: &str) -> Ref {
-        self.0.named(if matches!(self.0, Kind::Volume | Kind::Namespace) { "" } else { namespace }, &self.1)
+        self.0.named(if self.0.is_namespaced() { namespace } else { "" }, &self.1)
     }
 }
 
@@ -96,5 +96,14 @@ pub fn not_found(object: &Ref) -> String {
     match object.namespace.as_str() {
         "" => format!("{object} does not exist"),
         namespace => format!("{object} does not exist in namespace {namespace}"),
+    }
+}
+
+/// Fails for a namespace that does not exist, whose empty lists would pass for a clean one. Empty means all.
+pub async fn check_namespace(cluster: &Cluster, namespace: &str) -> Result<()> {
+    let object = Kind::Namespace.global(namespace);
+    match !namespace.is_empty() && if_allowed(cluster.exists(&object).await)? == Some(false) {
+        true => Err(not_found(&object).into()),
+        false => Ok(()),
     }
 }

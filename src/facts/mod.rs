@@ -2,6 +2,7 @@
 //! command line.
 
 mod reads;
+mod snapshot;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use self::reads::SharedLists;
+pub use self::reads::{TEMPLATED, list_workloads};
+pub use self::snapshot::Snapshot;
 use crate::cluster::{Cluster, Error, Problem};
 use crate::model::{Config, CustomKind, Kind};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
@@ -21,6 +24,7 @@ pub struct Reader {
     pub cluster: Cluster,
     lists: Arc<SharedLists>,
     kinds: &'static [Kind],
+    snapshot: Option<Arc<Snapshot>>,
 }
 
 /// Needs that one read supplies.
@@ -28,7 +32,7 @@ type Batch = Vec<Need>;
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, lists: Arc::default(), kinds: &[] }
+        Self { cluster, lists: Arc::default(), kinds: &[], snapshot: None }
     }
 
     /// The same reader, which also reads the config's known kinds. Call it once in a process.
@@ -42,7 +46,12 @@ impl Reader {
 
     /// A reader that shares this one's lists, with another deadline or other slots for its calls.
     pub fn with(&self, cluster: Cluster) -> Self {
-        Self { cluster, lists: self.lists.clone(), ..*self }
+        Self { cluster, lists: self.lists.clone(), snapshot: None, ..*self }
+    }
+
+    /// A reader that reads only what the snapshot cannot tell.
+    pub fn over(&self, snapshot: Arc<Snapshot>) -> Self {
+        Self { snapshot: Some(snapshot), ..self.clone() }
     }
 
     /// As [`Self::answer`], starting from no facts.

@@ -30,6 +30,11 @@ pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 impl Reader {
     /// One answer for each need of the batch.
     pub(super) async fn read(&self, batch: &[Need]) -> Result<Vec<Vec<Object>>, Error> {
+        if let Some(answers) =
+            self.snapshot.as_ref().and_then(|held| batch.iter().map(|need| held.supply(need)).collect())
+        {
+            return Ok(answers);
+        }
         // All but the common case, a single GET, are boxed to keep its future small.
         Ok(match batch.first() {
             None => Vec::new(),
@@ -70,7 +75,7 @@ impl Reader {
             Kind::Snapshot => {
                 cluster.list_if_served(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await
             }
-            _ => list_workloads(cluster, kind, namespace, |found| Some(workload(found))).await,
+            _ => list_workloads(cluster, kind, &query, |found| Some(workload(found))).await,
         }
     }
 
@@ -131,7 +136,7 @@ async fn list_users(
             };
             Some((wanted(claims)?, workload(found)))
         };
-        list_workloads(&cluster, kind, &namespace, pick).await?
+        list_workloads(&cluster, kind, &Query::new(kind, &namespace), pick).await?
     };
     for (claims, user) in found {
         claims.into_iter().for_each(|claim| by_claim.entry(claim).or_default().push(user.clone()));
@@ -143,15 +148,14 @@ async fn list_users(
 pub async fn list_workloads<T>(
     cluster: &Cluster,
     kind: Kind,
-    namespace: &str,
+    query: &Query,
     mut pick: impl FnMut(Workload) -> Option<T>,
 ) -> Result<Vec<T>, Error> {
-    let query = Query::new(kind, namespace);
     match kind {
         Kind::Custom(custom) => {
-            cluster.list_if_served(&query, |found: Value| pick(Workload::of_custom(custom, &found))).await
+            cluster.list_if_served(query, |found: Value| pick(Workload::of_custom(custom, &found))).await
         }
-        _ => cluster.list(&query, |found: WorkloadFields| pick(found.of_kind(kind))).await,
+        _ => cluster.list(query, |found: WorkloadFields| pick(found.of_kind(kind))).await,
     }
 }
 

@@ -1,5 +1,6 @@
 //! A volume's node affinity.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Deserialize;
@@ -96,6 +97,12 @@ impl Affinity {
                 && term.match_fields.iter().all(|field| field.accepts(Some(&node.name)))
         };
         self.is_empty() || self.required.node_selector_terms.iter().any(holds)
+    }
+
+    /// The node labels that it asks about.
+    pub fn label_keys(&self) -> Vec<&str> {
+        let labels = self.required.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
+        labels.map(|label| label.key.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The only nodes that can reach the volume; empty if it is not tied to single nodes. Terms are

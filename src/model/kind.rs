@@ -73,6 +73,11 @@ impl Kind {
         if let Self::Custom(custom) = self { Some(custom) } else { None }
     }
 
+    /// Whether its objects are in a namespace, for the kinds that users name or label.
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Namespace | Self::Node | Self::Volume | Self::Attachment | Self::StorageClass)
+    }
+
     /// Whether it controls pods.
     pub fn is_workload(self) -> bool {
         self.custom().is_some() || (self != Self::Pod && Self::OWNERS.contains(&self))

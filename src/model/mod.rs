@@ -7,6 +7,7 @@ pub mod config;
 pub mod custom;
 pub mod keys;
 pub mod kind;
+pub mod labels;
 pub mod meta;
 pub mod node;
 pub mod pod;

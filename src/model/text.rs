@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// One shell word.
 pub fn shell(word: &str) -> String {
@@ -24,6 +25,11 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
         return text.into();
     }
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]).into()
+}
+
+/// Eight bytes that stand for a text, where thousands are remembered.
+pub fn digest(text: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
 }
 
 /// How many objects a sentence names before it counts the rest.

@@ -64,6 +64,28 @@ pub fn show_bytes(bytes: u64) -> String {
     format!("{amount}{}", ["B", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power as usize])
 }
 
+/// So many disks, and their capacity.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Tally {
+    pub count: usize,
+    pub bytes: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, bytes: u64) {
+        *self = [*self, Self { count: 1, bytes }].into_iter().sum();
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            count: sum.count + part.count,
+            bytes: sum.bytes.saturating_add(part.bytes),
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

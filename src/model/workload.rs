@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::pod::PodSpec;
 use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
 
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub kind: Kind,
@@ -118,6 +120,14 @@ impl Workload {
         }
         let metadata = Meta::deserialize(&object["metadata"]).unwrap_or_default();
         Self { kind: Kind::Custom(kind), metadata, spec, status: WorkloadStatus::default(), custom }
+    }
+
+    /// Drops the labels and annotations that no rule reads, for a workload that is held among thousands.
+    pub fn abridged(mut self) -> Self {
+        let generation = self.metadata.annotations.remove_entry(TEMPLATE_GENERATION);
+        self.metadata.keep_only_own_keys();
+        self.metadata.annotations.extend(generation);
+        self
     }
 
     /// The reference by which a dependent would name it.
@@ -258,7 +268,7 @@ impl Workload {
                         .is_some_and(|revision| revision != self.status.update_revision)
             }
             Kind::DaemonSet => {
-                let current = self.metadata.annotation("deprecated.daemonset.template.generation");
+                let current = self.metadata.annotation(TEMPLATE_GENERATION);
                 pod.metadata
                     .labels
                     .pod_template_generation

@@ -98,7 +98,7 @@ impl Object {
     }
 
     /// Its whole metadata. None for a pod, whose labels and annotations are not decoded.
-    fn meta(&self) -> Option<&Meta> {
+    pub fn meta(&self) -> Option<&Meta> {
         Some(match self {
             Self::Partial(object) => &object.metadata,
             Self::Node(object) => &object.metadata,
@@ -128,6 +128,10 @@ macro_rules! typed {
 }
 
 impl Facts {
+    pub fn knowing(kinds: &'static [Kind]) -> Self {
+        Self { kinds, ..Self::default() }
+    }
+
     pub fn learn(&mut self, need: Need, objects: Vec<Object>) {
         self.reads.insert(need, Some(objects));
     }

@@ -130,6 +130,11 @@ pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> 
     Ok(claim.is_ephemeral() || (config.trash.scratch.includes(claim) && !is_replicas()?))
 }
 
+/// Whether a deletion in the safe order destroys a disk that is not scratch.
+pub fn is_uncovered(facts: &Facts, disk: &Disk, config: &Config) -> Known<bool> {
+    Ok(matches!(disk.ordinary_fate, Fate::Destroyed(_)) && !is_scratch(facts, &disk.claim, config)?)
+}
+
 struct Question<'a> {
     facts: &'a Facts,
     claim: &'a Claim,
@@ -180,7 +185,8 @@ impl Question<'_> {
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) => {
-                let made_at = self.volume.and_then(|volume| volume.metadata.creation_timestamp);
+                // A volume that may not be read is at least as old as its claim, or very nearly.
+                let made_at = self.volume.map_or(&claim.metadata, |volume| &volume.metadata).creation_timestamp;
                 let age = made_at.map_or(full, |made_at| units::whole_seconds(units::until(self.now, made_at)));
                 Ok(age.max(config.trash.min_retention).min(full))
             }

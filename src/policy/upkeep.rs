@@ -4,8 +4,54 @@ use jiff::Timestamp;
 
 use super::{Facts, Known, protection};
 use crate::model::record::RecordState;
+use crate::model::rule::spelled;
 use crate::model::units::after;
 use crate::model::{Config, Record, Volume};
+
+spelled! {
+    /// What can happen to a volume in the trash, by its name in the audit log, in Events and in metrics.
+    TrashStep {
+        Keep = "keep",
+        KeepAhead = "keep-ahead",
+        Miss = "miss",
+        Release = "release",
+        Extend = "extend",
+        Expire = "expire",
+        Purge = "purge",
+        Replace = "replace",
+        Restore = "restore",
+        Withdraw = "withdraw",
+        Finish = "finish",
+        Undo = "undo",
+        Drop = "drop",
+    }
+}
+
+impl TrashStep {
+    /// The step that a write takes, going by the record before and after it, and by whether the volume is then set
+    /// to destroy its disk.
+    pub fn between(old: Option<&Record>, new: Option<&Record>, destroys: bool, is_bound: bool) -> Option<Self> {
+        let Some(new) = new else {
+            let old = old?;
+            return Some(match destroys {
+                _ if old.restore.is_some() && is_bound => Self::Finish,
+                true if old.ahead && is_bound => Self::Undo,
+                true => Self::Purge,
+                false => Self::Drop,
+            });
+        };
+        let (was_restoring, was_replaced) =
+            old.map_or((false, false), |old| (old.restore.is_some(), old.replace.is_some()));
+        Some(match old {
+            _ if new.restore.is_some() && !was_restoring => Self::Restore,
+            _ if new.restore.is_none() && was_restoring => Self::Withdraw,
+            _ if new.replace.is_some() && !was_replaced => Self::Replace,
+            Some(old) if old.kept_at == new.kept_at && old.retention_seconds < new.retention_seconds => Self::Extend,
+            Some(old) if old.claim.uid == new.claim.uid && old.ahead == new.ahead => return None,
+            _ => Self::Keep,
+        })
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Step {

@@ -1,6 +1,7 @@
 //! The repair loop. Watches only name suspects; each is then examined by live reads, and again on a timer,
 //! until it is clear. So a missed event delays nothing for long, and any number of replicas can run it.
 
+mod coverage;
 mod protected;
 mod queue;
 pub mod scan;
@@ -22,8 +23,7 @@ use crate::model::units::{after, until};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Config, Kind, Mode, PartialObject, Ref, Volume, keys};
 use crate::policy::hazards::Hazard;
-use crate::report::audit::AuditRecord;
-use crate::report::{Event, Report, Throttle};
+use crate::report::{Actor, Event, HOLDFAST, Report, Throttle, event_reason};
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
@@ -79,6 +79,7 @@ impl Repair {
             repair.run_trash_queue(),
             repair.run_expiry_queue(),
             repair.run_sweeps(),
+            repair.run_coverage(),
         );
     }
 
@@ -163,42 +164,16 @@ impl Repair {
         Ok(())
     }
 
-    /// `claim` is the one that it was about, if the hazard is another object's.
+    /// Records a repair. `claim` is the one that it was about, if the hazard is another object's.
     fn record_repair(&self, hazard: &Hazard, claim: Option<Ref>, mode: Mode, message: &str) {
-        let (name, object, uid) = (hazard.hazard.as_str(), &hazard.object, &hazard.uid);
         self.report.metrics.count_repair(hazard.hazard);
-        self.record_action(Action { operation: "REPAIR", name, object, uid, claim, mode, message });
+        let actor = Actor { user: HOLDFAST, mode, time: self.reader.cluster.now() };
+        self.report.record_repair(
+            actor,
+            hazard.hazard.as_str(),
+            (&hazard.object, &hazard.uid),
+            claim.as_ref(),
+            message,
+        );
     }
-
-    /// Leaves an audit record and an Event for something that Holdfast did by itself.
-    fn record_action(&self, action: Action) {
-        let Action { object, uid, message, .. } = action;
-        self.report.audit.write(&AuditRecord {
-            object_uid: uid.into(),
-            rules: vec![action.name.into()],
-            claims: action.claim.map(|claim| claim.qualified()).into_iter().collect(),
-            message: message.into(),
-            ..AuditRecord::new(action.operation, object, "holdfast", action.mode, self.reader.cluster.now())
-        });
-        let reason = event_reason(&format!("{}-{}", action.operation.to_lowercase(), action.name));
-        let event = Event { object, uid, reason: &reason, is_warning: false, user: "", message, window: SOON };
-        self.report.events.record(&event);
-    }
-}
-
-struct Action<'a> {
-    /// `REPAIR` or `TRASH`.
-    operation: &'static str,
-    name: &'static str,
-    object: &'a Ref,
-    uid: &'a str,
-    claim: Option<Ref>,
-    mode: Mode,
-    message: &'a str,
-}
-
-/// `doomed-claim` becomes `DoomedClaim`.
-fn event_reason(name: &str) -> String {
-    let words = name.split('-').filter_map(|word| word.split_at_checked(1));
-    words.map(|(initial, rest)| initial.to_uppercase() + rest).collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::scan::Scan;
+use super::scan::{Scan, Waiting};
 use super::{Repair, SOON};
 use crate::cluster::Error;
 use crate::policy::hazards::HazardKind;
@@ -29,7 +29,7 @@ impl Repair {
 
     async fn sweep_once(&self) -> Result<(), Error> {
         let mut scan = Scan::new(&self.reader, &self.config, "", &|_| ());
-        scan.volumes().await?;
+        scan.volumes(&mut Waiting::default()).await?;
         scan.unread.pop().map_or(Ok(()), Err)?;
         scan.hazards.retain(|hazard| HAZARDS.contains(&hazard.hazard));
         let found: Vec<HazardKind> = scan.hazards.iter().map(|hazard| hazard.hazard).collect();

@@ -1,5 +1,6 @@
 //! Reconciles the volumes that have a trash record, and expires those whose time is over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -7,7 +8,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::queue::Requeue;
-use super::{Action, Repair, SOON};
+use super::{Repair, SOON};
 use crate::cluster::Error;
 use crate::model::record::RecordState;
 use crate::model::units::until;
@@ -15,7 +16,8 @@ use crate::model::{Record, Ref, Volume};
 use crate::policy::Facts;
 use crate::policy::fate::{Disk, Fate};
 use crate::policy::hazards::{HazardKind, records};
-use crate::policy::upkeep::{Step, next_step};
+use crate::policy::upkeep::{Step, TrashStep, next_step};
+use crate::report::{Actor, HOLDFAST};
 use crate::trash::{self, KeepOptions, Occasion, Reconciled, sharing, store};
 
 const TIMER: Duration = Duration::from_secs(600);
@@ -26,8 +28,8 @@ const RECORD_HAZARDS: [HazardKind; 3] =
 
 #[derive(Clone, Default)]
 pub struct State {
-    /// Its size, if it counts as in the trash.
-    bytes_in_trash: Option<u64>,
+    /// Its claim's namespace and its size, if it counts as in the trash.
+    in_trash: Option<(Arc<str>, u64)>,
     hazard: Option<HazardKind>,
     /// The claim whose protection it is kept ahead for.
     pub protected_claim: Option<Box<Ref>>,
@@ -38,9 +40,8 @@ impl Repair {
     pub(super) async fn run_trash_queue(&self) {
         loop {
             self.kept.reconcile_due(async |volume, state| self.reconcile_kept(volume, state).await).await;
-            let (metrics, held) = (&self.report.metrics, self.kept.collect(|state| state.bytes_in_trash));
-            metrics.trash_volumes.set(held.len() as i64);
-            metrics.trash_bytes.set(held.into_iter().fold(0, i64::saturating_add_unsigned));
+            let (metrics, held) = (&self.report.metrics, self.kept.collect(|state| state.in_trash.clone()));
+            metrics.set_trash(held.iter().map(|(namespace, bytes)| (&**namespace, *bytes)));
             metrics.set_hazards(&RECORD_HAZARDS, &self.kept.collect(|state| state.hazard));
         }
     }
@@ -50,7 +51,10 @@ impl Repair {
         let (record, now) = (Record::read(&volume).ok().flatten(), self.reader.cluster.now());
         let hazard = records::check(&volume, &self.config, now);
         *state = State {
-            bytes_in_trash: record.as_ref().filter(|record| record.is_in_trash(&volume)).map(|_| volume.bytes()),
+            in_trash: record
+                .as_ref()
+                .filter(|record| record.is_in_trash(&volume))
+                .map(|record| (record.claim.namespace.as_str().into(), volume.bytes())),
             hazard: hazard.as_ref().map(|hazard| hazard.hazard),
             protected_claim: record
                 .as_ref()
@@ -66,8 +70,8 @@ impl Repair {
 
         let record_state = record.state(&volume);
         Ok(match trash::reconcile(&self.reader, &volume, &record, &self.config).await? {
-            Reconciled::Did { operation, message } => {
-                self.record_trash_step(&volume, &record.claim.to_ref(), operation, message);
+            Reconciled::Did { step, message } => {
+                self.record_trash_step(HOLDFAST, &volume, &record.claim.to_ref(), step, message);
                 Requeue::At(Duration::ZERO)
             }
             Reconciled::Expired => {
@@ -121,9 +125,10 @@ impl Repair {
         let destroy = async |(volume, record): &(&Volume, Record)| {
             store::put_policy_back(&cluster, volume, record, None).await?;
             self.record_trash_step(
+                HOLDFAST,
                 volume,
                 &record.claim.to_ref(),
-                "expire",
+                TrashStep::Expire,
                 "its time in the trash is over, and its disk goes",
             );
             Ok(())
@@ -139,29 +144,27 @@ impl Repair {
         let [Disk { fate, volume: Some(volume), claim, .. }] = &disks else { return Ok(()) };
         match fate {
             Fate::Kept { .. } if is_new => {
-                let operation = if occasion == Occasion::Protection { "keep-ahead" } else { "keep" };
-                self.record_trash_step(volume, &claim.to_ref(), operation, &format!("{reason}, so it is kept"));
+                let step = if occasion == Occasion::Protection { TrashStep::KeepAhead } else { TrashStep::Keep };
+                self.record_trash_step(HOLDFAST, volume, &claim.to_ref(), step, &format!("{reason}, so it is kept"));
             }
             Fate::Destroyed(loss) if self.missed.allows(&claim.metadata.uid, 144 * TIMER) => {
                 self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
-                self.record_trash_step(volume, &claim.to_ref(), "miss", &format!("it is not kept, as {loss}"));
+                self.record_trash_step(
+                    HOLDFAST,
+                    volume,
+                    &claim.to_ref(),
+                    TrashStep::Miss,
+                    &format!("it is not kept, as {loss}"),
+                );
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn record_trash_step(&self, volume: &Volume, claim: &Ref, name: &'static str, message: &str) {
-        let object = &volume.to_ref();
-        self.report.metrics.count_trash(name, 1);
-        self.record_action(Action {
-            operation: "TRASH",
-            name,
-            object,
-            uid: &volume.metadata.uid,
-            claim: Some(claim.clone()),
-            mode: self.config.mode,
-            message: &format!("{object} of {claim}: {message}"),
-        });
+    pub(super) fn record_trash_step(&self, user: &str, volume: &Volume, claim: &Ref, step: TrashStep, message: &str) {
+        self.report.metrics.count_trash(step, 1);
+        let actor = Actor { user, mode: self.config.mode, time: self.reader.cluster.now() };
+        self.report.record_trash_step(actor, step, volume, claim, message);
     }
 }

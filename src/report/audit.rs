@@ -3,12 +3,16 @@
 //! Logs outlive releases. A field may be added with a default; anything else needs a new `schema`.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::NonBlockingWriter;
-use crate::model::{Decision, Mode, Ref};
+use crate::model::backing::Backing;
+use crate::model::rule::spelled;
+use crate::model::{Decision, Mode, Ref, Volume};
 
 pub const SCHEMA: &str = "holdfast.dev/audit/v1";
 
@@ -18,10 +22,12 @@ pub struct AuditRecord<'a> {
     pub schema: Cow<'a, str>,
     pub time: Timestamp,
     /// The review's UID; empty for Holdfast's own actions.
+    #[serde(default)]
     pub uid: Cow<'a, str>,
     pub user: Cow<'a, str>,
     pub operation: Cow<'a, str>,
     pub resource: Cow<'a, str>,
+    #[serde(default)]
     pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     #[serde(default, skip_serializing_if = "str::is_empty")]
@@ -32,14 +38,81 @@ pub struct AuditRecord<'a> {
     /// Present where the mode made the decision more lenient.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_enforced: Option<Decision>,
+    #[serde(default)]
     pub rules: Vec<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed_by: Option<Cow<'a, str>>,
     /// Other claims that it concerns, as `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
+    /// The volume of a deleted claim, a deleted volume, or the one that a trash step is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<Box<AuditedVolume>>,
+    /// For a deletion by the garbage collector: the owners that went, as `kind/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<String>,
+    #[serde(default)]
     pub message: Cow<'a, str>,
+    #[serde(deserialize_with = "number")]
     pub duration_micros: u64,
+}
+
+/// Reads a whole number, also one that a log shipper has rewritten as `2100.0` or `"2100"`.
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    number.map(|number| number as u64).ok_or_else(|| D::Error::custom("expected a number"))
+}
+
+spelled! {
+    /// What a request or a trash step leaves of a disk.
+    DiskFate { InUse = "in-use", Kept = "kept", Retained = "retained", Destroyed = "destroyed" }
+}
+
+/// What finds a disk at its provider, once its volume has gone.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct AuditedVolume {
+    pub name: String,
+    #[serde(default)]
+    pub size: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
+    /// A folder or device on a node, or `server:/path` for NFS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// A [`DiskFate`]. It is text, so that a log with a later release's fates still opens.
+    pub fate: String,
+}
+
+impl AuditedVolume {
+    pub fn new(name: &str, size: &str, fate: DiskFate) -> Box<Self> {
+        let (driver, handle, path) = Default::default();
+        Box::new(Self { name: name.into(), size: size.into(), driver, handle, path, fate: fate.to_string() })
+    }
+
+    pub fn of(volume: &Volume, fate: DiskFate) -> Box<Self> {
+        let mut audited = Self::new(&volume.metadata.name, &volume.spec.capacity.storage, fate);
+        for backing in volume.backings() {
+            match backing {
+                Backing::Csi { driver, handle } => (audited.driver, audited.handle) = (Some(driver), Some(handle)),
+                Backing::Nfs { server, path } => audited.path = Some(format!("{server}:{path}")),
+                Backing::Path(path) => audited.path = Some(path),
+            }
+        }
+        audited
+    }
+}
+
+/// `volume pvc-5f1c (1Gi, ebs.csi.aws.com vol-0a1b): kept`.
+impl fmt::Display for AuditedVolume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address: Vec<&str> =
+            [&self.driver, &self.handle, &self.path].into_iter().flatten().map(String::as_str).collect();
+        let joint = if address.is_empty() { "" } else { ", " };
+        write!(f, "volume {} ({}{joint}{}): {}", self.name, self.size, address.join(" "), self.fate)
+    }
 }
 
 impl<'a> AuditRecord<'a> {
@@ -62,6 +135,8 @@ impl<'a> AuditRecord<'a> {
             rules: Vec::new(),
             allowed_by: None,
             claims: Vec::new(),
+            volume: None,
+            owners: Vec::new(),
             message: "".into(),
             duration_micros: 0,
         }

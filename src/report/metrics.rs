@@ -1,5 +1,7 @@
-//! Prometheus metrics. Every label value is a `&'static str`, so no request can grow their number.
+//! Prometheus metrics. Every label value is a `&'static str`, or one of a bounded number of namespaces.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,12 +11,17 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::cluster::ApiMetrics;
+use crate::model::units::Tally;
 use crate::model::{Decision, Kind};
 use crate::policy::hazards::HazardKind;
+use crate::policy::upkeep::TrashStep;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 const LATENCY_BUCKETS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0];
+
+/// The namespaces with the most bytes in the trash get a series each, and the rest share one.
+const NAMED_NAMESPACES: usize = 20;
 
 pub struct Metrics {
     registry: Registry,
@@ -26,8 +33,10 @@ pub struct Metrics {
     trash_operations: Family<Labels<1>, Counter>,
     missed_keeps: Family<Labels<1>, Counter>,
     certificates: Family<Labels<1>, Gauge>,
-    pub trash_volumes: Gauge,
-    pub trash_bytes: Gauge,
+    /// Each pair is a count and its bytes.
+    trash: [Gauge; 2],
+    trash_by_namespace: [Family<[(&'static str, String); 1], Gauge>; 2],
+    uncovered: [Gauge; 2],
     pub audit_lost: Counter,
     pub events_dropped: Counter,
 }
@@ -39,6 +48,11 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 
 fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     add(registry, name, help, M::default())
+}
+
+fn set_pair([count, bytes]: &[Gauge; 2], tally: Tally) {
+    count.set(tally.count as i64);
+    bytes.set(tally.bytes.try_into().unwrap_or(i64::MAX));
 }
 
 impl Metrics {
@@ -63,13 +77,24 @@ impl Metrics {
                 "Disks that the scope would have kept, and that went with their claim",
             ),
             certificates: new(r, "certificate_expiry_timestamp_seconds", "When a certificate in use expires"),
-            trash_volumes: new(r, "trash_volumes", "Volumes that exist only because the trash holds them"),
-            trash_bytes: new(r, "trash_bytes", "The capacity of those volumes"),
+            trash: [
+                new(r, "trash_volumes", "Volumes that exist only because the trash holds them"),
+                new(r, "trash_bytes", "The capacity of those volumes"),
+            ],
+            trash_by_namespace: [
+                new(r, "trash_namespace_volumes", "Volumes in the trash, by their claim's namespace"),
+                new(r, "trash_namespace_bytes", "The capacity of those volumes"),
+            ],
+            uncovered: [
+                new(r, "uncovered_claims", "Claims, other than scratch, whose disk an uninstall would destroy"),
+                new(r, "uncovered_bytes", "The capacity of those disks"),
+            ],
             audit_lost: new(r, "audit_records_lost", "Audit records dropped because standard output was blocked"),
             events_dropped: new(r, "events_dropped", "Events that could not be written"),
             registry,
         };
         metrics.set_hazards(HazardKind::ALL, &[]);
+        metrics.set_trash([]);
         ["full", "terminating", "error"].into_iter().for_each(|reason| metrics.count_missed_keep(reason, false));
         metrics
     }
@@ -88,8 +113,8 @@ impl Metrics {
         self.repairs.get_or_create(&[("hazard", hazard.as_str())]).inc();
     }
 
-    pub fn count_trash(&self, operation: &'static str, times: usize) {
-        self.trash_operations.get_or_create(&[("operation", operation)]).inc_by(times as u64);
+    pub fn count_trash(&self, step: TrashStep, times: usize) {
+        self.trash_operations.get_or_create(&[("operation", step.as_str())]).inc_by(times as u64);
     }
 
     /// Counts a missed keep, unless it did not really happen. Either way the series then exists.
@@ -105,6 +130,25 @@ impl Metrics {
         }
     }
 
+    /// Sets the trash's gauges from the namespace and the size of each volume in it.
+    pub fn set_trash<'a>(&self, volumes: impl IntoIterator<Item = (&'a str, u64)>) {
+        let mut by_namespace: HashMap<&str, Tally> = HashMap::new();
+        volumes.into_iter().for_each(|(namespace, bytes)| by_namespace.entry(namespace).or_default().add(bytes));
+        let mut largest: Vec<(&str, Tally)> = by_namespace.into_iter().collect();
+        largest.sort_by_key(|(namespace, tally)| (Reverse(tally.bytes), *namespace));
+        set_pair(&self.trash, largest.iter().map(|(_, tally)| *tally).sum());
+        let rest = largest.split_off(largest.len().min(NAMED_NAMESPACES)).into_iter().map(|(_, tally)| tally).sum();
+        self.trash_by_namespace.iter().for_each(Family::clear);
+        for (namespace, tally) in largest.into_iter().chain([("(other)", rest)]) {
+            let labels = [("claim_namespace", namespace.to_owned())];
+            set_pair(&self.trash_by_namespace.each_ref().map(|family| family.get_or_create(&labels).clone()), tally);
+        }
+    }
+
+    pub fn set_uncovered(&self, claims: Tally) {
+        set_pair(&self.uncovered, claims);
+    }
+
     pub fn set_expiry(&self, certificate: &'static str, unix_seconds: i64) {
         self.certificates.get_or_create(&[("certificate", certificate)]).set(unix_seconds);
     }
@@ -115,4 +159,16 @@ impl Metrics {
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
+}
+
+#[test]
+fn the_trash_by_namespace_has_a_bounded_number_of_series_that_add_up() {
+    let (metrics, names) =
+        (Metrics::new(&ApiMetrics::default()), (0..100).map(|n| format!("team-{n}")).collect::<Vec<_>>());
+    metrics.set_trash([("emptied", 1 << 40)]);
+    metrics.set_trash(names.iter().map(String::as_str).zip(1..));
+    let text = metrics.render();
+    let sum = |labels: &[&str]| holdfast_support::server::sum_metric(&text, "holdfast_trash_namespace_bytes", labels);
+    assert_eq!([sum(&[]), sum(&["team-99"]), sum(&["(other)"])], [5050.0, 100.0, 3240.0]);
+    assert_eq!(text.matches("holdfast_trash_namespace_bytes{").count(), NAMED_NAMESPACES + 1);
 }

@@ -1,5 +1,6 @@
 //! Telling people: the audit log, Kubernetes Events and metrics.
 
+mod actions;
 pub mod audit;
 pub mod audit_reader;
 mod events;
@@ -7,6 +8,7 @@ mod metrics;
 mod throttle;
 mod writer;
 
+pub use self::actions::{Actor, HOLDFAST, event_reason};
 pub use self::audit::AuditLog;
 pub use self::events::{Event, Events};
 pub use self::metrics::Metrics;

@@ -28,12 +28,14 @@ struct Webhook {
 
 #[derive(Clone, Copy)]
 enum Phase {
+    Labels,
     Mutate,
     /// With the mode that the path implies.
     Validate(Option<Mode>),
 }
 
-/// The webhook's routes. The API server knows a namespace's label even when Holdfast cannot read it, and says which by the path it calls.
+/// The webhook's routes. The API server knows a namespace's label even when Holdfast cannot read it, and says which by
+/// the path that it calls.
 pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     let lenient = admission.global_mode().min(Mode::Warn);
     let route = |phase: Phase| {
@@ -42,6 +44,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     Router::new()
         .route("/mutate", route(Phase::Mutate))
         .route("/validate", route(Phase::Validate(None)))
+        .route("/validate/labels", route(Phase::Labels))
         .route("/validate/enforced", route(Phase::Validate(Some(Mode::Enforce))))
         .route("/validate/lenient", route(Phase::Validate(Some(lenient))))
         .with_state(Arc::new(Webhook { admission, report, bodies: BodyReader::default() }))
@@ -76,19 +79,18 @@ impl Webhook {
         let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, 30));
 
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
-        let review = Review::parse(&body, self.admission.known_kinds())
-            .map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error))?;
+        let malformed = |error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
+        let presumed_mode = match phase {
+            Phase::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
+            Phase::Mutate => None,
+            Phase::Validate(mode) => mode,
+        };
+        let review = Review::parse(&body, self.admission.known_kinds()).map_err(malformed)?;
         drop(body);
-        let span = review.span();
+        let (span, arrival) = (review.span(), Arrival { at, timeout, presumed_mode });
         let response = match phase {
-            Phase::Mutate => {
-                Box::pin(self.admission.mutate(review, Arrival { at, timeout, presumed_mode: None }))
-                    .instrument(span)
-                    .await
-            }
-            Phase::Validate(presumed_mode) => {
-                self.admission.validate(review, Arrival { at, timeout, presumed_mode }).instrument(span).await
-            }
+            Phase::Mutate => Box::pin(self.admission.mutate(review, arrival)).instrument(span).await,
+            _ => self.admission.validate(review, arrival).instrument(span).await,
         };
         Ok(response.to_json())
     }

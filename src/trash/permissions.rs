@@ -27,7 +27,7 @@ pub const ROLE_HINT: &str = "the chart's ClusterRole holdfast-restore grants wha
 
 /// Refuses unless the user has all of these, naming those that are missing and then giving the hint.
 pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: &str) -> Result<(), Error> {
-    let scope = |access: &Access| if matches!(access.kind, Kind::Volume | Kind::Namespace) { "" } else { namespace };
+    let scope = |access: &Access| if access.kind.is_namespaced() { namespace } else { "" };
     let allowed = try_join_all(needed.iter().map(|access| cluster.allows(access, scope(access)))).await?;
     let missing = needed.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed).map(|(access, _)| {
         let resource = format!("{}/{}", access.kind.api().plural, access.subresource);

@@ -6,7 +6,7 @@ use super::store;
 use crate::cluster::Error;
 use crate::facts::Reader;
 use crate::model::{Config, Record, Volume, keys};
-use crate::policy::upkeep::{Step, next_step};
+use crate::policy::upkeep::{Step, TrashStep, next_step};
 
 pub enum Reconciled {
     /// Nothing to do before this time, or before something changes.
@@ -14,7 +14,7 @@ pub enum Reconciled {
     /// Its time is over. The caller must see whether its disk is shared before it lets that be destroyed.
     Expired,
     Did {
-        operation: &'static str,
+        step: TrashStep,
         message: &'static str,
     },
 }
@@ -27,39 +27,39 @@ pub async fn reconcile(
 ) -> Result<Reconciled, Error> {
     let cluster = &reader.cluster;
     let step = reader.ask(|facts| next_step(facts, volume, record, config, cluster.now())).await?;
-    let (operation, message) = match step {
+    let (step, message) = match step {
         Step::Wait(until) => return Ok(Reconciled::Idle(Some(until))),
         Step::Leave => return Ok(Reconciled::Idle(None)),
         Step::Expire => return Ok(Reconciled::Expired),
         Step::StartClock => {
             store::save(cluster, volume, &Record { released_at: Some(cluster.now()), ahead: false, ..record.clone() })
                 .await?;
-            ("release", "its claim is gone, and its time in the trash starts")
+            (TrashStep::Release, "its claim is gone, and its time in the trash starts")
         }
         Step::KeepAhead { protected, remembered_until } => {
             store::save(cluster, volume, &Record { ahead: true, protected, remembered_until, ..record.clone() })
                 .await?;
             match protected {
-                true => ("keep-ahead", "its claim is protected, so it is kept ahead"),
-                false => ("keep-ahead", "its claim is live, and it stays kept ahead for trash.rememberFor"),
+                true => (TrashStep::KeepAhead, "its claim is protected, so it is kept ahead"),
+                false => (TrashStep::KeepAhead, "its claim is live, and it stays kept ahead for trash.rememberFor"),
             }
         }
         Step::Withdraw => {
             store::withdraw(cluster, volume, record).await?;
-            ("withdraw", "an abandoned restore had reserved it; it is back in the trash")
+            (TrashStep::Withdraw, "an abandoned restore had reserved it; it is back in the trash")
         }
         Step::Undo => {
             store::put_policy_back(cluster, volume, record, None).await?;
-            ("undo", "its claim was not deleted after all, so its reclaim policy is back")
+            (TrashStep::Undo, "its claim was not deleted after all, so its reclaim policy is back")
         }
         Step::Finish => {
             store::put_policy_back(cluster, volume, record, None).await?;
-            ("finish", "an abandoned restore had bound it; its reclaim policy is back")
+            (TrashStep::Finish, "an abandoned restore had bound it; its reclaim policy is back")
         }
         Step::Drop => {
             store::put_policy_back(cluster, volume, record, record.ahead.then_some(keys::SET_BACK_AT)).await?;
-            ("drop", "someone set its reclaim policy back, so it has left the trash")
+            (TrashStep::Drop, "someone set its reclaim policy back, so it has left the trash")
         }
     };
-    Ok(Reconciled::Did { operation, message })
+    Ok(Reconciled::Did { step, message })
 }

@@ -96,7 +96,7 @@ fn accepts_what_retention_policies_delete() {
     ns.wait_gone("pvc/data-db-0");
     let records = ns.audit();
     let collected: Vec<_> = records.iter().filter(|record| record["resource"] == "persistentvolumeclaims").collect();
-    assert!(collected.len() >= 2 && collected.iter().all(|record| record["message"] == ""), "{collected:#?}");
+    assert!(collected.len() >= 2 && collected.iter().all(|record| record["rules"] == json!([])), "{collected:#?}");
 }
 
 #[test]

@@ -14,6 +14,8 @@ mod conditions;
 mod diagnostics;
 mod explain;
 mod faults;
+mod history;
+mod labels;
 mod lifecycle;
 mod modes;
 mod monitoring;
@@ -30,7 +32,9 @@ mod replace;
 mod restore;
 mod retries;
 mod scan;
+mod status;
 mod trash;
+mod waiting;
 
 use std::sync::LazyLock;
 use std::time::Duration;

@@ -47,6 +47,15 @@ fn tells_a_claims_story_and_sums_up_what_enforce_would_refuse() {
 }
 
 #[test]
+fn a_summary_counts_by_namespace_and_sets_the_control_planes_retries_apart() {
+    let retry = LOG.lines().next().unwrap().replace("developer", "system:kube-controller-manager");
+    let log = format!("{LOG}{}", format!("{retry}\n").repeat(9));
+    insta::assert_snapshot!(audit(&log, "--summary --by namespace").stdout);
+    let rows = audit(&log, "--summary -o json").json();
+    assert_eq!(json!([rows[0]["controlPlane"], rows[2]["controlPlane"], rows[2]["count"]]), json!([false, true, 9]));
+}
+
+#[test]
 fn reads_a_pipe_says_what_it_skipped_and_stops_quietly_when_nobody_listens() {
     let sandbox = Sandbox::default();
     let file = sandbox.write("audit.log", format!("WARN something\n{}{}", LOG.repeat(5000), &LOG[..50]));
@@ -57,7 +66,11 @@ fn reads_a_pipe_says_what_it_skipped_and_stops_quietly_when_nobody_listens() {
 
 #[test]
 fn an_empty_answer_says_why() {
-    audit("not a log\n", "--summary").says("refused nothing in 0 records").says("holds no audit record");
+    audit("\n", "--summary").says("refused nothing in 0 records").says("holds no audit record");
+    let sandbox = Sandbox::default();
+    let csv = format!("time,message\n1,\"{}\"\n", LOG.lines().next().unwrap().replace('"', "\"\""));
+    let refused = Ran::of(holdfast(&sandbox, "audit --summary").arg(sandbox.write("export.csv", csv)));
+    assert_eq!(refused.fails_with("found no audit record in the 2 lines of").says("expected JSON").stdout, "");
     audit(LOG, "--summary --rule claim-neded").says("\"claim-neded\" is not one of claim-needed");
     assert_eq!(audit(LOG, "--rule cascade --user nobody").stderr, "No records match.\n");
 }

@@ -40,9 +40,17 @@ fn every_command_says_when_there_is_no_cluster() {
     });
     let (unreachable, broken) =
         (sandbox.write("kubeconfig", config.to_string()), sandbox.write("broken", "users: [token: s3cr3t\n  x: ]]"));
-    for command in
-        ["scan", "explain pvc/a", "approve pvc/a", "audit", "trash", "restore pvc/a", "replace pvc/a", "check"]
-    {
+    for command in [
+        "status",
+        "scan",
+        "explain pvc/a",
+        "approve pvc/a",
+        "audit",
+        "trash",
+        "restore pvc/a",
+        "replace pvc/a",
+        "check",
+    ] {
         let run = |flags: &str| Ran::of(&mut holdfast(&sandbox, &format!("{command} {flags}")));
         run("").fails_with("no kubeconfig");
         run("--kubeconfig /missing").fails_with("/missing");

@@ -114,3 +114,39 @@ the record, and a provisioner's the finalizers.
 {{- define "holdfast.cel.podHasClaim" -}}
 object != null && object.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
 {{- end }}
+
+{{- define "holdfast.cel.isNotHoldfast" -}}
+request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "holdfast.name" . }}'
+{{- end }}
+
+{{/* Someone else changes a volume's trash record, as the commands do. */}}
+{{- define "holdfast.cel.changesTrashRecord" -}}
+(request.resource.resource == 'persistentvolumes'
+&& {{ include "holdfast.cel.isNotHoldfast" . }}
+&& object.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue('')
+!= oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue(''))
+{{- end }}
+
+{{/*
+The request sets a label that is meant for Holdfast, and that is not one of those which count on its kind.
+src/model/labels.rs holds the same table.
+*/}}
+{{- define "holdfast.cel.setsIneffectiveLabel" -}}
+{{- $trash := "trash=(?i:off|risky|auto|all)" -}}
+{{- $onClaims := print $trash "|protect=(true|false)" -}}
+{{- $effective := dict
+  "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|retention=([1-9][0-9]*[dhms])+")
+  "/PersistentVolumeClaim" $onClaims
+  "/PersistentVolume" "kept-from=.*"
+  "apps/StatefulSet" $onClaims
+  "apps/Deployment" $trash
+  "batch/CronJob" $trash
+-}}
+{{- range include "holdfast.workloads" . | fromJsonArray }}{{ $_ := set $effective (print .group "/" .kind) $onClaims }}{{ end -}}
+object != null && object.?metadata.?labels.orValue({}).exists(k, k.startsWith('holdfast')
+&& k.matches('^holdfast[.]dev[./]|/(protect|mode|trash|retention)$')
+&& (oldObject == null || oldObject.?metadata.?labels[?k].orValue('=') != object.metadata.labels[k])
+&& !(k + '=' + string(object.metadata.labels[k])).matches('^holdfast[.]dev/('
++ {{ toJson $effective }}[?request.kind.?group.orValue('') + '/' + request.kind.kind].orValue('')
++ ')$'))
+{{- end }}

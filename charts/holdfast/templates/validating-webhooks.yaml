@@ -1,4 +1,4 @@
-{{- /* No two webhooks match the same request, so each request is reviewed once. */ -}}
+{{- /* No two webhooks match the same request, so each is judged once. The last one only looks at labels. */ -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -147,7 +147,8 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
 
-  # Someone removes a protection finalizer, or writes to a kept volume. A write to /status can do the first too.
+  # Someone removes a protection finalizer, which a write to /status can do too; or writes to a kept volume or to its
+  # record. That is how a purge, a restore, a replace and an extension get into the audit log.
   - name: finalizers.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -170,7 +171,8 @@ webhooks:
         expression: >-
           object != null && oldObject != null
           && ({{ include "holdfast.cel.stripsFinalizer" . | indent 10 | trim }}
-          || {{ include "holdfast.cel.writesKeptVolume" . | indent 10 | trim }})
+          || {{ include "holdfast.cel.writesKeptVolume" . | indent 10 | trim }}
+          || {{ include "holdfast.cel.changesTrashRecord" . | indent 10 | trim }})
 
   # A pod that names a claim is created.
   - name: pods.holdfast.dev
@@ -284,3 +286,24 @@ webhooks:
       - name: not-terminating
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
+  # Someone sets a label of Holdfast's that does nothing, and is warned. A new pod's labels come from a template.
+  - name: labels.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/labels") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [namespaces, persistentvolumeclaims, persistentvolumes]}
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [UPDATE], resources: [pods, nodes]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [statefulsets, deployments, daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [storageclasses]}
+      {{- include "holdfast.webhook.workloadRules" (list . "CREATE" "UPDATE") | trim | nindent 6 }}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      - name: sets-an-ineffective-label
+        expression: >-
+          {{- include "holdfast.cel.setsIneffectiveLabel" . | nindent 10 }}
+      - name: not-control-plane
+        expression: >-
+          {{- include "holdfast.cel.isNotControlPlane" . | nindent 10 }}

@@ -118,6 +118,8 @@ fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: T
     let suspects = claims.iter().filter(|claim| hazards::claims::is_suspect(claim));
     let hazards = each(suspects.map(|claim| if_readable(hazards::claims::check(facts, claim, config, now))))?;
 
+    let unbound = each(claims.iter().map(|claim| hazards::binding::check(facts, claim)))?;
+
     let is_in_trash = verdict.findings.iter().any(|finding| matches!(finding.objection, Objection::VolumeKept { .. }));
     let safe_order = match is_in_trash {
         true => vec![format!("holdfast trash purge {}", object.args())],
@@ -129,7 +131,7 @@ fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: T
         decision: verdict.decision(),
         rules: verdict.rules(),
         message: verdict.summary(),
-        hazards: hazards.into_iter().flatten().flatten().collect(),
+        hazards: hazards.into_iter().flatten().flatten().chain(unbound.into_iter().flatten()).collect(),
         chains,
         safe_order,
         unread: Vec::new(),

@@ -1,4 +1,4 @@
-//! Hazards of claims: terminating, unbound, missing, or with a deletion that was refused.
+//! Hazards of claims: terminating, waiting on a dead node, or with a deletion that was refused.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -154,28 +154,4 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     let call_off = format!("kubectl patch {} -p {}", object.args(), shell(&json!({"metadata": metadata}).to_string()));
     let found = hazard(HazardKind::RefusedDeletion, claim, outcome, finish.join(" && "));
     Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
-}
-
-/// A Pending pod that names a claim which does not exist. A StatefulSet makes its own claims again, so those are
-/// left to [`super::sets`].
-pub fn missing(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: bool) -> Known<Option<Hazard>> {
-    let Some(pod) = facts.pod(&Kind::Pod.named(&claim.namespace, pod))?.filter(|pod| pod.is_pending()) else {
-        return Ok(None);
-    };
-    let is_sets = pod.metadata.controller().is_some_and(|owner| owner.built_in() == Some(Kind::StatefulSet))
-        && claim.name.ends_with(&format!("-{}", pod.metadata.name));
-    if is_sets || facts.claim(claim)?.is_some() {
-        return Ok(None);
-    }
-    let (advice, fix) = if can_be_restored {
-        ("its volume is still there", format!("holdfast restore {}", claim.args()))
-    } else {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-        let metadata = json!({"name": claim.name, "namespace": claim.namespace});
-        let manifest = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
-        let create = format!("printf %s {} | kubectl create -f -", shell(&manifest.to_string()));
-        ("no volume of it is left, so apply its manifest again, or make an empty one of the size that you need", create)
-    };
-    let outcome = format!("it stays Pending until {claim} exists: {advice}");
-    Ok(Some(Hazard::new(HazardKind::MissingClaim, Kind::Pod, &pod.metadata, outcome, fix)))
 }

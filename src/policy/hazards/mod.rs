@@ -1,6 +1,9 @@
 //! Damage that is already in a cluster: what will happen, and the command that fixes it.
 
+pub mod binding;
 pub mod claims;
+pub mod labels;
+pub mod pods;
 pub mod records;
 pub mod sets;
 pub mod volumes;
@@ -19,6 +22,11 @@ spelled! {
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
         MissingClaim = "missing-claim",
+        UnreachableVolume = "unreachable-volume",
+        SplitVolumes = "split-volumes",
+        LostClaim = "lost-claim",
+        UnavailableVolume = "unavailable-volume",
+        PoolInTrash = "pool-in-trash",
         RefusedDeletion = "refused-deletion",
         HeldByPod = "held-by-pod",
         HeldByFinalizer = "held-by-finalizer",
@@ -27,6 +35,7 @@ spelled! {
         SharedDisk = "shared-disk",
         DamagedRecord = "damaged-record",
         LeftRetained = "left-retained",
+        IneffectiveLabel = "ineffective-label",
     }
 }
 
@@ -39,7 +48,15 @@ impl HazardKind {
     fn usual_severity(self) -> Severity {
         match self {
             Self::DoomedClaim | Self::DoomedVolume => Severity::DataLoss,
-            Self::StrandedSet | Self::DeadSelectedNode | Self::DeadNodeVolume | Self::MissingClaim => Severity::Outage,
+            Self::StrandedSet
+            | Self::DeadSelectedNode
+            | Self::DeadNodeVolume
+            | Self::MissingClaim
+            | Self::UnreachableVolume
+            | Self::SplitVolumes
+            | Self::LostClaim
+            | Self::UnavailableVolume
+            | Self::PoolInTrash => Severity::Outage,
             _ => Severity::Stuck,
         }
     }

@@ -1,13 +1,13 @@
 //! A table of cases for each hazard.
 
-use holdfast_support::manifests::pinned_to;
+use holdfast_support::manifests::{node, pinned_to, pod, with};
 use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::workload::WorkloadFields;
 use crate::model::{Attachment, Claim, Config, Kind, Volume, keys};
-use crate::policy::hazards::{Hazard, claims, records, sets, volumes};
+use crate::policy::hazards::{Hazard, binding, claims, pods, records, sets, volumes};
 
 /// `data-loss doomed-claim`; empty if there is none.
 fn names(hazards: impl IntoIterator<Item = Hazard>) -> String {
@@ -62,7 +62,7 @@ fn of_pods_and_sets_whose_claim_is_missing() {
     let lacking = || db().remove(CLAIM).phase(POD, "Pending");
     let bare = || lacking().remove(SET).patch(POD, json!({"metadata": {"ownerReferences": []}}));
     for (objects, expected) in [(bare(), "outage missing-claim"), (bare().terminate(POD), ""), (lacking(), "")] {
-        assert_eq!(names(objects.answer(|facts| claims::missing(facts, "db-0", &object(CLAIM), false))), expected);
+        assert_eq!(names(objects.answer(|facts| pods::missing_claim(facts, "db-0", &object(CLAIM), None))), expected);
     }
     for (case, objects, expected) in [
         ("its Pending pod's claim is gone", lacking(), "outage stranded-set"),
@@ -73,6 +73,69 @@ fn of_pods_and_sets_whose_claim_is_missing() {
     ] {
         let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
         assert_eq!(names(objects.answer(|facts| sets::check(facts, &set)).map(|(found, _)| found)), expected, "{case}");
+    }
+}
+
+#[test]
+fn of_pods_whose_volumes_no_node_reaches() {
+    const ZONE: &str = "topology.kubernetes.io/zone";
+    let in_zone = |objects: Objects, volume: &str, zone: &str| {
+        objects.spec(volume, json!({"nodeAffinity": pinned_to(ZONE, zone)}))
+    };
+    let node_in = |zone: &str| with(node(zone), json!({"metadata": {"labels": {ZONE: zone}}}));
+    let pending = |zone: &str| {
+        let objects = db().phase(POD, "Pending").spec(POD, json!({"nodeName": ""})).patch("node/a", node_in("a"));
+        in_zone(objects.add("node/b", node_in("b")), VOLUME, zone)
+    };
+    let with_log_in = |zone: &str| {
+        let held = json!({"spec": {"claimRef": {"uid": "pvc/log"}}});
+        let objects = pending("a").add("pvc/log", json!({"spec": {"volumeName": "log"}})).add("pv/log", held);
+        in_zone(objects.spec(POD, pod("", &["data-db-0", "log"])["spec"].clone()), "pv/log", zone)
+    };
+    let on_dead_node = pending("a").spec(VOLUME, json!({"nodeAffinity": pinned_to("kubernetes.io/hostname", "gone")}));
+    for (case, objects, expected) in [
+        ("its zone has a node", pending("a"), ""),
+        ("its zone is empty", pending("c"), "outage unreachable-volume"),
+        (
+            "its node is cordoned",
+            pending("a").spec("node/a", json!({"unschedulable": true})),
+            "outage unreachable-volume",
+        ),
+        (
+            "its node is unready",
+            pending("a").patch("node/a", json!({"status": {"conditions": []}})),
+            "outage unreachable-volume",
+        ),
+        ("it has been scheduled", pending("c").spec(POD, json!({"nodeName": "a"})), ""),
+        ("another hazard says so", on_dead_node, ""),
+        ("two volumes in one zone", with_log_in("a"), ""),
+        ("two volumes in two zones", with_log_in("b"), "outage split-volumes"),
+    ] {
+        assert_eq!(
+            names(objects.answer(|facts| pods::placement(facts, &object(POD), &Config::default()))),
+            expected,
+            "{case}"
+        );
+    }
+}
+
+#[test]
+fn of_claims_without_their_volume() {
+    let held_by = |objects: Objects, held: serde_json::Value| objects.spec(VOLUME, json!({"claimRef": held}));
+    let (lost, pending) = (|| db().phase(CLAIM, "Lost"), || db().phase(CLAIM, "Pending"));
+    let restoring = lost().keep(|record| record.restore = Some(Restore { name: "aside".into(), ..Restore::default() }));
+    for (case, objects, expected) in [
+        ("bound", db(), ""),
+        ("about to bind", pending(), ""),
+        ("reserved for it", held_by(pending(), json!({"uid": ""})), ""),
+        ("its volume is gone", lost().remove(VOLUME), "outage lost-claim"),
+        ("its volume was taken", held_by(lost(), json!({"uid": "other"})), "outage lost-claim"),
+        ("a restore has its volume", held_by(restoring, json!({"name": "aside", "uid": ""})), ""),
+        ("its volume never came", pending().remove(VOLUME), "outage unavailable-volume"),
+        ("reserved for another", held_by(pending(), json!({"name": "other", "uid": ""})), "outage unavailable-volume"),
+    ] {
+        let claim: Claim = objects.get(CLAIM);
+        assert_eq!(names(objects.answer(|facts| binding::check(facts, &claim))), expected, "{case}");
     }
 }
 

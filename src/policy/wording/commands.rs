@@ -47,6 +47,11 @@ pub fn approve(object: &Ref, uid: &str, invalid: Option<InvalidApproval>) -> Str
     format!("{withdraw}{annotate} --overwrite {}- {}", keys::APPROVED_AT, shell(&format!("{}={uid}", keys::APPROVE)))
 }
 
+/// Deletes a claim that something still wants.
+pub fn give_up(claim: &Ref) -> String {
+    format!("holdfast approve {0} && kubectl delete {0} --wait=false", claim.args())
+}
+
 /// Takes a volume out of the trash, and leaves it `Retain`.
 pub fn drop_record(volume: &Ref) -> String {
     format!("kubectl annotate {} {}-", volume.args(), keys::TRASH_RECORD)

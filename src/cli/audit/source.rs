@@ -1,0 +1,75 @@
+//! Where `holdfast audit` reads from: files, standard input, or the running replicas.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use crate::cli::installation::{Installation, SELECTOR};
+use crate::cli::{Globals, Result};
+use crate::cluster::Query;
+use crate::model::text::counted;
+use crate::model::{Kind, Pod};
+use crate::report::audit::SCHEMA;
+use crate::report::audit_reader::{AuditReader, Sink};
+
+pub async fn read(
+    files: &[PathBuf],
+    previous: bool,
+    globals: &Globals,
+    reader: &mut AuditReader,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    // A terminal and /dev/null are character devices; a pipe or a file is not.
+    let input = std::io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    let is_piped = input.is_ok_and(|input| !input.file_type().is_char_device());
+    match files {
+        [] if is_piped && !previous => read_file(Path::new("-"), reader, sink),
+        [] => read_replicas(previous, globals, reader, sink).await,
+        files => files.iter().try_for_each(|file| read_file(file, reader, sink)),
+    }
+}
+
+/// Fails for a file that has lines and no record, so that the wrong format never passes for a clean log.
+fn read_file(file: &Path, reader: &mut AuditReader, sink: &mut impl Sink) -> Result<()> {
+    let (records, skipped) = (reader.records, reader.skipped);
+    let (name, result) = match file.to_str() {
+        Some("-") => ("standard input".into(), reader.read(std::io::stdin().lock(), sink)),
+        _ => (file.display().to_string(), File::open(file).and_then(|opened| reader.read(opened, sink))),
+    };
+    result.map_err(|error| format!("cannot read {name}: {error}"))?;
+    if reader.records > records || reader.skipped == skipped {
+        return Ok(());
+    }
+    Err(format!(
+        "found no audit record in the {} of {name}; expected JSON objects with \"schema\":\"{SCHEMA}\", as lines or \
+         inside other JSON, and not CSV",
+        counted((reader.skipped - skipped) as usize, "line")
+    )
+    .into())
+}
+
+async fn read_replicas(
+    previous: bool,
+    globals: &Globals,
+    reader: &mut AuditReader,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    let cluster = globals.connect().await?.reader.cluster;
+    let namespace = Installation::find(&cluster, globals).await?.namespace;
+    let query = Query::new(Kind::Pod, &namespace).labels(format!("{SELECTOR},app.kubernetes.io/component=server"));
+    let replicas = cluster.list(&query, |pod: Pod| (pod.status.phase == "Running").then(|| pod.to_ref())).await?;
+    if replicas.is_empty() {
+        return Err(format!("no replica is running in namespace {namespace}; name log files, or pipe a log in").into());
+    }
+    for replica in replicas {
+        let mut fed = Ok(true);
+        let feed = |chunk: &[u8]| {
+            fed = reader.feed(chunk, sink);
+            matches!(fed, Ok(true))
+        };
+        cluster.read_log(&replica, previous, feed).await?;
+        fed.and_then(|_| reader.finish(sink))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! `holdfast status`.
+
+mod row;
+mod text;
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use self::row::{DiskFate, Judge, Row};
+use super::installation::Source;
+use super::output::{ListProgress, Output};
+use super::target::check_namespace;
+use super::{Globals, Result};
+use crate::facts::Snapshot;
+use crate::model::units::Tally;
+use crate::model::{Claim, Config, Kind, Mode, Record, TrashScope};
+use crate::policy::{Facts, each};
+
+/// How many claims share their facts. Those are dropped afterwards.
+const CLAIMS_AT_ONCE: usize = 200;
+
+/// Show what would happen to each claim's data if it were deleted
+#[derive(clap::Args)]
+#[command(after_help = "\
+It only reads, and works where Holdfast is not installed.
+
+Examples:
+  holdfast status -A
+  holdfast status -n shop -o json")]
+pub struct Args {
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Status {
+    config: Source,
+    claims: Vec<Row>,
+    totals: Totals,
+    /// None if the user may not see it.
+    trash: Option<Tally>,
+    advice: Option<Advice>,
+    unread: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Totals {
+    destroyed: Tally,
+    scratch: Tally,
+    kept: Tally,
+    retained: Tally,
+}
+
+/// The chart values that would keep more, and how much more.
+#[derive(Serialize)]
+struct Advice {
+    setting: String,
+    covers: Tally,
+}
+
+pub async fn run(args: Args, globals: &Globals) -> Result {
+    let (session, installation) = globals.connect_to_installation().await?;
+    let (reader, config) = (&session.reader, &installation.config);
+    let namespace = if args.all_namespaces { "" } else { &session.namespace };
+    check_namespace(&reader.cluster, namespace).await?;
+
+    let (progress, mut unread) = (ListProgress::start(), Vec::new());
+    let snapshot =
+        Arc::new(Snapshot::take(reader, config, namespace, &mut unread, &|kind| progress.count(kind)).await?);
+    if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
+        return Err(error.clone().into());
+    }
+    let mut trash: HashMap<String, Tally> = HashMap::new();
+    for volume in snapshot.volumes() {
+        if let Some(record) = Record::active(volume).filter(|record| record.is_in_trash(volume)) {
+            trash.entry(record.claim.namespace).or_default().add(volume.bytes());
+        }
+    }
+
+    let (advised, setting) = advice_for(config, installation.source);
+    let is_installed = installation.source != Source::NotInstalled;
+    let judge =
+        Judge { config: is_installed.then_some(config), advised: &advised, trash: &trash, now: reader.cluster.now() };
+    let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::new());
+    for claims in snapshot.claims().collect::<Vec<&Claim>>().chunks(CLAIMS_AT_ONCE) {
+        let question = |facts: &Facts| each(claims.iter().map(|claim| judge.row(facts, claim)));
+        rows.extend(
+            reader.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?.into_iter().flatten(),
+        );
+    }
+    rows.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    progress.finish();
+
+    let (mut totals, mut covers) = (Totals::default(), Tally::default());
+    for row in &rows {
+        match row.fate {
+            Some(DiskFate::Destroyed) if row.scratch => totals.scratch.add(row.bytes),
+            Some(DiskFate::Destroyed) => totals.destroyed.add(row.bytes),
+            Some(DiskFate::Kept) => totals.kept.add(row.bytes),
+            Some(DiskFate::Retained) => totals.retained.add(row.bytes),
+            None => {}
+        }
+        if row.is_covered_by_advice {
+            covers.add(row.bytes);
+        }
+    }
+    let status = Status {
+        config: installation.source,
+        claims: rows,
+        totals,
+        trash: snapshot.has_listed(Kind::Volume).then(|| trash.into_values().sum()),
+        advice: (covers.count > 0).then_some(Advice { setting, covers }),
+        unread: unread.into_iter().map(|error| error.action).collect(),
+    };
+    args.output.show(&status, || text::describe(&status))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The config that would keep every ordinary deletion's disk, and the chart values that lead to it.
+fn advice_for(config: &Config, source: Source) -> (Config, String) {
+    let (mut advised, mut values) = (config.clone(), Vec::new());
+    if config.trash.scope < TrashScope::Auto {
+        advised.trash.scope = TrashScope::Auto;
+        values.push("config.trash.scope=auto");
+    }
+    if !config.mode.acts() && source != Source::NotInstalled {
+        advised.mode = Mode::Warn;
+        values.push("config.mode=warn");
+    }
+    (advised, values.join(","))
+}

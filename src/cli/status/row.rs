@@ -1,0 +1,127 @@
+//! What `status` says of one claim.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::rule::spelled;
+use crate::model::units::Tally;
+use crate::model::{Claim, Config, Decision, OwnerRef, Record, Rule, User};
+use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
+use crate::policy::lineage::Lineage;
+use crate::policy::{self, Facts, Known, Request, if_readable, owners};
+
+spelled! {
+    /// Worst first.
+    DiskFate { Destroyed = "destroyed", Kept = "kept", Retained = "retained" }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub namespace: String,
+    pub claim: String,
+    volume: Option<String>,
+    pub bytes: u64,
+    /// None if the pods or workloads could not be read.
+    pub used_by: Option<BTreeSet<String>>,
+    pub terminating: bool,
+    /// What a person's deletion of it would get. None if that could not be worked out.
+    pub deletion: Option<Decision>,
+    rules: Vec<Rule>,
+    /// What a deletion in the safe order does to its disk. None if it has no disk.
+    pub fate: Option<DiskFate>,
+    pub kept_for_seconds: Option<u64>,
+    /// Why it is destroyed.
+    pub reason: Option<String>,
+    pub scratch: bool,
+    /// Its volume could not be read, and may be `Retain`.
+    pub unless_retained: bool,
+    #[serde(skip)]
+    pub is_covered_by_advice: bool,
+}
+
+impl Row {
+    /// Sorts the worst first: a disk that is destroyed, by a deletion that nothing refuses, and large.
+    pub fn rank(&self) -> impl Ord {
+        let is_refused = self.deletion == Some(Decision::Deny);
+        (self.fate.is_none(), self.fate, self.scratch, is_refused, Reverse(self.bytes), &self.namespace, &self.claim)
+    }
+}
+
+pub struct Judge<'a> {
+    /// None where Holdfast is not installed.
+    pub config: Option<&'a Config>,
+    pub advised: &'a Config,
+    /// By namespace.
+    pub trash: &'a HashMap<String, Tally>,
+    pub now: Timestamp,
+}
+
+impl Judge<'_> {
+    pub fn row(&self, facts: &Facts, claim: &Claim) -> Known<Row> {
+        let meta = &claim.metadata;
+        let mut row = Row {
+            namespace: meta.namespace.clone(),
+            claim: meta.name.clone(),
+            volume: claim.volume().map(String::from),
+            bytes: claim.spec.resources.requests.bytes(),
+            used_by: if_readable(users_of(facts, claim))?,
+            terminating: meta.is_terminating(),
+            deletion: Some(Decision::Allow),
+            ..Row::default()
+        };
+        if let Some(config) = self.config {
+            let request = Request::deletion(claim.to_ref(), &meta.uid, User::default());
+            let verdict = if_readable(policy::judge(&request, facts, config, self.now))?;
+            row.deletion = verdict.as_ref().map(|verdict| verdict.decision());
+            row.rules = verdict.map(|verdict| verdict.rules()).unwrap_or_default();
+        }
+        let Some(disk) = self.disk(facts, claim, self.config.unwrap_or(self.advised))? else { return Ok(row) };
+        (row.bytes, row.unless_retained) = (disk.bytes(), disk.volume.is_none());
+        let is_on_record = disk.volume.as_ref().and_then(Record::active).is_some();
+        (row.fate, row.reason) = match &disk.ordinary_fate {
+            Fate::Retained { .. } => (Some(DiskFate::Retained), None),
+            _ if self.config.is_none() && !is_on_record => {
+                (Some(DiskFate::Destroyed), Some("Holdfast is not installed".into()))
+            }
+            Fate::Destroyed(loss) => (Some(DiskFate::Destroyed), Some(loss.to_string())),
+            Fate::ToKeep(retention) | Fate::Kept { retention, .. } => {
+                row.kept_for_seconds = Some(retention.as_secs());
+                (Some(DiskFate::Kept), None)
+            }
+        };
+        if row.fate == Some(DiskFate::Destroyed) {
+            row.scratch = fate::is_scratch(facts, claim, self.advised)?;
+            let advised = self.disk(facts, claim, self.advised)?;
+            row.is_covered_by_advice = advised.is_some_and(|disk| matches!(disk.ordinary_fate, Fate::ToKeep(_)));
+        }
+        Ok(row)
+    }
+
+    /// The claim's disk under a config, with the cap applied as the next deletion would find it.
+    fn disk(&self, facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<Disk>> {
+        let mut disk = fate::disk_of(facts, claim, Risk::Ordinary, config, self.now)?;
+        let held = self.trash.get(&claim.metadata.namespace).map_or(0, |tally| tally.count);
+        if let Some((disk, most)) = disk.as_mut().zip(config.trash.max_per_namespace.filter(|most| held >= *most))
+            && matches!(disk.ordinary_fate, Fate::ToKeep(_))
+        {
+            disk.ordinary_fate = Fate::Destroyed(Loss::Full(most));
+        }
+        Ok(disk)
+    }
+}
+
+/// The topmost controllers of whatever wants or mounts the claim, and pods that have none.
+fn users_of(facts: &Facts, claim: &Claim) -> Known<BTreeSet<String>> {
+    let top = |lineage: &Lineage| {
+        lineage.unknown.map(OwnerRef::short).or_else(|| Some(lineage.workloads.last()?.to_ref().short()))
+    };
+    let mut users: BTreeSet<String> =
+        owners::workloads_wanting(facts, claim)?.iter().filter_map(|want| top(&want.lineage)).collect();
+    let pods = owners::live_pods(facts, claim)?;
+    users.extend(pods.iter().map(|live| top(&live.controllers).unwrap_or_else(|| live.pod.to_ref().short())));
+    Ok(users)
+}

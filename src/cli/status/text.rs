@@ -1,0 +1,75 @@
+//! A status, as people read it.
+
+use std::time::Duration;
+
+use super::row::{DiskFate, Row};
+use super::{Advice, Status, Totals};
+use crate::cli::installation::Source;
+use crate::cli::output::table;
+use crate::model::Decision;
+use crate::model::text::{counted, few, printable};
+use crate::model::units::{Tally, show_bytes, show_duration};
+
+fn amount(tally: Tally, noun: &str) -> String {
+    format!("{} ({})", counted(tally.count, noun), show_bytes(tally.bytes))
+}
+
+pub fn describe(status: &Status) -> String {
+    let mut lines = Vec::new();
+    let Totals { destroyed, scratch, kept, retained } = status.totals;
+    if status.claims.is_empty() {
+        lines.push("There are no claims.".into());
+    } else {
+        let header = ["NAMESPACE", "CLAIM", "SIZE", "USED BY", "DELETION", "DISK, AFTER AN UNINSTALL"];
+        lines.extend([table(header, status.claims.iter().map(cells)), String::new()]);
+        let scratch = (scratch.count > 0).then_some(("Scratch", scratch));
+        let totals = [("Destroyed", destroyed), ("Kept", kept), ("Retained", retained)].into_iter().chain(scratch);
+        lines.push(
+            totals.map(|(fate, tally)| format!("{fate}: {}.", amount(tally, "claim"))).collect::<Vec<_>>().join(" "),
+        );
+    }
+    lines.extend(status.trash.map(|trash| match trash.count {
+        0 => "The trash is empty.".into(),
+        _ => format!("The trash holds {}.", amount(trash, "volume")),
+    }));
+    if let Some(Advice { setting, covers }) = &status.advice {
+        let verb = if status.config == Source::NotInstalled { "install Holdfast" } else { "upgrade Holdfast's chart" };
+        lines.push(format!("To keep the disks of {}, {verb} with --set {setting}", amount(*covers, "more claim")));
+    }
+    let left_out = destroyed.count.saturating_sub(status.advice.as_ref().map_or(0, |advice| advice.covers.count));
+    if left_out > 0 {
+        lines.push(format!(
+            "A label, a class, the cap or an excluded namespace leaves out {}.",
+            counted(left_out, "claim")
+        ));
+    }
+    if !status.unread.is_empty() {
+        lines.push(format!("Left out, because you may not: {}.", printable(&status.unread.join(", "))));
+    }
+    lines.join("\n")
+}
+
+fn cells(row: &Row) -> [String; 6] {
+    let used_by = match &row.used_by {
+        None => "unknown".into(),
+        Some(users) if users.is_empty() => "nothing".into(),
+        Some(users) => few(users),
+    };
+    let deletion = match row.deletion {
+        _ if row.terminating => "under way",
+        None => "unknown",
+        Some(Decision::Deny) => "refused",
+        Some(Decision::Warn | Decision::Allow) => "passes",
+    };
+    let mut disk = match (row.fate, row.kept_for_seconds, &row.reason) {
+        (None, ..) => "none".into(),
+        (Some(DiskFate::Kept), Some(seconds), _) => format!("kept for {}", show_duration(Duration::from_secs(seconds))),
+        (Some(fate), ..) if row.scratch => format!("{fate}: it is scratch"),
+        (Some(fate), _, Some(reason)) => format!("{fate}: {reason}"),
+        (Some(fate), ..) => fate.to_string(),
+    };
+    if row.unless_retained {
+        disk += ", unless it is Retain";
+    }
+    [row.namespace.clone(), row.claim.clone(), show_bytes(row.bytes), used_by, deletion.into(), disk]
+}

@@ -1,0 +1,81 @@
+//! Claims that have lost their volume, or cannot get one.
+
+use super::{Hazard, HazardKind};
+use crate::model::text::{counted, shell};
+use crate::model::{Claim, Kind, Record, Volume};
+use crate::policy::wording::commands;
+use crate::policy::{Facts, Known, if_readable};
+
+/// Whether the claim names a volume and is not bound to it. This needs no read.
+pub fn is_suspect(claim: &Claim) -> bool {
+    claim.volume().is_some() && !claim.is_bound() && !claim.metadata.is_terminating()
+}
+
+/// Whether the volume is free for this claim, or is its own.
+pub fn is_open_to(volume: &Volume, claim: &Claim) -> bool {
+    volume
+        .spec
+        .claim_ref
+        .as_ref()
+        .is_none_or(|held| held.to_ref() == claim.to_ref() && (held.uid.is_empty() || held.uid == claim.metadata.uid))
+}
+
+/// A claim that is Lost, or that names a volume which is missing or reserved for another.
+pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+    let (Some(name), true) = (claim.volume(), is_suspect(claim)) else { return Ok(None) };
+    let (object, is_lost) = (claim.to_ref(), claim.status.phase == "Lost");
+    let give_up = |cause: String| {
+        (format!("{cause}; the fix deletes the claim, so that it can be made anew"), commands::give_up(&object))
+    };
+    let (cause, fix) = match if_readable(facts.volume(name))? {
+        None if is_lost => {
+            give_up(format!("ask an administrator what became of volume {name}, which you may not read"))
+        }
+        None => return Ok(None),
+        Some(None) => give_up(format!("its volume {name} does not exist, although the disk may, at the provider")),
+        // A restore takes a volume from its old claim on purpose.
+        Some(Some(volume))
+            if is_open_to(volume, claim) || Record::active(volume).is_some_and(|r| r.restore.is_some()) =>
+        {
+            return Ok(None);
+        }
+        Some(Some(volume)) => {
+            let held = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
+            if volume.is_released() && !volume.spec.policy.destroys() && held.namespace == object.namespace && !is_lost
+            {
+                let fix = format!("holdfast restore {} --as {}", volume.to_ref().args(), shell(&object.name));
+                (format!("its volume {name} is still reserved for the deleted {held}"), fix)
+            } else {
+                give_up(format!("its volume {name} is reserved for another claim, {}", held.qualified()))
+            }
+        }
+    };
+    let (kind, state) =
+        if is_lost { (HazardKind::LostClaim, "is Lost") } else { (HazardKind::UnavailableVolume, "stays Pending") };
+    Ok(Some(Hazard::new(
+        kind,
+        Kind::Claim,
+        &claim.metadata,
+        format!("it {state}, and no pod can start on it: {cause}"),
+        fix,
+    )))
+}
+
+/// A Pending claim of a class with a fixed pool, while the volumes that would suit it are in the trash. `kept` are
+/// their names, the oldest keep first.
+pub fn pool_in_trash(claim: &Claim, kept: &[&str]) -> Option<Hazard> {
+    let (oldest, class) =
+        (Kind::Volume.global(kept.first()?), claim.spec.storage_class_name.clone().unwrap_or_default());
+    let outcome = format!(
+        "it stays Pending, as class {class:?} has no free volume, and {} in the trash; the fix destroys the data of \
+         the oldest, and trash.storageClasses can keep the class out of the trash",
+        counted(kept.len(), "volume")
+    );
+    Some(Hazard::new(
+        HazardKind::PoolInTrash,
+        Kind::Claim,
+        &claim.metadata,
+        outcome,
+        format!("holdfast trash purge {}", oldest.args()),
+    ))
+}

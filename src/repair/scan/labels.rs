@@ -1,0 +1,44 @@
+//! The part of a scan that looks for labels which do nothing.
+
+use std::collections::HashSet;
+
+use super::Scan;
+use crate::cluster::{Error, Query, if_allowed};
+use crate::model::labels::{CHECKED_KINDS, is_meant_for_holdfast};
+use crate::model::{Kind, Meta, PartialObject};
+use crate::policy::hazards::labels;
+
+impl Scan<'_> {
+    /// Looks at every kind that the user may list. No selector finds a misspelt key, so all metadata is read.
+    pub(super) async fn labels(&mut self) -> Result<(), Error> {
+        // A template hands its labels to every pod, so each is reported once in a namespace.
+        let mut seen: HashSet<(String, String, String)> = HashSet::new();
+        for kind in self.reader.kinds().iter().chain(&CHECKED_KINDS).copied() {
+            let query = match kind {
+                Kind::Namespace if !self.namespace.is_empty() => {
+                    Query::new(kind, "").fields(format!("metadata.name={}", self.namespace))
+                }
+                _ if kind.is_namespaced() => Query::new(kind, self.namespace),
+                _ if self.namespace.is_empty() => Query::new(kind, ""),
+                _ => continue,
+            };
+            let pick = |PartialObject { mut metadata }: PartialObject| {
+                (self.progress)(kind);
+                metadata.annotations.clear();
+                metadata.labels.retain(|key, _| is_meant_for_holdfast(key));
+                let is_of_interest = kind.is_workload() || labels::check(kind, &metadata).next().is_some();
+                (is_of_interest && !metadata.labels.is_empty()).then_some(metadata)
+            };
+            let found = if_allowed(self.reader.cluster.list_if_served(&query.metadata_only(), pick).await)?;
+            for mut object in found.into_iter().flatten() {
+                let (is_from_template, Meta { namespace, labels: own, .. }) =
+                    (object.controller().is_some(), &mut object);
+                own.retain(|key, value| {
+                    seen.insert((namespace.clone(), key.clone(), value.clone())) || !is_from_template
+                });
+                self.hazards.extend(labels::check(kind, &object));
+            }
+        }
+        Ok(())
+    }
+}

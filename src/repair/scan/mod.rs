@@ -1,0 +1,103 @@
+//! Looks through a whole cluster or namespace for hazards. Lists only pick the suspects, which are then
+//! judged on further reads; so memory follows the damage, not the size of the cluster.
+
+mod labels;
+mod volumes;
+mod waiting;
+
+use serde::de::DeserializeOwned;
+
+pub use self::waiting::Waiting;
+use crate::cluster::{Error, Query};
+use crate::facts::{Reader, note_if_forbidden};
+use crate::model::workload::WorkloadFields;
+use crate::model::{Claim, Config, Kind, Pod, Workload};
+use crate::policy::hazards::{Hazard, claims, sets};
+use crate::policy::{Facts, Known, each, if_readable};
+
+pub struct Scan<'a> {
+    reader: &'a Reader,
+    config: &'a Config,
+    /// Empty for all.
+    namespace: &'a str,
+    /// Called for every object that is looked at.
+    progress: &'a (dyn Fn(Kind) + Sync),
+    pub hazards: Vec<Hazard>,
+    /// What the credentials did not allow to be read.
+    pub unread: Vec<Error>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(
+        reader: &'a Reader,
+        config: &'a Config,
+        namespace: &'a str,
+        progress: &'a (dyn Fn(Kind) + Sync),
+    ) -> Self {
+        Self { reader, config, namespace, progress, hazards: Vec::new(), unread: Vec::new() }
+    }
+
+    /// Finds every hazard.
+    pub async fn everything(&mut self) -> Result<(), Error> {
+        let mut waiting = self.workloads().await?;
+        self.volumes(&mut waiting).await?;
+        self.judge_waiting(waiting).await?;
+        self.labels().await
+    }
+
+    /// Finds the hazards of claims and StatefulSets, and returns the pods and claims that wait for a volume.
+    async fn workloads(&mut self) -> Result<Waiting, Error> {
+        let (config, now, mut waiting) = (self.config, self.reader.cluster.now(), Waiting::default());
+        let [pods, claims, sets] =
+            [Kind::Pod, Kind::Claim, Kind::StatefulSet].map(|kind| Query::new(kind, self.namespace));
+
+        let note_pod = |pod: Pod| {
+            waiting.see_pod(&pod);
+            None::<()>
+        };
+        self.list(Kind::Pod, &pods.fields("status.phase=Pending"), note_pod).await?;
+        let pick = |claim: Claim| {
+            waiting.see_claim(&claim);
+            claims::is_suspect(&claim).then(|| claim.abridged())
+        };
+        match self.list(Kind::Claim, &claims, pick).await? {
+            Some(claims) => self.judge(&claims, |facts, claim| claims::check(facts, claim, config, now)).await?,
+            None => waiting = Waiting::default(),
+        }
+
+        let pick = |set: WorkloadFields| Some(set.of_kind(Kind::StatefulSet)).filter(Workload::is_short_of_pods);
+        let sets = self.list(Kind::StatefulSet, &sets, pick).await?;
+        let of_set = |facts: &Facts, set: &Workload| Ok(sets::check(facts, set)?.map(|(hazard, _)| hazard));
+        self.judge(&sets.unwrap_or_default(), of_set).await?;
+        Ok(waiting)
+    }
+
+    /// Lists a kind, and reports progress. None if it may not be read.
+    async fn list<T: DeserializeOwned, U>(
+        &mut self,
+        kind: Kind,
+        query: &Query,
+        mut pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Option<Vec<U>>, Error> {
+        let progress = self.progress;
+        let counted = |item: T| {
+            progress(kind);
+            pick(item)
+        };
+        match self.reader.cluster.list(query, counted).await {
+            Ok(picked) => Ok(Some(picked)),
+            Err(error) => note_if_forbidden(error, &mut self.unread).map(|()| None),
+        }
+    }
+
+    async fn judge<T, I: IntoIterator<Item = Hazard>>(
+        &mut self,
+        suspects: &[T],
+        of: impl Fn(&Facts, &T) -> Known<I>,
+    ) -> Result<(), Error> {
+        let question = |facts: &Facts| each(suspects.iter().map(|suspect| if_readable(of(facts, suspect))));
+        let found = self.reader.answer_if_allowed(&mut Facts::default(), &mut self.unread, question).await?;
+        self.hazards.extend(found.into_iter().flatten().flatten().flatten());
+        Ok(())
+    }
+}

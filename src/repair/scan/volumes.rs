@@ -1,0 +1,114 @@
+//! The part of a scan that lists nodes, volumes and attachments. The server's sweep is this part alone.
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::Hash;
+
+use super::Scan;
+use super::waiting::Waiting;
+use crate::cluster::{Error, Query};
+use crate::model::affinity::NodeRef;
+use crate::model::text::digest;
+use crate::model::{Attachment, Kind, PartialObject, Record, Volume};
+use crate::policy::hazards::{records, volumes};
+use crate::policy::{Facts, each};
+use crate::trash::sharing;
+
+/// A set that takes eight bytes a member. What it suggests is confirmed by reads, so a collision invents no hazard.
+#[derive(Default)]
+struct Names(HashSet<u64>);
+
+impl Names {
+    /// Returns whether it is new.
+    fn add(&mut self, member: impl Hash) -> bool {
+        self.0.insert(digest(member))
+    }
+
+    fn has(&self, member: impl Hash) -> bool {
+        self.0.contains(&digest(member))
+    }
+}
+
+impl Scan<'_> {
+    /// Finds the hazards of volumes, their records and their attachments, and shows each volume to `waiting`.
+    pub async fn volumes(&mut self, waiting: &mut Waiting) -> Result<(), Error> {
+        let (config, namespace, now) = (self.config, self.namespace, self.reader.cluster.now());
+        let mut nodes = Names::default();
+        let note_node = |PartialObject { metadata }: PartialObject| {
+            if metadata.is_terminating() {
+                return None;
+            }
+            nodes.add(("", metadata.name.as_str()));
+            config
+                .node_keys
+                .iter()
+                .for_each(|key| _ = nodes.add((key.as_str(), metadata.label(key).unwrap_or_default())));
+            None::<()>
+        };
+        let knows_nodes =
+            self.list(Kind::Node, &Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
+        let is_gone = |pin: &NodeRef| match pin {
+            NodeRef::Name(name) => knows_nodes && !nodes.has(("", name)),
+            NodeRef::Label { key, value } => knows_nodes && !nodes.has((key, value)),
+        };
+
+        let (mut names, mut disks, mut shared_disks) = (Names::default(), Names::default(), Names::default());
+        let mut kept = Vec::new();
+        let pick = |volume: Volume| {
+            let backings = volume.backings();
+            for backing in backings.iter().filter(|backing| !disks.add(backing)) {
+                shared_disks.add(backing);
+            }
+            let record = Record::active(&volume);
+            waiting.see_volume(&volume, record.as_ref());
+            let home = record.as_ref().map(|record| record.claim.namespace.as_str()).or(volume.claim_namespace());
+            if !namespace.is_empty() && home != Some(namespace) {
+                return None;
+            }
+            names.add(&volume.metadata.name);
+            if volume.is_released() && record.is_some_and(|record| record.holds(&volume)) {
+                kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
+            }
+            let only_nodes = volume.spec.node_affinity.only_nodes(&config.node_keys);
+            let is_suspect = volume.metadata.is_terminating()
+                || (!only_nodes.is_empty() && only_nodes.iter().all(is_gone))
+                || records::check(&volume, config, now).is_some();
+            is_suspect.then_some(volume)
+        };
+        let suspects = self.list(Kind::Volume, &Query::new(Kind::Volume, ""), pick).await?;
+        waiting.has_seen_volumes = suspects.is_some();
+        let Some(suspects) = suspects else { return Ok(()) };
+        let of_volume = |facts: &Facts, volume: &Volume| {
+            let found = [
+                records::check(volume, config, now),
+                volumes::doomed(facts, volume)?,
+                volumes::on_dead_node(facts, volume, config)?,
+            ];
+            Ok(found.into_iter().flatten())
+        };
+        self.judge(&suspects, of_volume).await?;
+        kept.retain(|(disk, _)| shared_disks.0.contains(disk));
+        self.confirm_shared(kept.into_iter().map(|(_, volume)| volume).collect()).await?;
+
+        let pick = |attachment: Attachment| {
+            let is_known = attachment.spec.source.persistent_volume_name.as_ref().map(|name| names.has(name));
+            let is_in_scope = namespace.is_empty() || is_known == Some(true);
+            let lost_node = is_gone(&NodeRef::Name(attachment.spec.node_name.clone()));
+            (is_in_scope && (lost_node || is_known == Some(false))).then_some(attachment)
+        };
+        let attachments = self.list(Kind::Attachment, &Query::new(Kind::Attachment, ""), pick).await?;
+        self.judge(&attachments.unwrap_or_default(), volumes::stale_attachment).await
+    }
+
+    /// Reports those of these kept volumes whose disk really is another's too.
+    async fn confirm_shared(&mut self, names: BTreeSet<String>) -> Result<(), Error> {
+        let read = |facts: &Facts| each(names.iter().map(|name| Ok(facts.volume(name)?.cloned())));
+        let kept = self.reader.ask(read).await?;
+        let kept: Vec<&Volume> = kept.iter().flatten().collect();
+        let shared = sharing::others_on_same_disk(&self.reader.cluster, &kept, self.config).await?;
+        let found = kept
+            .iter()
+            .filter_map(|volume| Some(volumes::shared_disk(volume, shared.get(&volume.metadata.name)?.first()?)));
+        self.hazards.extend(found);
+        Ok(())
+    }
+}

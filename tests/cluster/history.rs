@@ -1,0 +1,73 @@
+//! What the audit log can tell a month later.
+
+use holdfast_support::manifests::*;
+use holdfast_support::{Namespace, Value, eventually, json, text};
+
+use crate::cluster;
+
+/// The records about a volume, as `user step-or-operation fate`.
+fn story(ns: &Namespace, volume: &str) -> Vec<String> {
+    let line = |record: &Value| {
+        let disk = &record["volume"];
+        assert_eq!(json!([disk["size"], disk["driver"], disk["handle"]]), json!(["1Gi", "stand-in.test", volume]));
+        let what = if record["operation"] == "TRASH" { &record["rules"][0] } else { &record["decision"] };
+        format!("{} {} {}", text(&record["user"]).rsplit(':').next().unwrap(), text(what), text(&disk["fate"]))
+    };
+    ns.audit()
+        .iter()
+        .filter(|record| record["volume"]["name"] == volume && record["dryRun"] == false)
+        .map(line)
+        .collect()
+}
+
+fn wait_for_clock(ns: &Namespace, volume: &str) {
+    eventually("its clock to start", || !ns.record_of(volume)["releasedAt"].is_null());
+}
+
+#[test]
+fn every_step_names_the_disk_and_the_person() {
+    let ns = cluster().namespace();
+    let first = ns.running_db(1);
+    ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    ns.holdfast("replace pvc/data-db-0 --yes").ok();
+    let second = ns.volume_of("data-db-0");
+    wait_for_clock(&ns, &first);
+    ns.holdfast(&format!("trash extend pv/{first} --for 14d")).ok();
+    ns.holdfast(&format!("restore pv/{first} --yes")).ok();
+    wait_for_clock(&ns, &second);
+    ns.holdfast(&format!("trash purge pv/{second} --yes --wait")).ok();
+
+    let mut told = [story(&ns, &first), story(&ns, &second)];
+    // A write that loses a race is reviewed again.
+    told.iter_mut().for_each(Vec::dedup);
+    insta::assert_snapshot!(told.map(|story| story.join("\n")).join("\n----\n"));
+    let events = cluster().namespace_named("default");
+    for (reason, volume) in
+        [("TrashReplace", &first), ("TrashExtend", &first), ("TrashRestore", &first), ("TrashPurge", &second)]
+    {
+        let is_it = |event: &Value| {
+            event["reason"] == reason && text(&event["message"]).starts_with(&format!("developer: volume {volume}"))
+        };
+        eventually(reason, || events.events().iter().any(is_it));
+    }
+}
+
+#[test]
+fn a_disk_that_is_destroyed_can_be_found_and_the_garbage_collector_names_the_owner_that_went() {
+    let ns = cluster().namespace();
+    ns.run(&disposable_set("db", 1, "immediate"));
+    let volume = ns.volume_of("data-db-0");
+    ns.wait("pvc/data-db-0", |claim| claim["metadata"]["ownerReferences"].is_array());
+    ns.delete("sts/db").warns("cascade");
+    ns.wait_destroyed(&volume);
+    assert_eq!(story(&ns, &volume).last().unwrap(), "generic-garbage-collector allow destroyed");
+    assert_eq!(ns.audit().last().unwrap()["owners"], json!(["statefulset/db"]));
+
+    let kept = crate::trash::kept_claim(&ns, "data");
+    ns.delete(&format!("pv/{kept}")).refused_by("volume-bound");
+    ns.approve(&format!("pv/{kept}"));
+    ns.delete(&format!("pv/{kept}")).ok();
+    ns.wait_destroyed(&kept);
+    assert!(story(&ns, &kept).contains(&"developer deny kept".into()));
+    assert!(story(&ns, &kept).contains(&"developer allow destroyed".into()), "{:?}", story(&ns, &kept));
+}
