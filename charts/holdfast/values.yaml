@@ -10,6 +10,13 @@ config:
 # Never intercepted and never repaired, with their volumes. kube-system and the release's own always are.
 excludedNamespaces: []
 
+teams:
+  # Shows each kept volume in its claim's namespace as a KeptVolume, so that the roles edit and admin can restore and
+  # purge it. false removes the CRD and all of its roles.
+  enabled: true
+  # The groups that may read the config above, so that their commands judge as the server does.
+  configReaders: [system:authenticated]
+
 image:
   # No image is published yet: build one with `make image`, and push or load it.
   repository: holdfast

@@ -6,6 +6,7 @@ mod envelope;
 mod intent;
 mod labels;
 mod mutate;
+mod requests;
 mod response;
 mod review;
 mod reviewed;

@@ -41,7 +41,8 @@ impl Admission {
         if patch.is_empty() { Response::allow(review.uid) } else { Response::patch(review.uid, &patch) }
     }
 
-    /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to `/validate`, which sees the same pod next.
+    /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to
+    /// `/validate`, which sees the same pod next.
     async fn mark_pod(&self, review: &Review, request: &Request, arrival: Arrival) -> Vec<Value> {
         let verdict = self
             .judge(request, &mut Facts::default(), arrival)
@@ -68,6 +69,6 @@ fn path(annotation: &str) -> String {
     format!("/metadata/annotations/{}", annotation.replace('/', "~1"))
 }
 
-fn set(annotation: &str, value: &str) -> Value {
+pub(super) fn set(annotation: &str, value: &str) -> Value {
     json!({"op": "add", "path": path(annotation), "value": value})
 }

@@ -2,13 +2,11 @@
 
 use std::process::ExitCode;
 
-use serde_json::json;
-
 use super::output::print;
 use super::target::not_found;
 use super::{Globals, Result};
+use crate::model::Kind;
 use crate::model::registration::Configuration;
-use crate::model::{Kind, PartialObject, keys};
 
 /// Check that Holdfast is registered and that the API server reaches it
 #[derive(clap::Args)]
@@ -33,13 +31,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             return Err(format!("{object} has no caBundle for {}", entry.name).into());
         }
     }
-    // Holdfast removes a stamp from a new claim in every mode.
-    let metadata = json!({"generateName": "holdfast-check-", "annotations": {keys::APPROVED_BY: "holdfast check"}});
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1"}}});
-    let claim: PartialObject =
-        cluster.create_dry(Kind::Claim, &session.namespace, json!({"metadata": metadata, "spec": spec})).await?;
-    if claim.metadata.annotation(keys::APPROVED_BY).is_some() {
+    if !cluster.reaches_webhook(&session.namespace).await? {
         let namespace = &session.namespace;
         return Err(format!("the API server does not reach Holdfast, or namespace {namespace} is excluded").into());
     }

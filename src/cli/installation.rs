@@ -11,7 +11,8 @@ use crate::model::text::printable;
 use crate::model::{Config, Kind, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
-/// On the validating webhook configuration: `<namespace>/<ConfigMap>`.
+const DEFINITION: &str = "keptvolumes.holdfast.dev";
+/// On the validating webhook configuration, and for teams on the CRD: `<namespace>/<ConfigMap>`.
 const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -36,18 +37,23 @@ struct ConfigMap {
 }
 
 impl Installation {
-    /// Finds the installation. It starts from the registration, which only an administrator can make: anyone can label a ConfigMap.
+    /// Finds the installation. It starts from objects that only an administrator can make, since anyone can label a
+    /// ConfigMap.
     pub async fn find(cluster: &Cluster, globals: &Globals) -> Result<Self> {
         let query = Query::new(Kind::ValidatingWebhooks, "").labels(SELECTOR).metadata_only();
-        let pointers = cluster.list(&query, |found: PartialObject| {
+        let pointer = |found: PartialObject| {
             let (namespace, name) = found.metadata.annotation(CONFIG_ANNOTATION)?.split_once('/')?;
             Some(Kind::ConfigMap.named(namespace, name))
-        });
+        };
         let usual = Kind::ConfigMap.named(&globals.holdfast_namespace, "holdfast");
         let defaults = |source, namespace| Ok(Self { source, namespace, config: Config::default() });
-        let map = match if_allowed(pointers.await)? {
+        let map = match if_allowed(cluster.list(&query, pointer).await)? {
             Some(pointers) if pointers.is_empty() => return defaults(Source::NotInstalled, usual.namespace),
-            pointers => pointers.and_then(|mut pointers| pointers.pop()).unwrap_or(usual),
+            Some(mut pointers) => pointers.pop().unwrap_or(usual),
+            None => if_allowed(cluster.get(&Kind::Definition.global(DEFINITION)).await)?
+                .flatten()
+                .and_then(pointer)
+                .unwrap_or(usual),
         };
         let data = if_allowed(cluster.get::<ConfigMap>(&map).await)?.flatten().unwrap_or_default().data;
         let mut config = match data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes())) {

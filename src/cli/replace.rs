@@ -7,7 +7,7 @@ use super::output::print;
 use super::target::Target;
 use super::{Globals, Result};
 use crate::model::Kind;
-use crate::trash::{Command, replace};
+use crate::trash::{Command, permissions, replace};
 
 /// Give a StatefulSet's replica a fresh disk, and keep the old one in the trash
 #[derive(clap::Args)]
@@ -31,7 +31,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let target = args.target.parse(&[Kind::Claim])?;
     let (session, installation) = globals.connect_to_installation().await?;
     let (reader, claim) = (&session.reader, target.within(&session.namespace));
-    let command = Command { reader, config: &installation.config, user: &session.user.name };
+    let role = permissions::role(&reader.cluster, &claim.namespace).await?;
+    let command = Command { reader, config: &installation.config, user: &session.user.name, role };
 
     let Some(mut plan) = replace::plan(command, &claim, args.again).await? else {
         print(&format!("The disk of {claim} has only just been replaced; --again replaces it once more."));

@@ -19,6 +19,7 @@ use crate::repair::scan::Scan;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits 0 when clean, 1 with findings, and 2 on an error or if something could not be read.
+In one namespace, what only a cluster's administrator may read is left out.
 
 Examples:
   holdfast scan -A
@@ -45,9 +46,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
     let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));
-    let unread: Vec<String> = unread.into_iter().map(|error| error.action).collect();
-    let report = json!({"hazards": hazards, "unread": unread});
+    // A team's rights end at its namespace, and that is no error in a scan of it.
+    let (beyond, unread): (Vec<_>, Vec<_>) =
+        unread.into_iter().partition(|error| error.is_cluster_scoped() && !args.all_namespaces);
+    let [beyond, unread]: [Vec<String>; 2] =
+        [beyond, unread].map(|errors| errors.into_iter().map(|error| error.action).collect());
+    let report = json!({"hazards": hazards, "unread": unread, "leftToAdministrator": beyond});
     args.output.show(&report, || describe(&hazards, unread.is_empty()))?;
+    if !beyond.is_empty() {
+        note("note: only a cluster's administrator can check volumes, nodes and attachments");
+    }
     if !unread.is_empty() {
         note(&format!("error: the scan is incomplete: you may not {}", printable(&unread.join(", "))));
         return Ok(ExitCode::from(ERROR));

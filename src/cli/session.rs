@@ -49,7 +49,7 @@ impl Globals {
         let cluster = Cluster::connect(&self.credentials(), self.request_timeout).await?;
         let user = cluster.whoami().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| cluster.default_namespace().to_owned());
-        Ok(Session { reader: Reader::new(cluster), namespace, user })
+        Ok(Session { reader: Reader::new(cluster).viewing(&namespace), namespace, user })
     }
 
     /// Connects, and finds the installed config, whose known kinds the session then reads too.

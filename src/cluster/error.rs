@@ -99,6 +99,11 @@ impl Error {
         self.problem.code() == Some(403)
     }
 
+    /// Whether the call was about something outside any namespace.
+    pub fn is_cluster_scoped(&self) -> bool {
+        !self.action.contains(" in ")
+    }
+
     /// Whether the object changed or went under a guarded write, so that the caller should look again.
     pub fn is_stale(&self) -> bool {
         self.is_conflict() || matches!(self.problem, Problem::NotFound)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem};
 use crate::model::user::Permission;
-use crate::model::{Kind, Meta, Ref, User, Workload, keys};
+use crate::model::{Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
 /// A permission: a verb on a kind, or on one of its subresources.
 #[derive(Clone, Copy)]
@@ -74,6 +74,12 @@ impl Cluster {
         self.send(Call::object(&object, Operation::PatchStatus(patch))).await
     }
 
+    /// Applies a merge patch to an object's status, which fails with a conflict if it has changed since it was read.
+    pub async fn patch_status<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, status: Value) -> Result<T, Error> {
+        let (object, patch) = (read.to_ref(kind), unchanged_since(read, json!({"status": status})));
+        self.exchange(&Call::object(&object, Operation::PatchStatus(patch))).await
+    }
+
     /// Sets nothing but the `caBundle` of the named entries.
     pub async fn set_ca_bundle(&self, kind: Kind, read: &Meta, entries: &[&str], bundle: &str) -> Result<(), Error> {
         let entries: Vec<Value> =
@@ -94,17 +100,17 @@ impl Cluster {
         self.send(creation(kind, namespace, object, false)).await
     }
 
-    /// Creates an object as a dry run, and returns it as admission would leave it.
-    pub async fn create_dry<T: DeserializeOwned>(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        object: Value,
-    ) -> Result<T, Error> {
-        self.exchange(&creation(kind, namespace, object, true)).await
+    /// Whether the API server reaches the webhook from this namespace. It creates a claim as a dry run, with a stamp
+    /// that Holdfast removes in every mode.
+    pub async fn reaches_webhook(&self, namespace: &str) -> Result<bool, Error> {
+        let metadata = json!({"generateName": "holdfast-check-", "annotations": {keys::APPROVED_BY: "holdfast check"}});
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1"}}});
+        let claim: PartialObject =
+            self.exchange(&creation(Kind::Claim, namespace, json!({"metadata": metadata, "spec": spec}), true)).await?;
+        Ok(claim.metadata.annotation(keys::APPROVED_BY).is_none())
     }
 
-    /// Deletes an object. Only the commands do this: the server's RBAC does not allow it.
+    /// Deletes an object. The server's RBAC allows that for a KeptVolume alone.
     pub async fn delete(&self, object: &Ref, uid: &str, dry_run: bool) -> Result<(), Error> {
         self.send(Call::object(object, Operation::Delete(delete_options(uid, dry_run)))).await
     }

@@ -3,6 +3,7 @@
 
 mod reads;
 mod snapshot;
+mod volumes;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -25,6 +26,8 @@ pub struct Reader {
     lists: Arc<SharedLists>,
     kinds: &'static [Kind],
     snapshot: Option<Arc<Snapshot>>,
+    /// The namespace whose KeptVolumes stand in for volumes that may not be read.
+    views: Option<Arc<str>>,
 }
 
 /// Needs that one read supplies.
@@ -32,7 +35,7 @@ type Batch = Vec<Need>;
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, lists: Arc::default(), kinds: &[], snapshot: None }
+        Self { cluster, lists: Arc::default(), kinds: &[], snapshot: None, views: None }
     }
 
     /// The same reader, which also reads the config's known kinds. Call it once in a process.
@@ -46,7 +49,7 @@ impl Reader {
 
     /// A reader that shares this one's lists, with another deadline or other slots for its calls.
     pub fn with(&self, cluster: Cluster) -> Self {
-        Self { cluster, lists: self.lists.clone(), snapshot: None, ..*self }
+        Self { cluster, lists: self.lists.clone(), kinds: self.kinds, snapshot: None, views: self.views.clone() }
     }
 
     /// A reader that reads only what the snapshot cannot tell.

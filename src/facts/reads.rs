@@ -57,8 +57,8 @@ impl Reader {
         Ok(match object.kind {
             Kind::Node => cluster.get(object).await?.map(Arc::new).map(Object::Node),
             Kind::Pod => cluster.get(object).await?.map(Arc::new).map(Object::Pod),
-            Kind::Claim => cluster.get(object).await?.map(Arc::new).map(Object::Claim),
-            Kind::Volume => cluster.get(object).await?.map(Arc::new).map(Object::Volume),
+            Kind::Claim => cluster.get(object).await?.map(Claim::abridged).map(Arc::new).map(Object::Claim),
+            Kind::Volume => Box::pin(self.volume(&object.name)).await?.map(Arc::new).map(Object::Volume),
             Kind::Custom(kind) => cluster.get(object).await?.map(|found| workload(Workload::of_custom(kind, &found))),
             kind if kind.is_workload() => {
                 cluster.get(object).await?.map(|found: WorkloadFields| workload(found.of_kind(kind)))

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::claim::ClaimSpec;
 use super::meta::StringMap;
+use super::rule::spelled;
 use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
@@ -76,6 +77,9 @@ pub struct Restore {
     /// The owners that the claim gets, as far as they still live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<OwnerRef>,
+    /// Who asked for it through a KeptVolume. The server then carries it on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_by: Option<String>,
 }
 
 /// The volume was given up by `holdfast replace`.
@@ -117,6 +121,19 @@ pub enum RecordState {
     Returned,
     /// Someone else has bound, reserved or freed it, or has set its reclaim policy back.
     Reused,
+}
+
+spelled! {
+    /// The state of an entry, as users see it.
+    EntryState {
+        Ahead = "ahead",
+        Bound = "bound",
+        Kept = "kept",
+        Restoring = "restoring",
+        Retained = "retained",
+        Reused = "reused",
+        Damaged = "damaged",
+    }
 }
 
 impl Record {
@@ -187,6 +204,22 @@ impl Record {
             Some(_) => RecordState::Returned,
             None => RecordState::Reused,
         }
+    }
+
+    pub fn entry_state(&self, volume: &Volume) -> EntryState {
+        match self.state(volume) {
+            RecordState::Reused => EntryState::Reused,
+            RecordState::Reserved | RecordState::Returned => EntryState::Restoring,
+            _ if !self.policy.destroys() => EntryState::Retained,
+            RecordState::Bound if self.ahead => EntryState::Ahead,
+            RecordState::Bound => EntryState::Bound,
+            RecordState::Released => EntryState::Kept,
+        }
+    }
+
+    /// Who asked for the restore that is under way, if it was asked for through a KeptVolume.
+    pub fn restore_asked_by(&self) -> Option<&str> {
+        self.restore.as_ref()?.asked_by.as_deref()
     }
 
     /// Whether the volume is `Retain` only because Holdfast made it so.

@@ -48,7 +48,7 @@ impl ReclaimPolicy {
 }
 
 /// With an empty `uid` this is a reservation for the next claim of that name.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ClaimRef {
     pub namespace: String,

@@ -10,20 +10,23 @@ mod sweep;
 mod terminating;
 mod trash;
 mod unbound;
+mod views;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
 
 use self::queue::WorkQueue;
+use self::views::{Index, Watch};
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
 use crate::model::units::{after, until};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Config, Kind, Mode, PartialObject, Ref, Volume, keys};
+use crate::model::{Claim, Config, Kind, Mode, PartialObject, Record, Ref, Volume, keys};
 use crate::policy::hazards::Hazard;
 use crate::report::{Actor, Event, HOLDFAST, Report, Throttle, event_reason};
+use crate::trash::asking;
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
@@ -39,6 +42,9 @@ pub struct Repair {
     protected: WorkQueue<()>,
     kept: WorkQueue<trash::State>,
     expired: WorkQueue<()>,
+    views: WorkQueue<views::State>,
+    keep_requests: WorkQueue<()>,
+    view_index: Mutex<views::Index>,
     labelled: protected::Labelled,
     /// The claims whose missed keep has been recorded.
     missed: Throttle,
@@ -48,7 +54,11 @@ pub struct Repair {
 impl Repair {
     pub async fn run(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
         let (sets, unbound, terminating, protected, kept, expired, labelled, missed, sweep) = Default::default();
+        let (views, keep_requests, view_index) = Default::default();
         let repair = Self {
+            views,
+            keep_requests,
+            view_index,
             reader,
             config,
             report,
@@ -63,7 +73,8 @@ impl Repair {
             sweep,
         };
         let cluster = &repair.reader.cluster;
-        let [sets, claims, volumes] = [Kind::StatefulSet, Kind::Claim, Kind::Volume].map(|kind| Query::new(kind, ""));
+        let [sets, claims, volumes, views] =
+            [Kind::StatefulSet, Kind::Claim, Kind::Volume, Kind::KeptVolume].map(|kind| Query::new(kind, ""));
         let [nodes, namespaces] = [Kind::Node, Kind::Namespace].map(|kind| Query::new(kind, "").metadata_only());
         tokio::join!(
             cluster.watch_forever(&sets, |event| repair.on_set(event)),
@@ -71,6 +82,7 @@ impl Repair {
             cluster.watch_forever(&volumes, |event| repair.on_volume(event)),
             cluster.watch_forever(&nodes, |event| repair.on_node(event)),
             cluster.watch_forever(&namespaces, |event| repair.on_namespace(event)),
+            cluster.watch_forever(&views, |event| repair.index_views(Watch::Views, &event, Index::see_view)),
             join_all(repair.reader.kinds().iter().map(|kind| repair.watch_protected(*kind))),
             repair.run_set_queue(),
             repair.run_unbound_queue(),
@@ -78,6 +90,8 @@ impl Repair {
             repair.run_protected_queue(),
             repair.run_trash_queue(),
             repair.run_expiry_queue(),
+            repair.run_view_queue(),
+            repair.run_keep_request_queue(),
             repair.run_sweeps(),
             repair.run_coverage(),
         );
@@ -96,6 +110,13 @@ impl Repair {
     fn on_claim(&self, event: WatchEvent<Claim>) {
         let Some((claim, exists)) = event.into_object() else { return self.sets.requeue_where(SOON, |_, _| true) };
         self.on_labels(Kind::Claim, &claim.metadata, exists);
+        let is_awaited = |view: &Ref, target: &views::State| {
+            target.as_ref() == Some(&claim.metadata.name) && view.namespace == claim.metadata.namespace
+        };
+        self.views.requeue_where(Duration::ZERO, is_awaited);
+        if exists && asking::keep_request(&claim, self.reader.cluster.now()).is_some() {
+            self.keep_requests.enqueue(claim.to_ref(), Duration::ZERO);
+        }
         if !exists {
             self.terminating.requeue(&claim.to_ref(), SOON);
             self.sets.requeue_where(SOON, |set, _| set.namespace == claim.metadata.namespace);
@@ -110,6 +131,9 @@ impl Repair {
     }
 
     fn on_volume(&self, event: WatchEvent<Volume>) {
+        self.index_views(Watch::Volumes, &event, |index, volume, exists| {
+            index.see_volume(volume, Record::active(volume).filter(|_| exists).as_ref())
+        });
         let Some((volume, exists)) = event.into_object() else { return self.kept.requeue_where(SOON, |_, _| true) };
         if exists && volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
             return self.kept.enqueue(volume.to_ref(), Duration::ZERO);
@@ -124,6 +148,9 @@ impl Repair {
     }
 
     fn on_namespace(&self, event: WatchEvent<PartialObject>) {
+        self.index_views(Watch::Namespaces, &event, |index, namespace, exists| {
+            index.see_namespace(&namespace.metadata, exists)
+        });
         if let Some((namespace, exists)) = event.into_object() {
             self.on_labels(Kind::Namespace, &namespace.metadata, exists);
         }

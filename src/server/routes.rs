@@ -29,6 +29,7 @@ struct Webhook {
 #[derive(Clone, Copy)]
 enum Phase {
     Labels,
+    Requests,
     Mutate,
     /// With the mode that the path implies.
     Validate(Option<Mode>),
@@ -43,6 +44,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     };
     Router::new()
         .route("/mutate", route(Phase::Mutate))
+        .route("/mutate/requests", route(Phase::Requests))
         .route("/validate", route(Phase::Validate(None)))
         .route("/validate/labels", route(Phase::Labels))
         .route("/validate/enforced", route(Phase::Validate(Some(Mode::Enforce))))
@@ -82,6 +84,7 @@ impl Webhook {
         let malformed = |error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
         let presumed_mode = match phase {
             Phase::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
+            Phase::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),
             Phase::Mutate => None,
             Phase::Validate(mode) => mode,
         };

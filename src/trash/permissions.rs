@@ -1,29 +1,59 @@
 //! Checks a user's permissions before a command's first write, so that nothing stops half-way for want of one.
 
-use futures::future::try_join_all;
+use std::time::Duration;
 
-use super::Error;
-use crate::cluster::{Access, Cluster};
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use super::asking::SERVER_IS_DOWN;
+use super::{Error, Role};
+use crate::cluster::{self, Access, Cluster, Problem};
 use crate::model::Kind;
 
 pub const fn may(verb: &'static str, kind: Kind, subresource: &'static str) -> Access {
     Access { verb, kind, subresource }
 }
 
-/// What any turn of events can need, in taking a claim away from its pods.
-pub const TO_REMOVE_CLAIMS: [Access; 9] = [
-    may("get", Kind::Volume, ""),
-    may("patch", Kind::Volume, ""),
+const ON_CLAIMS_AND_PODS: [Access; 6] = [
     may("get", Kind::Claim, ""),
     may("patch", Kind::Claim, ""),
     may("delete", Kind::Claim, ""),
     may("list", Kind::Pod, ""),
     may("create", Kind::Pod, "eviction"),
     may("get", Kind::StatefulSet, ""),
-    may("patch", Kind::StatefulSet, "status"),
 ];
+pub const WRITE_VOLUMES: Access = may("patch", Kind::Volume, "");
+pub const ROLE_HINT: &str =
+    "the role edit in the namespace, or the chart's ClusterRole holdfast-restore, grants what is needed";
+/// A server that hangs holds a request up for longer than this.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub const ROLE_HINT: &str = "the chart's ClusterRole holdfast-restore grants what is needed";
+/// How the user gets a volume written to: by doing it, or else by asking. One who can do neither counts as an
+/// administrator, and is then told which permissions are missing.
+pub async fn role(cluster: &Cluster, namespace: &str) -> Result<Role<'static>, Error> {
+    let is_team = !cluster.allows(&WRITE_VOLUMES, "").await?
+        && cluster.allows(&may("patch", Kind::KeptVolume, ""), namespace).await?
+        && cluster.served(Kind::KeptVolume).await?.is_some();
+    if !is_team {
+        return Ok(Role::Administrator);
+    }
+    match cluster.until(Instant::now() + PROBE_TIMEOUT).reaches_webhook(namespace).await {
+        Ok(false) | Err(cluster::Error { problem: Problem::Timeout, .. }) => Err(Error::Refused(SERVER_IS_DOWN.into())),
+        // A quota or a policy may refuse the probe. A request that gets no stamp still shows that the server is down.
+        _ => Ok(Role::Team),
+    }
+}
+
+/// What any turn of events can need, in taking a claim away from its pods.
+pub fn to_remove_claims(role: Role) -> Vec<Access> {
+    let own = match role {
+        Role::Team => {
+            [may("get", Kind::KeptVolume, ""), may("patch", Kind::KeptVolume, ""), may("patch", Kind::StatefulSet, "")]
+        }
+        _ => [may("get", Kind::Volume, ""), WRITE_VOLUMES, may("patch", Kind::StatefulSet, "status")],
+    };
+    [&own[..], &ON_CLAIMS_AND_PODS].concat()
+}
 
 /// Refuses unless the user has all of these, naming those that are missing and then giving the hint.
 pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: &str) -> Result<(), Error> {

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::{Command, Error, KeepOptions, Occasion, Progress, keep, obstacles};
+use super::{Command, Error, KeepOptions, Occasion, Progress, asking, keep, obstacles};
 use crate::cluster::{self, Problem};
 use crate::model::text::few;
+use crate::model::units::after;
 use crate::model::{Claim, Meta, Pod, Record, Ref, Rule};
 use crate::policy::Facts;
 use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::upkeep::TrashStep;
 
 /// What removing a claim involves.
 #[derive(Default)]
@@ -47,6 +50,10 @@ impl Command<'_> {
     /// plans of their own.
     pub(super) async fn plan_removal(&self, claim: &Claim, spared: &[Ref]) -> Result<RemovalPlan, Error> {
         let (cluster, mut plan) = (&self.reader.cluster, RemovalPlan::default());
+        if self.is_server() {
+            plan.evicts = self.holders(claim).await?.iter().any(|pod| !pod.is_finished());
+            return Ok(plan);
+        }
         obstacles::check_finalizers(cluster, claim).await?;
         if !claim.metadata.is_terminating() {
             let is_lifted_by_approval = |problem: &Problem| matches!(problem, Problem::Refused { rule: Some(rule), .. } if rule != Rule::Protected.as_str());
@@ -84,35 +91,42 @@ impl Command<'_> {
         self.ask(question).await?.map(refuse_if_lost).transpose()
     }
 
-    /// Makes sure that the claim's disk is in the trash, and says so the first time. Until the claim is
-    /// terminating it is kept afresh on every call, because the server undoes a keep that nothing follows.
-    pub(super) async fn keep_disk(
-        &self,
-        claim: &Claim,
-        occasion: Occasion,
-        reason: &str,
-    ) -> Result<Option<Progress>, Error> {
+    /// Makes sure that the claim's disk is in the trash; None once it is. Until the claim is terminating it is kept
+    /// afresh now and then, because the server undoes a keep that nothing follows.
+    pub async fn keep_disk(&self, claim: &Claim, occasion: Occasion, reason: &str) -> Result<Option<Progress>, Error> {
         let Some(disk) = self.keepable_disk(claim).await? else { return Ok(None) };
-        let was_kept = disk.volume.as_ref().and_then(Record::active).is_some_and(|record| {
+        let record = disk.volume.as_ref().and_then(Record::active).filter(|record| {
             record.claim.uid == claim.metadata.uid
                 && !record.ahead
                 && (record.replace.is_some() || occasion != Occasion::Replace)
         });
-        if was_kept && claim.metadata.is_terminating() {
+        let (cluster, kept_at) = (&self.reader.cluster, record.map(|record| record.kept_at));
+        let is_fresh = |at: Timestamp| cluster.now() < after(at, self.config.trash.undo_after / 2);
+        if kept_at.is_some_and(|at| claim.metadata.is_terminating() || is_fresh(at)) {
             return Ok(None);
+        }
+        if self.is_team() {
+            return asking::ask_to_keep(cluster, claim, (occasion, reason), kept_at).await.map(Some);
         }
         let (options, mut disks) =
             (KeepOptions { occasion, by: self.user, reason, config: &self.config.trash, dry_run: false }, [disk]);
-        keep(&self.reader.cluster, &mut disks, &options).await?;
+        keep(cluster, &mut disks, &options).await?;
         let [disk] = disks;
         let disk = refuse_if_lost(disk)?;
-        let is_news = !was_kept && disk.fate != Fate::Retained { is_recorded: false };
+        let is_news = kept_at.is_none() && disk.fate != Fate::Retained { is_recorded: false };
+        if let Some(volume) = disk.volume.as_ref().filter(|_| is_news) {
+            let step = if occasion == Occasion::Replace { TrashStep::Replace } else { TrashStep::Keep };
+            self.record(step, volume, &claim.to_ref(), &format!("it is kept: {reason}"));
+        }
         Ok(is_news.then(|| Progress::Did(format!("kept volume {} in the trash", disk.volume_name()))))
     }
 
     /// Takes one step towards the claim being gone.
     pub(super) async fn remove(&self, claim: &Claim, reason: &str) -> Result<Progress, Error> {
         let (cluster, object, uid) = (&self.reader.cluster, claim.to_ref(), &claim.metadata.uid);
+        if self.is_server() {
+            return Ok(Progress::Waiting(format!("{object} to go: stop its pods, and delete it")));
+        }
         if !claim.metadata.is_terminating() {
             cluster.approve::<IgnoredAny>(&object, uid, Some(reason)).await?;
             cluster.delete(&object, uid, false).await?;

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::permissions::{self, ROLE_HINT, TO_REMOVE_CLAIMS, may};
+use super::permissions::{self, ROLE_HINT};
 use super::{Command, Error, Occasion, Progress, store};
 use crate::cluster::Query;
 use crate::model::record::{RecordState, Replace};
+use crate::model::units::after;
 use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
 use crate::policy::{Facts, lineage};
 
@@ -28,8 +29,7 @@ pub struct Plan {
 pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Option<Plan>, Error> {
     let cluster = &command.reader.cluster;
     let refuse = |why: &str| Err(Error::Refused(format!("{target} {why}")));
-    let needed = [&TO_REMOVE_CLAIMS[..], &[may("list", Kind::Volume, "")]].concat();
-    permissions::check(cluster, &target.namespace, &needed, ROLE_HINT).await?;
+    permissions::check(cluster, &target.namespace, &permissions::to_remove_claims(command.role), ROLE_HINT).await?;
     let claim: Option<Claim> = cluster.get(target).await?;
     let wait = format!("wait for a new {target} to be Bound");
     let plan = |volume: &str, old_uid: &str, steps| Plan {
@@ -41,11 +41,15 @@ pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Opt
     };
 
     let query = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, target.namespace));
-    let earlier = cluster.list(&query, |volume: Volume| {
+    // A team cannot note the end of a replace on the volume. A successor that is Bound says the same, and so does time.
+    let successor = claim.as_ref().filter(|claim| claim.is_bound()).and_then(|claim| claim.metadata.creation_timestamp);
+    let earlier = command.reader.list_volumes(&query, |volume: Volume| {
         let record = Record::active(&volume).filter(|record| record.claim.to_ref() == *target)?;
         let is_over = claim.as_ref().is_none_or(|claim| claim.metadata.uid != record.claim.uid);
         let is_given_up = matches!(record.state(&volume), RecordState::Bound | RecordState::Released);
-        (is_over && is_given_up).then_some((volume.metadata.name, record.claim.uid, record.replace?.finished_at))
+        let long_ago = Some(record.kept_at).filter(|at| after(*at, command.config.trash.abandon_after) < cluster.now());
+        let finished_at = record.replace?.finished_at.or(long_ago).or(successor);
+        (is_over && is_given_up).then_some((volume.metadata.name, record.claim.uid, finished_at))
     });
     let earlier = earlier.await?;
     if let Some((volume, old_uid, _)) = earlier.iter().find(|(.., finished)| finished.is_none()) {
@@ -93,6 +97,7 @@ impl Plan {
                     None => command.remove(&old, REASON).await,
                 }
             }
+            Some(new) if new.is_bound() && command.is_team() => Ok(Progress::Finished),
             Some(new) if new.is_bound() => {
                 let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&self.volume)).await?;
                 let record = volume.as_ref().and_then(Record::active).filter(|record| record.claim.uid == self.old_uid);

@@ -60,9 +60,12 @@ impl Source {
     }
 
     pub async fn read(command: Command<'_>, name: &str) -> Result<Option<Self>, Error> {
-        let volume: Option<Volume> = command.reader.cluster.get(&Kind::Volume.global(name)).await?;
+        let volume = command.reader.volume(name).await?;
         let volume = volume.ok_or_else(|| Error::Refused(format!("volume {name} does not exist")))?;
-        let holder = command.reader.ask(|facts| Ok(facts.claim_of(&volume)?.cloned())).await?;
+        let holder: Option<Claim> = match &volume.spec.claim_ref {
+            Some(held) => command.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
+            None => None,
+        };
         Self::of(&volume, holder.as_ref(), command)
     }
 
@@ -98,7 +101,7 @@ impl Sources {
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
             (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
         };
-        command.reader.cluster.list(&Query::new(Kind::Volume, ""), pick).await.map(Self)
+        command.reader.list_volumes(&Query::new(Kind::Volume, ""), pick).await.map(Self)
     }
 
     /// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
@@ -124,6 +127,13 @@ impl Sources {
             Some((name, Source::of(volume, holder.as_ref(), command).transpose().filter(|_| !is_being_destroyed)?))
         });
         Ok(sources.collect())
+    }
+
+    /// Whether any of them is this volume, or belonged to this claim.
+    pub fn include(&self, object: &Ref) -> bool {
+        let is_its =
+            |record: &Record| record.claim.to_ref() == *object || record.restore_target().as_ref() == Some(object);
+        self.0.iter().any(|(volume, record)| volume.to_ref() == *object || record.as_ref().is_some_and(is_its))
     }
 
     /// Another volume that a restore has begun to bring back as this claim.

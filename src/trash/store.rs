@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::cap;
 use crate::cluster::{Cluster, Error, Problem};
 use crate::model::record::RecordState;
+use crate::model::units::{after, until};
 use crate::model::{Kind, PartialObject, ReclaimPolicy, Record, Volume, keys};
 
 /// Sets `Retain` and writes the record.
@@ -22,9 +23,12 @@ pub async fn reserve(cluster: &Cluster, volume: &Volume, record: &Record) -> Res
     write(cluster, volume, patch).await
 }
 
-/// Undoes [`reserve`]: the volume is back in the trash, and its time there starts again.
+/// Undoes [`reserve`]: the volume is back in the trash, and its time there starts again. After a team's restore that
+/// time goes on from where it stood, since a team may not extend it.
 pub async fn withdraw(cluster: &Cluster, volume: &Volume, record: &Record) -> Result<(), Error> {
-    let mut patch = saving(&Record { released_at: None, restore: None, ..record.clone() })?;
+    let asked = record.restore.as_ref().filter(|restore| restore.asked_by.is_some()).zip(record.released_at);
+    let released_at = asked.map(|(restore, released_at)| after(released_at, until(cluster.now(), restore.started_at)));
+    let mut patch = saving(&Record { released_at, restore: None, ..record.clone() })?;
     patch["spec"]["claimRef"] = saved_claim_ref(record);
     write(cluster, volume, patch).await
 }

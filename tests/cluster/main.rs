@@ -33,6 +33,7 @@ mod restore;
 mod retries;
 mod scan;
 mod status;
+mod teams;
 mod trash;
 mod waiting;
 

@@ -15,15 +15,21 @@ const RESTORE: &str = "restore pvc/data-db-0 --yes";
 
 /// Kills a command once its `nth` write has taken effect. False if it finished with fewer.
 pub fn kill_after_write(ns: &Namespace, arguments: &str, nth: usize) -> bool {
+    kill_after_write_as(ns, ns.cluster.plane.user("developer", &[TESTERS]), arguments, nth)
+}
+
+pub fn kill_after_write_as(ns: &Namespace, user: Value, arguments: &str, nth: usize) -> bool {
     let (plane, mut writes) = (&ns.cluster.plane, 0);
     let proxy = Proxy::start(plane);
     proxy.inject(move |request| {
-        let is_write =
-            !request.starts_with("GET") && !request.contains("selfsubject") && !request.contains(r#""dryRun":["All"]"#);
+        let is_write = !request.starts_with("GET")
+            && !request.contains("selfsubject")
+            && !request.contains(r#""dryRun":["All"]"#)
+            && !request.contains("dryRun=All");
         writes += usize::from(is_write);
         if is_write && writes == nth { Fault::Swallow } else { Fault::None }
     });
-    let kubeconfig = plane.kubeconfig(&proxy.listener.url(), plane.user("developer", &[TESTERS]), &ns.name);
+    let kubeconfig = plane.kubeconfig(&proxy.listener.url(), user, &ns.name);
     let process = plane.sandbox.spawn(ns.command(holdfast_binary(), arguments).env("KUBECONFIG", kubeconfig));
     wait_for("the write", || match process.status() {
         Some(status) if status.success() => Some(false),
@@ -33,7 +39,7 @@ pub fn kill_after_write(ns: &Namespace, arguments: &str, nth: usize) -> bool {
 }
 
 #[track_caller]
-fn assert_runs_on(ns: &Namespace, volume: &str, policy: &str) {
+pub fn assert_runs_on(ns: &Namespace, volume: &str, policy: &str) {
     assert_eq!(ns.volume_of("data-db-0"), volume);
     ns.wait_phase("pod/db-0", "Running");
     assert_eq!((ns.policy_of(volume).as_str(), ns.is_kept(volume)), (policy, false));
@@ -41,7 +47,7 @@ fn assert_runs_on(ns: &Namespace, volume: &str, policy: &str) {
 }
 
 /// The accident, up to the point where the replica runs on an empty disk. Returns both volumes.
-fn replaced_by_an_empty_disk(ns: &Namespace) -> (String, String) {
+pub fn replaced_by_an_empty_disk(ns: &Namespace) -> (String, String) {
     let old = ns.running_db(1);
     ns.label("pvc/data-db-0", "tier", "gold");
     ns.give_up("data-db-0");

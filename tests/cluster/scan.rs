@@ -76,8 +76,8 @@ fn names_what_the_user_may_not_read_and_never_calls_it_clean() {
     let binding = cluster_role_binding("viewer", "viewer", "User", "viewer");
     ns.apply(&with(binding, json!({"kind": "RoleBinding", "roleRef": {"kind": "Role"}})));
     ns.running_db(1);
-    let clean = ns.holdfast_as("viewer", "scan").fails_with("you may not list nodes, list persistentvolumes");
-    assert!(!clean.stdout.contains("No hazards found"));
+    ns.holdfast_as("viewer", "scan").ok().says("only a cluster's administrator can check volumes");
+    assert!(!ns.holdfast_as("nobody", "scan").fails_with("you may not list pods").stdout.contains("No hazards found"));
     ns.holdfast_as("viewer", "explain pvc/data-db-0")
         .ok()
         .says("would be refused")
@@ -85,7 +85,7 @@ fn names_what_the_user_may_not_read_and_never_calls_it_clean() {
         .says("get persistentvolumes");
 
     ns.delete("pvc/data-db-0").ok();
-    assert_eq!(ns.holdfast_as("viewer", "scan -o json").exits(2).json()["hazards"][0]["hazard"], "doomed-claim");
+    assert_eq!(ns.holdfast_as("viewer", "scan -o json").exits(1).json()["hazards"][0]["hazard"], "doomed-claim");
     ns.holdfast_as("nobody", "scan -A").fails_with("you may not list pods");
     ns.holdfast("scan -n typo").fails_with("namespace typo does not exist");
 }

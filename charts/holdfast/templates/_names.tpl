@@ -32,3 +32,8 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- define "holdfast.excluded" -}}
 {{- concat (list "kube-system" .Release.Namespace) .Values.excludedNamespaces | uniq | join "," -}}
 {{- end }}
+
+{{/* Not empty unless teams.enabled is false. An upgrade with --reuse-values has no `teams` at all. */}}
+{{- define "holdfast.teams" -}}
+{{- if dig "teams" "enabled" true .Values.AsMap }}true{{ end -}}
+{{- end }}

@@ -51,3 +51,23 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.podHasClaim" . | nindent 10 }}
       {{- end }}
+
+  # Someone changes what a KeptVolume asks for. Holdfast stamps it with who and when.
+  - name: requests.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate/requests") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [holdfast.dev], apiVersions: [v1alpha1], scope: Namespaced, operations: [UPDATE], resources: [keptvolumes]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      - name: request-changes
+        expression: >-
+          object != null && oldObject != null
+          && (object.?spec.?restoreAs.orValue('') != oldObject.?spec.?restoreAs.orValue('')
+          || object.?spec.?purge.orValue(false) != oldObject.?spec.?purge.orValue(false)
+          || object.?metadata.?annotations[?'holdfast.dev/request'].orValue('')
+          != oldObject.?metadata.?annotations[?'holdfast.dev/request'].orValue(''))
+      - name: not-holdfast
+        expression: >-
+          {{- include "holdfast.cel.isNotHoldfast" . | nindent 10 }}

@@ -55,6 +55,15 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if include "holdfast.teams" . }}
+  # The only thing that the server may delete.
+  - apiGroups: [holdfast.dev]
+    resources: [keptvolumes]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [holdfast.dev]
+    resources: [keptvolumes/status]
+    verbs: [patch]
+  {{- end }}
   # The known kinds.
   {{- include "holdfast.workloadPermissions" (list . "get" "list" "watch") | trim | nindent 2 }}
   {{- if $selfManaged }}

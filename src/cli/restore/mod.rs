@@ -1,6 +1,7 @@
 //! `holdfast restore`.
 
 mod search;
+mod team;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use super::{Globals, Result, session};
 use crate::model::text::{printable, shell};
 use crate::model::{Kind, Ref};
 use crate::trash::restore::{self, NamespacePlan, Plan, Stage};
-use crate::trash::{Command, Source};
+use crate::trash::{Command, Source, permissions};
 
 /// How many claims are worked on side by side.
 const AT_ONCE: usize = 16;
@@ -71,7 +72,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, Installation { config, source: installed, .. }) = globals.connect_to_installation().await?;
     let reader = &session.reader;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
-    let command = Command { reader, config: &config, user: &session.user.name };
+    let role = permissions::role(&reader.cluster, &session.namespace).await?;
+    let command = Command { reader, config: &config, user: &session.user.name, role };
+    if command.is_team() {
+        if args.to_namespace.is_some() {
+            return Err("--to-namespace takes a cluster's administrator".into());
+        }
+        team::wait_for_views(command, &session.namespace, &named, &args.confirmation).await?;
+    }
     let to_namespace = args.to_namespace.as_deref();
     let mut search = Search { command, sources: None, new_name: args.new_name.as_deref(), to_namespace };
     let chosen = match args.all {

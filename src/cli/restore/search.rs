@@ -93,7 +93,12 @@ impl Search<'_> {
         let Ref { namespace, name, .. } = claim;
         let found = self.candidates(namespace, Some(name)).await?;
         if found.is_empty() {
-            let lost = format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept");
+            let lost = match self.command.is_team() {
+                true => format!(
+                    "no volume of {claim} is shown in {namespace}; a cluster's administrator may still find one"
+                ),
+                false => format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept"),
+            };
             return match self.live_target(claim).await? {
                 Some(_) => Ok(Vec::new()),
                 None => Err(Error::Refused(lost)),

@@ -76,8 +76,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
         return Err(error.clone().into());
     }
+    let views = match snapshot.has_listed(Kind::Volume) {
+        true => None,
+        false => reader.clone().viewing(namespace).list_views(Some).await?,
+    };
     let mut trash: HashMap<String, Tally> = HashMap::new();
-    for volume in snapshot.volumes() {
+    for volume in snapshot.volumes().chain(views.iter().flatten()) {
         if let Some(record) = Record::active(volume).filter(|record| record.is_in_trash(volume)) {
             trash.entry(record.claim.namespace).or_default().add(volume.bytes());
         }
@@ -114,7 +118,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         config: installation.source,
         claims: rows,
         totals,
-        trash: snapshot.has_listed(Kind::Volume).then(|| trash.into_values().sum()),
+        trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then(|| trash.into_values().sum()),
         advice: (covers.count > 0).then_some(Advice { setting, covers }),
         unread: unread.into_iter().map(|error| error.action).collect(),
     };

@@ -3,23 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::record::RecordState;
-use crate::model::rule::spelled;
+pub use crate::model::record::EntryState as State;
 use crate::model::text::clip;
 use crate::model::units::{show_duration, show_time};
 use crate::model::{Record, Volume};
-
-spelled! {
-    State {
-        Ahead = "ahead",
-        Bound = "bound",
-        Kept = "kept",
-        Restoring = "restoring",
-        Retained = "retained",
-        Reused = "reused",
-        Damaged = "damaged",
-    }
-}
 
 pub const HEADER: [&str; 8] = ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "BY", "KEPT", "EXPIRES"];
 
@@ -48,14 +35,7 @@ impl Entry {
         let claim = volume.spec.claim_ref.clone().unwrap_or_default();
         let reason = record.as_ref().map_or_else(|error| format!("its record {error}"), |record| record.reason.clone());
         let record = record.ok();
-        let state = record.as_ref().map_or(State::Damaged, |record| match record.state(&volume) {
-            RecordState::Reused => State::Reused,
-            RecordState::Reserved | RecordState::Returned => State::Restoring,
-            _ if !record.policy.destroys() => State::Retained,
-            RecordState::Bound if record.ahead => State::Ahead,
-            RecordState::Bound => State::Bound,
-            RecordState::Released => State::Kept,
-        });
+        let state = record.as_ref().map_or(State::Damaged, |record| record.entry_state(&volume));
         let expires_at = record.as_ref().filter(|_| state == State::Kept).and_then(Record::expires_at);
         let expiry = match (state, &record, expires_at) {
             (.., Some(time)) => show_time(time),

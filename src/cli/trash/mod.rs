@@ -3,6 +3,7 @@
 mod entry;
 mod extend;
 mod purge;
+mod team_purge;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use super::target::Target;
 use super::{Globals, Result};
 use crate::cluster::{Cluster, Query};
 use crate::model::{Kind, Record, Ref, Volume, units};
-use crate::trash::Error;
+use crate::trash::{Error, Role, permissions};
 
 /// List the volumes that are kept, purge them, or keep them longer
 #[derive(clap::Args)]
@@ -82,9 +83,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         Some(target) => entry.namespace == target.namespace && entry.claim == target.name,
         None => args.all_namespaces || entry.namespace == session.namespace,
     };
+    let reader = session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
     // By annotation rather than by label, so that a volume whose label was removed still shows.
-    let mut entries =
-        cluster.list(&Query::new(Kind::Volume, ""), |volume: Volume| Entry::of(volume).filter(is_wanted)).await?;
+    let mut entries = reader
+        .list_volumes(&Query::new(Kind::Volume, ""), |volume: Volume| Entry::of(volume).filter(is_wanted))
+        .await?;
     entries.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
     let mut leave_out_ahead = |include: bool| {
         // A claim's name means its deleted disk before its live one.
@@ -103,6 +106,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             })?;
         }
         Some(Command::Extend { duration, .. }) => {
+            let hint = "keeping a disk for longer costs money, so ask a cluster's administrator";
+            permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], hint).await?;
             // Keeping longer loses nothing, so a claim's name means all of its volumes.
             let entries = leave_out_ahead(false);
             if let Some(target) = target.filter(|_| entries.is_empty()) {
@@ -117,7 +122,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             if let Some(target) = &target {
                 entries = vec![the_one(target, entries, &confirmation)?];
             }
-            purge::run(cluster, &installation.config, &entries, wait, &confirmation).await?;
+            if let Role::Team = permissions::role(cluster, &session.namespace).await? {
+                team_purge::run(cluster, &entries, target.is_some(), wait, &confirmation).await?;
+            } else {
+                permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
+                purge::run(cluster, &installation.config, &entries, wait, &confirmation).await?;
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

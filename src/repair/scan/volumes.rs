@@ -53,7 +53,7 @@ impl Scan<'_> {
 
         let (mut names, mut disks, mut shared_disks) = (Names::default(), Names::default(), Names::default());
         let mut kept = Vec::new();
-        let pick = |volume: Volume| {
+        let mut pick = |volume: Volume| {
             let backings = volume.backings();
             for backing in backings.iter().filter(|backing| !disks.add(backing)) {
                 shared_disks.add(backing);
@@ -74,9 +74,10 @@ impl Scan<'_> {
                 || records::check(&volume, config, now).is_some();
             is_suspect.then_some(volume)
         };
-        let suspects = self.list(Kind::Volume, &Query::new(Kind::Volume, ""), pick).await?;
-        waiting.has_seen_volumes = suspects.is_some();
-        let Some(suspects) = suspects else { return Ok(()) };
+        let listed = self.list(Kind::Volume, &Query::new(Kind::Volume, ""), &mut pick).await?;
+        let has_seen_all = listed.is_some();
+        let suspects = if has_seen_all { listed } else { self.reader.list_views(pick).await? }.unwrap_or_default();
+        waiting.has_seen_volumes = has_seen_all;
         let of_volume = |facts: &Facts, volume: &Volume| {
             let found = [
                 records::check(volume, config, now),
@@ -86,6 +87,9 @@ impl Scan<'_> {
             Ok(found.into_iter().flatten())
         };
         self.judge(&suspects, of_volume).await?;
+        if !has_seen_all {
+            return Ok(());
+        }
         kept.retain(|(disk, _)| shared_disks.0.contains(disk));
         self.confirm_shared(kept.into_iter().map(|(_, volume)| volume).collect()).await?;
 

@@ -102,7 +102,7 @@ impl Scan<'_> {
         let Waiting { missing, restorable, affinities, unbound, pools, has_seen_volumes, .. } = waiting;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
-        let can_be_restored = |claim: &Ref| has_seen_volumes.then(|| restorable.contains(claim));
+        let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);
         self.judge(&missing, |facts, (claim, pod)| pods::missing_claim(facts, pod, claim, can_be_restored(claim)))
             .await?;
         self.judge(&unbound.into_values().flatten().collect::<Vec<_>>(), binding::check).await?;

@@ -10,13 +10,15 @@ mod operators;
 mod pinned_pod;
 mod plan;
 mod step;
+mod team;
 mod twin;
 
 use std::time::Instant;
 
 pub use self::namespace::NamespacePlan;
-pub use self::plan::plan;
+pub use self::plan::{plan, resume};
 use crate::model::{Claim, Record, Ref, Volume};
+use crate::trash::asking::Asking;
 
 pub struct Plan {
     pub volume: String,
@@ -37,7 +39,9 @@ pub struct Plan {
     /// The pod of a StatefulSet whose claim template the volume does not fit.
     pinned_pod: Option<Ref>,
     began_at: Option<Instant>,
-    nudged_at: Option<Instant>,
+    /// Since when a team has been shown no KeptVolume for it.
+    unseen_since: Option<Instant>,
+    asking: Asking,
 }
 
 /// How far to take a plan. Plans that are all taken to one stage before any goes on to the next bring a pod

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::model::meta::StringMap;
 use crate::model::{Kind, PartialObject};
-use crate::trash::permissions::{self, ROLE_HINT, TO_REMOVE_CLAIMS, may};
+use crate::trash::permissions::{self, ROLE_HINT, may};
 use crate::trash::{Command, Error, Progress, Source};
 
 /// A namespace that must be made again.
@@ -18,7 +18,8 @@ impl NamespacePlan {
     pub async fn of(command: Command<'_>, name: &str, sources: &[&Source]) -> Result<Option<Self>, Error> {
         let cluster = &command.reader.cluster;
         let found: Option<PartialObject> = cluster.get(&Kind::Namespace.global(name)).await?;
-        let mut needed = [&TO_REMOVE_CLAIMS[..], &[may("create", Kind::Claim, "")]].concat();
+        let mut needed = permissions::to_remove_claims(command.role);
+        needed.push(may("create", Kind::Claim, ""));
         needed.extend(found.is_none().then_some(may("create", Kind::Namespace, "")));
         permissions::check(cluster, name, &needed, ROLE_HINT).await?;
         let own = sources.iter().map(|source| &source.record).filter(|record| record.claim.namespace == name);

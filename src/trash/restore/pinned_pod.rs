@@ -12,7 +12,9 @@ use crate::trash::{Command, Error, Progress};
 /// Holds the pod, and later frees the claim from it. None if the claim's usual removal should go on.
 pub async fn hold(command: Command<'_>, pod: &Ref, claim: &Claim) -> Result<Option<Progress>, Error> {
     let cluster = &command.reader.cluster;
-    let Some(PartialObject { metadata }) = cluster.get(pod).await? else { return Ok(None) };
+    let Some(PartialObject { metadata }) = cluster.get(pod).await?.filter(|_| !command.is_server()) else {
+        return Ok(None);
+    };
     if !metadata.has_finalizer(keys::RESTORING) && !metadata.is_terminating() {
         let finalizers = [&metadata.finalizers[..], &[keys::RESTORING.into()]].concat();
         cluster.patch::<IgnoredAny>(Kind::Pod, &metadata, json!({"metadata": {"finalizers": finalizers}})).await?;
@@ -37,6 +39,10 @@ pub async fn hold(command: Command<'_>, pod: &Ref, claim: &Claim) -> Result<Opti
 pub async fn let_go(command: Command<'_>, pod: &Ref) -> Result<Option<Progress>, Error> {
     let found: Option<PartialObject> = command.reader.cluster.get(pod).await?;
     let Some(held) = found.filter(|found| found.metadata.has_finalizer(keys::RESTORING)) else { return Ok(None) };
+    // Once the restore is finished, no run of the command would come back for the pod.
+    if command.is_server() {
+        return Ok(Some(Progress::Waiting(format!("`holdfast restore` to let {pod} go"))));
+    }
     remove_finalizer(command, Kind::Pod, &held.metadata, keys::RESTORING).await?;
     Ok(Some(Progress::Did(format!("let {pod} go"))))
 }

@@ -29,20 +29,7 @@ pub async fn plan(
 
     let occupant: Option<Claim> = cluster.get(target).await?;
     operators::check_initialisers(command, source, target, occupant.as_ref()).await?;
-    let mut plan = Plan {
-        volume: volume.metadata.name.clone(),
-        target: target.clone(),
-        steps: Vec::new(),
-        notes: Vec::new(),
-        displaces: false,
-        evicts: false,
-        neighbours: Vec::new(),
-        agreed_occupant: occupant.as_ref().map(|claim| claim.metadata.uid.clone()),
-        pinned_pod: None,
-        orphan_note: None,
-        began_at: None,
-        nudged_at: None,
-    };
+    let mut plan = Plan::new(source, target, occupant.as_ref());
     if occupant.as_ref().is_some_and(Claim::is_being_provisioned) {
         plan.steps.push(format!("wait for the disk that is being made for {target}, and keep it in the trash"));
     }
@@ -54,7 +41,7 @@ pub async fn plan(
         plan.displaces = true;
     }
     if volume.metadata.is_terminating() {
-        let hint = "the volume is terminating, so its disk needs a new one";
+        let hint = "the volume is terminating, so its disk needs a new one, which takes a cluster's administrator";
         permissions::check(cluster, "", &[may("create", Kind::Volume, "")], hint).await?;
         plan.steps
             .push(format!("move the disk of {object}, which is terminating, to a new volume {}", twin::name(volume)));
@@ -86,7 +73,33 @@ pub async fn plan(
     Ok(plan)
 }
 
+/// The plan for a restore whose volume is reserved already, and so has passed its checks.
+pub async fn resume(command: Command<'_>, source: &Source, target: &Ref) -> Result<Plan, Error> {
+    let occupant: Option<Claim> = command.reader.cluster.get(target).await?;
+    let mut plan = Plan::new(source, target, occupant.as_ref());
+    plan.check_templates(command, source).await?;
+    Ok(plan)
+}
+
 impl Plan {
+    fn new(source: &Source, target: &Ref, occupant: Option<&Claim>) -> Self {
+        Self {
+            volume: source.volume.metadata.name.clone(),
+            target: target.clone(),
+            steps: Vec::new(),
+            notes: Vec::new(),
+            displaces: false,
+            evicts: false,
+            neighbours: Vec::new(),
+            agreed_occupant: occupant.map(|claim| claim.metadata.uid.clone()),
+            pinned_pod: None,
+            orphan_note: None,
+            began_at: None,
+            unseen_since: None,
+            asking: Default::default(),
+        }
+    }
+
     /// Finds a StatefulSet that would make a claim which cannot bind to the volume.
     async fn check_templates(&mut self, command: Command<'_>, Source { volume, .. }: &Source) -> Result<(), Error> {
         let target = &self.target;
@@ -105,7 +118,9 @@ impl Plan {
             if set.wanted_ordinal(&target.name).is_some() {
                 let needed = [may("get", Kind::Pod, ""), may("patch", Kind::Pod, "")];
                 let hint = format!("{misfit}, so its pod must be held; or restore it --as another name");
-                permissions::check(&command.reader.cluster, &target.namespace, &needed, &hint).await?;
+                if !command.is_server() {
+                    permissions::check(&command.reader.cluster, &target.namespace, &needed, &hint).await?;
+                }
                 let pod = Kind::Pod.named(&target.namespace, &set.pod_name(ordinal));
                 self.steps.push(format!(
                     "hold {pod} with finalizer {}, so that its set makes no claim meanwhile",

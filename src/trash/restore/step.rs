@@ -6,10 +6,13 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Plan, Stage, has_other_disk, is_in_the_way, operators, pinned_pod, twin};
+use crate::cluster::if_allowed;
 use crate::model::record::{RecordState, Restore, SavedClaim};
-use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
+use crate::model::units::after;
+use crate::model::{Claim, Kind, Record, Ref, keys};
 use crate::policy::hazards::claims::orphan_note;
-use crate::trash::{Command, Error, Occasion, Progress, Source, store};
+use crate::policy::upkeep::TrashStep;
+use crate::trash::{Command, Error, Occasion, Progress, Role, Source, store};
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -29,16 +32,30 @@ impl Plan {
     /// Takes one step towards `goal`. A disk that is being made for the claim in the way is awaited for `patience`.
     pub async fn step(&mut self, command: Command<'_>, goal: Stage, patience: Duration) -> Result<Progress, Error> {
         let (cluster, target) = (&command.reader.cluster, self.target.clone());
-        let Some(source) = Source::read(command, &self.volume).await? else {
-            return self.finished_by_another(command).await;
+        let source = match Source::read(command, &self.volume).await {
+            Err(Error::Cluster(error)) if error.is_forbidden() && command.is_team() => {
+                return self.out_of_sight(command).await;
+            }
+            read => read?,
         };
+        let Some(source) = source else { return self.finished_by_another(command).await };
         let Source { volume, record, .. } = &source;
+        // The server checked that the volume is the team's, but may since have read another record on it.
+        if command.is_server() && (Record::active(volume).is_none() || record.claim.namespace != target.namespace) {
+            return Err(Error::Refused(format!("{} is no longer kept for this namespace", volume.to_ref())));
+        }
         if record.restore_target().is_some_and(|other| other != target) {
             return Err(Error::Refused(format!("someone else is restoring {} under another name", volume.to_ref())));
         }
         let occupant: Option<Claim> = cluster.get(&target).await?;
         let in_the_way = occupant.as_ref().filter(|claim| is_in_the_way(claim, volume, record));
         let reason = format!("displaced by the restore of volume {}", self.volume);
+
+        if command.is_team()
+            && let Some(progress) = self.ask_server(command, &source, occupant.as_ref()).await?
+        {
+            return Ok(progress);
+        }
 
         // Before the reservation and again before the deletion, for a claim that was bound in between.
         if let Some(claim) = in_the_way.filter(|claim| has_other_disk(claim, volume, record)) {
@@ -73,15 +90,23 @@ impl Plan {
         }
         match (in_the_way, &occupant) {
             (Some(claim), _) => command.remove(claim, &reason).await,
+            (None, None) if command.is_server() => {
+                Ok(Progress::Waiting(format!("{target} to be made: apply its manifest")))
+            }
             (None, None) => create_claim(command, &source, &target).await,
             (None, Some(claim)) if claim.is_bound() && volume.is_bound_to(claim) => {
                 self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
-                finish(command, claim, &source).await
+                match command.is_team() {
+                    true => {
+                        Ok(Progress::Waiting(format!("Holdfast to put the reclaim policy of {} back", volume.to_ref())))
+                    }
+                    false => finish(command, claim, &source).await,
+                }
             }
             (None, Some(claim)) => {
                 // Any write has the controller look at a Pending claim now, rather than in fifteen seconds.
-                if self.nudged_at.is_none_or(|at| at.elapsed() > NUDGE_EVERY) {
-                    self.nudged_at = Some(Instant::now());
+                let nudged_at = claim.metadata.annotation(keys::RESTORED_AT).and_then(|at| at.parse().ok());
+                if nudged_at.is_none_or(|at| cluster.now() > after(at, NUDGE_EVERY)) {
                     cluster
                         .annotate::<IgnoredAny>(&target, &claim.metadata.uid, json!({keys::RESTORED_AT: cluster.now()}))
                         .await?;
@@ -109,6 +134,11 @@ impl Plan {
 
         operators::check_initialisers(command, source, target, occupant).await?;
         if occupant.is_none() && operators::needs_claim_first(command, record, target) {
+            if command.is_server() {
+                let why =
+                    "its operator would write over the disk if it made the claim, so run `holdfast restore` instead";
+                return Err(Error::Refused(why.into()));
+            }
             return create_claim(command, source, target).await;
         }
 
@@ -122,11 +152,15 @@ impl Plan {
             record.claim.labels.extend(replaced.labels);
             record.claim.annotations.extend(replaced.annotations);
         }
-        record.restore = Some(Restore { name: target.name.clone(), namespace, owners, started_at: cluster.now() });
+        let asked_by = command.is_server().then(|| command.user.into());
+        record.restore =
+            Some(Restore { name: target.name.clone(), namespace, owners, asked_by, started_at: cluster.now() });
         if volume.metadata.is_terminating() {
             self.volume = twin::create(cluster, volume, &record).await?;
         } else {
             store::reserve(cluster, volume, &record).await?;
+            let message = format!("it is reserved, to be restored as claim {}", target.qualified());
+            command.record(TrashStep::Restore, volume, &record.claim.to_ref(), &message);
         }
         Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
     }
@@ -138,7 +172,7 @@ impl Plan {
             return Ok(());
         }
         let rival = Kind::Volume.global(&claim.spec.volume_name);
-        let record = cluster.get::<Volume>(&rival).await?.as_ref().and_then(Record::active);
+        let record = if_allowed(command.reader.volume(&rival.name).await)?.flatten().as_ref().and_then(Record::active);
         let is_under_way = record.is_some_and(|record| record.restore_target().as_ref() == Some(target));
         // Read after the volume: a restore marks the claim before it drops its record.
         let is_marked =
@@ -147,7 +181,7 @@ impl Plan {
         if !is_under_way && !has_finished_since {
             return Ok(());
         }
-        if mine.record.state(&mine.volume) == RecordState::Reserved {
+        if mine.record.state(&mine.volume) == RecordState::Reserved && matches!(command.role, Role::Administrator) {
             store::withdraw(cluster, &mine.volume, &mine.record).await?;
         }
         Err(Error::Refused(format!(
@@ -181,6 +215,8 @@ async fn finish(
     cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
     command.wake_sets_making(&claim.to_ref()).await?;
     store::put_policy_back(cluster, volume, record, None).await?;
+    let message = format!("it is restored as claim {}, and has left the trash", claim.to_ref().qualified());
+    command.record(TrashStep::Finish, volume, &record.claim.to_ref(), &message);
     Ok(Progress::Finished)
 }
 

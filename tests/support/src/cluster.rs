@@ -17,7 +17,8 @@ use crate::stand_in::StandIn;
 use crate::{Namespace, eventually, items, manifests, text};
 
 /// What the chart makes for the server, other than the pods that a real node would run.
-const APPLIED: [&str; 8] = [
+const APPLIED: [&str; 9] = [
+    "CustomResourceDefinition",
     "ServiceAccount",
     "ConfigMap",
     "ClusterRole",
@@ -86,6 +87,11 @@ impl Cluster {
         let (chart, admin) = (Rendered::new(&values), self.plane.admin.within("holdfast"));
         admin.apply(&json!({"kind": "Namespace", "metadata": {"name": "holdfast"}}));
         APPLIED.iter().flat_map(|kind| chart.all(kind)).for_each(|object| drop(admin.apply(object)));
+        if chart.all("CustomResourceDefinition").next().is_some() {
+            eventually("the CRD to be served", || {
+                String::from_utf8_lossy(&admin.bytes("/apis")).contains("holdfast.dev") && admin.find("kept").is_some()
+            });
+        }
         *self.chart.lock().unwrap() = Some(Arc::new(chart));
     }
 

@@ -1,0 +1,144 @@
+//! KeptVolumes: the view of a kept volume in its claim's namespace, and the place where a team asks for it.
+//!
+//! The record on the volume is the only truth. The server trusts nothing in a KeptVolume but a stamped request.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::record::EntryState;
+use super::units::{after, show_time};
+use super::{Meta, Record, Volume, keys};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct KeptVolume {
+    pub metadata: Meta,
+    pub spec: Ask,
+    pub status: Status,
+}
+
+/// What a team asks for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ask {
+    pub restore_as: Option<String>,
+    pub purge: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Status {
+    #[serde(flatten)]
+    pub view: View,
+    /// What a request waits for, or why it was refused.
+    pub message: Option<String>,
+    /// The last request was refused.
+    pub refused: bool,
+}
+
+/// What follows from the volume alone, so that every replica writes the same.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct View {
+    claim: String,
+    size: String,
+    state: String,
+    kept_by: String,
+    kept_at: String,
+    expires_at: Option<String>,
+    reason: String,
+    /// For the commands: the volume as JSON, with its record, and without the address of its disk.
+    volume: String,
+}
+
+/// Who asked for what, on which object. The webhook writes it.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+pub struct Stamp {
+    pub uid: String,
+    pub by: String,
+    pub at: Timestamp,
+    pub spec: Ask,
+}
+
+impl Ask {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl View {
+    pub fn of(volume: &Volume, record: &Record) -> Self {
+        let state = record.entry_state(volume);
+        Self {
+            claim: record.claim.name.clone(),
+            size: volume.spec.capacity.storage.clone(),
+            state: state.to_string(),
+            kept_by: record.kept_by.clone(),
+            kept_at: show_time(record.kept_at),
+            expires_at: record.expires_at().filter(|_| state == EntryState::Kept).map(show_time),
+            reason: record.reason.clone(),
+            volume: manifest_for_team(volume, record).to_string(),
+        }
+    }
+
+    pub fn volume(&self) -> Option<Volume> {
+        serde_json::from_str(&self.volume).ok()
+    }
+}
+
+/// The fields of a volume that a restore reads. It has no resource version, so it changes only when they do.
+fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
+    let Volume { metadata, spec, status } = volume;
+    let own_secrets = volume.mount_secrets().into_iter().filter(|secret| secret.namespace == record.claim.namespace);
+    let fields = ["nodeStageSecretRef", "nodePublishSecretRef", "controllerPublishSecretRef"].map(String::from);
+    let csi: serde_json::Map<_, _> = fields.into_iter().zip(own_secrets.map(|secret| json!(secret))).collect();
+    json!({
+        "metadata": {
+            "name": metadata.name, "uid": metadata.uid, "creationTimestamp": metadata.creation_timestamp,
+            "deletionTimestamp": metadata.deletion_timestamp,
+            "annotations": {keys::TRASH_RECORD: metadata.annotation(keys::TRASH_RECORD)},
+        },
+        "spec": {
+            "capacity": spec.capacity, "accessModes": spec.access_modes, "storageClassName": spec.storage_class_name,
+            "volumeMode": spec.volume_mode, "volumeAttributesClassName": spec.volume_attributes_class_name,
+            "persistentVolumeReclaimPolicy": spec.policy, "claimRef": spec.claim_ref, "csi": (!csi.is_empty()).then_some(csi),
+        },
+        "status": {"phase": status.phase},
+    })
+}
+
+impl KeptVolume {
+    /// The stamp in its annotation, whatever that is for.
+    pub fn stamp(&self) -> Option<Stamp> {
+        serde_json::from_str(self.metadata.annotation(keys::REQUEST)?).ok()
+    }
+
+    /// Whether anything has been written to it that the server must look at.
+    pub fn has_request(&self) -> bool {
+        !self.spec.is_empty() || self.metadata.annotation(keys::REQUEST).is_some()
+    }
+
+    /// Its request if it has one, or why that does not count. One that asks for nothing calls a restore off.
+    pub fn request(&self, lifetime: Duration, now: Timestamp) -> Result<Option<Stamp>, &'static str> {
+        match self.stamp().filter(|stamp| stamp.uid == self.metadata.uid && stamp.spec == self.spec) {
+            None if !self.has_request() => Ok(None),
+            None => Err("the request came with a copy of this object, or while Holdfast was down; ask again"),
+            Some(stamp) if now >= after(stamp.at, lifetime) => {
+                Err("the request lapsed before a claim was bound; ask again")
+            }
+            Some(Stamp { spec: Ask { restore_as: Some(_), purge: true }, .. }) => {
+                Err("ask for a restore or a purge, not both")
+            }
+            stamp => Ok(stamp),
+        }
+    }
+}
+
+/// Whether a namespace may see a volume that was kept at this time for a claim of its name. Whoever gets a deleted
+/// namespace's name next must not get its data.
+pub fn may_see(namespace_created_at: Timestamp, kept_at: Timestamp) -> bool {
+    namespace_created_at <= kept_at
+}

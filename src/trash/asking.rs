@@ -1,0 +1,86 @@
+//! How a team's command asks the server for a write to a volume, and hears its answer.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Error, Occasion, Progress};
+use crate::cluster::Cluster;
+use crate::model::kept_volume::Ask;
+use crate::model::units::until;
+use crate::model::{Claim, KeptVolume, Kind, Ref, keys};
+
+pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
+                                  write to volumes; nothing expires meanwhile";
+/// A request for a keep counts for this long, and a command waits a third of that for it.
+const KEEP_REQUEST_LIFETIME: Duration = Duration::from_secs(60);
+
+/// One request through a KeptVolume.
+#[derive(Default)]
+pub struct Asking {
+    /// The UID of the KeptVolume that it was written to.
+    asked_on: Option<String>,
+}
+
+impl Asking {
+    /// Makes sure that the request stands, and says so the first time. Fails if the server has refused it.
+    pub async fn ask(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<Option<Progress>, Error> {
+        let Some(view) = cluster.get::<KeptVolume>(object).await? else {
+            return Ok(Some(Progress::Waiting(format!("Holdfast to show {object}"))));
+        };
+        if view.stamp().is_some_and(|stamp| stamp.uid == view.metadata.uid && stamp.spec == *ask && view.spec == *ask) {
+            self.asked_on = Some(view.metadata.uid);
+            return Ok(None);
+        }
+        if self.asked_on.as_ref() == Some(&view.metadata.uid) {
+            let why = view.status.message.filter(|_| view.status.refused);
+            return Err(Error::Refused(
+                why.unwrap_or_else(|| format!("someone else has changed the request on {object}")),
+            ));
+        }
+        let write = |ask: &Ask| json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": ask});
+        let view: KeptVolume = cluster.patch(Kind::KeptVolume, &view.metadata, write(ask)).await?;
+        if view.stamp().is_none() {
+            cluster.patch::<IgnoredAny>(Kind::KeptVolume, &view.metadata, write(&Ask::default())).await?;
+            return Err(Error::Refused(SERVER_IS_DOWN.into()));
+        }
+        self.asked_on = Some(view.metadata.uid);
+        Ok(Some(Progress::Did(format!("asked Holdfast through {object}"))))
+    }
+}
+
+/// The keep that a claim's annotation asks for, and when it was asked for. None once that is too long ago.
+pub fn keep_request(claim: &Claim, now: Timestamp) -> Option<(Occasion, Timestamp)> {
+    let (word, at) = claim.metadata.annotation(keys::KEEP_FOR)?.split_once(' ')?;
+    let at = at.parse().ok().filter(|at: &Timestamp| now.duration_since(*at).unsigned_abs() < KEEP_REQUEST_LIFETIME)?;
+    Some((if word == "replace" { Occasion::Replace } else { Occasion::Restore }, at))
+}
+
+/// Asks for the volume of a claim to be kept. That has no KeptVolume yet, so the request goes on the claim, where the
+/// stamp of an approval says who asked. `kept_at` is when it was last kept.
+pub(super) async fn ask_to_keep(
+    cluster: &Cluster,
+    claim: &Claim,
+    (occasion, reason): (Occasion, &str),
+    kept_at: Option<Timestamp>,
+) -> Result<Progress, Error> {
+    let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, &claim.spec.volume_name);
+    match keep_request(claim, cluster.now()).filter(|(asked, at)| *asked == occasion && kept_at < Some(*at)) {
+        Some((_, at)) if until(cluster.now(), at) < KEEP_REQUEST_LIFETIME / 3 => {
+            Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))
+        }
+        Some(_) => Err(Error::Refused(format!(
+            "Holdfast did not keep volume {volume} of {object}; ask a cluster's administrator"
+        ))),
+        None => {
+            let word = if occasion == Occasion::Replace { "replace" } else { "restore" };
+            cluster.approve::<IgnoredAny>(&object, uid, Some(reason)).await?;
+            cluster
+                .annotate::<IgnoredAny>(&object, uid, json!({keys::KEEP_FOR: format!("{word} {:.0}", cluster.now())}))
+                .await?;
+            Ok(Progress::Did(format!("asked Holdfast to keep volume {volume}")))
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a team cannot reach.
+
+use holdfast_support::stays;
+
+use super::*;
+
+fn stays_kept(ns: &Namespace, volume: &str) {
+    stays("it is kept", 2, || ns.has_disk(volume) && ns.is_kept(volume) && ns.record_of(volume)["restore"].is_null());
+}
+
+#[test]
+fn a_kept_volume_that_is_made_edited_copied_or_put_back_gets_nothing() {
+    let (team, victim) = (Team::new(cluster(), "admin"), Team::new(cluster(), "edit"));
+    let (theirs, own) = (kept_claim(&victim, "data"), kept_claim(&team, "data"));
+    let copy_of = |view: Value, spec: Value| {
+        let metadata = json!({"name": view["metadata"]["name"], "ownerReferences": view["metadata"]["ownerReferences"], "annotations": view["metadata"]["annotations"]});
+        json!({"kind": "KeptVolume", "metadata": metadata, "spec": spec, "status": view["status"]})
+    };
+    let stolen = copy_of(victim.view(&theirs, "kept"), json!({"restoreAs": "loot"}));
+    assert_eq!(team.api.create(&stolen).code, 403);
+    // A backup tool may create anything.
+    team.create(&stolen).ok();
+    team.api.patch(&format!("kept/{theirs}"), json!({"spec": {"restoreAs": null, "purge": true}}));
+    team.wait_gone(&format!("kept/{theirs}"));
+    team.wait_event("RequestRefused");
+    stays_kept(&victim, &theirs);
+    team.types(&format!("holdfast restore pv/{theirs} --yes")).fails_with("forbidden");
+    team.types("holdfast restore pvc/data --to-namespace default --yes").fails_with("administrator");
+
+    let (object, view) = (format!("kept/{own}"), team.view(&own, "kept"));
+    assert_eq!(team.api.patch(&format!("{object}/status"), json!({"status": {"claim": "other"}})).code, 403);
+    let stamp = json!({"uid": view["metadata"]["uid"], "by": "someone-else", "at": "2100-01-01T00:00:00Z", "spec": {"purge": true}});
+    let forged =
+        json!({"metadata": {"annotations": {"holdfast.dev/request": stamp.to_string()}}, "spec": {"purge": true}});
+    team.api.patch(&object, forged.clone()).ok();
+    team.wait(&object, |view| view["spec"].is_null() && view["status"]["refused"] == true);
+    let put_back = with(copy_of(view, json!({})), forged);
+    eventually("the backup to win the race", || {
+        team.delete(&object);
+        team.create(&put_back).is_ok()
+    });
+    team.wait(&object, |view| view["spec"].is_null() && view["status"]["state"] == "kept");
+    stays_kept(&team, &own);
+}
+
+#[test]
+fn the_next_owner_of_a_namespaces_name_gets_nothing() {
+    let first = cluster().namespace().with("trash", "all");
+    let volume = kept_claim(&first, "data");
+    let view = first.wait(&format!("kept/{volume}"), |_| true);
+    first.delete(&first.object()).ok();
+    first.wait_gone(&first.object());
+
+    let next = Team::of(cluster().namespace_named(&first.name), "admin");
+    let metadata = json!({"name": volume, "ownerReferences": view["metadata"]["ownerReferences"]});
+    next.create(&json!({"kind": "KeptVolume", "metadata": metadata})).ok();
+    next.api.patch(&format!("kept/{volume}"), json!({"spec": {"restoreAs": "data"}}));
+    next.wait_gone(&format!("kept/{volume}"));
+    next.types("holdfast restore pvc/data --yes").fails_with("no volume of claim data is shown");
+    stays_kept(&next, &volume);
+    next.assert_restores("data", &volume);
+}
+
+#[test]
+fn view_can_ask_for_nothing_and_nobody_can_purge_what_is_kept_ahead_or_shared() {
+    let viewer = Team::new(cluster(), "view");
+    let volume = kept_claim(&viewer, "data");
+    viewer.view(&volume, "kept");
+    viewer.types("holdfast trash").ok().says(&volume);
+    assert_eq!(viewer.api.patch(&format!("kept/{volume}"), json!({"spec": {"purge": true}})).code, 403);
+    viewer.types("holdfast restore pvc/data --yes").fails_with("the role edit");
+    viewer.types("holdfast trash purge --all --yes").fails_with("the role edit");
+
+    let team = Team::new(cluster(), "admin");
+    let ahead = team.running_db(1);
+    team.label("pvc/data-db-0", "holdfast.dev/protect", "true");
+    team.view(&ahead, "ahead");
+    assert!(team.is_refused(&ahead, json!({"purge": true})).contains("is ahead"));
+    assert!(team.is_refused(&ahead, json!({"restoreAs": "elsewhere"})).contains("its claim is live"));
+    team.types("holdfast trash purge pvc/data-db-0 --yes").fails_with("only a cluster's administrator");
+    assert!(team.record_of(&ahead)["protected"] == true && team.policy_of(&ahead) == "Retain");
+
+    let shared = kept_claim(&team, "shared");
+    let source = json!({"hostPath": null, "csi": team.get(&format!("pv/{shared}"))["spec"]["csi"]});
+    team.create(&with(holdfast_support::manifests::volume(&team.name, &team.name, "1Gi"), json!({"spec": source})))
+        .ok();
+    team.view(&shared, "kept");
+    team.types("holdfast trash purge pvc/shared --yes").exits(2).says("shares its disk");
+    assert!(team.is_refused(&shared, json!({"purge": true, "restoreAs": "both"})).contains("not both"));
+    stays_kept(&team, &shared);
+}

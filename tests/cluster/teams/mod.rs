@@ -1,0 +1,70 @@
+//! A team that has only the role `edit` or `admin`, in one namespace.
+
+mod limits;
+mod undoing;
+mod views;
+
+use std::ops::Deref;
+
+use holdfast_support::api::Api;
+use holdfast_support::manifests::*;
+use holdfast_support::process::Ran;
+use holdfast_support::{Cluster, Namespace, Value, eventually, json, text};
+
+use crate::cluster;
+use crate::trash::kept_claim;
+
+const MEMBER: &str = "member";
+
+/// Derefs to the namespace as an administrator sees it, for setting up and for looking at disks.
+struct Team<'a> {
+    ns: Namespace<'a>,
+    api: Api,
+    kubeconfig: String,
+}
+
+impl<'a> Deref for Team<'a> {
+    type Target = Namespace<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.ns
+    }
+}
+
+impl<'a> Team<'a> {
+    fn new(cluster: &'a Cluster, role: &str) -> Self {
+        Self::of(cluster.namespace(), role)
+    }
+
+    fn of(ns: Namespace<'a>, role: &str) -> Self {
+        let (api, plane) = (ns.grant(role, MEMBER), &ns.cluster.plane);
+        eventually("the role to be aggregated", || api.call("GET", "kept", &Value::Null).is_ok());
+        Self { kubeconfig: plane.kubeconfig(&plane.url, plane.user(MEMBER, &[]), &ns.name), api, ns }
+    }
+
+    /// Runs a shell line as the member.
+    fn types(&self, line: &str) -> Ran {
+        self.shell(&format!("export KUBECONFIG={}; {line}", self.kubeconfig))
+    }
+
+    #[track_caller]
+    fn view(&self, volume: &str, state: &str) -> Value {
+        self.wait(&format!("kept/{volume}"), |view| view["status"]["state"] == state)
+    }
+
+    /// Asks for something on a KeptVolume, and returns why that was refused.
+    #[track_caller]
+    fn is_refused(&self, volume: &str, spec: Value) -> String {
+        let object = format!("kept/{volume}");
+        self.api.patch(&object, json!({"spec": spec})).ok();
+        let view = self.wait(&object, |view| view["spec"].is_null());
+        assert_eq!(view["status"]["refused"], true, "{view}");
+        text(&view["status"]["message"])
+    }
+
+    /// The trash steps in the audit log that name the member.
+    fn steps(&self) -> Vec<String> {
+        let is_theirs = |record: &&Value| record["operation"] == "TRASH" && record["user"] == MEMBER;
+        self.audit().iter().filter(is_theirs).map(|record| text(&record["rules"][0])).collect()
+    }
+}
