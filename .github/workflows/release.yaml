@@ -28,7 +28,7 @@ jobs:
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - if: runner.os == 'Linux'
         run: make image
@@ -42,7 +42,7 @@ jobs:
           cp LICENSE dist/
           tar -C dist -czf "out/kubectl-holdfast-$PLATFORM.tar.gz" kubectl-holdfast LICENSE
           [ ! -e dist/holdfast-image.tar ] || mv dist/holdfast-image.tar "out/image-$PLATFORM.tar"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: out
@@ -57,8 +57,8 @@ jobs:
       GH_TOKEN: ${{ github.token }}
       REGISTRY: ghcr.io
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with:
           path: out
           merge-multiple: true
@@ -81,5 +81,6 @@ jobs:
       - name: Publish the plugin
         run: |
           rm out/image-*.tar
-          (cd out && sha256sum -- *.tar.gz *.tgz >SHA256SUMS)
+          scripts/krew-manifest "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" out >out/holdfast.yaml
+          (cd out && sha256sum -- *.tar.gz *.tgz holdfast.yaml >SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --generate-notes out/*

@@ -42,6 +42,11 @@ webhook:
   # true does the same in namespaces labelled enforce, whatever the global mode. With false, nothing is refused while
   # no replica answers; a running one whose reads fail still refuses with [unchecked].
   failClosed: null
+  # On both webhook configurations. The default stops AKS from editing them, which breaks upgrades under Helm 4.
+  annotations:
+    admissions.enforcer/disabled: "true"
+  # GKE Autopilot rejects a mutating webhook that names volumes. With false, the approval of a volume is not stamped.
+  mutateVolumes: true
 
 admin:
   # /healthz, /readyz and /metrics.

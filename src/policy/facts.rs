@@ -136,6 +136,11 @@ impl Facts {
         self.reads.insert(need, Some(objects));
     }
 
+    /// About how many requests its reads took, with a list counted by its pages.
+    pub fn cost(&self) -> usize {
+        self.reads.values().map(|objects| 1 + objects.as_ref().map_or(0, Vec::len) / 500).sum()
+    }
+
     /// Drops what is known of an object that is about to change, so that it is read again.
     pub fn discard(&mut self, object: &Ref) {
         self.reads.remove(&Need::Object(object.clone()));

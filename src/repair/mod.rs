@@ -2,6 +2,7 @@
 //! until it is clear. So a missed event delays nothing for long, and any number of replicas can run it.
 
 mod coverage;
+mod leaving;
 mod protected;
 mod queue;
 pub mod scan;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::sync::Notify;
 
 use self::queue::WorkQueue;
 use self::views::{Index, Watch};
@@ -30,6 +32,8 @@ use crate::trash::asking;
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
+/// The rate of a queue that never asks for a routine look.
+const NO_ROUTINE: f64 = 1.0;
 const SOON: Duration = Duration::from_secs(1);
 
 pub struct Repair {
@@ -42,36 +46,45 @@ pub struct Repair {
     protected: WorkQueue<()>,
     kept: WorkQueue<trash::State>,
     expired: WorkQueue<()>,
+    leaving: WorkQueue<()>,
     views: WorkQueue<views::State>,
     keep_requests: WorkQueue<()>,
     view_index: Mutex<views::Index>,
     labelled: protected::Labelled,
-    /// The claims whose missed keep has been recorded.
-    missed: Throttle,
-    sweep: tokio::sync::Notify,
+    nodes: unbound::Nodes,
+    /// What is done once: the record of a claim's missed keep, and the look at a terminating namespace.
+    once: Throttle,
+    sweep: Notify,
+    trash_changed: Notify,
 }
 
 impl Repair {
-    pub async fn run(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
-        let (sets, unbound, terminating, protected, kept, expired, labelled, missed, sweep) = Default::default();
-        let (views, keep_requests, view_index) = Default::default();
-        let repair = Self {
-            views,
-            keep_requests,
-            view_index,
+    /// The queues' rates add up to under five reads a second, however much there is that cannot be repaired.
+    fn new(reader: Reader, config: Arc<Config>, report: Arc<Report>) -> Self {
+        Self {
             reader,
             config,
             report,
-            sets,
-            unbound,
-            terminating,
-            protected,
-            kept,
-            expired,
-            labelled,
-            missed,
-            sweep,
-        };
+            sets: WorkQueue::new(3.0),
+            unbound: WorkQueue::new(0.5),
+            terminating: WorkQueue::new(0.5),
+            kept: WorkQueue::new(0.5),
+            protected: WorkQueue::new(NO_ROUTINE),
+            expired: WorkQueue::new(NO_ROUTINE),
+            leaving: WorkQueue::new(NO_ROUTINE),
+            views: WorkQueue::new(NO_ROUTINE),
+            keep_requests: WorkQueue::new(NO_ROUTINE),
+            view_index: Mutex::default(),
+            labelled: protected::Labelled::default(),
+            nodes: unbound::Nodes::default(),
+            once: Throttle::default(),
+            sweep: Notify::new(),
+            trash_changed: Notify::new(),
+        }
+    }
+
+    pub async fn run(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
+        let repair = Self::new(reader, config, report);
         let cluster = &repair.reader.cluster;
         let [sets, claims, volumes, views] =
             [Kind::StatefulSet, Kind::Claim, Kind::Volume, Kind::KeptVolume].map(|kind| Query::new(kind, ""));
@@ -90,6 +103,8 @@ impl Repair {
             repair.run_protected_queue(),
             repair.run_trash_queue(),
             repair.run_expiry_queue(),
+            repair.run_trash_gauges(),
+            repair.run_leaving_queue(),
             repair.run_view_queue(),
             repair.run_keep_request_queue(),
             repair.run_sweeps(),
@@ -108,7 +123,10 @@ impl Repair {
     }
 
     fn on_claim(&self, event: WatchEvent<Claim>) {
-        let Some((claim, exists)) = event.into_object() else { return self.sets.requeue_where(SOON, |_, _| true) };
+        if matches!(event, WatchEvent::Listed) {
+            self.sets.requeue_where(SOON, |_, _| true);
+        }
+        let Some((claim, exists)) = event.into_object() else { return };
         self.on_labels(Kind::Claim, &claim.metadata, exists);
         let is_awaited = |view: &Ref, target: &views::State| {
             target.as_ref() == Some(&claim.metadata.name) && view.namespace == claim.metadata.namespace
@@ -117,14 +135,14 @@ impl Repair {
         if exists && asking::keep_request(&claim, self.reader.cluster.now()).is_some() {
             self.keep_requests.enqueue(claim.to_ref(), Duration::ZERO);
         }
+        self.follow_unbound(&claim, exists);
         if !exists {
-            self.terminating.requeue(&claim.to_ref(), SOON);
-            self.sets.requeue_where(SOON, |set, _| set.namespace == claim.metadata.namespace);
+            let object = claim.to_ref();
+            self.terminating.forget(&object, |hazards| !hazards.is_empty());
+            self.sets.requeue_where(SOON, |set, state| state.may_wait_on(set, &object));
         } else if let Some(since) = claim.metadata.deletion_timestamp {
             self.terminating
                 .enqueue(claim.to_ref(), until(after(since, terminating::SETTLE), self.reader.cluster.now()));
-        } else if claim.awaited_node().is_some() {
-            self.unbound.enqueue(claim.to_ref(), SOON);
         } else if claim.is_bound() && self.labelled.may_cover(&claim.to_ref()) {
             self.protected.enqueue(claim.to_ref(), Duration::ZERO);
         }
@@ -134,11 +152,16 @@ impl Repair {
         self.index_views(Watch::Volumes, &event, |index, volume, exists| {
             index.see_volume(volume, Record::active(volume).filter(|_| exists).as_ref())
         });
-        let Some((volume, exists)) = event.into_object() else { return self.kept.requeue_where(SOON, |_, _| true) };
-        if exists && volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
-            return self.kept.enqueue(volume.to_ref(), Duration::ZERO);
+        let (volume, exists) = match event {
+            WatchEvent::Listing => return self.kept.update_all(|state| state.is_unlisted = true),
+            WatchEvent::Listed => return self.kept.requeue_where(Duration::ZERO, |_, state| state.is_unlisted),
+            WatchEvent::Present(volume) => (volume, true),
+            WatchEvent::Deleted(volume) => (volume, false),
+        };
+        self.follow_kept(&volume, exists);
+        if volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
+            return;
         }
-        self.kept.requeue(&volume.to_ref(), Duration::ZERO);
         let Some(claim) = volume.spec.claim_ref.as_ref().filter(|_| volume.status.phase == "Bound") else { return };
         if volume.metadata.is_terminating() {
             self.sweep.notify_one();
@@ -153,18 +176,8 @@ impl Repair {
         });
         if let Some((namespace, exists)) = event.into_object() {
             self.on_labels(Kind::Namespace, &namespace.metadata, exists);
-        }
-    }
-
-    fn on_node(&self, seen: WatchEvent<PartialObject>) {
-        match seen {
-            WatchEvent::Present(node) => {
-                self.unbound.requeue_where(Duration::ZERO, |_, state| state.misses(&node.metadata.name))
-            }
-            WatchEvent::Listing => {}
-            WatchEvent::Deleted(_) | WatchEvent::Listed => {
-                self.unbound.requeue_where(Duration::ZERO, |_, _| true);
-                self.sweep.notify_one();
+            if exists && namespace.metadata.is_terminating() {
+                self.on_leaving(&namespace.metadata);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The few objects that are worth another look, and when.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,27 +11,34 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::Error;
 use crate::model::Ref;
+use crate::model::text::digest;
 
 const AT_ONCE: usize = 4;
 const AFTER_ERROR: Duration = Duration::from_secs(3);
-/// Stretches every timer as suspects grow in number, so that they cost at most five looks a second.
-const PER_SUSPECT: Duration = Duration::from_millis(200);
+/// Stretches the pause after an error as a queue grows, so that retries are at most five a second.
+const PER_FAILURE: Duration = Duration::from_millis(200);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
-/// When to look at a suspect next.
+/// When to look at an object next.
 pub enum Requeue {
     Never,
-    /// About then; later if there are many.
-    Within(Duration),
+    /// At this time, for something that is due then.
     At(Duration),
+    /// About then, in case a watch has missed something; later if the queue's routine reads would exceed its rate.
+    Routine {
+        after: Duration,
+        reads: usize,
+    },
 }
 
 #[derive(Default)]
 struct Entry<M> {
-    /// None while it is being examined, so that news which arrives meanwhile is not lost.
+    /// None while it is being reconciled, so that news which arrives meanwhile is not lost.
     due: Option<Instant>,
     is_failing: bool,
+    /// What a routine look at it costs.
+    reads: usize,
     state: M,
 }
 
@@ -41,19 +49,52 @@ impl<M> Entry<M> {
     }
 }
 
-/// `M` is what one examination leaves for the next.
-#[derive(Default)]
+/// `M` is what one reconcile leaves for the next.
 pub struct WorkQueue<M> {
     entries: Mutex<HashMap<Ref, Entry<M>>>,
     changed: Notify,
+    /// The sum of the entries' reads.
+    reads: AtomicUsize,
+    reads_a_second: f64,
 }
 
 impl<M: Clone + Default> WorkQueue<M> {
+    /// A queue whose routine looks make about so many reads a second at most.
+    pub fn new(reads_a_second: f64) -> Self {
+        Self { entries: Mutex::default(), changed: Notify::new(), reads: AtomicUsize::new(0), reads_a_second }
+    }
+
+    /// Takes in what a watch has shown of an object that needs no look now.
+    pub fn track(&self, object: Ref, update: impl FnOnce(&mut M), next: &Requeue) {
+        let mut entries = self.lock();
+        let entry = entries.entry(object.clone()).or_default();
+        update(&mut entry.state);
+        self.schedule(&object, entry, next);
+        self.changed.notify_one();
+    }
+
+    /// Drops an object that a watch has shown to be done with, unless `needs_a_look` says otherwise of its state.
+    pub fn forget(&self, object: &Ref, needs_a_look: impl Fn(&M) -> bool) {
+        let mut entries = self.lock();
+        match entries.get_mut(object) {
+            Some(entry) if entry.due.is_none() || needs_a_look(&entry.state) => {
+                entry.schedule(Duration::ZERO);
+                self.changed.notify_one();
+            }
+            Some(entry) => {
+                self.set_reads(entry, 0);
+                entries.remove(object);
+            }
+            None => {}
+        }
+    }
+
     pub fn enqueue(&self, object: Ref, within: Duration) {
         self.lock().entry(object).or_default().schedule(within);
         self.changed.notify_one();
     }
 
+    /// Brings an object's next look forward, if it is in the queue.
     pub fn requeue(&self, object: &Ref, within: Duration) {
         if let Some(entry) = self.lock().get_mut(object) {
             entry.schedule(within);
@@ -88,28 +129,58 @@ impl<M: Clone + Default> WorkQueue<M> {
 
     pub fn finish(&self, object: &Ref, state: M, next: Result<Requeue, Error>) {
         let mut entries = self.lock();
-        let crowd = PER_SUSPECT.saturating_mul(entries.len().try_into().unwrap_or(u32::MAX));
         let Some(entry) = entries.get_mut(object) else { return };
         entry.state = state;
         let failure = next.as_ref().err().filter(|error| !error.is_stale());
         if let (Some(error), false) = (failure, std::mem::replace(&mut entry.is_failing, failure.is_some())) {
             tracing::warn!("{error}; will keep trying");
         }
-        match next {
-            Ok(Requeue::Never) if entry.due.is_none() => drop(entries.remove(object)),
-            Ok(Requeue::Never) => entry.state = M::default(),
-            Ok(Requeue::Within(wait)) => entry.schedule(wait.max(crowd)),
-            Ok(Requeue::At(wait)) => entry.schedule(wait),
-            Err(error) if error.is_stale() => entry.schedule(AFTER_ERROR / 3),
-            Err(_) => entry.schedule(AFTER_ERROR.max(crowd)),
+        let next = match next {
+            Ok(next) => next,
+            Err(error) if error.is_stale() => Requeue::At(AFTER_ERROR / 3),
+            Err(_) => Requeue::At(AFTER_ERROR.max(PER_FAILURE.saturating_mul(entries.len() as u32))),
+        };
+        let Some(entry) = entries.get_mut(object) else { return };
+        self.schedule(object, entry, &next);
+        match (next, entry.due) {
+            (Requeue::Never, None) => drop(entries.remove(object)),
+            (Requeue::Never, Some(_)) => entry.state = M::default(),
+            _ => {}
         }
     }
 
-    /// Examines the next suspects that fall due, a few at a time.
-    pub async fn reconcile_due(&self, examine: impl AsyncFn(&Ref, &mut M) -> Result<Requeue, Error>) {
-        let examine = &examine;
+    fn schedule(&self, object: &Ref, entry: &mut Entry<M>, next: &Requeue) {
+        self.set_reads(entry, if let Requeue::Routine { reads, .. } = next { *reads } else { 0 });
+        match *next {
+            Requeue::Never => {}
+            Requeue::At(after) => entry.schedule(after),
+            Requeue::Routine { after, .. } => {
+                let round = Duration::from_secs_f64(self.reads.load(Ordering::Relaxed) as f64 / self.reads_a_second);
+                // Objects that were found together are spread out, so that their looks do not come in one burst.
+                let spread = 1.0 + (digest(object) % 1000) as f64 / 1000.0;
+                entry.schedule(if round > after { round.mul_f64(spread) } else { after });
+            }
+        }
+    }
+
+    fn set_reads(&self, entry: &mut Entry<M>, reads: usize) {
+        self.reads.fetch_add(reads, Ordering::Relaxed);
+        self.reads.fetch_sub(std::mem::replace(&mut entry.reads, reads), Ordering::Relaxed);
+    }
+
+    pub fn update_all(&self, update: impl Fn(&mut M)) {
+        self.lock().values_mut().for_each(|entry| update(&mut entry.state));
+    }
+
+    pub fn has(&self, object: &Ref, holds: impl Fn(&M) -> bool) -> bool {
+        self.lock().get(object).is_some_and(|entry| holds(&entry.state))
+    }
+
+    /// Reconciles the next objects that fall due, a few at a time.
+    pub async fn reconcile_due(&self, reconcile: impl AsyncFn(&Ref, &mut M) -> Result<Requeue, Error>) {
+        let reconcile = &reconcile;
         let one = |(object, mut state): (Ref, M)| async move {
-            let next = examine(&object, &mut state).await;
+            let next = reconcile(&object, &mut state).await;
             self.finish(&object, state, next);
         };
         stream::iter(self.due(Duration::ZERO).await).for_each_concurrent(AT_ONCE, one).await;

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 use super::queue::{BackOff, Requeue};
 use super::{Repair, SOON};
 use crate::cluster::Error;
+use crate::model::workload::possible_sets;
 use crate::model::{Kind, Ref, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, sets};
 
 const TIMER: Duration = Duration::from_secs(3);
-const PER_REPLICA: Duration = Duration::from_millis(100);
 /// A wake this recent was another replica's, for the same cause.
 const JUST_WOKEN: SignedDuration = SignedDuration::from_secs(2);
 
@@ -22,9 +22,17 @@ pub struct State {
     /// The claim that it was found waiting on, and since when.
     waiting: Option<(String, Instant)>,
     back_off: BackOff,
+    /// The claims that its pod template names.
+    named_claims: Vec<String>,
 }
 
 impl State {
+    /// Whether the set could be waiting on this claim.
+    pub fn may_wait_on(&self, set: &Ref, claim: &Ref) -> bool {
+        set.namespace == claim.namespace
+            && (self.named_claims.contains(&claim.name) || possible_sets(&claim.name).any(|name| name == set.name))
+    }
+
     /// A healthy controller makes a missing claim within moments, so one sighting is not enough.
     fn is_stranded(&self) -> bool {
         self.waiting.as_ref().is_some_and(|(_, since)| since.elapsed() >= SOON)
@@ -45,16 +53,18 @@ impl Repair {
             let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
             set.map(|set| Ok((set.clone(), sets::check(facts, set)?))).transpose()
         };
-        let Some((set, found)) = self.reader.ask(question).await? else {
+        let mut facts = Facts::default();
+        let Some((set, found)) = self.reader.answer(&mut facts, question).await? else {
             return Ok(Requeue::Never);
         };
-        let timer = Requeue::Within(TIMER.max(PER_REPLICA.saturating_mul(set.replicas().min(3000))));
+        let timer = Requeue::Routine { after: TIMER, reads: facts.cost() };
+        state.named_claims = set.named_claims().map(String::from).collect();
         let Some((hazard, claim)) = found else {
-            *state = State::default();
+            (state.waiting, state.back_off) = Default::default();
             return Ok(timer);
         };
         if state.waiting.as_ref().is_none_or(|(known, _)| *known != claim) {
-            *state = State { waiting: Some((claim.clone(), Instant::now())), ..State::default() };
+            (state.waiting, state.back_off) = (Some((claim.clone(), Instant::now())), BackOff::default());
         }
         if !state.is_stranded() {
             return Ok(Requeue::At(SOON));

@@ -44,11 +44,14 @@ impl Repair {
     async fn reconcile_terminating(&self, due: Vec<(Ref, State)>) {
         let mut facts = Facts::default();
         let found = self.keep_and_inspect(&mut facts, &due).await;
+        let reads = facts.cost().div_ceil(due.len());
         for (index, (object, last_known)) in due.into_iter().enumerate() {
             match found.as_ref().map(|found| found[index].clone()) {
                 Err(error) => self.terminating.finish(&object, last_known, Err(error.clone())),
                 Ok(None) => self.terminating.finish(&object, State::new(), Ok(Requeue::Never)),
-                Ok(Some(hazards)) => self.terminating.finish(&object, hazards, Ok(Requeue::Within(TIMER))),
+                Ok(Some(hazards)) => {
+                    self.terminating.finish(&object, hazards, Ok(Requeue::Routine { after: TIMER, reads }))
+                }
             }
         }
         self.report.metrics.set_hazards(&HAZARDS, &self.terminating.collect(State::clone));

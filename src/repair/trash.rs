@@ -12,15 +12,18 @@ use super::{Repair, SOON};
 use crate::cluster::Error;
 use crate::model::record::RecordState;
 use crate::model::units::until;
-use crate::model::{Record, Ref, Volume};
+use crate::model::{Kind, Record, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::fate::{Disk, Fate};
-use crate::policy::hazards::{HazardKind, records};
+use crate::policy::hazards::{Hazard, HazardKind, records};
 use crate::policy::upkeep::{Step, TrashStep, next_step};
 use crate::report::{Actor, HOLDFAST};
 use crate::trash::{self, KeepOptions, Occasion, Reconciled, sharing, store};
 
 const TIMER: Duration = Duration::from_secs(600);
+/// The dearest routine look is at a protected claim's labels.
+const ROUTINE: Requeue = Requeue::Routine { after: TIMER, reads: 6 };
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 /// How many volumes share one list of all volumes.
 const EXPIRIES_AT_ONCE: usize = 200;
 const RECORD_HAZARDS: [HazardKind; 3] =
@@ -33,16 +36,61 @@ pub struct State {
     hazard: Option<HazardKind>,
     /// The claim whose protection it is kept ahead for.
     pub protected_claim: Option<Box<Ref>>,
+    /// The watch is listing again, and has not come to this volume.
+    pub is_unlisted: bool,
+}
+
+impl State {
+    fn of(volume: &Volume, record: Option<&Record>, hazard: Option<&Hazard>) -> Self {
+        let in_trash = record.filter(|record| record.is_in_trash(volume));
+        Self {
+            in_trash: in_trash.map(|record| (record.claim.namespace.as_str().into(), volume.bytes())),
+            hazard: hazard.map(|hazard| hazard.hazard),
+            protected_claim: record.filter(|record| record.protected).map(|record| record.claim.to_ref().into()),
+            is_unlisted: false,
+        }
+    }
 }
 
 impl Repair {
+    /// Follows a volume for as long as it has a record. One that only waits for a time is not read before then.
+    pub(super) fn follow_kept(&self, volume: &Volume, exists: bool) {
+        self.trash_changed.notify_one();
+        if !exists || volume.metadata.annotation(keys::TRASH_RECORD).is_none() {
+            return self.kept.forget(&volume.to_ref(), |_| false);
+        }
+        let (record, now) = (Record::read(volume).ok().flatten(), self.reader.cluster.now());
+        let step = record.as_ref().filter(|record| record.restore.is_none());
+        let next = match step.map(|record| next_step(&Facts::default(), volume, record, &self.config, now)) {
+            Some(Ok(Step::Wait(due))) => until(due, now).min(LONGEST_WAIT),
+            Some(Ok(Step::Leave)) if volume.is_released() && !volume.spec.policy.destroys() => LONGEST_WAIT,
+            _ => Duration::ZERO,
+        };
+        let seen = State::of(volume, record.as_ref(), records::check(volume, &self.config, now).as_ref());
+        let next = if seen.hazard.is_some() { Duration::ZERO } else { next };
+        self.kept.track(volume.to_ref(), |state| *state = seen, &Requeue::At(next));
+    }
+
+    /// Whether the volume was in the trash when it was last seen.
+    pub(super) fn is_in_trash(&self, volume: &str) -> bool {
+        self.kept.has(&Kind::Volume.global(volume), |state| state.in_trash.is_some())
+    }
+
     /// Runs in every mode: a volume that was kept for a while must not stay for ever because the mode changed.
     pub(super) async fn run_trash_queue(&self) {
         loop {
             self.kept.reconcile_due(async |volume, state| self.reconcile_kept(volume, state).await).await;
+            self.trash_changed.notify_one();
+        }
+    }
+
+    pub(super) async fn run_trash_gauges(&self) {
+        loop {
+            self.trash_changed.notified().await;
             let (metrics, held) = (&self.report.metrics, self.kept.collect(|state| state.in_trash.clone()));
             metrics.set_trash(held.iter().map(|(namespace, bytes)| (&**namespace, *bytes)));
             metrics.set_hazards(&RECORD_HAZARDS, &self.kept.collect(|state| state.hazard));
+            sleep(SOON / 4).await;
         }
     }
 
@@ -50,22 +98,12 @@ impl Repair {
         let Some(volume) = self.reader.cluster.get::<Volume>(object).await? else { return Ok(Requeue::Never) };
         let (record, now) = (Record::read(&volume).ok().flatten(), self.reader.cluster.now());
         let hazard = records::check(&volume, &self.config, now);
-        *state = State {
-            in_trash: record
-                .as_ref()
-                .filter(|record| record.is_in_trash(&volume))
-                .map(|record| (record.claim.namespace.as_str().into(), volume.bytes())),
-            hazard: hazard.as_ref().map(|hazard| hazard.hazard),
-            protected_claim: record
-                .as_ref()
-                .filter(|record| record.protected)
-                .map(|record| record.claim.to_ref().into()),
-        };
+        *state = State::of(&volume, record.as_ref(), hazard.as_ref());
         if let Some(hazard) = &hazard {
             self.report_hazard(hazard).await?;
         }
         let Some(record) = record else {
-            return Ok(if hazard.is_some() { Requeue::Within(TIMER) } else { Requeue::Never });
+            return Ok(if hazard.is_some() { ROUTINE } else { Requeue::Never });
         };
 
         let record_state = record.state(&volume);
@@ -76,16 +114,16 @@ impl Repair {
             }
             Reconciled::Expired => {
                 self.expired.enqueue(object.clone(), Duration::ZERO);
-                Requeue::Within(TIMER)
+                ROUTINE
             }
             Reconciled::Idle(Some(due)) if matches!(record_state, RecordState::Reserved | RecordState::Returned) => {
                 Requeue::At(until(due, now).min(records::restore_patience(&self.config)))
             }
-            Reconciled::Idle(Some(due)) => Requeue::At(until(due, now).min(6 * TIMER)),
+            Reconciled::Idle(Some(due)) => Requeue::At(until(due, now).min(LONGEST_WAIT)),
             Reconciled::Idle(None)
                 if record.holds(&volume) || hazard.is_some() || record_state == RecordState::Bound =>
             {
-                Requeue::Within(TIMER)
+                ROUTINE
             }
             Reconciled::Idle(None) => Requeue::Never,
         })
@@ -147,7 +185,7 @@ impl Repair {
                 let step = if occasion == Occasion::Protection { TrashStep::KeepAhead } else { TrashStep::Keep };
                 self.record_trash_step(HOLDFAST, volume, &claim.to_ref(), step, &format!("{reason}, so it is kept"));
             }
-            Fate::Destroyed(loss) if self.missed.allows(&claim.metadata.uid, 144 * TIMER) => {
+            Fate::Destroyed(loss) if self.once.allows(&claim.metadata.uid, 144 * TIMER) => {
                 self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
                 self.record_trash_step(
                     HOLDFAST,

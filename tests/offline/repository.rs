@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use holdfast_support::process::repository;
-use holdfast_support::{Value, text};
+use holdfast_support::process::{Ran, Sandbox, repository};
+use holdfast_support::{Value, json, text};
 
 fn read(file: &str) -> String {
     std::fs::read_to_string(repository().join(file)).unwrap()
@@ -61,4 +61,21 @@ fn every_alert_has_a_runbook_entry() {
 fn the_chart_and_the_crate_have_one_version() {
     let chart: Value = serde_saphyr::from_str(&read("charts/holdfast/Chart.yaml")).unwrap();
     assert_eq!([text(&chart["version"]), text(&chart["appVersion"])], [env!("CARGO_PKG_VERSION"); 2]);
+}
+
+#[test]
+fn the_krew_manifest_has_each_platforms_archive_with_its_checksum() {
+    let sandbox = Sandbox::default();
+    for platform in ["darwin-arm64", "linux-amd64"] {
+        std::fs::write(sandbox.folder().join(format!("kubectl-holdfast-{platform}.tar.gz")), "abc").unwrap();
+    }
+    let mut script = sandbox.command(repository().join("scripts/krew-manifest"));
+    let printed = Ran::of(script.args(["https://example.com/holdfast", "v1.2.3"]).arg(sandbox.folder())).ok().stdout;
+    let manifest: Value = serde_saphyr::from_str(&printed).unwrap();
+    let expected = json!({
+        "selector": {"matchLabels": {"os": "linux", "arch": "amd64"}}, "bin": "kubectl-holdfast",
+        "uri": "https://example.com/holdfast/releases/download/v1.2.3/kubectl-holdfast-linux-amd64.tar.gz",
+        "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+    });
+    assert_eq!((&manifest["spec"]["version"], &manifest["spec"]["platforms"][1]), (&json!("v1.2.3"), &expected));
 }

@@ -43,6 +43,15 @@ request, so each one is safe on absent fields and on a null object. Lines are fo
 !{{ include "holdfast.cel.isPerson" . }}
 {{- end }}
 
+{{/* The control plane deletes all objects of a kind at once, which is how it empties a terminating namespace. */}}
+{{- define "holdfast.cel.isEmptyingNamespace" -}}
+(request.?name.orValue('') == '' && {{ include "holdfast.cel.isControlPlane" . }})
+{{- end }}
+
+{{- define "holdfast.cel.isNotEmptyingNamespace" -}}
+!{{ include "holdfast.cel.isEmptyingNamespace" . }}
+{{- end }}
+
 {{/* The object is not being deleted already. */}}
 {{- define "holdfast.cel.isLive" -}}
 (oldObject != null && !oldObject.?metadata.?deletionTimestamp.hasValue())

@@ -69,6 +69,7 @@ namespaceSelector:
       values: {{ toJson $modes }}
       {{- end }}
     {{- end }}
+    {{- with include "holdfast.webhook.addedByAKS" (first $) | trim }}{{ . | nindent 4 }}{{ end }}
 {{- end }}
 
 {{/* The namespaces where `protected` holds. That includes one labelled off, unless the global mode is off. */}}
@@ -88,8 +89,27 @@ adds one that has no caBundle yet, and server-side apply never has to remove one
 - {name: disabled, expression: "false"}
 {{- end }}
 
-{{- define "holdfast.injectCA" -}}
+{{/* The annotations of both webhook configurations. An upgrade with --reuse-values has no webhook.annotations. */}}
+{{- define "holdfast.webhook.annotations" -}}
+{{- $annotations := merge (dict) (.Values.webhook.annotations | default dict) -}}
+{{- if not (hasKey .Values.webhook "annotations") -}}
+{{- $_ := set $annotations "admissions.enforcer/disabled" "true" -}}
+{{- end -}}
 {{- if eq .Values.certificates.mode "cert-manager" -}}
-cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "holdfast.name" .)) -}}
+{{- end -}}
+{{- with $annotations }}{{ toYaml . }}{{ end -}}
 {{- end }}
+
+{{/*
+What AKS's admissions enforcer has already added to the installed namespaceSelectors. It then owns that field, and
+server-side apply fails with a conflict unless the chart says the same. Without a cluster, this is empty.
+*/}}
+{{- define "holdfast.webhook.addedByAKS" -}}
+{{- $installed := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" (include "holdfast.name" .) -}}
+{{- range dig "namespaceSelector" "matchExpressions" list (first ($installed.webhooks | default (list dict))) -}}
+{{- if or (eq .key "control-plane") (hasPrefix "kubernetes.azure.com/" .key) }}
+- {{ toJson . }}
+{{- end -}}
+{{- end -}}
 {{- end }}

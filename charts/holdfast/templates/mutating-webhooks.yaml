@@ -2,9 +2,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
-  {{- with include "holdfast.injectCA" . }}
+  {{- with include "holdfast.webhook.annotations" . }}
   annotations:
-    {{ . }}
+    {{- . | nindent 4 }}
   {{- end }}
 webhooks:
   # An approval is written, changed or copied. Holdfast stamps it with who and when.
@@ -17,7 +17,11 @@ webhooks:
         apiVersions: [v1]
         scope: "*"
         operations: [CREATE, UPDATE]
+        {{- if dig "webhook" "mutateVolumes" true .Values.AsMap }}
         resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
+        {{- else }}
+        resources: [persistentvolumeclaims, persistentvolumeclaims/status]
+        {{- end }}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
       - name: approval-changes

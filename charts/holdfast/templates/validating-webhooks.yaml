@@ -5,7 +5,7 @@ metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
   annotations:
     holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
-    {{- include "holdfast.injectCA" . | nindent 4 }}
+    {{- include "holdfast.webhook.annotations" . | nindent 4 }}
 webhooks:
   # A person or tool deletes a claim where the mode is enforce. Fails closed.
   # The path tells Holdfast the mode, should it be unable to read the namespace.
@@ -36,6 +36,9 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce") | nindent 4 }}
     matchConditions:
+      - name: not-emptying-a-namespace
+        expression: >-
+          {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
       - name: control-plane-or-exempt
         expression: >-
           {{- include "holdfast.cel.isNotPerson" . | nindent 10 }}
@@ -56,9 +59,29 @@ webhooks:
     {{- include "holdfast.webhook.namespaces" (list . "warn" "audit" "off") | nindent 4 }}
     {{- end }}
     matchConditions:
+      - name: not-emptying-a-namespace
+        expression: >-
+          {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
       - name: not-labelled
         expression: >-
           {{- include "holdfast.cel.isNotForProtected" . | nindent 10 }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
+  # The namespace controller deletes a namespace's claims, one after the other, so a replica that hangs would cost it
+  # the whole timeout for each. Their disks are kept by then: at the namespace's own review, or else by the loop.
+  - name: claims-of-namespace.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/lenient") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ min 2 .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+    {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
+    matchConditions:
+      - name: emptying-a-namespace
+        expression: >-
+          {{- include "holdfast.cel.isEmptyingNamespace" . | nindent 10 }}
       - name: not-terminating
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
@@ -237,9 +260,9 @@ webhooks:
       - name: not-labelled
         expression: >-
           {{- include "holdfast.cel.isNotForProtected" . | nindent 10 }}
-      - name: not-namespace-controller
+      - name: not-emptying-a-namespace
         expression: >-
-          request.userInfo.?username.orValue('') != 'system:serviceaccount:kube-system:namespace-controller'
+          {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
       - name: not-orphaning
         expression: >-
           {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
@@ -283,6 +306,9 @@ webhooks:
     objectSelector:
       matchExpressions: [{key: holdfast.dev/trash, operator: Exists}]
     matchConditions:
+      - name: not-emptying-a-namespace
+        expression: >-
+          {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
       - name: not-terminating
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}

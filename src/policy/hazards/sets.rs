@@ -3,12 +3,18 @@
 //! Its controller does not watch claims. After a retry back-off, a stale claim, or the loss of a Pending
 //! pod's claim, it does nothing until something else about the set changes.
 
+use std::collections::HashMap;
+
 use super::{Hazard, HazardKind};
-use crate::model::{Kind, Workload, keys};
+use crate::model::{Claim, Kind, Pod, Workload, keys};
 use crate::policy::{Facts, Known, each};
 
 /// Bounds the reads for a set that asks for an absurd number of replicas.
 const MOST_REPLICAS: usize = 2048;
+/// For more replicas than this, one list of the namespace's claims is cheaper than a read of each.
+const FEW_REPLICAS: usize = 8;
+/// How many of the replicas that lack a claim have their pod read.
+const MOST_SUSPECTS: usize = 16;
 
 /// The hazard, with the name of the claim that the set waits on.
 pub fn check(facts: &Facts, set: &Workload) -> Known<Option<(Hazard, String)>> {
@@ -32,19 +38,34 @@ fn stranded_replica(facts: &Facts, set: &Workload) -> Known<Option<(u32, String)
     let namespace = &set.metadata.namespace;
     // An ordered set is held up by its first unready replica, which cannot come later than this.
     let reach = if in_order { set.status.ready_replicas as usize + 1 } else { MOST_REPLICAS };
-    let ordinals = set.ordinals().take(reach.min(MOST_REPLICAS));
-    let pods = each(ordinals.clone().map(|ordinal| facts.pod(&Kind::Pod.named(namespace, &set.pod_name(ordinal)))))?;
-    let unready = ordinals.zip(pods).filter(|(_, pod)| !pod.is_some_and(|pod| pod.is_ready()));
-    let lacking = unready.take(if in_order { 1 } else { MOST_REPLICAS }).map(|(ordinal, pod)| {
-        let names: Vec<String> = match pod {
-            None => set.claims_of(ordinal).chain(set.named_claims().map(String::from)).collect(),
-            Some(pod) if pod.is_pending() => set.claims_of(ordinal).collect(),
-            Some(_) => Vec::new(),
-        };
-        let claims = each(names.iter().map(|name| facts.claim(&Kind::Claim.named(namespace, name))))?;
-        let still_waits = claims.iter().flatten().any(|claim| claim.metadata.is_terminating());
-        let missing = claims.iter().position(Option::is_none).filter(|_| !still_waits);
-        Ok(missing.map(|index| (ordinal, names[index].clone())))
+    let all = set.ordinals();
+    let ordinals = all.start..all.end.min(all.start.saturating_add(reach.min(MOST_REPLICAS) as u32));
+    let names_of = |ordinal: u32| set.claims_of(ordinal).chain(set.named_claims().map(String::from));
+    let claims: Vec<&Claim> = match ordinals.len() > FEW_REPLICAS {
+        true => facts.claims_in(namespace)?,
+        false => facts.claims_named(namespace, ordinals.clone().flat_map(names_of))?.collect(),
+    };
+    let is_terminating: HashMap<&str, bool> =
+        claims.into_iter().map(|claim| (claim.metadata.name.as_str(), claim.metadata.is_terminating())).collect();
+    let lacking = |names: Vec<String>| {
+        let still_waits = names.iter().any(|name| is_terminating.get(name.as_str()) == Some(&true));
+        names.into_iter().find(|name| !is_terminating.contains_key(name.as_str())).filter(|_| !still_waits)
+    };
+
+    // Claims come first: where none is missing, as when pods cannot be scheduled, no pod is read.
+    let pod = |ordinal: u32| facts.pod(&Kind::Pod.named(namespace, &set.pod_name(ordinal)));
+    let suspects = ordinals.clone().filter(|ordinal| {
+        lacking(names_of(*ordinal).collect()).is_some() || lacking(set.claims_of(*ordinal).collect()).is_some()
     });
-    Ok(each(lacking)?.into_iter().flatten().next())
+    let stranded = each(suspects.take(MOST_SUSPECTS).map(|ordinal| {
+        let claim = match pod(ordinal)? {
+            None => lacking(names_of(ordinal).collect()),
+            Some(pod) if pod.is_pending() => lacking(set.claims_of(ordinal).collect()),
+            Some(_) => None,
+        };
+        Ok(claim.map(|claim| (ordinal, claim)))
+    }))?;
+    let Some((ordinal, claim)) = stranded.into_iter().flatten().next() else { return Ok(None) };
+    let before = each((ordinals.start..ordinal).filter(|_| in_order).map(pod))?;
+    Ok(before.into_iter().all(|pod| pod.is_some_and(Pod::is_ready)).then_some((ordinal, claim)))
 }
