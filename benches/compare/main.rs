@@ -1,7 +1,9 @@
 //! `make bench`: Holdfast beside a do-nothing webhook and OPA, on a real API server. The method is in
 //! docs/performance.md.
 
+mod busy;
 mod chart;
+mod deletions;
 mod floor;
 mod peers;
 mod pods;
@@ -9,6 +11,7 @@ mod repair;
 mod reviews;
 mod samples;
 mod scale;
+mod teardown;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -17,9 +20,15 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 3] = [("reviews", reviews::run), ("scale", scale::run), ("repair", repair::run)];
+    let parts: [(&str, fn()); 5] = [
+        ("reviews", reviews::run),
+        ("scale", scale::run),
+        ("repair", repair::run),
+        ("busy", busy::run),
+        ("teardown", teardown::run),
+    ];
     let is_known = |argument: &String| parts.iter().any(|(name, _)| name == argument);
-    assert!(arguments.iter().all(is_known), "the parts are reviews, scale and repair");
+    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy and teardown");
     for (name, run) in parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|a| a == name)) {
         println!("\n== {name}: median (least to most)");
         run();

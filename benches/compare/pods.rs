@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use holdfast_support::api::Api;
 use holdfast_support::control_plane::Options;
 use holdfast_support::manifests::{claim, idle_pod, volume, with};
 use holdfast_support::{Cluster, Setup, Value, in_parallel, json};
@@ -9,11 +10,16 @@ use holdfast_support::{Cluster, Setup, Value, in_parallel, json};
 /// Holds the first 5,000.
 pub const WIDE: &str = "wide";
 
+/// The config that the README installs.
+pub fn auto() -> Value {
+    json!({"trash": {"scope": "auto"}})
+}
+
 /// Only the API server runs, so that its CPU is all due to what is being measured.
 pub fn quiet_cluster() -> Cluster {
     Cluster::guarded(
         Setup { plane: Options { without_controllers: true, ..Options::default() }, ..Setup::default() },
-        json!({}),
+        auto(),
     )
 }
 
@@ -44,18 +50,21 @@ pub fn bound_claim(name: &str, volume: &str) -> Value {
     )
 }
 
+/// Makes a claim with this patch, and its volume.
+pub fn create_bound(api: &Api, name: &str, patch: Value) {
+    let disk = format!("{}-{name}", api.namespace);
+    let uid = api.create(&with(bound_claim(name, &disk), patch)).ok()["metadata"]["uid"].take();
+    let spec = json!({"claimRef": {"namespace": api.namespace, "name": name, "uid": uid}, "persistentVolumeReclaimPolicy": "Delete"});
+    api.create(&with(volume(&disk, "fast", "1Gi"), json!({"spec": spec}))).ok();
+}
+
 pub fn populate(cluster: &Cluster, numbers: Range<usize>) {
     let home = |n: usize| if n < 5000 { WIDE.to_owned() } else { format!("team-{}", n / 500) };
     numbers.clone().step_by(500).for_each(|n| drop(cluster.namespace_named(&home(n))));
     in_parallel(numbers.len(), 8, |offset| {
         let n = numbers.start + offset;
-        let (api, name, disk) = (cluster.plane.admin.within(&home(n)), format!("data-{n}"), format!("pv-{n}"));
-        let uid = api.create(&bound_claim(&name, &disk)).ok()["metadata"]["uid"].take();
-        api.create(&with(
-            volume(&disk, "fast", "1Gi"),
-            json!({"spec": {"claimRef": {"namespace": home(n), "name": name, "uid": uid}}}),
-        ))
-        .ok();
+        let (api, name) = (cluster.plane.admin.within(&home(n)), format!("data-{n}"));
+        create_bound(&api, &name, json!({}));
         api.create(&realistic(&format!("db-{n}"), &[&name])).ok();
     });
 }

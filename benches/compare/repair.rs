@@ -1,4 +1,4 @@
-//! How soon each repair comes, under the default config.
+//! How soon each repair comes, with the scope `auto`.
 
 use holdfast_support::proxy::Fault;
 use holdfast_support::stranding::{Stranding, on_a_deleted_node, wait_for_recovery};
@@ -9,7 +9,7 @@ use crate::samples::{Samples, milliseconds};
 const ROUNDS: usize = 3;
 
 pub fn run() {
-    let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::default() }, json!({}));
+    let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::default() }, crate::pods::auto());
     let strand = |way: Stranding| {
         let ns = cluster.namespace();
         way.strand(&ns);
@@ -35,7 +35,7 @@ pub fn run() {
     // Stranded while a replica that repairs nothing runs, since approvals need one; then timed from a start.
     cluster.install(json!({"config": {"repair": {"wakeStatefulSets": false}}}));
     let stranded = in_parallel(3, 3, |case| strand(Stranding::ALL[case]));
-    cluster.prepare(json!({}));
+    cluster.prepare(json!({"config": crate::pods::auto()}));
     cluster.start_server();
     let times = in_parallel(3, 3, |case| milliseconds(|| wait_for_recovery(&stranded[case])) / 1e3);
     Samples(times).print_against("start to pod ready, each way, having missed the event", "s", 5.0);

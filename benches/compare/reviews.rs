@@ -89,7 +89,7 @@ pub fn run() {
             api_server.print("    and the API server's, for reads", "µs");
         }
     }
-    cpu[0][1][0].zip(&cpu[0][2][0], |a, b| a / b).print_against("one claim: Holdfast over OPA", "x", 1.0 / 3.0);
+    cpu[0][1][0].zip(&cpu[0][2][0], |a, b| a / b).print_against("one claim: Holdfast over OPA", "x", 0.25);
     cpu[1][1][0].zip(&cpu[1][0][0], |a, b| a / b).print_against("no claim: Holdfast over the floor", "x", 2.0);
     let bars = [0, 1, 2].map(|n| (NAMES[n], cpu[0][n][0].median(), cpu[0][n][1].median()));
     println!("drew {}", chart::draw(&bars).display());

@@ -17,6 +17,7 @@ mod faults;
 mod history;
 mod labels;
 mod lifecycle;
+mod managed;
 mod modes;
 mod monitoring;
 mod mounts;
@@ -35,6 +36,7 @@ mod scan;
 mod status;
 mod teams;
 mod trash;
+mod upgrade;
 mod waiting;
 
 use std::sync::LazyLock;

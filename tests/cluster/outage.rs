@@ -95,3 +95,32 @@ fn nothing_fails_closed_under_another_global_mode_unless_asked_for() {
     ns.delete("pvc/data-db-0").fails_closed();
     other.delete("pvc/data-db-0").ok();
 }
+
+#[test]
+fn a_replica_that_hangs_costs_a_terminating_namespace_a_short_review_and_no_disk() {
+    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto"}}));
+    let healthy = cluster.launch(holdfast_support::process::free_port(), &cluster.certificate_flags(), None);
+    healthy.wait_until_ready();
+    let ns = cluster.namespace();
+    let volumes = ["a", "b", "c"].map(|name| ns.bound_claim(name));
+    // Every review goes to this one.
+    cluster.server().process.signal("STOP");
+    ns.delete(&ns.object()).passes_quietly();
+    ns.wait_gone(&ns.object());
+    volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
+
+    let metrics = String::from_utf8_lossy(&ns.bytes("/metrics")).into_owned();
+    let timed_out = |webhook: &str| {
+        holdfast_support::server::sum_metric(
+            &metrics,
+            "apiserver_admission_webhook_fail_open_count",
+            &[&format!("\"{webhook}.")],
+        )
+    };
+    assert_eq!(["claims-of-namespace", "claims-trusted"].map(timed_out), [3.0, 0.0]);
+    let webhooks = cluster.chart().one("ValidatingWebhookConfiguration")["webhooks"].clone();
+    let is_short = |webhook: &holdfast_support::Value| {
+        webhook["name"] == "claims-of-namespace.holdfast.dev" && webhook["timeoutSeconds"] == 2
+    };
+    assert!(holdfast_support::items(&webhooks).iter().any(is_short));
+}

@@ -8,7 +8,7 @@ use crate::cluster;
 #[test]
 fn a_refusal_leaves_a_record_a_metric_and_one_event_that_names_the_user() {
     let ns = cluster().namespace();
-    ns.running_db(1);
+    let volume = ns.running_db(1);
     for _ in 0..20 {
         ns.delete("pvc/data-db-0").refused_by("claim-needed");
     }
@@ -20,6 +20,7 @@ fn a_refusal_leaves_a_record_a_metric_and_one_event_that_names_the_user() {
         "schema": "holdfast.dev/audit/v1", "user": "developer", "operation": "DELETE", "resource": "persistentvolumeclaims",
         "namespace": ns.name, "name": "data-db-0", "objectUid": ns.uid("pvc/data-db-0"), "dryRun": false, "mode": "enforce",
         "decision": "deny", "rules": ["claim-needed"],
+        "volume": {"name": volume, "size": "1Gi", "driver": "stand-in.test", "handle": volume, "fate": "in-use"},
     });
     assert_eq!(record, expected);
     assert!(cluster().server().metric("decisions_total", &["rule=\"claim-needed\"", "decision=\"deny\""]) >= 20.0);
@@ -123,4 +124,12 @@ fn each_review_costs_only_the_reads_that_decide_it() {
     assert_eq!(cost(&|| drop(ns.delete("pvc/data").refused_by("claim-in-use"))), [1, 1, 1, 1]);
     ns.approve("pvc/data");
     assert_eq!(cost(&|| drop(ns.delete_dry("pvc/data").ok())), [1, 1, 0, 1], "only to find its workload's trash label");
+
+    ns.create(&claim("unbound", "")).ok();
+    assert_eq!(cost(&|| drop(ns.delete_dry("pvc/unbound").ok()))[2], 0);
+    let job = ns.create(&with(job("job", "none"), json!({"spec": {"suspend": true}}))).ok();
+    ns.create(&with(claim("scratch", "immediate"), controlled_by(&job))).ok();
+    ns.volume_of("scratch");
+    let collector = ns.as_user("system:serviceaccount:kube-system:generic-garbage-collector", &[]);
+    assert_eq!(cost(&|| drop(collector.delete_dry("pvc/scratch").ok()))[2], 0);
 }

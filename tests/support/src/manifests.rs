@@ -112,6 +112,17 @@ pub fn cluster_role_binding(name: &str, role: &str, subject_kind: &str, subject:
     })
 }
 
+/// The patch that puts a volume in the trash with this entry, as version 1 of the record has it.
+pub fn trash_record(entry: &Value) -> Value {
+    let digest = ring::digest::digest(&ring::digest::SHA256, entry.to_string().as_bytes());
+    let sum: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let record = json!({"version": 1, "sum": sum, "entry": entry}).to_string();
+    json!({
+        "metadata": {"labels": {"holdfast.dev/kept-from": entry["claim"]["namespace"]}, "annotations": {"holdfast.dev/trash-record": record}},
+        "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+    })
+}
+
 /// The review that the API server would send for the deletion of this claim.
 pub fn claim_deletion_review(claim: &Value) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {

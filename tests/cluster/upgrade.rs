@@ -1,0 +1,97 @@
+//! An upgrade from what release 0.1.0 left behind. `tests/formats/release-0.1.0` holds its chart, and the records and
+//! the CA Secret that its binary wrote.
+
+use holdfast_support::manifests::*;
+use holdfast_support::process::repository;
+use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, items, json, pki, text};
+use jiff::{SignedDuration, Timestamp};
+
+pub fn old_release(file: &str) -> String {
+    repository().join("tests/formats/release-0.1.0").join(file).display().to_string()
+}
+
+fn fixture(file: &str) -> Value {
+    serde_json::from_str(&std::fs::read_to_string(old_release(file)).unwrap()).unwrap()
+}
+
+/// Makes a claim, and gives its volume the old release's record for this state, from so many hours ago.
+fn kept_as(ns: &Namespace, state: &str, name: &str, hours_ago: i64) -> String {
+    let mut entry =
+        serde_json::from_str::<Value>(&text(&fixture("trash-records.json")[state])).unwrap()["entry"].take();
+    ns.create(&claim(name, &text(&entry["claim"]["spec"]["storageClassName"]))).ok();
+    let (volume, then) = (ns.volume_of(name), Timestamp::now() - SignedDuration::from_hours(hours_ago));
+    for time in ["/keptAt", "/releasedAt", "/restore/startedAt", "/replace/finishedAt"] {
+        entry.pointer_mut(time).into_iter().for_each(|time| *time = json!(then));
+    }
+    let claim = json!({"name": name, "uid": ns.uid(&format!("pvc/{name}")), "spec": {"volumeName": volume}});
+    let entry = with(entry, json!({"volumeUid": ns.uid(&format!("pv/{volume}")), "claim": claim}));
+    ns.patch(&format!("pv/{volume}"), trash_record(&entry)).ok();
+    volume
+}
+
+#[test]
+fn restores_expires_and_refuses_as_before() {
+    let cluster = Cluster::bare(Setup::default());
+    let (ns, home) = (cluster.namespace_named("shop"), cluster.namespace_named("holdfast"));
+    let database = ns.running_db(1);
+    let states = [
+        ("bound", "bound", 0),
+        ("kept", "kept", 0),
+        ("kept", "expired", 73),
+        ("retained", "retained", 73),
+        ("replaced", "replaced", 0),
+        ("restoring", "restoring", 0),
+    ];
+    let [bound, kept, expired, retained, replaced, restoring] =
+        states.map(|(state, name, hours)| kept_as(&ns, state, name, hours));
+    ns.create(&pod("app", &["bound"])).ok();
+    ns.wait_phase("pod/app", "Running");
+    ns.kubectl("delete pvc bound kept expired retained replaced restoring --wait=false").ok();
+    ns.wait_phase(&format!("pv/{restoring}"), "Released");
+    ns.patch(&format!("pv/{restoring}"), json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).ok();
+
+    let secret = home.create(&fixture("ca-secret.json")).ok();
+    let values = "certificates.caLifetime=36500d,config.exempt.users={robot},config.rules.force-delete=off";
+    home.helm(4, &format!("install holdfast {} --set {values}", old_release("holdfast-0.1.0.tgz"))).ok();
+    home.helm(4, &format!("upgrade holdfast {} --reuse-values", chart::path().display())).ok().says("scope is risky");
+    home.wait("crd/keptvolumes.holdfast.dev", |crd| crd["status"]["acceptedNames"]["kind"] == "KeptVolume");
+
+    // The stand-in nodes run no container, so the server is started here, and registered at its own address.
+    cluster.prepare(home.helm(4, "get values holdfast -o json").ok().json());
+    ["validating", "mutating"].iter().for_each(|kind| drop(home.delete(&format!("{kind}/holdfast")).ok()));
+    cluster.register(cluster.webhook_port, None);
+    let server = cluster.launch(cluster.webhook_port, &[], None);
+    server.wait_until_ready();
+    cluster.wait_until_reached();
+    assert_eq!(home.get("secret/holdfast-ca")["data"], secret["data"]);
+    let trusted = pki::decode(&home.get("validating/holdfast")["webhooks"][0]["clientConfig"]["caBundle"]);
+    assert_eq!(pki::certificates(&trusted), pki::certificates(&pki::decode(&secret["data"]["ca.crt"])));
+
+    eventually("the refusal", || ns.delete_dry("pvc/data-db-0").message().contains("[claim-needed]"));
+    ns.as_user("robot", &[]).delete_dry("pvc/data-db-0").ok();
+    ns.delete(&format!("pv/{kept}")).refused_by("volume-bound");
+    ns.wait_destroyed(&expired);
+    let listed = ns.holdfast("trash -o json").ok().json();
+    let states: Vec<String> =
+        items(&listed).iter().map(|entry| format!("{} {}", text(&entry["claim"]), text(&entry["state"]))).collect();
+    assert_eq!(states, ["bound bound", "kept kept", "replaced kept", "restoring restoring", "retained retained"]);
+
+    ns.grant("edit", "member");
+    ns.wait(&format!("kept/{kept}"), |view| view["status"]["keptBy"] == "developer");
+    ns.holdfast_as("member", "restore pvc/kept --yes").ok();
+    assert_eq!(ns.get("pvc/kept")["metadata"]["labels"]["tier"], "gold");
+    ns.holdfast("restore --all --yes").ok();
+    for (name, volume, policy) in [
+        ("bound", &bound, "Delete"),
+        ("kept", &kept, "Delete"),
+        ("restoring", &restoring, "Delete"),
+        ("retained", &retained, "Retain"),
+    ] {
+        assert!(ns.volume_of(name) == *volume && ns.policy_of(volume) == policy && ns.has_disk(volume), "{name}");
+    }
+    ns.assert_in_trash(&replaced);
+
+    // An upgrade does not start spending money.
+    ns.shell("kubectl delete sts/db; kubectl delete pvc/data-db-0").ok();
+    ns.wait_destroyed(&database);
+}
