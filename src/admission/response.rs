@@ -42,7 +42,7 @@ impl Response {
         Self { uid, status: Some(status), ..Self::default() }
     }
 
-    /// Allows the request, with a JSON patch. Never use it for a DELETE: the API server answers a patch to one with 500.
+    /// Allows the request, with a JSON patch. Never use it for a DELETE: the API server would answer 500.
     pub(super) fn patch(uid: String, operations: &[Value]) -> Self {
         let patch = BASE64_STANDARD.encode(json!(operations).to_string());
         Self { patch: Some(patch), patch_type: Some("JSONPatch"), ..Self::allow(uid) }

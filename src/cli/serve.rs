@@ -57,7 +57,7 @@ pub struct Args {
     log_format: LogFormat,
 }
 
-/// Parses a CA's lifetime. The overlap of two CAs is a sixth of this, and must outlast the switch from one to the other.
+/// Parses a CA's lifetime. An old CA stays trusted for a sixth of it, which must outlast the switch to the new one.
 fn ca_lifetime(text: &str) -> Result<Duration, String> {
     Some(units::duration(text)?).filter(|lifetime| lifetime.as_secs() >= 60).ok_or_else(|| "the least is 1m".into())
 }

@@ -22,7 +22,7 @@ pub enum ConnectError {
     Unusable(String),
 }
 
-/// Only the first line: a parser's excerpt of the file could show a token.
+/// Words a bad kubeconfig by the error's first line only: a parser's excerpt of the file could show a token.
 fn unusable(error: impl std::error::Error) -> ConnectError {
     let (outer, root) = (error.to_string(), root_cause(&error));
     let text = if outer.contains(&root) { outer } else { format!("{outer}: {root}") };

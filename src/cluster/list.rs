@@ -59,7 +59,8 @@ impl Query {
 }
 
 impl Cluster {
-    /// Lists a kind, and returns what `pick` keeps of each item. `pick` may see an item twice, when an expired list starts again.
+    /// Lists a kind, and returns what `pick` keeps of each item. `pick` may see an item twice, when an
+    /// expired list starts again.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         query: &Query,

@@ -46,7 +46,7 @@ pub enum Kind {
 /// Where the API server serves a kind.
 pub struct Api {
     pub group: &'static str,
-    /// With the group. Empty for a custom kind, whose version is found by discovery.
+    /// The `apiVersion`, with its group. Empty for a custom kind, whose version is found by discovery.
     pub version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,

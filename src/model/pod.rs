@@ -98,8 +98,8 @@ impl Pod {
         !self.metadata.is_terminating() && self.status.conditions.iter().any(Condition::says_ready)
     }
 
-    /// Whether its volumes may still be mounted. A stopping pod turns Failed or Succeeded before its volumes are unmounted. Only the kubelet's final
-    /// delete, which sets the grace period to zero, says that they are.
+    /// Whether its volumes may still be mounted. A stopping pod turns Failed or Succeeded before they are unmounted.
+    /// Only the kubelet's final delete, which sets the grace period to zero, says that they are.
     pub fn may_hold_mounts(&self) -> bool {
         !self.is_finished() || self.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0)
     }

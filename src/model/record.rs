@@ -71,7 +71,7 @@ pub struct SavedClaim {
 pub struct Restore {
     pub name: String,
     pub started_at: Timestamp,
-    /// None for the saved claim's own.
+    /// The claim's namespace. None for the saved claim's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// The owners that the claim gets, as far as they still live.
@@ -137,7 +137,7 @@ spelled! {
 }
 
 impl Record {
-    /// A record of the volume as it is now, with nobody's name on it yet.
+    /// Makes a record of the volume as it is now. The caller fills in who kept it, and why.
     pub fn new(volume: &Volume, claim: SavedClaim, retention: Duration, now: Timestamp) -> Self {
         Self {
             volume_uid: volume.metadata.uid.clone(),
@@ -250,7 +250,7 @@ impl Record {
         Duration::from_secs(self.retention_seconds)
     }
 
-    /// When its disk is destroyed. None while the clock has not started, and for a volume that was `Retain` to begin with.
+    /// When its disk is destroyed. None before the clock starts, and for a volume that was `Retain` to begin with.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.released_at.filter(|_| self.policy.destroys()).map(|released| units::after(released, self.retention()))
     }

@@ -64,7 +64,7 @@ pub fn show_bytes(bytes: u64) -> String {
     format!("{amount}{}", ["B", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power as usize])
 }
 
-/// So many disks, and their capacity.
+/// A number of disks, and their capacity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Tally {
     pub count: usize,

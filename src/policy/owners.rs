@@ -22,7 +22,7 @@ impl LivePod<'_> {
     }
 }
 
-/// Chooses a way to stop the top of a lineage: one that takes no claim with it, and that can be undone, if there is one.
+/// Chooses a way to stop the top of a lineage. It prefers one that takes no claim with it, and that can be undone.
 fn blocker(top: &Workload, lineage: &Lineage) -> Blocker {
     let (retention, owns_claims) = (top.spec.retention, top.kind.custom().is_some_and(|kind| kind.owns_claims));
     let [scaling_takes, deletion_takes] =

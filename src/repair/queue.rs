@@ -34,7 +34,7 @@ pub enum Requeue {
 
 #[derive(Default)]
 struct Entry<M> {
-    /// None while it is being reconciled, so that news which arrives meanwhile is not lost.
+    /// When it is due. None while it is being reconciled, so that news which arrives meanwhile is not lost.
     due: Option<Instant>,
     is_failing: bool,
     /// What a routine look at it costs.

@@ -57,7 +57,7 @@ impl Repair {
         self.report.metrics.set_hazards(&HAZARDS, &self.terminating.collect(State::clone));
     }
 
-    /// For each claim, its hazards; None if it is gone.
+    /// Keeps the claims' disks where that is due, and returns each claim's hazards; None if it is gone.
     async fn keep_and_inspect(&self, facts: &mut Facts, due: &[(Ref, State)]) -> Result<Vec<Option<State>>, Error> {
         let now = self.reader.cluster.now();
         let terminating = |facts: &Facts, object: &Ref| {

@@ -129,7 +129,7 @@ impl Repair {
         })
     }
 
-    /// Each expiry needs a list of all volumes, to see whether its disk is shared. So they are done in batches.
+    /// Expires volumes in batches, since it takes a list of all volumes to see whether a disk is shared.
     pub(super) async fn run_expiry_queue(&self) {
         loop {
             let due: Vec<Ref> = self.expired.due(Duration::ZERO).await.into_iter().map(|(volume, ())| volume).collect();

@@ -131,7 +131,8 @@ impl Repair {
 }
 
 /// Writes to a freed claim once more. The scheduler may retry the pod before its own cache has the freed claim, and
-/// then parks it for minutes. A second write has it try again, and conflicts, as it should, if anything has touched the claim since.
+/// then parks it for minutes. A second write has it try again, and conflicts, as it should, if anything has
+/// touched the claim since.
 async fn remind_scheduler(cluster: Cluster, freed: PartialObject) {
     sleep(SOON).await;
     let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: cluster.now()}}});

@@ -27,7 +27,7 @@ struct Backlog {
 }
 
 impl NonBlockingWriter {
-    /// Starts a thread that writes to `stream`. Lines that find the backlog full, or the stream broken, are counted in `lost`.
+    /// Starts a thread that writes to `stream`. `lost` counts lines that find the backlog full or the stream broken.
     pub fn new(stream: impl Write + Send + 'static, lost: Counter) -> Self {
         let shared = Arc::new(Shared { backlog: Mutex::default(), changed: Condvar::new(), lost });
         let writer = shared.clone();

@@ -46,7 +46,7 @@ impl Authority {
         Ok(files.into_iter().map(|(name, pem)| (name.into(), BASE64_STANDARD.encode(pem))).collect())
     }
 
-    /// None unless the data holds a certificate and that certificate's key.
+    /// Reads the CA from its Secret. None unless the data holds a certificate and that certificate's key.
     pub fn open(data: &SecretData) -> Option<Self> {
         let certificate = decode_bundle(data.get("ca.crt")?).into_iter().next()?;
         let key =

@@ -25,7 +25,8 @@ const ADMIN_CONNECTIONS: u32 = 64;
 const BUFFER_BYTES: usize = 32 * 1024;
 /// How long a client has for the TLS handshake, and again for the first request's headers.
 const STALL: Duration = Duration::from_secs(5);
-/// How long a connection may be idle: longer than the API server keeps an idle connection (90 s), so that a close never crosses a request.
+/// How long a connection may be idle. The API server closes its own after 90 s, so it never sends a request on one
+/// that Holdfast is just closing.
 const IDLE: Duration = Duration::from_secs(120);
 
 /// What a connection is doing.
@@ -185,7 +186,7 @@ mod tests {
             entered.recv().await;
             busy.push(client);
         }
-        // As in a TLS handshake, it speaks only once there is room. Until then each of the others is asked to go.
+        // Like a TLS client, the new one sends nothing until it is accepted, so an idle one must be closed for it.
         let (mut late, mut answer) = (TcpStream::connect(address).await.unwrap(), [0; 12]);
         assert!(timeout(Duration::from_secs(1), late.read(&mut answer)).await.is_err());
         gate.add_permits(busy.len() + 1);

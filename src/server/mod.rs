@@ -73,8 +73,8 @@ pub enum Error {
     System(#[from] io::Error),
 }
 
-/// Runs the server until it is told to stop. It expects a runtime with one thread: a review is a few microseconds between two waits, and handing those
-/// between threads would cost more than the work.
+/// Runs the server until it is told to stop. It expects a runtime with one thread: a review is a few microseconds
+/// of work between two waits, and handing that between threads would cost more than the work.
 pub async fn serve(options: Options) -> Result<(), Error> {
     let tls = Arc::new(Tls::new()?);
     let identity = match &options.certificate {
@@ -131,7 +131,8 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs the loop, and starts it again after a panic. Every replica reads the same objects, so one that made the loop panic would take admission down on all.
+/// Runs the loop, and starts it again after a panic. Every replica reads the same objects, so otherwise one bad object
+/// could stop them all.
 async fn repair_for_ever(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
     loop {
         let _ = AssertUnwindSafe(Repair::run(reader.clone(), config.clone(), report.clone())).catch_unwind().await;

@@ -19,14 +19,15 @@ use crate::cluster::{self, Cluster, Query, WatchEvent};
 use crate::model::registration::{ClientConfig, Configuration};
 use crate::model::{Kind, Meta, Ref};
 
-/// The mutating one comes first, as the Secret's owner: breaking the glass deletes the other.
+/// The webhook configurations. The first owns the CA's Secret; the validating one cannot, since users delete it in an
+/// emergency.
 const CONFIGURATIONS: [Kind; 2] = [Kind::MutatingWebhooks, Kind::ValidatingWebhooks];
-/// For every API server to learn of a new `caBundle`.
+/// How long every API server is given to learn of a new `caBundle`.
 const SETTLE: Duration = Duration::from_secs(3);
 const LONGEST_OVERLAP_SECONDS: i64 = 3600;
 
 pub struct SelfManaged {
-    /// Of both webhook configurations.
+    /// The name of both webhook configurations.
     pub webhook_name: String,
     pub secret_name: String,
     pub ca_lifetime: Duration,
@@ -186,7 +187,7 @@ impl CertificateManager {
         (self.serving, self.upcoming) = (Some(Serving { authority, hosts, renew_at: 0 }), None);
     }
 
-    /// Missing no API server, so an outage of that cannot let the leaf expire.
+    /// Renews this replica's certificate when that is due. It makes no API call, so it also works through an outage.
     fn renew_leaf(&mut self) -> Result<(), Error> {
         let (now, lifetime) = (self.cluster.now().as_second(), (self.lifetime() / 12).max(15));
         if let Some(serving) = self.serving.as_mut().filter(|serving| now >= serving.renew_at) {

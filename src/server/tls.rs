@@ -65,7 +65,7 @@ impl Tls {
         Ok(())
     }
 
-    /// In Unix seconds: the leaf's, and its issuer's where the chain holds that.
+    /// When the leaf expires, and its issuer if the chain holds that, in Unix seconds.
     pub fn expiries(&self) -> Vec<(&'static str, i64)> {
         let chain = self.identity.get().map(|identity| identity.cert.clone()).unwrap_or_default();
         let named = ["leaf", "ca"].into_iter().zip(chain);

@@ -18,8 +18,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// None if a live claim has the volume, so that there is nothing to restore. `holder` is the claim that
-    /// the volume is bound to.
+    /// Makes a source of a volume and `holder`, the claim that it is bound to. None if that claim is live, so that
+    /// there is nothing to restore.
     fn of(volume: &Volume, holder: Option<&Claim>, command: Command) -> Result<Option<Self>, Error> {
         let refuse = |why: &str| Err(Error::Refused(format!("{} {why}", volume.to_ref())));
         if let Err(error) = Record::read(volume) {
@@ -127,6 +127,10 @@ impl Sources {
             Some((name, Source::of(volume, holder.as_ref(), command).transpose().filter(|_| !is_being_destroyed)?))
         });
         Ok(sources.collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// Whether any of them is this volume, or belonged to this claim.

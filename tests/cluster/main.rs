@@ -97,5 +97,7 @@ fn stable(text: &str) -> String {
             text.replace_range(start..start + shape.len(), name);
         }
     }
-    text
+    // The API server may review a deletion twice, and then merges only the warnings that name the same second.
+    let mut seen = std::collections::HashSet::new();
+    text.lines().filter(|line| !line.starts_with("[trash]") || seen.insert(*line)).collect::<Vec<_>>().join("\n")
 }

@@ -11,8 +11,9 @@ const PROTECT: &str = "holdfast.dev/protect";
 #[test]
 fn a_protected_claim_survives_approval_exemption_and_an_off_namespace() {
     let ns = cluster().namespace();
-    ns.bound_claim("unused");
+    let volume = ns.bound_claim("unused");
     ns.label("pvc/unused", PROTECT, "true");
+    eventually("its volume to be kept ahead", || ns.is_kept(&volume));
     insta::assert_snapshot!(stable(&ns.delete("pvc/unused").refused_by("protected")));
     // A write that lands during a deletion has the API server review it again.
     ns.wait("pvc/unused", |claim| claim["metadata"]["annotations"]["holdfast.dev/refused-deletion-by"].is_string());

@@ -69,5 +69,6 @@ fn ends_in_the_same_state_when_killed_after_any_write_and_run_again() {
         assert_replaced_once(&ns, &old);
         was_killed
     });
-    assert!(killed.iter().filter(|killed| **killed).count() >= 6, "{killed:?}");
+    // Keep, approve, delete, evict and finish. The set needs a wake only sometimes.
+    assert!(killed.iter().filter(|killed| **killed).count() >= 5, "{killed:?}");
 }

@@ -16,7 +16,7 @@ pub struct Snapshot {
     pub taken_at: Timestamp,
 }
 
-/// By the name of the claim that each was taken from. Empty where the cluster has no snapshot API.
+/// Finds each claim's newest ready snapshot, by the claim's name. Empty where the cluster has no snapshot API.
 pub async fn newest(cluster: &Cluster, namespace: &str) -> Result<HashMap<String, Snapshot>, Error> {
     let pick = |item: Value| {
         let claim = item["spec"]["source"]["persistentVolumeClaimName"]

@@ -51,7 +51,7 @@ pub struct Args {
     confirmation: Confirmation,
 }
 
-/// Parses a claim's name. It is checked here because the volume is reserved under this name before the API server ever sees it.
+/// Parses a claim's name. The volume is reserved under it before any claim is made, so a bad one must fail here.
 fn claim_name(name: &str) -> Result<String, String> {
     let is_label = |label: &str| {
         !label.is_empty()

@@ -70,7 +70,8 @@ pub async fn run(
     Ok(())
 }
 
-/// Of kept volumes that share a disk only with each other, the last one takes the disk with it.
+/// Chooses each entry's action. Of kept volumes that share a disk only with each other, the last one takes
+/// the disk with it.
 async fn plan(cluster: &Cluster, config: &Config, entries: &[Entry]) -> Result<Vec<Action>> {
     let at_stake = entries.iter().filter(|entry| matches!(entry.state, State::Bound | State::Kept));
     let volumes: Vec<&Volume> = at_stake.filter_map(|entry| entry.held.as_ref()).map(|(volume, _)| volume).collect();
@@ -127,7 +128,7 @@ async fn carry_out(cluster: &Cluster, entry: &Entry, action: &Action) -> Result<
     Ok(Progress::Finished)
 }
 
-/// A provisioner removes a volume's object only once it has destroyed the disk.
+/// Waits for the volume's object to go, which a provisioner allows only once it has destroyed the disk.
 async fn await_destruction(cluster: &Cluster, entry: &Entry) -> Result<Progress, Error> {
     let object = Kind::Volume.global(&entry.volume);
     match cluster.get::<Volume>(&object).await? {

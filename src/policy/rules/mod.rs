@@ -66,7 +66,7 @@ const fn rule(
     }
 }
 
-/// In the order in which they are asked. The first refusal ends the asking, so the cheaper rule comes first.
+/// The rules, in the order in which they are asked. The first refusal ends that, so cheaper rules come first.
 pub const RULES: [RuleProperties; 9] = [
     RuleProperties {
         can_be_waived: false,

@@ -36,7 +36,7 @@ struct Entry {
 #[derive(PartialEq)]
 struct Shown {
     namespace: Box<str>,
-    /// Of the view and the volume's UID. None where a request needs the server.
+    /// A hash of the view and the volume's UID. None where a request needs the server.
     digest: Option<u64>,
 }
 
