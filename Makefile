@@ -42,7 +42,7 @@ image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:t
 bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, repair, busy or teardown
 	@scripts/tool opa >/dev/null
 	scripts/static-binary
-	$(MANY_FILES) HOLDFAST_BINARY="$$PWD/dist/holdfast" cargo bench --locked --bench compare -- $(ONLY)
+	$(MANY_FILES) HOLDFAST_BINARY="$$PWD/dist/holdfast" cargo run --locked --release --package holdfast-bench -- $(ONLY)
 
 soak: tools ## Run the churn test for 20 minutes; CHURN_SEED=n takes another course
 	CHURN_SECONDS=1200 cargo test --locked --test cluster churn -- --nocapture

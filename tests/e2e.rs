@@ -47,7 +47,10 @@ fn under_steady_requests(ns: &Namespace, disturbance: impl FnOnce()) {
         while !is_over.load(Ordering::Relaxed) {
             ns.delete("pvc/data-db-0").refused_by("claim-needed");
             ns.create_dry(&pod("late", &["going"])).refused_by("claim-terminating");
-            ns.delete_dry("pvc/unused").passes_quietly();
+            let mut allowed = ns.delete_dry("pvc/unused");
+            // Whether the disk would be kept depends on the scope, which the upgrades change.
+            allowed.warnings.retain(|warning| !warning.starts_with("[trash]"));
+            allowed.passes_quietly();
             rounds += 1;
             std::thread::sleep(std::time::Duration::from_millis(20));
         }

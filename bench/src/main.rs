@@ -14,7 +14,7 @@ mod scale;
 mod teardown;
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
     if let [role, port, chain, key] = arguments.as_slice()
         && role == "floor"
     {
