@@ -8,6 +8,8 @@ FUZZ_SECONDS ?= 60
 SCRIPTS := .ci/run certs/generate $(wildcard scripts/*)
 # The overload tests and the benchmark open more connections than a shell's usual limit allows.
 MANY_FILES := ulimit -Sn "$$(ulimit -Hn)";
+# Control planes, Helm and kubectl take most of the tests' CPU, and less of it if they collect garbage less often.
+LAZY_GO := GOGC=400 GOMEMLIMIT=600MiB
 
 .PHONY: help demo test e2e lint image bench soak fuzz check-install tools
 
@@ -20,7 +22,7 @@ demo: tools ## Show the accident, the guard and the undo; KEEP=1 leaves the clus
 
 test: tools ## Run unit, property and real-control-plane tests; ONLY=text picks some
 	@for set in helm-3 prometheus openssl faketime; do scripts/tool $$set >/dev/null || exit; done
-	$(MANY_FILES) cargo test --locked --no-fail-fast -- --test-threads=$(THREADS) $(ONLY)
+	$(MANY_FILES) $(LAZY_GO) cargo test --locked --no-fail-fast -- --test-threads=$(THREADS) $(ONLY)
 
 e2e: ## Install the chart and the image on a real kubelet; needs root or sudo, and Debian or Ubuntu
 	scripts/e2e

@@ -8,6 +8,7 @@ use crate::pods::{self, WIDE};
 use crate::samples::{Samples, milliseconds};
 
 const ROUNDS: usize = 7;
+const LIST_ROUNDS: usize = 31;
 
 pub fn run(cluster: &Cluster) {
     of_claims_that_pods_may_use(cluster);
@@ -26,7 +27,8 @@ fn beside_a_list(cluster: &Cluster, limit: f64) {
     let (plane, ns) = (&cluster.plane, cluster.namespace_named(WIDE));
     let reader = Api::new(&plane.url, &plane.authority.pem(), &plane.token("holdfast", "holdfast")).within(WIDE);
     let (mut list, mut deletion) = <(Samples, Samples)>::default();
-    for _ in 0..2 * ROUNDS + 1 {
+    // The API server collects garbage in some rounds and not in others, so the median needs many.
+    for _ in 0..LIST_ROUNDS {
         list.0.push(milliseconds(|| paged_list(&reader)));
         deletion.0.push(milliseconds(|| ns.delete_dry("pvc/unused").warns("trash")));
     }

@@ -1,11 +1,13 @@
 //! `/validate`: judge, keep what must be kept, answer.
 
+use tracing::{Instrument, Level};
+
 use super::{Admission, Arrival, Response, Review};
 use crate::cluster::Error;
 use crate::model::text::printable;
 use crate::model::{Decision, Kind, Mode};
 use crate::policy::fate::Risk;
-use crate::policy::{self, Facts, Request, Verdict, approval, wording};
+use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
 
 const UNCHECKED: &str = "unchecked";
 
@@ -35,9 +37,19 @@ impl Admission {
     pub async fn validate(&self, review: Review, arrival: Arrival) -> Response {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
         let mut pending = Pending { request, dry_run: review.dry_run, arrival, facts: Facts::default() };
-        let (outcome, verdict) = match self.judge(request, &mut pending.facts, arrival).await {
-            Ok(verdict) => self.carry_out(&mut pending, verdict).await,
-            Err(error) => Box::pin(self.fail(&mut pending, &error)).await,
+        let judged = self.judge(request, &mut pending.facts, arrival).await;
+        // Most reviews are of a harmless new pod, about which nothing is logged, so a span would be wasted.
+        let is_routine = matches!(request.change, Change::CreatePod { .. })
+            && judged.as_ref().is_ok_and(|verdict| verdict.findings.is_empty());
+        let span = if is_routine && !tracing::enabled!(Level::DEBUG) { tracing::Span::none() } else { review.span() };
+        self.conclude(&review, &mut pending, judged).instrument(span).await
+    }
+
+    async fn conclude(&self, review: &Review, pending: &mut Pending<'_>, judged: Result<Verdict, Error>) -> Response {
+        let Pending { request, arrival, .. } = *pending;
+        let (outcome, verdict) = match judged {
+            Ok(verdict) => self.carry_out(pending, verdict).await,
+            Err(error) => Box::pin(self.fail(pending, &error)).await,
         };
         let change =
             review.edit.record_change.as_ref().filter(|_| outcome.decision != Decision::Deny && !review.dry_run);
@@ -46,15 +58,15 @@ impl Admission {
             None => false,
         };
         if !is_recorded || !outcome.rules.is_empty() {
-            self.record(&review, request, &outcome, &verdict, arrival);
+            self.record(review, request, &outcome, &verdict, arrival);
         }
         if !review.dry_run {
             self.annotate_claim_later(request, &outcome, &verdict);
         }
 
         let mut response = match (outcome.decision, outcome.rules.first()) {
-            (Decision::Deny, Some(rule)) => Response::deny(review.uid, rule, &printable(&outcome.message)),
-            _ => Response::allow(review.uid),
+            (Decision::Deny, Some(rule)) => Response::deny(review.uid.clone(), rule, &printable(&outcome.message)),
+            _ => Response::allow(review.uid.clone()),
         };
         if !outcome.message.is_empty() {
             let notes = [("decision", outcome.decision.to_string()), ("rules", outcome.rules.join(","))];

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
 use kube::core::ApiResource;
 use kube::core::subresource::LogParams;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, sleep, timeout_at};
+use tower::ServiceExt;
 
 use super::request::{Call, Operation, built_in};
+use super::transport::Body;
 use super::{Cluster, Error, Problem};
 use crate::model::{OwnerRef, PartialObject, Ref};
 
@@ -71,7 +72,7 @@ impl Cluster {
         let attempts = async {
             let _permit = self.call_slot().await;
             let body = self.open_with_retries(call, deadline).await?;
-            let bytes = body.collect().await.map_err(|error| Problem::unreachable(&error))?.to_bytes();
+            let bytes = body.collect().await?.to_bytes();
             serde_json::from_slice(&bytes).map_err(|_| Problem::Undecodable)
         };
         self.with_deadline(call, deadline, attempts).await
@@ -136,9 +137,9 @@ impl Cluster {
 
     /// Sends a request without kube's typed calls, which log the body of an answer that they cannot decode.
     pub(super) async fn send_http(&self, request: http::Request<Vec<u8>>) -> Result<Body, Problem> {
-        let request = request.map(Body::from);
+        let request = request.map(Into::into);
         let sent = Instant::now();
-        let response = self.shared.client.send(request).await.map_err(|error| Problem::unreachable(&error))?;
+        let response = self.shared.transport.clone().oneshot(request).await?;
         self.shared.clock.observe(response.headers(), sent.elapsed());
         if response.status().is_success() {
             return Ok(response.into_body());
@@ -150,6 +151,6 @@ impl Cluster {
 }
 
 pub(super) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Problem> {
-    let frame = body.frame().await.transpose().map_err(|error| Problem::unreachable(&error))?;
+    let frame = body.frame().await.transpose()?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::Cluster;
 use super::error::root_cause;
+use super::{Cluster, Distance, transport};
 
 #[derive(Debug, Default)]
 pub struct Credentials {
@@ -31,7 +31,11 @@ fn unusable(error: impl std::error::Error) -> ConnectError {
 
 impl Cluster {
     /// Makes no request.
-    pub async fn connect(credentials: &Credentials, timeout: Duration) -> Result<Self, ConnectError> {
+    pub async fn connect(
+        credentials: &Credentials,
+        distance: Distance,
+        timeout: Duration,
+    ) -> Result<Self, ConnectError> {
         let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let file = match &credentials.kubeconfig {
@@ -51,6 +55,7 @@ impl Cluster {
         // The API server names the field manager after this.
         let agent = http::HeaderValue::from_static(concat!("holdfast/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
-        Ok(Self::new(kube::Client::try_from(config).map_err(unusable)?, timeout))
+        let namespace = config.default_namespace.clone();
+        Ok(Self::new(transport::new(config, distance).map_err(unusable)?, namespace, timeout))
     }
 }

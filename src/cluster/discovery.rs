@@ -140,7 +140,7 @@ impl Cluster {
         self.shared.metrics.count_request("get", "discovery");
         let request =
             http::Request::get(path).body(Vec::new()).map_err(|error| Problem::Unreachable(error.to_string()))?;
-        let body = self.send_http(request).await?.collect().await.map_err(|error| Problem::unreachable(&error))?;
+        let body = self.send_http(request).await?.collect().await?;
         serde_json::from_slice(&body.to_bytes()).map_err(|_| Problem::Undecodable)
     }
 }

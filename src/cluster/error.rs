@@ -54,8 +54,8 @@ impl Problem {
         Self::Refused { code, message, rule: cause.map(|cause| cause.reason) }
     }
 
-    pub(super) fn unreachable(error: &kube::Error) -> Self {
-        Self::Unreachable(root_cause(error))
+    pub(super) fn unreachable(error: impl Into<tower::BoxError>) -> Self {
+        Self::Unreachable(root_cause(&*error.into()))
     }
 
     pub fn code(&self) -> Option<u16> {

@@ -10,6 +10,7 @@ mod list;
 mod metrics;
 mod page;
 mod request;
+mod transport;
 mod watch;
 mod write;
 
@@ -28,6 +29,8 @@ pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
+pub use self::transport::Distance;
+use self::transport::Transport;
 pub use self::watch::WatchEvent;
 pub use self::write::Access;
 
@@ -46,7 +49,8 @@ pub struct Cluster {
 }
 
 struct Shared {
-    client: kube::Client,
+    transport: Transport,
+    default_namespace: String,
     /// The deadline of a call that was given none.
     timeout: Duration,
     calls: Semaphore,
@@ -58,10 +62,20 @@ struct Shared {
 }
 
 impl Cluster {
-    fn new(client: kube::Client, timeout: Duration) -> Self {
+    fn new(transport: Transport, default_namespace: String, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
         let (clock, discovery, metrics) = Default::default();
-        let shared = Arc::new(Shared { client, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
+        let shared = Arc::new(Shared {
+            transport,
+            default_namespace,
+            timeout,
+            calls,
+            bulk_calls,
+            pages,
+            clock,
+            discovery,
+            metrics,
+        });
         Self { shared, deadline: None, is_bulk: false }
     }
 
@@ -95,7 +109,7 @@ impl Cluster {
     }
 
     pub fn default_namespace(&self) -> &str {
-        self.shared.client.default_namespace()
+        &self.shared.default_namespace
     }
 
     pub fn metrics(&self) -> &ApiMetrics {

@@ -68,6 +68,10 @@ impl Repair {
         };
         let seen = State::of(volume, record.as_ref(), records::check(volume, &self.config, now).as_ref());
         let next = if seen.hazard.is_some() { Duration::ZERO } else { next };
+        if volume.is_released() && !next.is_zero() {
+            // While it was bound, it had a look due to see whether its deletion had happened.
+            self.kept.forget(&volume.to_ref(), |_| false);
+        }
         self.kept.track(volume.to_ref(), |state| *state = seen, &Requeue::At(next));
     }
 

@@ -147,14 +147,15 @@ impl Shared {
                 can_make_room = matches!(*activity, Activity::IdleFor(time) if !time.is_zero());
             }
         };
+        let failed = |error: hyper::Error| tracing::debug!("a connection failed: {error}");
         tokio::select! {
-                    biased;
-        result = connection.as_mut() => return result.unwrap_or_else(|error| tracing::debug!("a connection failed: {error}")),
-                    () = unwanted => {}
-                }
+            biased;
+            result = connection.as_mut() => return result.unwrap_or_else(failed),
+            () = unwanted => {}
+        }
         if *state() == Activity::Serving {
             connection.as_mut().graceful_shutdown();
-            connection.await.unwrap_or_else(|error| tracing::debug!("a closing connection failed: {error}"));
+            connection.await.unwrap_or_else(failed);
         }
     }
 }

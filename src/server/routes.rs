@@ -90,10 +90,13 @@ impl Webhook {
         };
         let review = Review::parse(&body, self.admission.known_kinds()).map_err(malformed)?;
         drop(body);
-        let (span, arrival) = (review.span(), Arrival { at, timeout, presumed_mode });
+        let arrival = Arrival { at, timeout, presumed_mode };
         let response = match phase {
-            Phase::Mutate => Box::pin(self.admission.mutate(review, arrival)).instrument(span).await,
-            _ => self.admission.validate(review, arrival).instrument(span).await,
+            Phase::Mutate => {
+                let span = review.span();
+                Box::pin(self.admission.mutate(review, arrival)).instrument(span).await
+            }
+            _ => self.admission.validate(review, arrival).await,
         };
         Ok(response.to_json())
     }

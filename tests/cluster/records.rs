@@ -1,7 +1,7 @@
 //! What a decision leaves behind, and what it must not.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, eventually, json, stays, text};
+use holdfast_support::{Cluster, Setup, eventually, json, stays, text, wait_for};
 
 use crate::cluster;
 
@@ -87,6 +87,27 @@ fn no_secret_from_a_pods_environment_reaches_either_log() {
     assert_eq!(server.connect().post("/validate", undecodable.to_string().as_bytes()).unwrap().0, 400);
     assert!(ns.audit().len() >= 4);
     assert!(!(server.process.stdout() + &server.process.stderr()).contains("s3cr3t"));
+}
+
+#[test]
+fn a_volume_that_waits_in_the_trash_is_not_read() {
+    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"undoAfter": "10s"}}));
+    let (ns, server) = (cluster.namespace(), cluster.server());
+    let volume = ns.bound_claim("data");
+    ns.label("pvc/data", "holdfast.dev/trash", "all");
+    ns.delete("pvc/data").warns("trash");
+    eventually("its clock to start", || {
+        ns.find(&format!("kept/{volume}")).is_some()
+            && text(&ns.get(&format!("pv/{volume}"))["metadata"]["annotations"]["holdfast.dev/trash-record"])
+                .contains("releasedAt")
+    });
+    let reads = || server.requests("get", "persistentvolumes");
+    let settled = wait_for("the loop to settle", || {
+        let before = reads();
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        (reads() == before).then_some(before)
+    });
+    stays("the look that was due for undoing the keep is not taken", 10, || reads() == settled);
 }
 
 #[test]

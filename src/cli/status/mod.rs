@@ -122,6 +122,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         advice: (covers.count > 0).then_some(Advice { setting, covers }),
         unread: unread.into_iter().map(|error| error.action).collect(),
     };
+    // The table of a large cluster takes as much memory as these.
+    drop((reader, snapshot));
     args.output.show(&status, || text::describe(&status))?;
     Ok(ExitCode::SUCCESS)
 }

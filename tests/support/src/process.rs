@@ -110,11 +110,12 @@ impl Sandbox {
         path.display().to_string()
     }
 
-    /// A command that finds none of the user's settings.
+    /// A command that finds none of the user's settings, other than those of Go's garbage collector.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command
             .env_clear()
+            .envs(std::env::vars().filter(|(name, _)| ["GOGC", "GOMEMLIMIT"].contains(&name.as_str())))
             .env("HOME", self.folder())
             .env("PATH", std::env::var_os("PATH").unwrap())
             .stdin(Stdio::null());

@@ -1,0 +1,58 @@
+//! The HTTP client under every call.
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::Problem;
+
+pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
+pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
+
+/// How far away the API server is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Distance {
+    /// The server's: CPU is dearer than bandwidth.
+    Near,
+    /// A command's: there may be a slow link.
+    Far,
+}
+
+pub(super) fn new(config: kube::Config, distance: Distance) -> Result<Transport, kube::Error> {
+    if distance == Distance::Near && config.proxy_url.is_none() {
+        return direct(&config);
+    }
+    let client = kube::Client::try_from(config)?;
+    Ok(Transport::new(tower::service_fn(move |request| {
+        let client = client.clone();
+        async move { Ok(client.send(request).await.map_err(Problem::unreachable)?.map(boxed)) }
+    })))
+}
+
+/// kube's credentials and TLS without its queue, tracing and gzip, which every new pod would pay for.
+fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let client = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(config.rustls_https_connector_with_connector(tcp)?)
+        .map_response(|response: Response<hyper::body::Incoming>| response.map(boxed))
+        .map_err(BoxError::from);
+    let layers = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?);
+    Ok(Transport::new(layers.service(client).map_err(Problem::unreachable)))
+}
+
+fn boxed(body: impl hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Body {
+    body.map_err(Problem::unreachable).boxed_unsync()
+}
