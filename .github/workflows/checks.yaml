@@ -13,6 +13,10 @@ jobs:
   checks:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        run: [.ci/run, make test KUBE=1.30, make e2e]
     steps:
       - uses: actions/checkout@v6
         with:
@@ -25,5 +29,5 @@ jobs:
             ~/.cache/holdfast
             ~/.cargo/registry
             target
-          key: checks-${{ hashFiles('Cargo.lock', 'scripts/tool') }}
-      - run: .ci/run
+          key: checks-${{ strategy.job-index }}-${{ hashFiles('Cargo.lock', 'scripts/tool') }}
+      - run: ${{ matrix.run }}

@@ -70,7 +70,8 @@ impl Authority {
         let mut params = params("holdfast", hosts, now, until)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        // Every handshake signs with it, on the thread that serves reviews, and P-384 takes milliseconds.
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let leaf = params.signed_by(&key, &self.issuer)?;
         Ok((vec![leaf.der().clone(), self.certificate.clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into())))
     }
