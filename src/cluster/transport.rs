@@ -13,6 +13,9 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::Problem;
 
+/// A connection keeps its buffer while it is idle, and hyper's would grow to 400 kB.
+const BUFFER_BYTES: usize = 64 * 1024;
+
 pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
 pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
 
@@ -43,6 +46,7 @@ fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
     tcp.set_connect_timeout(config.connect_timeout);
     let client = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(BUFFER_BYTES)
         .build(config.rustls_https_connector_with_connector(tcp)?)
         .map_response(|response: Response<hyper::body::Incoming>| response.map(boxed))
         .map_err(BoxError::from);
