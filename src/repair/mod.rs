@@ -5,6 +5,7 @@ mod coverage;
 mod leaving;
 mod protected;
 mod queue;
+mod released;
 pub mod scan;
 mod sets;
 mod sweep;
@@ -20,6 +21,7 @@ use futures::future::join_all;
 use tokio::sync::Notify;
 
 use self::queue::WorkQueue;
+use self::released::Released;
 use self::views::{Index, Watch};
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
@@ -45,6 +47,7 @@ pub struct Repair {
     terminating: WorkQueue<terminating::State>,
     protected: WorkQueue<()>,
     kept: WorkQueue<trash::State>,
+    released: Released,
     expired: WorkQueue<()>,
     leaving: WorkQueue<()>,
     views: WorkQueue<views::State>,
@@ -70,6 +73,7 @@ impl Repair {
             terminating: WorkQueue::new(0.5),
             kept: WorkQueue::new(0.5),
             protected: WorkQueue::new(NO_ROUTINE),
+            released: Released::default(),
             expired: WorkQueue::new(NO_ROUTINE),
             leaving: WorkQueue::new(NO_ROUTINE),
             views: WorkQueue::new(NO_ROUTINE),
@@ -102,6 +106,7 @@ impl Repair {
             repair.run_terminating_queue(),
             repair.run_protected_queue(),
             repair.run_trash_queue(),
+            repair.released.run(|volume| repair.kept.enqueue(volume, Duration::ZERO)),
             repair.run_expiry_queue(),
             repair.run_trash_gauges(),
             repair.run_leaving_queue(),

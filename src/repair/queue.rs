@@ -102,6 +102,13 @@ impl<M: Clone + Default> WorkQueue<M> {
         }
     }
 
+    /// Puts an object's next look off, if it is due sooner than this.
+    pub fn postpone(&self, object: &Ref, by: Duration) {
+        if let Some(due) = self.lock().get_mut(object).and_then(|entry| entry.due.as_mut()) {
+            *due = (*due).max(Instant::now() + by);
+        }
+    }
+
     pub fn requeue_where(&self, within: Duration, which: impl Fn(&Ref, &M) -> bool) {
         for (_, entry) in self.lock().iter_mut().filter(|(object, entry)| which(object, &entry.state)) {
             entry.schedule(within);

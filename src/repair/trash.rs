@@ -56,23 +56,27 @@ impl Repair {
     /// Follows a volume for as long as it has a record. One that only waits for a time is not read before then.
     pub(super) fn follow_kept(&self, volume: &Volume, exists: bool) {
         self.trash_changed.notify_one();
+        let object = volume.to_ref();
         if !exists || volume.metadata.annotation(keys::TRASH_RECORD).is_none() {
-            return self.kept.forget(&volume.to_ref(), |_| false);
+            self.kept.forget(&object, |_| false);
+            return self.released.see(object, false);
         }
         let (record, now) = (Record::read(volume).ok().flatten(), self.reader.cluster.now());
-        let step = record.as_ref().filter(|record| record.restore.is_none());
-        let next = match step.map(|record| next_step(&Facts::default(), volume, record, &self.config, now)) {
-            Some(Ok(Step::Wait(due))) => until(due, now).min(LONGEST_WAIT),
-            Some(Ok(Step::Leave)) if volume.is_released() && !volume.spec.policy.destroys() => LONGEST_WAIT,
+        let seen = State::of(volume, record.as_ref(), records::check(volume, &self.config, now).as_ref());
+        let routine = record.filter(|record| record.restore.is_none() && seen.hazard.is_none());
+        let step = routine.and_then(|record| next_step(&Facts::default(), volume, &record, &self.config, now).ok());
+        let next = match step {
+            Some(Step::Wait(due)) => until(due, now).min(LONGEST_WAIT),
+            Some(Step::Leave) if volume.is_released() && !volume.spec.policy.destroys() => LONGEST_WAIT,
+            Some(Step::StartClock) => LONGEST_WAIT,
             _ => Duration::ZERO,
         };
-        let seen = State::of(volume, record.as_ref(), records::check(volume, &self.config, now).as_ref());
-        let next = if seen.hazard.is_some() { Duration::ZERO } else { next };
-        if volume.is_released() && !next.is_zero() {
+        self.kept.track(object.clone(), |state| *state = seen, &Requeue::At(next));
+        if volume.is_released() {
             // While it was bound, it had a look due to see whether its deletion had happened.
-            self.kept.forget(&volume.to_ref(), |_| false);
+            self.kept.postpone(&object, next);
         }
-        self.kept.track(volume.to_ref(), |state| *state = seen, &Requeue::At(next));
+        self.released.see(object, step == Some(Step::StartClock));
     }
 
     /// Whether the volume was in the trash when it was last seen.
@@ -114,7 +118,12 @@ impl Repair {
         Ok(match trash::reconcile(&self.reader, &volume, &record, &self.config).await? {
             Reconciled::Did { step, message } => {
                 self.record_trash_step(HOLDFAST, &volume, &record.claim.to_ref(), step, message);
-                Requeue::At(Duration::ZERO)
+                // A volume whose clock has just started has nothing to do but wait.
+                Requeue::At(if step == TrashStep::Release {
+                    record.retention().min(LONGEST_WAIT)
+                } else {
+                    Duration::ZERO
+                })
             }
             Reconciled::Expired => {
                 self.expired.enqueue(object.clone(), Duration::ZERO);
