@@ -1,5 +1,7 @@
 //! The HTTP client under every call.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -8,6 +10,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
+use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
@@ -43,11 +46,14 @@ pub(super) fn new(config: kube::Config, distance: Distance) -> Result<Transport,
 fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    // Its own timeout is shared out among a name's addresses, and does not cover the TLS handshake.
     tcp.set_connect_timeout(config.connect_timeout);
+    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let connector = Timeout::new(tls, config.connect_timeout.unwrap_or(Duration::MAX)).map_future(Box::pin);
     let client = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .http1_max_buf_size(BUFFER_BYTES)
-        .build(config.rustls_https_connector_with_connector(tcp)?)
+        .build(connector)
         .map_response(|response: Response<hyper::body::Incoming>| response.map(boxed))
         .map_err(BoxError::from);
     let layers = ServiceBuilder::new()
@@ -59,4 +65,22 @@ fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
 
 fn boxed(body: impl hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Body {
     body.map_err(Problem::unreachable).boxed_unsync()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_handshake_that_stalls_is_given_up() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut config = kube::Config::new(format!("https://{}", silent.local_addr().unwrap()).parse().unwrap());
+        (config.connect_timeout, config.root_cert) = (Some(Duration::from_millis(50)), Some(Vec::new()));
+        for distance in [Distance::Near, Distance::Far] {
+            let request = Request::get("/version").body(Vec::new().into()).unwrap();
+            let answer = new(config.clone(), distance).unwrap().oneshot(request);
+            let answer = tokio::time::timeout(Duration::from_secs(60), answer).await.expect("it went on waiting");
+            assert!(matches!(answer, Err(Problem::Unreachable(_))));
+        }
+    }
 }
