@@ -1,6 +1,6 @@
 //! `/validate`: judge, keep what must be kept, answer.
 
-use tracing::{Instrument, Level};
+use tracing::{Instrument, Level, Span};
 
 use super::{Admission, Arrival, Response, Review};
 use crate::cluster::Error;
@@ -37,11 +37,13 @@ impl Admission {
     pub async fn validate(&self, review: Review, arrival: Arrival) -> Response {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
         let mut pending = Pending { request, dry_run: review.dry_run, arrival, facts: Facts::default() };
-        let judged = self.judge(request, &mut pending.facts, arrival).await;
         // Most reviews are of a harmless new pod, about which nothing is logged, so a span would be wasted.
-        let is_routine = matches!(request.change, Change::CreatePod { .. })
-            && judged.as_ref().is_ok_and(|verdict| verdict.findings.is_empty());
-        let span = if is_routine && !tracing::enabled!(Level::DEBUG) { tracing::Span::none() } else { review.span() };
+        let is_new_pod = matches!(request.change, Change::CreatePod { .. });
+        let mut span = if is_new_pod && !tracing::enabled!(Level::DEBUG) { Span::none() } else { review.span() };
+        let judged = self.judge(request, &mut pending.facts, arrival).instrument(span.clone()).await;
+        if span.is_none() && !judged.as_ref().is_ok_and(|verdict| verdict.findings.is_empty()) {
+            span = review.span();
+        }
         self.conclude(&review, &mut pending, judged).instrument(span).await
     }
 
