@@ -115,7 +115,7 @@ impl Sandbox {
         let mut command = Command::new(program.as_ref());
         command
             .env_clear()
-            .envs(std::env::vars().filter(|(name, _)| ["GOGC", "GOMEMLIMIT"].contains(&name.as_str())))
+            .envs(["GOGC", "GOMEMLIMIT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .env("HOME", self.folder())
             .env("PATH", std::env::var_os("PATH").unwrap())
             .stdin(Stdio::null());
