@@ -94,13 +94,18 @@ fn a_volume_that_waits_in_the_trash_is_not_read() {
     let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"undoAfter": "10s"}}));
     let (ns, server) = (cluster.namespace(), cluster.server());
     let volume = ns.bound_claim("data");
-    ns.label("pvc/data", "holdfast.dev/trash", "all");
+    ns.create(&claim("retained", "retained")).ok();
+    let retained = ns.volume_of("retained");
+    ns.set("trash", "all");
     ns.delete("pvc/data").warns("trash");
+    ns.delete("pvc/retained").ok();
     eventually("its clock to start", || {
         ns.find(&format!("kept/{volume}")).is_some()
             && text(&ns.get(&format!("pv/{volume}"))["metadata"]["annotations"]["holdfast.dev/trash-record"])
                 .contains("releasedAt")
     });
+    // This one has no clock to start, so only the watch can tell the loop that it is done with.
+    ns.assert_in_trash(&retained);
     let reads = || server.requests("get", "persistentvolumes");
     let settled = wait_for("the loop to settle", || {
         let before = reads();

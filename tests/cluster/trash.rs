@@ -48,6 +48,20 @@ fn expiry_destroys_the_disk_after_the_retention_which_starts_at_its_release() {
 }
 
 #[test]
+fn every_clock_starts_when_more_volumes_are_released_than_start_at_once() {
+    let ns = cluster().namespace();
+    ns.set("trash", "all");
+    let volumes = in_parallel(25, 4, |n| ns.bound_claim(&format!("data-{n}")));
+    ns.delete(&ns.object()).ok();
+    for volume in volumes {
+        ns.wait(&format!("pv/{volume}"), |found| {
+            text(&found["metadata"]["annotations"][RECORD]).contains("releasedAt")
+        });
+        ns.assert_in_trash(&volume);
+    }
+}
+
+#[test]
 fn expiry_leaves_alone_what_is_not_its_own() {
     in_parallel(7, 7, |case| {
         let ns = hasty().namespace();
