@@ -11,7 +11,7 @@ use crate::pods::{self, WIDE};
 use crate::samples::{Samples, milliseconds};
 use crate::{chart, peers};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 const CONNECTIONS: usize = 16;
 const REVIEWS_PER_CONNECTION: usize = 400;
 const CREATIONS: usize = 150;
