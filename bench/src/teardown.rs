@@ -2,7 +2,7 @@
 
 use holdfast_support::manifests::claim;
 use holdfast_support::process::free_port;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, text};
+use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, text};
 
 use crate::samples::{Samples, milliseconds};
 
@@ -24,11 +24,6 @@ fn seconds_to_delete(ns: &Namespace) -> f64 {
     milliseconds(delete) / 1e3
 }
 
-fn wait_for_clock(ns: &Namespace, volume: &str) {
-    let record = |found: &Value| text(&found["metadata"]["annotations"]["holdfast.dev/trash-record"]);
-    ns.wait(&format!("pv/{volume}"), |found| record(found).contains("releasedAt"));
-}
-
 pub fn run() {
     let (bare, guarded) = (Cluster::bare(Setup::default()), Cluster::guarded(Setup::default(), crate::pods::auto()));
     let [mut without, mut with, mut clocks, mut restores] = <[Samples; 4]>::default();
@@ -39,7 +34,7 @@ pub fn run() {
         let (ns, volumes) = with_claims(&guarded, 500);
         with.0.push(seconds_to_delete(&ns));
         // What is left of the work must not slow the next round without Holdfast.
-        clocks.0.push(milliseconds(|| volumes.iter().for_each(|volume| wait_for_clock(&ns, volume))) / 1e3);
+        clocks.0.push(milliseconds(|| volumes.iter().for_each(|volume| ns.wait_for_clock(volume))) / 1e3);
         volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
     }
     without.print("deleting a namespace of 500 claims, without Holdfast", "s");

@@ -1,7 +1,7 @@
 //! Replicas and commands whose own clocks are wrong go by the API server's.
 
 use holdfast_support::process::{Ran, holdfast_binary, skew_clock};
-use holdfast_support::{Cluster, Setup, eventually, json, stays, text};
+use holdfast_support::{Cluster, Setup, json, stays, text};
 use jiff::Timestamp;
 
 use crate::trash::kept_claim;
@@ -18,7 +18,7 @@ fn a_wrong_clock_expires_nothing_undoes_nothing_and_writes_the_right_time() {
         let diagnostics_time = json!(server.process.stderr().split(' ').next().unwrap());
         assert!(!is_now(&diagnostics_time), "the replica's own clock is off");
         let kept = kept_claim(&ns, &format!("kept-{round}"));
-        eventually("its clock to start", || ns.record_of(&kept)["releasedAt"].is_string());
+        ns.wait_for_clock(&kept);
         assert!(is_now(&ns.record_of(&kept)["releasedAt"]) && is_now(&ns.record_of(&kept)["keptAt"]));
 
         // A keep whose deletion has not landed yet.

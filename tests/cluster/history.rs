@@ -20,10 +20,6 @@ fn story(ns: &Namespace, volume: &str) -> Vec<String> {
         .collect()
 }
 
-fn wait_for_clock(ns: &Namespace, volume: &str) {
-    eventually("its clock to start", || !ns.record_of(volume)["releasedAt"].is_null());
-}
-
 #[test]
 fn every_step_names_the_disk_and_the_person() {
     let ns = cluster().namespace();
@@ -31,10 +27,10 @@ fn every_step_names_the_disk_and_the_person() {
     ns.delete("pvc/data-db-0").refused_by("claim-needed");
     ns.holdfast("replace pvc/data-db-0 --yes").ok();
     let second = ns.volume_of("data-db-0");
-    wait_for_clock(&ns, &first);
+    ns.wait_for_clock(&first);
     ns.holdfast(&format!("trash extend pv/{first} --for 14d")).ok();
     ns.holdfast(&format!("restore pv/{first} --yes")).ok();
-    wait_for_clock(&ns, &second);
+    ns.wait_for_clock(&second);
     ns.holdfast(&format!("trash purge pv/{second} --yes --wait")).ok();
 
     let mut told = [story(&ns, &first), story(&ns, &second)];

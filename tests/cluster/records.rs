@@ -99,11 +99,8 @@ fn a_volume_that_waits_in_the_trash_is_not_read() {
     ns.set("trash", "all");
     ns.delete("pvc/data").warns("trash");
     ns.delete("pvc/retained").ok();
-    eventually("its clock to start", || {
-        ns.find(&format!("kept/{volume}")).is_some()
-            && text(&ns.get(&format!("pv/{volume}"))["metadata"]["annotations"]["holdfast.dev/trash-record"])
-                .contains("releasedAt")
-    });
+    ns.wait_for_clock(&volume);
+    eventually("its KeptVolume", || ns.find(&format!("kept/{volume}")).is_some());
     // This one has no clock to start, so only the watch can tell the loop that it is done with.
     ns.assert_in_trash(&retained);
     let reads = || server.requests("get", "persistentvolumes");

@@ -207,7 +207,7 @@ fn refuses_before_any_write_and_says_why() {
     ns.wait(&format!("pv/{empty}"), |volume| {
         ns.is_kept(&empty) && !volume["metadata"]["finalizers"].to_string().contains("provisioner")
     });
-    ns.wait(&format!("pv/{old}"), |volume| volume.to_string().contains("releasedAt"));
+    ns.wait_for_clock(&old);
     refuses(&ns, None, "[protected]");
 }
 

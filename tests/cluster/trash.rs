@@ -54,9 +54,7 @@ fn every_clock_starts_when_more_volumes_are_released_than_start_at_once() {
     let volumes = in_parallel(25, 4, |n| ns.bound_claim(&format!("data-{n}")));
     ns.delete(&ns.object()).ok();
     for volume in volumes {
-        ns.wait(&format!("pv/{volume}"), |found| {
-            text(&found["metadata"]["annotations"][RECORD]).contains("releasedAt")
-        });
+        ns.wait_for_clock(&volume);
         ns.assert_in_trash(&volume);
     }
 }

@@ -188,6 +188,12 @@ impl<'a> Namespace<'a> {
         serde_json::from_str::<Value>(&record).unwrap_or_default()["entry"].take()
     }
 
+    /// Waits until a released volume's time in the trash has started.
+    #[track_caller]
+    pub fn wait_for_clock(&self, volume: &str) {
+        eventually(&format!("the clock of {volume} to start"), || self.record_of(volume)["releasedAt"].is_string());
+    }
+
     /// Waits until the volume's claim is gone, and checks that its disk is in the trash.
     #[track_caller]
     pub fn assert_in_trash(&self, volume: &str) {
