@@ -28,9 +28,7 @@ impl Repair {
     }
 
     pub(super) async fn run_leaving_queue(&self) {
-        loop {
-            self.leaving.reconcile_due(async |namespace, (): &mut ()| self.keep_all_of(namespace).await).await;
-        }
+        self.leaving.run(async |namespace, (): &mut ()| self.keep_all_of(namespace).await).await;
     }
 
     async fn keep_all_of(&self, namespace: &Ref) -> Result<Requeue, Error> {

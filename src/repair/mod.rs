@@ -58,7 +58,6 @@ pub struct Repair {
     /// What is done once: the record of a claim's missed keep, and the look at a terminating namespace.
     once: Throttle,
     sweep: Notify,
-    trash_changed: Notify,
 }
 
 impl Repair {
@@ -83,7 +82,6 @@ impl Repair {
             nodes: unbound::Nodes::default(),
             once: Throttle::default(),
             sweep: Notify::new(),
-            trash_changed: Notify::new(),
         }
     }
 
@@ -108,7 +106,6 @@ impl Repair {
             repair.run_trash_queue(),
             repair.released.run(|volume| repair.kept.enqueue(volume, Duration::ZERO)),
             repair.run_expiry_queue(),
-            repair.run_trash_gauges(),
             repair.run_leaving_queue(),
             repair.run_view_queue(),
             repair.run_keep_request_queue(),

@@ -87,13 +87,11 @@ impl Repair {
 
     /// The queue holds claims, and namespaces whose claims are all to be looked at.
     pub(super) async fn run_protected_queue(&self) {
-        loop {
-            let reconcile = async |object: &Ref, (): &mut ()| match object.kind {
-                Kind::Namespace => self.enqueue_protected_claims(&object.name).await,
-                _ => self.keep_ahead(object).await,
-            };
-            self.protected.reconcile_due(reconcile).await;
-        }
+        let reconcile = async |object: &Ref, (): &mut ()| match object.kind {
+            Kind::Namespace => self.enqueue_protected_claims(&object.name).await,
+            _ => self.keep_ahead(object).await,
+        };
+        self.protected.run(reconcile).await;
     }
 
     async fn enqueue_protected_claims(&self, namespace: &str) -> Result<Requeue, Error> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cluster::Error;
 use crate::model::Ref;
@@ -17,6 +17,7 @@ const AT_ONCE: usize = 4;
 const AFTER_ERROR: Duration = Duration::from_secs(3);
 /// Stretches the pause after an error as a queue grows, so that retries are at most five a second.
 const PER_FAILURE: Duration = Duration::from_millis(200);
+const REPORT_EVERY: Duration = Duration::from_millis(250);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
@@ -34,8 +35,9 @@ pub enum Requeue {
 
 #[derive(Default)]
 struct Entry<M> {
-    /// When it is due. None while it is being reconciled, so that news which arrives meanwhile is not lost.
+    /// When it is due. Cleared as a reconcile begins, so that news which arrives meanwhile is not lost.
     due: Option<Instant>,
+    is_running: bool,
     is_failing: bool,
     /// What a routine look at it costs.
     reads: usize,
@@ -52,7 +54,8 @@ impl<M> Entry<M> {
 /// `M` is what one reconcile leaves for the next.
 pub struct WorkQueue<M> {
     entries: Mutex<HashMap<Ref, Entry<M>>>,
-    changed: Notify,
+    rescheduled: Notify,
+    state_changed: Notify,
     /// The sum of the entries' reads.
     reads: AtomicUsize,
     reads_a_second: f64,
@@ -61,7 +64,13 @@ pub struct WorkQueue<M> {
 impl<M: Clone + Default> WorkQueue<M> {
     /// A queue whose routine looks make about so many reads a second at most.
     pub fn new(reads_a_second: f64) -> Self {
-        Self { entries: Mutex::default(), changed: Notify::new(), reads: AtomicUsize::new(0), reads_a_second }
+        Self {
+            entries: Mutex::default(),
+            rescheduled: Notify::new(),
+            state_changed: Notify::new(),
+            reads: AtomicUsize::new(0),
+            reads_a_second,
+        }
     }
 
     /// Takes in what a watch has shown of an object that needs no look now.
@@ -70,20 +79,22 @@ impl<M: Clone + Default> WorkQueue<M> {
         let entry = entries.entry(object.clone()).or_default();
         update(&mut entry.state);
         self.schedule(&object, entry, next);
-        self.changed.notify_one();
+        self.rescheduled.notify_one();
+        self.state_changed.notify_one();
     }
 
     /// Drops an object that a watch has shown to be done with, unless `needs_a_look` says otherwise of its state.
     pub fn forget(&self, object: &Ref, needs_a_look: impl Fn(&M) -> bool) {
         let mut entries = self.lock();
         match entries.get_mut(object) {
-            Some(entry) if entry.due.is_none() || needs_a_look(&entry.state) => {
+            Some(entry) if entry.is_running || needs_a_look(&entry.state) => {
                 entry.schedule(Duration::ZERO);
-                self.changed.notify_one();
+                self.rescheduled.notify_one();
             }
             Some(entry) => {
                 self.set_reads(entry, 0);
                 entries.remove(object);
+                self.state_changed.notify_one();
             }
             None => {}
         }
@@ -91,14 +102,14 @@ impl<M: Clone + Default> WorkQueue<M> {
 
     pub fn enqueue(&self, object: Ref, within: Duration) {
         self.lock().entry(object).or_default().schedule(within);
-        self.changed.notify_one();
+        self.rescheduled.notify_one();
     }
 
     /// Brings an object's next look forward, if it is in the queue.
     pub fn requeue(&self, object: &Ref, within: Duration) {
         if let Some(entry) = self.lock().get_mut(object) {
             entry.schedule(within);
-            self.changed.notify_one();
+            self.rescheduled.notify_one();
         }
     }
 
@@ -112,7 +123,7 @@ impl<M: Clone + Default> WorkQueue<M> {
     pub fn requeue_where(&self, within: Duration, which: impl Fn(&Ref, &M) -> bool) {
         for (_, entry) in self.lock().iter_mut().filter(|(object, entry)| which(object, &entry.state)) {
             entry.schedule(within);
-            self.changed.notify_one();
+            self.rescheduled.notify_one();
         }
     }
 
@@ -120,16 +131,18 @@ impl<M: Clone + Default> WorkQueue<M> {
     /// Each must be handed back with [`Self::finish`].
     pub async fn due(&self, within: Duration) -> Vec<(Ref, M)> {
         loop {
-            let first = self.lock().values().filter_map(|entry| entry.due).min();
+            let first = self.lock().values().filter(|entry| !entry.is_running).filter_map(|entry| entry.due).min();
             tokio::select! {
                 () = sleep_until(first.unwrap_or_else(Instant::now)), if first.is_some() => break,
-                () = self.changed.notified() => {}
+                () = self.rescheduled.notified() => {}
             }
         }
         let horizon = Instant::now() + within;
         let mut entries = self.lock();
-        let due = entries.iter_mut().filter_map(|(object, entry)| {
-            entry.due.take_if(|due| *due <= horizon).map(|_| (object.clone(), entry.state.clone()))
+        let due = entries.iter_mut().filter(|(_, entry)| !entry.is_running).filter_map(|(object, entry)| {
+            entry.due.take_if(|due| *due <= horizon)?;
+            entry.is_running = true;
+            Some((object.clone(), entry.state.clone()))
         });
         due.collect()
     }
@@ -137,7 +150,9 @@ impl<M: Clone + Default> WorkQueue<M> {
     pub fn finish(&self, object: &Ref, state: M, next: Result<Requeue, Error>) {
         let mut entries = self.lock();
         let Some(entry) = entries.get_mut(object) else { return };
-        entry.state = state;
+        (entry.state, entry.is_running) = (state, false);
+        self.rescheduled.notify_one();
+        self.state_changed.notify_one();
         let failure = next.as_ref().err().filter(|error| !error.is_stale());
         if let (Some(error), false) = (failure, std::mem::replace(&mut entry.is_failing, failure.is_some())) {
             tracing::warn!("{error}; will keep trying");
@@ -183,14 +198,24 @@ impl<M: Clone + Default> WorkQueue<M> {
         self.lock().get(object).is_some_and(|entry| holds(&entry.state))
     }
 
-    /// Reconciles the next objects that fall due, a few at a time.
-    pub async fn reconcile_due(&self, reconcile: impl AsyncFn(&Ref, &mut M) -> Result<Requeue, Error>) {
+    /// Reconciles objects as they fall due, for ever, a few at a time. A slow one holds up no other.
+    pub async fn run(&self, reconcile: impl AsyncFn(&Ref, &mut M) -> Result<Requeue, Error>) {
         let reconcile = &reconcile;
         let one = |(object, mut state): (Ref, M)| async move {
             let next = reconcile(&object, &mut state).await;
             self.finish(&object, state, next);
         };
-        stream::iter(self.due(Duration::ZERO).await).for_each_concurrent(AT_ONCE, one).await;
+        let due = stream::repeat(Duration::ZERO).then(|within| self.due(within)).flat_map(stream::iter);
+        due.for_each_concurrent(AT_ONCE, one).await;
+    }
+
+    /// Calls `report` now and whenever the objects' states have changed, a few times a second at most.
+    pub async fn report_changes(&self, report: impl Fn()) {
+        loop {
+            report();
+            sleep(REPORT_EVERY).await;
+            self.state_changed.notified().await;
+        }
     }
 
     pub fn collect<T, I: IntoIterator<Item = T>>(&self, pick: impl Fn(&M) -> I) -> Vec<T> {
@@ -217,5 +242,79 @@ impl BackOff {
     pub fn attempted(&mut self) {
         let pause = FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.attempts)).min(LONGEST_BACK_OFF);
         *self = Self { attempts: self.attempts.saturating_add(1), not_before: Some(Instant::now() + pause) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::model::Kind;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn volume(name: &str) -> Ref {
+        Kind::Volume.global(name)
+    }
+
+    /// Runs a queue in which `slow` takes ten seconds, and returns the second at which each reconcile began.
+    async fn starts(news: impl AsyncFn(&WorkQueue<()>)) -> Vec<String> {
+        let (queue, starts, began) = (WorkQueue::new(1.0), RefCell::new(Vec::new()), Instant::now());
+        queue.enqueue(volume("slow"), Duration::ZERO);
+        let run = queue.run(async |object: &Ref, (): &mut ()| {
+            starts.borrow_mut().push(format!("{} at {}", object.name, began.elapsed().as_secs()));
+            sleep(if object.name == "slow" { 10 * SECOND } else { Duration::ZERO }).await;
+            Ok(Requeue::Never)
+        });
+        let meanwhile = async {
+            sleep(SECOND).await;
+            news(&queue).await;
+        };
+        timeout(60 * SECOND, async { tokio::join!(run, meanwhile) }).await.unwrap_err();
+        assert!(queue.lock().is_empty());
+        starts.into_inner()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reconcile_holds_up_no_other() {
+        let news = async |queue: &WorkQueue<()>| queue.enqueue(volume("quick"), SECOND);
+        assert_eq!(starts(news).await, ["slow at 0", "quick at 2"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn news_during_a_reconcile_brings_one_more_after_it() {
+        let changes = async |queue: &WorkQueue<()>| {
+            queue.enqueue(volume("slow"), Duration::ZERO);
+            queue.enqueue(volume("quick"), Duration::ZERO);
+        };
+        assert_eq!(starts(changes).await, ["slow at 0", "quick at 1", "slow at 10"]);
+
+        let goes_and_comes_back = async |queue: &WorkQueue<()>| {
+            queue.enqueue(volume("slow"), Duration::ZERO);
+            queue.forget(&volume("slow"), |()| false);
+            queue.enqueue(volume("slow"), Duration::ZERO);
+        };
+        assert_eq!(starts(goes_and_comes_back).await, ["slow at 0", "slow at 10"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_of_changes_is_reported_once_and_a_forgotten_object_too() {
+        let (queue, sums) = (WorkQueue::<u32>::new(1.0), RefCell::new(Vec::new()));
+        let report = queue.report_changes(|| sums.borrow_mut().push(queue.collect(|state| Some(*state)).iter().sum()));
+        let changes = async {
+            sleep(SECOND).await;
+            for (name, size) in [("a", 1), ("b", 2), ("c", 4)] {
+                queue.track(volume(name), |state| *state = size, &Requeue::At(600 * SECOND));
+                sleep(REPORT_EVERY / 10).await;
+            }
+            sleep(SECOND).await;
+            queue.forget(&volume("b"), |_| false);
+        };
+        timeout(60 * SECOND, async { tokio::join!(report, changes) }).await.unwrap_err();
+        let sums: Vec<u32> = sums.into_inner();
+        assert_eq!(sums, [0, 1, 7, 5]);
     }
 }

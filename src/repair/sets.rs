@@ -41,11 +41,12 @@ impl State {
 
 impl Repair {
     pub(super) async fn run_set_queue(&self) {
-        loop {
-            self.sets.reconcile_due(async |set, state| self.reconcile_set(set, state).await).await;
+        let set_gauge = || {
             let found = self.sets.collect(|state| state.is_stranded().then_some(HazardKind::StrandedSet));
             self.report.metrics.set_hazards(&[HazardKind::StrandedSet], &found);
-        }
+        };
+        let run = self.sets.run(async |set, state| self.reconcile_set(set, state).await);
+        tokio::join!(run, self.sets.report_changes(set_gauge));
     }
 
     async fn reconcile_set(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {

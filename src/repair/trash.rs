@@ -55,7 +55,6 @@ impl State {
 impl Repair {
     /// Follows a volume for as long as it has a record. One that only waits for a time is not read before then.
     pub(super) fn follow_kept(&self, volume: &Volume, exists: bool) {
-        self.trash_changed.notify_one();
         let object = volume.to_ref();
         if !exists || volume.metadata.annotation(keys::TRASH_RECORD).is_none() {
             self.kept.forget(&object, |_| false);
@@ -86,20 +85,13 @@ impl Repair {
 
     /// Runs in every mode: a volume that was kept for a while must not stay for ever because the mode changed.
     pub(super) async fn run_trash_queue(&self) {
-        loop {
-            self.kept.reconcile_due(async |volume, state| self.reconcile_kept(volume, state).await).await;
-            self.trash_changed.notify_one();
-        }
-    }
-
-    pub(super) async fn run_trash_gauges(&self) {
-        loop {
-            self.trash_changed.notified().await;
+        let set_gauges = || {
             let (metrics, held) = (&self.report.metrics, self.kept.collect(|state| state.in_trash.clone()));
             metrics.set_trash(held.iter().map(|(namespace, bytes)| (&**namespace, *bytes)));
             metrics.set_hazards(&RECORD_HAZARDS, &self.kept.collect(|state| state.hazard));
-            sleep(SOON / 4).await;
-        }
+        };
+        let run = self.kept.run(async |volume, state| self.reconcile_kept(volume, state).await);
+        tokio::join!(run, self.kept.report_changes(set_gauges));
     }
 
     async fn reconcile_kept(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {

@@ -80,11 +80,12 @@ impl Repair {
     }
 
     pub(super) async fn run_unbound_queue(&self) {
-        loop {
-            self.unbound.reconcile_due(async |claim, state| self.reconcile_unbound(claim, state).await).await;
+        let set_gauge = || {
             let found = self.unbound.collect(|state| state.missing.as_ref().map(|_| HazardKind::DeadSelectedNode));
             self.report.metrics.set_hazards(&[HazardKind::DeadSelectedNode], &found);
-        }
+        };
+        let run = self.unbound.run(async |claim, state| self.reconcile_unbound(claim, state).await);
+        tokio::join!(run, self.unbound.report_changes(set_gauge));
     }
 
     async fn reconcile_unbound(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {

@@ -41,9 +41,7 @@ impl Repair {
     }
 
     pub(super) async fn run_view_queue(&self) {
-        loop {
-            self.views.reconcile_due(async |view, state| self.reconcile_view(view, state).await).await;
-        }
+        self.views.run(async |view, state| self.reconcile_view(view, state).await).await;
     }
 
     async fn reconcile_view(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {

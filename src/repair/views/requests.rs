@@ -189,9 +189,7 @@ impl Repair {
     }
 
     pub(in crate::repair) async fn run_keep_request_queue(&self) {
-        loop {
-            self.keep_requests.reconcile_due(async |claim, (): &mut ()| self.keep_for_team(claim).await).await;
-        }
+        self.keep_requests.run(async |claim, (): &mut ()| self.keep_for_team(claim).await).await;
     }
 
     /// Keeps the volume of a claim that a team's command is about to remove. The approval names who asked.
