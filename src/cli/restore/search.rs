@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cli::Result;
 use crate::cli::confirmation::Confirmation;
-use crate::cli::output::print;
+use crate::cli::output::{note, print};
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::trash::{Command, Error, Source, Sources};
@@ -53,7 +53,7 @@ impl Search<'_> {
             }
         }
         if chosen.is_empty() {
-            print(&format!("Nothing to restore in namespace {namespace}."));
+            self.say_none_found(&format!("Nothing to restore in namespace {namespace}."));
         }
         Ok(chosen)
     }
@@ -73,12 +73,21 @@ impl Search<'_> {
                 None => self.of_claim(object).await?,
             };
             if sources.is_empty() {
-                print(&format!("Nothing to restore: {object} is in use. `holdfast trash` lists what else is kept."));
+                self.say_none_found(&format!(
+                    "Nothing to restore: {object} is in use. `holdfast trash` lists what else is kept."
+                ));
             } else {
                 self.add(&mut chosen, confirmation.choose(&object.to_string(), sources, describe)?)?;
             }
         }
         Ok(chosen)
+    }
+
+    fn say_none_found(&self, message: &str) {
+        print(message);
+        if self.command.is_team() {
+            note("note: you see the disks that have a KeptVolume; if you miss one, ask a cluster's administrator");
+        }
     }
 
     pub async fn has_volume_for(&self, claim: &Ref) -> Result<bool> {

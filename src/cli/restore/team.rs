@@ -2,15 +2,22 @@
 
 use std::time::{Duration, Instant};
 
+use tokio::time::sleep;
+
 use crate::cli::Result;
 use crate::cli::confirmation::Confirmation;
+use crate::cli::output::note;
 use crate::cluster::Query;
-use crate::model::units::after;
-use crate::model::{Claim, Kind, Meta, Ref};
+use crate::model::units::{after, until};
+use crate::model::{Claim, Kind, Meta, Ref, keys};
 use crate::trash::{Command, Error, Occasion, Progress, Sources};
 
-/// How long after a deletion its KeptVolume may take.
+/// How long after a deletion its KeptVolume usually takes at most.
 const SHOWN_WITHIN: Duration = Duration::from_secs(5);
+/// A claim younger than this may be the empty replacement of one whose KeptVolume is late. It is worth a longer wait,
+/// since "nothing to restore" would send its team away while the disk's time runs out.
+const YOUNG_CLAIM: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A namespace's KeptVolumes count as complete once no new one has come for this long.
 const QUIET_FOR: Duration = Duration::from_secs(1);
 
@@ -41,23 +48,42 @@ pub async fn wait_for_views(
         };
         confirmation.drive(keep).await?;
     }
-    // A claim that was made just now may be the empty replacement of one whose KeptVolume is still to come.
-    let is_settled = |claim: &Meta| {
-        claim.is_terminating() || claim.creation_timestamp.is_some_and(|at| after(at, SHOWN_WITHIN) < cluster.now())
-    };
-    let needs_no_view =
-        |object: &Ref| claims.iter().any(|claim| claim.to_ref(Kind::Claim) == *object && is_settled(claim));
-    let (started, mut earlier_count) = (Instant::now(), None);
+    match named {
+        [] => wait_until_quiet(command, namespace).await,
+        _ => wait_until_shown(command, namespace, named, &claims).await,
+    }
+}
+
+async fn wait_until_quiet(command: Command<'_>, namespace: &str) -> Result<()> {
+    let (started, mut earlier_count) = (Instant::now(), 0);
     while started.elapsed() < SHOWN_WITHIN {
-        let shown = Sources::list(command, &[namespace]).await?;
-        let is_complete = match named {
-            [] => earlier_count.replace(shown.count()) == Some(shown.count()),
-            _ => named.iter().all(|object| shown.include(object) || needs_no_view(object)),
-        };
-        if is_complete {
+        let count = Sources::list(command, &[namespace]).await?.count();
+        if count > 0 && count == earlier_count {
             break;
         }
-        tokio::time::sleep(if named.is_empty() { QUIET_FOR } else { SHOWN_WITHIN / 20 }).await;
+        earlier_count = count;
+        sleep(QUIET_FOR).await;
     }
     Ok(())
+}
+
+async fn wait_until_shown(command: Command<'_>, namespace: &str, named: &[Ref], claims: &[Meta]) -> Result<()> {
+    let (started, now) = (Instant::now(), command.reader.cluster.now());
+    let patience = |object: &Ref| match claims.iter().find(|claim| claim.to_ref(Kind::Claim) == *object) {
+        None => SHOWN_WITHIN,
+        Some(claim) if claim.is_terminating() || claim.annotation(keys::RESTORED_AT).is_some() => Duration::ZERO,
+        Some(claim) => {
+            claim.creation_timestamp.map_or(Duration::ZERO, |at| until(after(at, YOUNG_CLAIM), now).min(YOUNG_CLAIM))
+        }
+    };
+    let mut has_noted = false;
+    loop {
+        let shown = Sources::list(command, &[namespace]).await?;
+        let is_awaited = |object: &&Ref| !shown.include(object) && started.elapsed() < patience(object);
+        let Some(late) = named.iter().find(is_awaited) else { return Ok(()) };
+        if started.elapsed() > SHOWN_WITHIN && !std::mem::replace(&mut has_noted, true) {
+            note(&format!("note: {late} was made just now; waiting to see whether an earlier disk of it was kept"));
+        }
+        sleep(LOOK_EVERY).await;
+    }
 }

@@ -1,6 +1,7 @@
 //! What a team can do.
 
 use holdfast_support::in_parallel;
+use holdfast_support::process::holdfast_binary;
 
 use super::*;
 use crate::restore::{assert_runs_on, kill_after_write_as, replaced_by_an_empty_disk};
@@ -17,12 +18,34 @@ fn restores_over_an_empty_replacement_and_then_that_under_another_name() {
     team.assert_in_trash(&empty);
     assert_eq!(team.steps(), ["keep", "restore", "finish"]);
     team.wait_event("TrashFinish");
-    team.types(&format!("holdfast {RESTORE}")).ok().says("Nothing to restore");
+    team.types(&format!("holdfast {RESTORE}")).ok().says("Nothing to restore").says("ask a cluster's administrator");
 
     team.view(&empty, "kept");
     team.types(&format!("holdfast restore pv/{empty} --as aside --yes")).ok();
     assert_eq!(team.volume_of("aside"), empty);
     assert!(team.list("kept").is_empty());
+}
+
+#[test]
+fn waits_for_a_late_view_rather_than_say_that_there_is_nothing_to_restore() {
+    let team = Team::new(cluster(), "edit");
+    team.kubectl("create quota no-views --hard=count/keptvolumes.holdfast.dev=0").ok();
+    team.wait(&format!("/api/v1/namespaces/{}/resourcequotas/no-views", team.name), |quota| {
+        quota["status"]["hard"].is_object()
+    });
+    let (old, empty) = replaced_by_an_empty_disk(&team);
+    let mut command = team.command(holdfast_binary(), RESTORE);
+    let restore = team.cluster.plane.sandbox.spawn(command.env("KUBECONFIG", &team.kubeconfig));
+    eventually("the command to say what it waits for", || {
+        restore.assert_running();
+        restore.stderr().contains("claim data-db-0 was made just now; waiting")
+    });
+    assert!(team.list("kept").is_empty());
+
+    team.kubectl("delete quota no-views").ok();
+    assert!(restore.wait().success(), "{}", restore.last_words());
+    assert_runs_on(&team, &old, "Delete");
+    team.assert_in_trash(&empty);
 }
 
 #[test]
