@@ -6,7 +6,7 @@ use holdfast_support::api::TESTERS;
 use holdfast_support::manifests::*;
 use holdfast_support::process::holdfast_binary;
 use holdfast_support::proxy::{Fault, Proxy};
-use holdfast_support::{Namespace, Value, eventually, in_parallel, json, wait_for};
+use holdfast_support::{Namespace, Value, eventually, in_parallel, json, text, wait_for};
 
 use crate::trash::kept_claim;
 use crate::{cluster, stable, unguarded};
@@ -52,17 +52,23 @@ pub fn replaced_by_an_empty_disk(ns: &Namespace) -> (String, String) {
     ns.label("pvc/data-db-0", "tier", "gold");
     ns.give_up("data-db-0");
     ns.restart("db-0");
+    ns.assert_in_trash(&old);
     (old, ns.volume_of("data-db-0"))
 }
 
-/// The versions of a namespace's volumes, claims and pods.
+/// What a command could change of a namespace's volumes, claims and pods. It leaves out what the server and the
+/// provisioner write in their own time.
 pub fn storage(ns: &Namespace) -> Vec<Value> {
     let volumes = ns.list("pv").into_iter().filter(|volume| volume["spec"]["claimRef"]["namespace"] == *ns.name);
-    volumes
-        .chain(ns.list("pvc"))
-        .chain(ns.list("pod"))
-        .map(|object| object["metadata"]["resourceVersion"].clone())
-        .collect()
+    let essence = |object: Value| {
+        let (meta, notes) = (&object["metadata"], &object["metadata"]["annotations"]);
+        let record: Value = serde_json::from_str(&text(&notes["holdfast.dev/trash-record"])).unwrap_or_default();
+        let record = with(record["entry"].clone(), json!({"releasedAt": null}));
+        let (approval, is_held) =
+            (&notes["holdfast.dev/approved-at"], meta["finalizers"].to_string().contains("holdfast"));
+        json!([meta["uid"], meta["deletionTimestamp"], meta["labels"], object["spec"], record, approval, is_held])
+    };
+    volumes.chain(ns.list("pvc")).chain(ns.list("pod")).map(essence).collect()
 }
 
 #[test]
@@ -202,12 +208,9 @@ fn refuses_before_any_write_and_says_why() {
     ns.holdfast("restore pvc/typo --yes").fails_with("no volume of claim typo");
 
     let ns = cluster().namespace();
-    let (old, empty) = replaced_by_an_empty_disk(&ns);
+    let (_, empty) = replaced_by_an_empty_disk(&ns);
     ns.label("sts/db", "holdfast.dev/protect", "true");
-    ns.wait(&format!("pv/{empty}"), |volume| {
-        ns.is_kept(&empty) && !volume["metadata"]["finalizers"].to_string().contains("provisioner")
-    });
-    ns.wait_for_clock(&old);
+    eventually("the empty disk to be kept ahead", || ns.is_kept(&empty));
     refuses(&ns, None, "[protected]");
 }
 

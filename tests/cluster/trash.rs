@@ -20,11 +20,11 @@ pub fn hasty() -> &'static Cluster {
     &CLUSTER
 }
 
-/// A claim that has been deleted into the trash. Returns its volume.
+/// A claim that has been deleted into the trash, where its clock has started. Returns its volume.
 pub fn kept_claim(ns: &Namespace, name: &str) -> String {
     let volume = ns.bound_claim(name);
     ns.give_up(name).warns("trash");
-    ns.wait_phase(&format!("pv/{volume}"), "Released");
+    ns.wait_for_clock(&volume);
     volume
 }
 

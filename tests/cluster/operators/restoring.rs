@@ -36,8 +36,6 @@ fn a_running_postgres_cluster_must_be_paused_and_gets_its_claim_back_as_its_own(
     let (resource, volume) = postgres(&ns);
     ns.holdfast("replace pvc/pg-1 --yes").fails_with("kubectl cnpg destroy");
     ns.give_up("pg-1");
-    ns.wait("pvc/pg-1", |claim| claim.to_string().contains("deletion-requested-by"));
-    ns.wait(&format!("pv/{volume}"), |volume| !volume["metadata"]["finalizers"].to_string().contains("provisioner"));
     let before = storage(&ns);
     let refusal = ns.holdfast("restore pvc/pg-1 --yes").fails_with("cnpg.io/reconciliationLoop=disabled").stderr;
     assert_eq!(storage(&ns), before);

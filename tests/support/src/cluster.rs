@@ -186,6 +186,10 @@ impl Cluster {
         self.server.lock().unwrap().take().inspect(|server| server.process.kill());
     }
 
+    pub fn has_server(&self) -> bool {
+        self.server.lock().unwrap().is_some()
+    }
+
     pub fn server(&self) -> Arc<Server> {
         self.server.lock().unwrap().clone().expect("Holdfast is running")
     }

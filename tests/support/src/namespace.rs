@@ -194,7 +194,8 @@ impl<'a> Namespace<'a> {
         eventually(&format!("the clock of {volume} to start"), || self.record_of(volume)["releasedAt"].is_string());
     }
 
-    /// Waits until the volume's claim is gone, and checks that its disk is in the trash.
+    /// Waits until the volume's claim is gone, and checks that its disk is in the trash. A server starts the clock in
+    /// its own time, so that is awaited too: the next step would otherwise race with it.
     #[track_caller]
     pub fn assert_in_trash(&self, volume: &str) {
         let is_settled = |found: &Value| found["status"]["phase"] == "Released";
@@ -203,6 +204,9 @@ impl<'a> Namespace<'a> {
             self.is_kept(volume) && self.policy_of(volume) == "Retain" && self.has_disk(volume),
             "{volume} is lost"
         );
+        if self.cluster.has_server() && self.record_of(volume)["policy"] != "Retain" {
+            self.wait_for_clock(volume);
+        }
     }
 
     /// Checks that the disk is in the trash, and that `holdfast restore` brings it back to this claim.
