@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::reads::{TEMPLATED, list_workloads};
 use super::{Reader, note_if_forbidden};
 use crate::cluster::{Error, Query};
-use crate::model::{Claim, Config, Kind, Node, PartialObject, Pod, Record, Ref, Volume, Workload};
+use crate::model::{Claim, Config, Entry, Kind, Node, PartialObject, Pod, Ref, Volume, Workload};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
 #[derive(Default)]
@@ -171,7 +171,7 @@ async fn list(reader: &Reader, kind: Kind, namespace: &str, progress: &dyn Fn(Ki
             let pick = |mut volume: Volume| {
                 let is_here = namespace.is_empty()
                     || volume.claim_namespace() == Some(namespace)
-                    || Record::active(&volume).is_some_and(|record| record.claim.namespace == namespace);
+                    || Entry::of(&volume).is_some_and(|entry| entry.record.claim.namespace == namespace);
                 volume.metadata.keep_only_own_keys();
                 counted(is_here.then(|| Object::Volume(volume.into())))
             };

@@ -6,7 +6,7 @@ use super::Request;
 use super::approval::InvalidApproval;
 use super::fate::Disk;
 use super::lineage::Lineage;
-use crate::model::{Claim, Decision, Mode, OwnerRef, Record, Ref, Rule, TrashScope, Volume};
+use crate::model::{Claim, Decision, Entry, Mode, OwnerRef, Ref, Rule, TrashScope, Volume};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
@@ -216,7 +216,7 @@ impl Verdict {
 
     /// The volume that the request deletes, if the trash holds it.
     pub fn kept_volume(&self) -> Option<&Volume> {
-        self.volume.as_ref().filter(|volume| Record::active(volume).is_some_and(|record| record.holds(volume)))
+        self.volume.as_ref().filter(|volume| Entry::keeping(volume).is_some())
     }
 
     pub fn decision(&self) -> Decision {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::snapshots::Snapshot;
 use crate::model::text::printable;
-use crate::model::{Claim, Kind, Meta, OwnerRef, ReclaimPolicy, Record, Ref, Volume};
+use crate::model::{Claim, Entry, Kind, Meta, OwnerRef, ReclaimPolicy, Ref, Volume};
 use crate::policy::lineage::Lineage;
 use crate::policy::{Facts, Known, each, if_readable, owners};
 
@@ -70,7 +70,7 @@ impl Chain {
             link: Link::new(volume.to_ref(), &volume.metadata, &volume.status.phase),
             size: volume.spec.capacity.storage.clone(),
             reclaim_policy: volume.spec.policy,
-            outlives_claim: !Record::active(volume).map_or(volume.spec.policy, |record| record.policy).destroys(),
+            outlives_claim: !Entry::of(volume).map_or(volume.spec.policy, |entry| entry.record.policy).destroys(),
         });
         Self { volume, ..Self::default() }
     }

@@ -1,7 +1,7 @@
 //! What `explain` says would become of a disk.
 
 use crate::model::units::{show_duration, show_time};
-use crate::model::{Claim, Record, Volume};
+use crate::model::{Claim, Entry, Volume};
 use crate::policy::fate::{Disk, Fate, Loss};
 
 /// The fate of a claim's disk. Where Holdfast is not installed, only what is already on record is kept.
@@ -47,8 +47,8 @@ fn describe(fate: &Fate) -> String {
 /// The fate of a disk by its volume alone.
 pub fn of_volume(volume: &Volume) -> String {
     let policy = volume.spec.policy;
-    match Record::active(volume).filter(|record| record.holds(volume)) {
-        Some(record) => match record.expires_at() {
+    match Entry::keeping(volume) {
+        Some(Entry { record, .. }) => match record.expires_at() {
             Some(expiry) => format!("the disk is in the trash until {}", show_time(expiry)),
             None => format!("the disk is in the trash, for {} once it is released", show_duration(record.retention())),
         },

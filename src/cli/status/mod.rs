@@ -16,7 +16,7 @@ use super::target::check_namespace;
 use super::{Globals, Result};
 use crate::facts::Snapshot;
 use crate::model::units::Tally;
-use crate::model::{Claim, Config, Kind, Mode, Record, TrashScope};
+use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
 use crate::policy::{Facts, each};
 
 /// How many claims share their facts. Those are dropped afterwards.
@@ -81,10 +81,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let mut trash: HashMap<String, Tally> = HashMap::new();
-    for volume in snapshot.volumes().chain(views.iter().flatten()) {
-        if let Some(record) = Record::active(volume).filter(|record| record.is_in_trash(volume)) {
-            trash.entry(record.claim.namespace).or_default().add(volume.bytes());
-        }
+    for entry in snapshot.volumes().chain(views.iter().flatten()).filter_map(Entry::of).filter(Entry::is_in_trash) {
+        trash.entry(entry.record.claim.namespace).or_default().add(entry.volume.bytes());
     }
 
     let (advised, setting) = advice_for(config, installation.source);

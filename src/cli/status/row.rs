@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::model::rule::spelled;
 use crate::model::units::Tally;
-use crate::model::{Claim, Config, Decision, OwnerRef, Record, Rule, User};
+use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
 use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
 use crate::policy::lineage::Lineage;
 use crate::policy::{self, Facts, Known, Request, if_readable, owners};
@@ -81,7 +81,7 @@ impl Judge<'_> {
         }
         let Some(disk) = self.disk(facts, claim, self.config.unwrap_or(self.advised))? else { return Ok(row) };
         (row.bytes, row.unless_retained) = (disk.bytes(), disk.volume.is_none());
-        let is_on_record = disk.volume.as_ref().and_then(Record::active).is_some();
+        let is_on_record = disk.volume.as_ref().and_then(Entry::of).is_some();
         (row.fate, row.reason) = match &disk.ordinary_fate {
             Fate::Retained { .. } => (Some(DiskFate::Retained), None),
             _ if self.config.is_none() && !is_on_record => {

@@ -2,7 +2,7 @@
 
 use super::{Hazard, HazardKind};
 use crate::model::text::{counted, shell};
-use crate::model::{Claim, Kind, Record, Volume};
+use crate::model::{Claim, Entry, Kind, Volume};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, if_readable};
 
@@ -35,7 +35,7 @@ pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
         Some(None) => give_up(format!("its volume {name} does not exist, although the disk may, at the provider")),
         // A restore takes a volume from its old claim on purpose.
         Some(Some(volume))
-            if is_open_to(volume, claim) || Record::active(volume).is_some_and(|r| r.restore.is_some()) =>
+            if is_open_to(volume, claim) || Entry::of(volume).is_some_and(|entry| entry.is_restoring()) =>
         {
             return Ok(None);
         }

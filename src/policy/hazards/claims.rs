@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Hazard, HazardKind, Severity};
 use crate::model::text::{few, shell};
 use crate::model::units::{show_bytes, show_duration, show_time};
-use crate::model::{Claim, Config, Kind, Pod, Record, Ref, User, keys};
+use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, User, keys};
 use crate::policy::fate::{self, Fate, Risk};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, dead_node, if_readable, lineage, owners, protection};
@@ -67,8 +67,8 @@ fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
             format!("volume {} goes too, and its disk is left with no object", volume.metadata.name),
         ),
         Some(volume) => {
-            let place = match Record::active(volume).filter(|record| record.holds(volume)) {
-                Some(record) => format!("kept in the trash for {}", show_duration(record.retention())),
+            let place = match Entry::keeping(volume) {
+                Some(Entry { record, .. }) => format!("kept in the trash for {}", show_duration(record.retention())),
                 None => "left behind".into(),
             };
             (Severity::Outage, format!("volume {} is {place}, and the pod returns without it", volume.metadata.name))

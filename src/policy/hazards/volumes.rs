@@ -1,7 +1,7 @@
 //! Hazards of volumes and their attachments.
 
 use super::{Hazard, HazardKind};
-use crate::model::{Attachment, Config, Kind, ReclaimPolicy, Record, Volume};
+use crate::model::{Attachment, Config, Entry, Kind, ReclaimPolicy, Volume};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, dead_node};
 
@@ -32,7 +32,7 @@ pub fn on_dead_node(facts: &Facts, volume: &Volume, config: &Config) -> Known<Op
             ),
             claim,
         ),
-        None if Record::active(volume).is_some_and(|record| record.holds(volume)) => return Ok(None),
+        None if Entry::keeping(volume).is_some() => return Ok(None),
         None => ("nothing can use it".into(), volume.to_ref()),
     };
     let outcome = format!("it is on node {node}, which is gone: {outcome}");

@@ -1,7 +1,7 @@
 //! `cascade`: a request that names no claim, and takes volumes with it.
 
 use super::{Concern, Context};
-use crate::model::{Kind, Record, Ref, Volume};
+use crate::model::{Entry, Kind, Ref, Volume};
 use crate::policy::{Known, Objection, deletion, each, if_readable};
 
 /// Objects if the request takes a disk that would not outlive its claim without Holdfast, or if a namespace takes
@@ -21,9 +21,7 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
         secrets.sort();
         secrets.dedup();
     }
-    let is_at_stake = |volume: &&Volume| {
-        volume.spec.policy.destroys() || Record::active(volume).is_some_and(|record| record.holds(volume))
-    };
+    let is_at_stake = |volume: &&Volume| volume.spec.policy.destroys() || Entry::keeping(volume).is_some();
     let held = volumes.into_iter().filter(is_at_stake).filter_map(|volume| volume.spec.claim_ref.as_ref());
     let claims: Vec<String> = held.map(|claim| claim.name.clone()).collect();
     let takes_something = !(claims.is_empty() && snapshots.is_empty() && secrets.is_empty());

@@ -1,7 +1,8 @@
 //! `volume-bound`: a volume goes after its claim, and out of the trash only by expiry or purge.
 
 use super::{Concern, Context};
-use crate::model::{Kind, Record};
+use crate::model::entry::State;
+use crate::model::{Entry, Kind};
 use crate::policy::verdict::Excuse;
 use crate::policy::{Change, Known, Objection, Reclaim, Request, dead_node, if_readable};
 
@@ -15,28 +16,25 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     let Context { request, facts, config, .. } = *context;
     let Some(volume) = facts.volume(&request.subject.name)? else { return Ok(None) };
     let live_claim = || Ok(facts.claim_of(volume)?.filter(|claim| !claim.metadata.is_terminating()));
-    let record = Record::active(volume).filter(|record| record.holds(volume));
-    let objection = match (&request.change, record) {
+    let objection = match (&request.change, Entry::keeping(volume)) {
         (Change::Update { .. }, None) => return Ok(None),
-        (Change::Update { reclaim: Some(Reclaim::Unchanged), .. }, Some(record)) => {
-            let (claim, is_ahead) = (record.claim.to_ref(), record.is_ahead(volume));
-            let objection = Objection::NotKeptForGood { claim, is_ahead, expires_at: record.expires_at() };
-            return Ok(record
-                .policy
-                .destroys()
-                .then_some(Concern { objection, excuse: Some(Excuse::DestroysNothing) }));
+        (Change::Update { reclaim: Some(Reclaim::Unchanged), .. }, Some(entry)) => {
+            let (claim, is_ahead, expires_at) = (entry.claim(), entry.state == State::Ahead, entry.record.expires_at());
+            let objection = Objection::NotKeptForGood { claim, is_ahead, expires_at };
+            let concern = Concern { objection, excuse: Some(Excuse::DestroysNothing) };
+            return Ok(entry.record.policy.destroys().then_some(concern));
         }
-        (Change::Update { .. }, Some(record)) => {
-            let objection = Objection::PolicySetBack { claim: record.claim.to_ref() };
+        (Change::Update { .. }, Some(entry)) => {
+            let objection = Objection::PolicySetBack { claim: entry.claim() };
             let is_staying = context.namespace.is_some_and(|namespace| !namespace.metadata.is_terminating());
-            if record.is_ahead(volume) && is_staying && live_claim()?.is_some() {
+            if entry.state == State::Ahead && is_staying && live_claim()?.is_some() {
                 return Ok(Some(Concern { objection, excuse: Some(Excuse::ClaimIsLive) }));
             }
             objection
         }
-        (_, record) => match (live_claim()?, record) {
+        (_, entry) => match (live_claim()?, entry) {
             (Some(claim), _) => Objection::VolumeBound { claim: claim.to_ref() },
-            (None, Some(record)) => Objection::VolumeKept { claim: record.claim.to_ref() },
+            (None, Some(entry)) => Objection::VolumeKept { claim: entry.claim() },
             (None, None) => return Ok(None),
         },
     };

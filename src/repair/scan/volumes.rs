@@ -7,8 +7,9 @@ use super::Scan;
 use super::waiting::Waiting;
 use crate::cluster::{Error, Query};
 use crate::model::affinity::NodeRef;
+use crate::model::entry::Phase;
 use crate::model::text::digest;
-use crate::model::{Attachment, Kind, PartialObject, Record, Volume};
+use crate::model::{Attachment, Entry, Kind, PartialObject, Volume};
 use crate::policy::hazards::{records, volumes};
 use crate::policy::{Facts, each};
 use crate::trash::sharing;
@@ -58,14 +59,14 @@ impl Scan<'_> {
             for backing in backings.iter().filter(|backing| !disks.add(backing)) {
                 shared_disks.add(backing);
             }
-            let record = Record::active(&volume);
-            waiting.see_volume(&volume, record.as_ref());
-            let home = record.as_ref().map(|record| record.claim.namespace.as_str()).or(volume.claim_namespace());
+            let entry = Entry::of(&volume);
+            waiting.see_volume(&volume, entry.as_ref());
+            let home = entry.as_ref().map(|entry| entry.record.claim.namespace.as_str()).or(volume.claim_namespace());
             if !namespace.is_empty() && home != Some(namespace) {
                 return None;
             }
             names.add(&volume.metadata.name);
-            if volume.is_released() && record.is_some_and(|record| record.holds(&volume)) {
+            if entry.is_some_and(|entry| entry.phase() == Phase::Kept) {
                 kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
             }
             let only_nodes = volume.spec.node_affinity.only_nodes(&config.node_keys);

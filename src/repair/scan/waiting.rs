@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::Scan;
 use crate::cluster::{Error, if_allowed};
 use crate::model::affinity::Affinity;
-use crate::model::{Claim, Kind, Pod, Record, Ref, Volume, keys};
+use crate::model::entry::Phase;
+use crate::model::{Claim, Entry, Kind, Pod, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{binding, pods};
 
@@ -77,7 +78,7 @@ impl Waiting {
         }
     }
 
-    pub(super) fn see_volume(&mut self, volume: &Volume, record: Option<&Record>) {
+    pub(super) fn see_volume(&mut self, volume: &Volume, entry: Option<&Entry>) {
         let (name, spec) = (&volume.metadata.name, &volume.spec);
         let held = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|held| held.to_ref());
         self.restorable.extend(held.filter(|claim| self.missing.contains_key(claim)));
@@ -91,8 +92,8 @@ impl Waiting {
         let Some(pool) = self.pools.get_mut(&spec.storage_class_name) else { return };
         if spec.claim_ref.is_none() {
             pool.largest_free = pool.largest_free.max(Some(volume.bytes()));
-        } else if let Some(record) = record.filter(|record| volume.is_released() && record.holds(volume)) {
-            pool.kept.push((record.kept_at, volume.bytes(), name.clone()));
+        } else if let Some(entry) = entry.filter(|entry| entry.phase() == Phase::Kept) {
+            pool.kept.push((entry.record.kept_at, volume.bytes(), name.clone()));
         }
     }
 }

@@ -1,0 +1,134 @@
+//! A volume with its trash record, and the state that the two are in. Nothing else reads the stored record.
+
+use jiff::Timestamp;
+
+use super::record::RecordError;
+use super::rule::spelled;
+use super::{Record, Ref, Volume, keys};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub volume: Volume,
+    pub record: Record,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Bound to the saved claim, whose deletion has not been let through.
+    Ahead,
+    /// Bound to the saved claim, which is going.
+    Bound,
+    /// Released from the saved claim.
+    Released,
+    /// Reserved by a restore.
+    Reserved,
+    /// Bound to the claim that a restore made; only its last steps remain.
+    Returned,
+    /// Someone else has bound, reserved or freed it, or has set its reclaim policy back.
+    Reused,
+}
+
+spelled! {
+    /// The state of an entry, as users see it.
+    Phase {
+        Ahead = "ahead",
+        Bound = "bound",
+        Kept = "kept",
+        Restoring = "restoring",
+        Retained = "retained",
+        Reused = "reused",
+        Damaged = "damaged",
+    }
+}
+
+/// What a volume's record annotation holds.
+pub enum Stored {
+    Nothing,
+    Entry(Box<Entry>),
+    /// The record of another volume, of which this one is a backup tool's copy.
+    Copy(Box<Record>),
+    Damaged(RecordError),
+}
+
+impl Stored {
+    pub fn on(volume: &Volume) -> Self {
+        match volume.metadata.annotation(keys::TRASH_RECORD).map(Record::decode) {
+            None => Self::Nothing,
+            Some(Err(error)) => Self::Damaged(error),
+            Some(Ok(record)) if record.volume_uid != volume.metadata.uid => Self::Copy(record.into()),
+            Some(Ok(record)) => Self::Entry(Entry::new(volume.clone(), record).into()),
+        }
+    }
+}
+
+impl Entry {
+    pub fn new(volume: Volume, record: Record) -> Self {
+        // A record is only ever written together with `Retain`.
+        let state = match volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) {
+            Some(held) if held.uid == record.claim.uid => match volume.is_released() {
+                true => State::Released,
+                false if record.ahead => State::Ahead,
+                false => State::Bound,
+            },
+            Some(held) if record.restore_target() != Some(held.to_ref()) => State::Reused,
+            Some(held) if held.uid.is_empty() => State::Reserved,
+            Some(_) => State::Returned,
+            None => State::Reused,
+        };
+        Self { volume, record, state }
+    }
+
+    /// The volume's entry, unless its record is damaged or someone has put the volume to another use.
+    pub fn of(volume: &Volume) -> Option<Self> {
+        match Stored::on(volume) {
+            Stored::Entry(entry) if entry.state != State::Reused => Some(*entry),
+            _ => None,
+        }
+    }
+
+    /// The volume's entry, if that is all that stops its disk from going with its claim.
+    pub fn keeping(volume: &Volume) -> Option<Self> {
+        Self::of(volume).filter(Self::keeps_disk)
+    }
+
+    /// Whether the volume is `Retain` only because Holdfast made it so.
+    pub fn keeps_disk(&self) -> bool {
+        self.is_restoring() || (self.state != State::Reused && self.record.policy.destroys())
+    }
+
+    /// Whether it counts as in the trash. One that is kept ahead costs nothing extra, and does not.
+    pub fn is_in_trash(&self) -> bool {
+        self.keeps_disk() && self.state != State::Ahead
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        matches!(self.state, State::Reserved | State::Returned)
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.state {
+            State::Reused => Phase::Reused,
+            _ if self.is_restoring() => Phase::Restoring,
+            _ if !self.record.policy.destroys() => Phase::Retained,
+            State::Ahead => Phase::Ahead,
+            State::Bound => Phase::Bound,
+            _ => Phase::Kept,
+        }
+    }
+
+    /// When its disk is destroyed, if its clock is running.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.record.expires_at().filter(|_| self.phase() == Phase::Kept)
+    }
+
+    /// The claim that it was kept for.
+    pub fn claim(&self) -> Ref {
+        self.record.claim.to_ref()
+    }
+
+    /// The volume's name.
+    pub fn name(&self) -> &str {
+        &self.volume.metadata.name
+    }
+}
