@@ -35,7 +35,7 @@ pub fn trash_record(data: &[u8]) {
     let sealed = format!(r#"{{"version":1,"sum":"{}","entry":{text}}}"#, checksum(&text));
     for record in [Record::decode(&text), Record::decode(&sealed)].into_iter().flatten() {
         let _ = record.expires_at().map(units::show_time);
-        assert!(record.encode().is_ok_and(|again| Record::decode(&again).is_ok()));
+        assert!(Record::decode(&record.encode()).is_ok());
     }
 }
 

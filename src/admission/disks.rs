@@ -9,11 +9,11 @@ use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
 use crate::model::text::few;
 use crate::model::units::show_time;
-use crate::model::{Decision, Kind, Mode, Record, Ref, Volume, keys};
+use crate::model::{Decision, Entry, Kind, Mode, Ref, Volume, keys};
 use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
-use crate::policy::upkeep::TrashStep;
+use crate::policy::lifecycle::{Event, Next, Occasion};
 use crate::policy::{Facts, Verdict, wording};
-use crate::trash::{self, KeepOptions, Occasion, sharing, store};
+use crate::trash::{Cause, Trash};
 
 /// The name under which a failure of the trash appears among the rules.
 const TRASH: &str = "trash";
@@ -36,7 +36,7 @@ impl Admission {
         let claims = std::mem::take(&mut verdict.claims);
         let disks_at = |risk: Risk| {
             let claims = &claims;
-            move |facts: &Facts| fate::disks_of(facts, claims, risk, &self.config, self.now())
+            move |facts: &Facts| fate::disks_of(facts, claims, risk, &self.replica.config, self.now())
         };
         let (mut disks, unread) = hurried.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
         // A label that could not be read may have asked for a keep.
@@ -51,19 +51,17 @@ impl Admission {
             _ => return None,
         };
         // In a terminating namespace no keep is undone, so one that is on record needs no second write.
-        let needs_write = |disk: &Disk| match disk.volume.as_ref().and_then(Record::active) {
-            Some(record) => verdict.mode.acts() && (record.ahead || !verdict.in_terminating_namespace),
+        let needs_write = |disk: &Disk| match disk.volume.as_ref().and_then(Entry::of) {
+            Some(entry) => verdict.mode.acts() && (entry.record.ahead || !verdict.in_terminating_namespace),
             None => true,
         };
+        let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
+        if pending.dry_run || !verdict.disks.iter().any(needs_write) {
+            trash.apply_cap(&mut verdict.disks, occasion).await;
+            return None;
+        }
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
-        let dry_run = pending.dry_run || !verdict.disks.iter().any(needs_write);
-        let options = KeepOptions { occasion, by: &request.user.name, reason, config: &self.config.trash, dry_run };
-        let before = count_to_keep(&verdict.disks);
-        let failure = trash::keep(&reader.cluster, &mut verdict.disks, &options).await.err();
-        let lost = verdict.disks.iter().filter(|disk| matches!(disk.fate, Fate::Destroyed(Loss::Full(_)))).count();
-        let step = if occasion == Occasion::Refusal { TrashStep::KeepAhead } else { TrashStep::Keep };
-        self.report.metrics.count_trash(step, before.saturating_sub(count_to_keep(&verdict.disks) + lost));
-        failure.inspect(|error| tracing::warn!("{error}"))
+        trash.keep(&mut verdict.disks, occasion, reason).await.err().inspect(|error| tracing::warn!("{error}"))
     }
 
     /// Does the rest of what an allowed request asks of the trash, and tells the user. It refuses after all if a disk
@@ -88,12 +86,12 @@ impl Admission {
             if let [Disk { fate: Fate::Destroyed(loss), .. }] = verdict.disks.as_slice()
                 && let Some(reason) = loss.miss()
             {
-                self.report.metrics.count_missed_keep(reason, !pending.dry_run);
+                self.replica.report.metrics.count_missed_keep(reason, !pending.dry_run);
                 outcome.warn();
             }
             verdict.disk_warnings(self.now())
         } else if let Some(volume) = verdict.kept_volume() {
-            match self.let_disk_go(&cluster, volume, pending.dry_run).await {
+            match self.destroy_with_volume(pending, volume).await {
                 Ok((line, is_destroyed)) => {
                     outcome.destroys_kept_disk = is_destroyed;
                     line.into_iter().collect()
@@ -122,52 +120,49 @@ impl Admission {
     /// Goes on with a cascade that had more volumes than fit in one review's time. Each claim's own deletion is
     /// reviewed later too, but fails open, and Holdfast may be down by then.
     fn keep_later(&self, pending: &Pending, mut disks: Vec<Disk>) {
-        let (cluster, config, report) = (self.reader.cluster.bulk(), self.config.clone(), self.report.clone());
-        let (by, reason) = (pending.request.user.name.clone(), usual_reason(&pending.request.subject));
+        let (replica, by) = (self.replica.clone(), pending.request.user.name.clone());
+        let reason = usual_reason(&pending.request.subject);
         self.spawn(async move {
-            let options = KeepOptions {
-                occasion: Occasion::Deletion,
-                by: &by,
-                reason: &reason,
-                config: &config.trash,
-                dry_run: false,
-            };
-            let mut result = Ok(());
+            let reader = replica.reader.with(replica.reader.cluster.bulk());
+            let (trash, mut result) = (Trash { reader: &reader, ..replica.trash(&by, Cause::Review) }, Ok(()));
             for _ in 0..LATER_ROUNDS {
                 disks.retain(|disk| matches!(disk.fate, Fate::ToKeep(_)));
-                result = trash::keep(&cluster, &mut disks, &options).await;
-                report.metrics.count_trash(
-                    TrashStep::Keep,
-                    disks.iter().filter(|disk| matches!(disk.fate, Fate::Kept { .. })).count(),
-                );
+                result = trash.keep(&mut disks, Occasion::Deletion, &reason).await;
             }
             result
         });
     }
 
-    /// Gives a kept volume its policy and finalizer back before it is deleted, so that its disk goes with it and is
-    /// not left billed with no object. Returns what to tell the user, and whether the disk goes.
-    async fn let_disk_go(
+    /// Has a kept volume's disk go with it, so that it is not left billed with no object. Returns what to tell the
+    /// user, and whether the disk goes.
+    async fn destroy_with_volume(
         &self,
-        cluster: &Cluster,
+        pending: &Pending<'_>,
         volume: &Volume,
-        dry_run: bool,
     ) -> Result<(Option<String>, bool), Error> {
-        let Some(record) = Record::active(volume).filter(|record| record.policy.destroys()) else {
-            return Ok((None, false));
-        };
-        let name = &volume.metadata.name;
-        let shared = sharing::others_on_same_disk(&cluster.with_half_the_time(), &[volume], &self.config).await?;
-        if let Some(others) = shared.get(name) {
-            let line =
-                format!("[trash] only the object {name} goes; its disk stays, as it is also that of {}", few(others));
-            return Ok((Some(line), false));
-        }
-        if !dry_run {
-            store::put_policy_back(cluster, volume, &record, Some(keys::PURGED_AT)).await?;
-        }
-        let when = if volume.is_released() { "" } else { " when its claim goes" };
-        Ok((Some(format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}")), true))
+        let (request, name) = (pending.request, &volume.metadata.name);
+        let reader = self.reader_for(request, pending.arrival.answer_by());
+        let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
+        let deciding = Trash { reader: &reader.with(reader.cluster.with_half_the_time()), ..trash };
+        Ok(match deciding.decide(volume, Event::VolumeDeleted).await? {
+            Next::Write(write, step) => {
+                if !pending.dry_run {
+                    trash.write(volume, &write, step).await?;
+                }
+                let when = if volume.is_released() { "" } else { " when its claim goes" };
+                (Some(format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}")), true)
+            }
+            Next::Shared(others) => {
+                let others = few(others);
+                (
+                    Some(format!(
+                        "[trash] only the object {name} goes; its disk stays, as it is also that of {others}"
+                    )),
+                    false,
+                )
+            }
+            _ => (None, false),
+        })
     }
 
     /// Notes a deleted workload's trash scope on its claims. Returns a warning for each that failed.
@@ -204,8 +199,4 @@ fn usual_reason(subject: &Ref) -> String {
         Kind::Custom(_) => format!("its {subject} was deleted"),
         kind => format!("its {} was deleted", kind.noun()),
     }
-}
-
-fn count_to_keep(disks: &[Disk]) -> usize {
-    disks.iter().filter(|disk| matches!(disk.fate, Fate::ToKeep(_))).count()
 }

@@ -47,8 +47,8 @@ impl Admission {
         let took = arrival.at.elapsed();
         tracing::debug!(decision = %outcome.decision, rules = outcome.rules.join(","), ?took, "decided");
         let rule = outcome.rules.first().copied().unwrap_or("none");
-        self.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
-        self.report.audit.write(&AuditRecord {
+        self.replica.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
+        self.replica.report.audit.write(&AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),
             dry_run: review.dry_run,
@@ -66,7 +66,7 @@ impl Admission {
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);
         if let Some((object, uid)) = verdict.event_target.as_ref().filter(|_| is_notable) {
-            self.report.events.record(&Event {
+            self.replica.report.events.record(&Event {
                 object,
                 uid,
                 reason: match outcome.decision {
@@ -87,7 +87,7 @@ impl Admission {
         if !request.deletes(Kind::Claim) || verdict.event_target.is_none() {
             return;
         }
-        let (cluster, claim, uid) = (self.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
+        let (cluster, claim, uid) = (self.replica.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
         let (user, now) = (&request.user.name, show_time(self.now()));
         if outcome.decision != Decision::Deny && verdict.is_notable() {
             let why = clip(&verdict.summary(), 1024).into_owned();

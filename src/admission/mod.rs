@@ -23,17 +23,16 @@ use tokio::time::Instant;
 pub use self::response::Response;
 pub use self::review::Review;
 use crate::facts::Reader;
-use crate::model::{Config, Kind, Mode};
+use crate::model::{Kind, Mode};
 use crate::policy::Request;
-use crate::report::{Report, Throttle};
+use crate::report::Throttle;
+use crate::trash::Replica;
 
 /// How many writes may be waiting after their responses. Further ones are dropped.
 const PENDING_WRITES: u32 = 1024;
 
 pub struct Admission {
-    reader: Reader,
-    config: Arc<Config>,
-    report: Arc<Report>,
+    replica: Arc<Replica>,
     recorded: Throttle,
     pending_writes: Arc<Semaphore>,
 }
@@ -61,28 +60,28 @@ impl Arrival {
 }
 
 impl Admission {
-    pub fn new(reader: Reader, config: Arc<Config>, report: Arc<Report>) -> Self {
+    pub fn new(replica: Arc<Replica>) -> Self {
         let pending_writes = Arc::new(Semaphore::new(PENDING_WRITES as usize));
-        Self { reader, config, report, recorded: Throttle::default(), pending_writes }
+        Self { replica, recorded: Throttle::default(), pending_writes }
     }
 
     fn now(&self) -> Timestamp {
-        self.reader.cluster.now()
+        self.replica.reader.cluster.now()
     }
 
     /// A reader whose calls end by `deadline`. A namespace's deletion makes a call for each of its volumes, so those
     /// do not compete with other reviews'.
     fn reader_for(&self, request: &Request, deadline: Instant) -> Reader {
-        let cluster = self.reader.cluster.until(deadline);
-        self.reader.with(if request.subject.kind == Kind::Namespace { cluster.bulk() } else { cluster })
+        let cluster = self.replica.reader.cluster.until(deadline);
+        self.replica.reader.with(if request.subject.kind == Kind::Namespace { cluster.bulk() } else { cluster })
     }
 
     pub fn known_kinds(&self) -> &'static [Kind] {
-        self.reader.kinds()
+        self.replica.reader.kinds()
     }
 
     pub fn global_mode(&self) -> Mode {
-        self.config.mode
+        self.replica.config.mode
     }
 
     /// Waits for the writes that follow responses.

@@ -21,7 +21,7 @@ impl Admission {
                 .flat_map(|key| [set(key, ""), json!({"op": "remove", "path": path(key)})])
                 .collect(),
             (_, Stamp::Apply) => {
-                self.report.audit.write(&AuditRecord {
+                self.replica.report.audit.write(&AuditRecord {
                     uid: review.uid.as_str().into(),
                     object_uid: request.uid.as_str().into(),
                     dry_run: review.dry_run,
@@ -31,7 +31,7 @@ impl Admission {
                         review.operation,
                         &request.subject,
                         &request.user.name,
-                        self.config.mode,
+                        self.replica.config.mode,
                         self.now(),
                     )
                 });

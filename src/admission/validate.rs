@@ -80,7 +80,7 @@ impl Admission {
 
     pub(super) async fn judge(&self, request: &Request, facts: &mut Facts, arrival: Arrival) -> Result<Verdict, Error> {
         let reader = self.reader_for(request, arrival.judge_by());
-        reader.answer(facts, |facts| policy::judge(request, facts, &self.config, reader.cluster.now())).await
+        reader.answer(facts, |facts| policy::judge(request, facts, &self.replica.config, reader.cluster.now())).await
     }
 
     /// Keeps what the verdict wants kept, and then words it, so that the answer says what was really done.
@@ -118,8 +118,10 @@ impl Admission {
         let (subject, cause) = (&request.subject, error.to_string());
         tracing::warn!("{error}");
         let namespace = facts.namespace(request.namespace()).ok().flatten();
-        let mode =
-            arrival.presumed_mode.filter(|_| namespace.is_none()).unwrap_or_else(|| self.config.mode_in(namespace));
+        let mode = arrival
+            .presumed_mode
+            .filter(|_| namespace.is_none())
+            .unwrap_or_else(|| self.replica.config.mode_in(namespace));
         let mut verdict = Verdict::allowing(request, mode);
         verdict.in_terminating_namespace = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
         if let Some(live) = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid) {
@@ -134,7 +136,8 @@ impl Admission {
             verdict.volume = volume.cloned();
         }
 
-        let refuses = |mode: Mode| request.fails_closed(&self.config, mode) && !verdict.in_terminating_namespace;
+        let refuses =
+            |mode: Mode| request.fails_closed(&self.replica.config, mode) && !verdict.in_terminating_namespace;
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };
         let message = wording::unchecked_warning(subject, &cause);

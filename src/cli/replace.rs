@@ -7,7 +7,7 @@ use super::output::print;
 use super::target::Target;
 use super::{Globals, Result};
 use crate::model::Kind;
-use crate::trash::{Command, permissions, replace};
+use crate::trash::{Trash, permissions, replace};
 
 /// Give a StatefulSet's replica a fresh disk, and keep the old one in the trash
 #[derive(clap::Args)]
@@ -32,16 +32,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, installation) = globals.connect_to_installation().await?;
     let (reader, claim) = (&session.reader, target.within(&session.namespace));
     let role = permissions::role(&reader.cluster, &claim.namespace).await?;
-    let command = Command { reader, config: &installation.config, user: &session.user.name, role };
+    let trash = Trash { reader, config: &installation.config, user: &session.user.name, role };
 
-    let Some(mut plan) = replace::plan(command, &claim, args.again).await? else {
+    let Some(mut plan) = replace::plan(trash, &claim, args.again).await? else {
         print(&format!("The disk of {claim} has only just been replaced; --again replaces it once more."));
         return Ok(ExitCode::SUCCESS);
     };
     show_plan(&format!("Replace the disk of {claim} in {}:", claim.namespace), &plan.steps);
     installation.source.note_if_nothing_expires();
     if args.confirmation.confirm()? {
-        args.confirmation.drive(async || plan.step(command).await).await?;
+        args.confirmation.drive(async || plan.step(trash).await).await?;
         print(&format!("Replaced the disk of {claim}. To undo: holdfast restore pv/{}", plan.volume));
     }
     Ok(ExitCode::SUCCESS)

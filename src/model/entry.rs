@@ -126,9 +126,14 @@ impl Entry {
     pub fn claim(&self) -> Ref {
         self.record.claim.to_ref()
     }
+}
 
-    /// The volume's name.
-    pub fn name(&self) -> &str {
-        &self.volume.metadata.name
-    }
+#[test]
+fn a_copy_on_another_volume_is_no_entry() {
+    let mut volume = Volume::default();
+    let record = include_str!("../../tests/formats/trash-record-v1.json");
+    volume.metadata.annotations.insert(keys::TRASH_RECORD.into(), record.into());
+    assert!(matches!(Stored::on(&volume), Stored::Copy(_)));
+    volume.metadata.uid = "volume-uid".into();
+    assert!(matches!(Stored::on(&volume), Stored::Entry(_)));
 }

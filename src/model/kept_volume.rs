@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::record::EntryState;
 use super::units::{after, show_time};
-use super::{Meta, Record, Volume, keys};
+use super::{Entry, Meta, Record, Volume, keys};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -70,15 +69,15 @@ impl Ask {
 }
 
 impl View {
-    pub fn of(volume: &Volume, record: &Record) -> Self {
-        let state = record.entry_state(volume);
+    pub fn of(entry: &Entry) -> Self {
+        let Entry { volume, record, .. } = entry;
         Self {
             claim: record.claim.name.clone(),
             size: volume.spec.capacity.storage.clone(),
-            state: state.to_string(),
+            state: entry.phase().to_string(),
             kept_by: record.kept_by.clone(),
             kept_at: show_time(record.kept_at),
-            expires_at: record.expires_at().filter(|_| state == EntryState::Kept).map(show_time),
+            expires_at: entry.expires_at().map(show_time),
             reason: record.reason.clone(),
             volume: manifest_for_team(volume, record).to_string(),
         }

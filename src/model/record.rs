@@ -10,7 +10,6 @@ use serde_json::value::RawValue;
 
 use super::claim::ClaimSpec;
 use super::meta::StringMap;
-use super::rule::spelled;
 use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
@@ -108,34 +107,6 @@ pub enum RecordError {
     Version(u32),
 }
 
-/// Where a volume with a record is now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RecordState {
-    /// Still bound to the saved claim.
-    Bound,
-    /// Released from the saved claim.
-    Released,
-    /// Reserved by a restore.
-    Reserved,
-    /// Bound to the claim that a restore made; only its last steps remain.
-    Returned,
-    /// Someone else has bound, reserved or freed it, or has set its reclaim policy back.
-    Reused,
-}
-
-spelled! {
-    /// The state of an entry, as users see it.
-    EntryState {
-        Ahead = "ahead",
-        Bound = "bound",
-        Kept = "kept",
-        Restoring = "restoring",
-        Retained = "retained",
-        Reused = "reused",
-        Damaged = "damaged",
-    }
-}
-
 impl Record {
     /// Makes a record of the volume as it is now. The caller fills in who kept it, and why.
     pub fn new(volume: &Volume, claim: SavedClaim, retention: Duration, now: Timestamp) -> Self {
@@ -158,18 +129,6 @@ impl Record {
         }
     }
 
-    /// The volume's record, whatever has become of the volume since. One that names another volume's UID is a
-    /// backup tool's copy, and counts as none.
-    pub fn read(volume: &Volume) -> Result<Option<Self>, RecordError> {
-        let record = volume.metadata.annotation(keys::TRASH_RECORD).map(Self::decode).transpose()?;
-        Ok(record.filter(|record| record.volume_uid == volume.metadata.uid))
-    }
-
-    /// The volume's record, unless it is damaged or someone has put the volume to another use.
-    pub fn active(volume: &Volume) -> Option<Self> {
-        Self::read(volume).ok()?.filter(|record| record.state(volume) != RecordState::Reused)
-    }
-
     pub fn decode(text: &str) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -186,59 +145,16 @@ impl Record {
         serde_json::from_str(sealed.entry.get()).map_err(|_| RecordError::Unreadable)
     }
 
-    pub fn encode(&self) -> serde_json::Result<String> {
-        let entry = serde_json::value::to_raw_value(self)?;
+    pub fn encode(&self) -> String {
+        // Only a map whose keys are not strings could fail to serialize.
+        let entry = serde_json::value::to_raw_value(self).unwrap_or_default();
         serde_json::to_string(&Sealed { version: VERSION, sum: checksum(entry.get()), entry: &entry })
-    }
-
-    pub fn state(&self, volume: &Volume) -> RecordState {
-        // A record is only ever written together with `Retain`.
-        let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) else {
-            return RecordState::Reused;
-        };
-        if held.uid == self.claim.uid {
-            return if volume.is_released() { RecordState::Released } else { RecordState::Bound };
-        }
-        match self.restore_target().filter(|target| *target == held.to_ref()) {
-            Some(_) if held.uid.is_empty() => RecordState::Reserved,
-            Some(_) => RecordState::Returned,
-            None => RecordState::Reused,
-        }
-    }
-
-    pub fn entry_state(&self, volume: &Volume) -> EntryState {
-        match self.state(volume) {
-            RecordState::Reused => EntryState::Reused,
-            RecordState::Reserved | RecordState::Returned => EntryState::Restoring,
-            _ if !self.policy.destroys() => EntryState::Retained,
-            RecordState::Bound if self.ahead => EntryState::Ahead,
-            RecordState::Bound => EntryState::Bound,
-            RecordState::Released => EntryState::Kept,
-        }
+            .unwrap_or_default()
     }
 
     /// Who asked for the restore that is under way, if it was asked for through a KeptVolume.
     pub fn restore_asked_by(&self) -> Option<&str> {
         self.restore.as_ref()?.asked_by.as_deref()
-    }
-
-    /// Whether the volume is `Retain` only because Holdfast made it so.
-    pub fn holds(&self, volume: &Volume) -> bool {
-        match self.state(volume) {
-            RecordState::Bound | RecordState::Released => self.policy.destroys(),
-            RecordState::Reserved | RecordState::Returned => true,
-            RecordState::Reused => false,
-        }
-    }
-
-    /// Whether it is kept ahead of a deletion that has not come. It then costs nothing extra.
-    pub fn is_ahead(&self, volume: &Volume) -> bool {
-        self.ahead && self.state(volume) == RecordState::Bound
-    }
-
-    /// Whether it counts towards the trash's cap and gauges.
-    pub fn is_in_trash(&self, volume: &Volume) -> bool {
-        self.holds(volume) && !self.is_ahead(volume)
     }
 
     pub fn restore_target(&self) -> Option<Ref> {
@@ -304,7 +220,7 @@ mod tests {
     #[test]
     fn a_version_1_record_opens_whole() {
         let record = Record::decode(V1).unwrap();
-        assert_eq!(record.encode().unwrap(), V1.trim());
+        assert_eq!(record.encode(), V1.trim());
         assert_eq!(record.claim.to_ref(), Kind::Claim.named("shop", "data-db-0"));
         assert_eq!(record.expires_at().unwrap().to_string(), "2026-01-04T00:01:00Z");
     }
@@ -314,15 +230,6 @@ mod tests {
         assert_eq!(Record::decode(&V1.replace("259200", "1")), Err(RecordError::Edited));
         assert_eq!(Record::decode(&V1[..40]), Err(RecordError::Unreadable));
         assert_eq!(Record::decode(r#"{"version":2,"other":"shape"}"#), Err(RecordError::Version(2)));
-    }
-
-    #[test]
-    fn a_copy_on_another_volume_is_no_record() {
-        let mut volume = Volume::default();
-        volume.metadata.annotations.insert(keys::TRASH_RECORD.into(), V1.into());
-        assert_eq!(Record::read(&volume), Ok(None));
-        volume.metadata.uid = "volume-uid".into();
-        assert!(Record::read(&volume).unwrap().is_some());
     }
 
     #[test]

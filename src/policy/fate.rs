@@ -6,9 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Facts, Known, Verdict, each, if_readable, lineage, protection};
+use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::{
-    Claim, Config, Decision, Kind, Mode, PartialObject, Record, Ref, TrashScope, Volume, Workload, keys, units,
+    Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, Workload, keys, units,
 };
 
 /// How long a deleted workload's label can still make its claims' scope narrower. It can widen it for good.
@@ -52,6 +53,32 @@ pub enum Loss {
     /// The namespace's trash holds `trash.maxPerNamespace` volumes.
     Full(usize),
     Failed(String),
+}
+
+impl Fate {
+    /// What becomes of a claim's disk, given how long it is wanted for, or why not. `volume` is None if it is unread.
+    pub fn of(claim: &Claim, volume: Option<&Volume>, wanted: Result<Duration, Loss>) -> Self {
+        let Some(volume) = volume else { return wanted.map_or_else(Self::Destroyed, Self::ToKeep) };
+        let too_late = Self::Destroyed(Loss::Failed("its claim went first".into()));
+        let (is_retained, unrecorded) = (!volume.spec.policy.destroys(), Self::Retained { is_recorded: false });
+        match (Entry::of(volume), wanted) {
+            _ if !volume.is_bound_to(claim) => too_late,
+            _ if is_retained && volume.metadata.is_terminating() => unrecorded,
+            // What was promised is never shortened.
+            (Some(Entry { record, .. }), wanted) if record.policy.destroys() => Self::Kept {
+                retention: record.retention().max(wanted.unwrap_or_default()),
+                if_deleted_by: record.remembered_until.filter(|_| record.ahead && !record.protected),
+            },
+            (None, _) if is_retained && (volume.is_released() || matches!(Stored::on(volume), Stored::Damaged(_))) => {
+                unrecorded
+            }
+            (_, wanted) if is_retained => Self::Retained { is_recorded: wanted.is_ok() },
+            (_, Err(loss)) => Self::Destroyed(loss),
+            _ if volume.metadata.is_terminating() => Self::Destroyed(Loss::Terminating),
+            _ if volume.is_released() => too_late,
+            (_, Ok(retention)) => Self::ToKeep(retention),
+        }
+    }
 }
 
 impl Loss {
@@ -146,21 +173,10 @@ struct Question<'a> {
 
 impl Question<'_> {
     fn fate(&self, risk: Risk) -> Known<Fate> {
-        let is_terminating = self.volume.is_some_and(|volume| volume.metadata.is_terminating());
-        let record = self.volume.and_then(|volume| Record::active(volume).filter(|record| record.policy.destroys()));
-        if let Some(record) = record.filter(|_| !is_terminating) {
-            // What was promised is never shortened. Once a deletion has passed, no more reads can change it.
-            let wanted = if record.ahead || risk != Risk::Ordinary { self.retention(risk)?.ok() } else { None };
-            let if_deleted_by = record.remembered_until.filter(|_| record.ahead && !record.protected);
-            return Ok(Fate::Kept { retention: record.retention().max(wanted.unwrap_or_default()), if_deleted_by });
-        }
-        let is_retained = self.volume.is_some_and(|volume| !volume.spec.policy.destroys());
-        Ok(match self.retention(risk)? {
-            wanted if is_retained => Fate::Retained { is_recorded: wanted.is_ok() && !is_terminating },
-            Ok(_) if is_terminating => Fate::Destroyed(Loss::Terminating),
-            Ok(retention) => Fate::ToKeep(retention),
-            Err(loss) => Fate::Destroyed(loss),
-        })
+        // Once a deletion has passed, no more reads can change what was promised.
+        let is_settled = |entry: Entry| entry.record.policy.destroys() && !entry.record.ahead && risk == Risk::Ordinary;
+        let is_settled = self.volume.and_then(Entry::of).is_some_and(is_settled);
+        Ok(Fate::of(self.claim, self.volume, if is_settled { Ok(Duration::ZERO) } else { self.retention(risk)? }))
     }
 
     /// How long the config wants the disk kept, or why it does not.

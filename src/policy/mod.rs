@@ -10,13 +10,13 @@ mod evaluation;
 mod facts;
 pub mod fate;
 pub mod hazards;
+pub mod lifecycle;
 pub mod lineage;
 mod operators;
 pub mod owners;
 pub mod protection;
 mod request;
 mod rules;
-pub mod upkeep;
 mod verdict;
 pub mod wording;
 

@@ -20,7 +20,7 @@ use crate::policy::{Facts, Need, Object};
 
 const TIMER: Duration = Duration::from_secs(300);
 
-impl Repair {
+impl Repair<'_> {
     pub(super) async fn run_coverage(&self) {
         loop {
             let started = Instant::now();
@@ -34,7 +34,7 @@ impl Repair {
     }
 
     async fn count_uncovered(&self) -> Result<Tally, Error> {
-        let (cluster, config) = (&self.reader.cluster, &self.config);
+        let (cluster, config) = (&self.reader.cluster, self.config);
         let at_stake = |volume: Volume| {
             let held = volume.spec.claim_ref.as_ref().filter(|_| volume.spec.policy.destroys())?;
             Some((digest(&held.uid), volume.bytes()))
@@ -69,7 +69,7 @@ impl Repair {
             (!found.metadata.labels.is_empty() || self.config.excludes(&found.metadata.name)).then_some(found)
         };
         for namespace in cluster.list(&Query::new(Kind::Namespace, "").metadata_only(), labelled).await? {
-            snapshot.insert(Kind::Namespace, Object::Partial(namespace.into()), &self.config);
+            snapshot.insert(Kind::Namespace, Object::Partial(namespace.into()), self.config);
         }
         let mut has_labelled_resource = false;
         for kind in self.reader.kinds().iter().chain(&TEMPLATED).copied() {
@@ -81,7 +81,7 @@ impl Repair {
             let found = list_workloads(cluster, kind, &query, |found| Some(found.abridged()).filter(counts)).await;
             for workload in if_allowed(found)?.into_iter().flatten() {
                 has_labelled_resource |= kind.custom().is_some();
-                snapshot.insert(kind, Object::Workload(workload.into()), &self.config);
+                snapshot.insert(kind, Object::Workload(workload.into()), self.config);
             }
         }
         Ok(snapshot)

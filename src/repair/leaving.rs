@@ -10,17 +10,17 @@ use futures::{StreamExt, stream};
 use super::Repair;
 use super::queue::Requeue;
 use crate::cluster::Error;
-use crate::model::{Claim, Kind, Meta, Record, Ref};
+use crate::model::{Claim, Entry, Kind, Meta, Ref};
 use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, Need};
 use crate::report::HOLDFAST;
-use crate::trash::Occasion;
 
 /// Lets the watch on volumes show the keeps that the review has made.
 const SETTLE: Duration = Duration::from_millis(500);
 const KEEPS_AT_ONCE: usize = 8;
 
-impl Repair {
+impl Repair<'_> {
     pub(super) fn on_leaving(&self, namespace: &Meta) {
         if self.once.allows(&namespace.uid, Duration::from_hours(1)) {
             self.leaving.enqueue(namespace.to_ref(Kind::Namespace), SETTLE);
@@ -44,10 +44,10 @@ impl Repair {
         let claims: Vec<Claim> = reader.answer(&mut facts, unkept).await?;
         let disks_of = async |facts: &mut Facts, claims: &[Claim]| {
             let question =
-                |facts: &Facts| fate::disks_of(facts, claims, Risk::Ordinary, &self.config, reader.cluster.now());
+                |facts: &Facts| fate::disks_of(facts, claims, Risk::Ordinary, self.config, reader.cluster.now());
             let mut disks = reader.answer(facts, question).await?;
             let is_ahead =
-                |disk: &Disk| disk.volume.as_ref().and_then(Record::active).is_some_and(|record| record.ahead);
+                |disk: &Disk| disk.volume.as_ref().and_then(Entry::of).is_some_and(|entry| entry.record.ahead);
             disks.retain(|disk| matches!(disk.fate, Fate::ToKeep(_)) || is_ahead(disk));
             Ok::<_, Error>(disks)
         };

@@ -14,7 +14,7 @@ mod trash;
 mod unbound;
 mod views;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -27,10 +27,10 @@ use crate::cluster::{Error, Query, WatchEvent};
 use crate::facts::Reader;
 use crate::model::units::{after, until};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Config, Kind, Mode, PartialObject, Record, Ref, Volume, keys};
+use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Ref, Volume, keys};
 use crate::policy::hazards::Hazard;
 use crate::report::{Actor, Event, HOLDFAST, Report, Throttle, event_reason};
-use crate::trash::asking;
+use crate::trash::{Replica, asking};
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
@@ -38,10 +38,11 @@ const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
 const NO_ROUTINE: f64 = 1.0;
 const SOON: Duration = Duration::from_secs(1);
 
-pub struct Repair {
-    reader: Reader,
-    config: Arc<Config>,
-    report: Arc<Report>,
+pub struct Repair<'a> {
+    replica: &'a Replica,
+    reader: &'a Reader,
+    config: &'a Config,
+    report: &'a Report,
     sets: WorkQueue<sets::State>,
     unbound: WorkQueue<unbound::State>,
     terminating: WorkQueue<terminating::State>,
@@ -60,13 +61,14 @@ pub struct Repair {
     sweep: Notify,
 }
 
-impl Repair {
+impl<'a> Repair<'a> {
     /// The queues' rates add up to under five reads a second, however much there is that cannot be repaired.
-    fn new(reader: Reader, config: Arc<Config>, report: Arc<Report>) -> Self {
+    fn new(replica: &'a Replica) -> Self {
         Self {
-            reader,
-            config,
-            report,
+            replica,
+            reader: &replica.reader,
+            config: &replica.config,
+            report: &replica.report,
             sets: WorkQueue::new(3.0),
             unbound: WorkQueue::new(0.5),
             terminating: WorkQueue::new(0.5),
@@ -85,8 +87,8 @@ impl Repair {
         }
     }
 
-    pub async fn run(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
-        let repair = Self::new(reader, config, report);
+    pub async fn run(replica: &'a Replica) {
+        let repair = Self::new(replica);
         let cluster = &repair.reader.cluster;
         let [sets, claims, volumes, views] =
             [Kind::StatefulSet, Kind::Claim, Kind::Volume, Kind::KeptVolume].map(|kind| Query::new(kind, ""));
@@ -152,7 +154,7 @@ impl Repair {
 
     fn on_volume(&self, event: WatchEvent<Volume>) {
         self.index_views(Watch::Volumes, &event, |index, volume, exists| {
-            index.see_volume(volume, Record::active(volume).filter(|_| exists).as_ref())
+            index.see_volume(volume, Entry::of(volume).filter(|_| exists).as_ref())
         });
         let (volume, exists) = match event {
             WatchEvent::Listing => return self.kept.update_all(|state| state.is_unlisted = true),
@@ -208,14 +210,6 @@ impl Repair {
 
     /// Records a repair. `claim` is the one that it was about, if the hazard is another object's.
     fn record_repair(&self, hazard: &Hazard, claim: Option<Ref>, mode: Mode, message: &str) {
-        self.report.metrics.count_repair(hazard.hazard);
-        let actor = Actor { user: HOLDFAST, mode, time: self.reader.cluster.now() };
-        self.report.record_repair(
-            actor,
-            hazard.hazard.as_str(),
-            (&hazard.object, &hazard.uid),
-            claim.as_ref(),
-            message,
-        );
+        self.report.record_repair(Actor { mode, ..self.replica.actor(HOLDFAST) }, hazard, claim.as_ref(), message);
     }
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::queue::Requeue;
 use super::{Repair, SOON};
 use crate::cluster::{Error, Query, WatchEvent};
+use crate::model::entry::Stored;
 use crate::model::units::{after, until};
-use crate::model::{Kind, Meta, PartialObject, Record, Ref, keys};
+use crate::model::{Kind, Meta, PartialObject, Ref, keys};
 use crate::policy::fate::{self, Risk};
+use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, each, protection};
-use crate::trash::Occasion;
 
 /// The objects that the watches have shown with the protect label, by namespace. It only says where to look.
 #[derive(Default)]
@@ -56,7 +57,7 @@ impl Labelled {
     }
 }
 
-impl Repair {
+impl Repair<'_> {
     /// Watches the objects of a known kind that have the protect label.
     pub(super) async fn watch_protected(&self, kind: Kind) {
         let query = Query::new(kind, "").labels(format!("{}=true", keys::PROTECT)).metadata_only();
@@ -97,7 +98,7 @@ impl Repair {
     async fn enqueue_protected_claims(&self, namespace: &str) -> Result<Requeue, Error> {
         let question = |facts: &Facts| {
             let claims = facts.claims_in(namespace)?.into_iter();
-            each(claims.map(|claim| Ok(protection::keeps_ahead(facts, claim, &self.config)?.then(|| claim.to_ref()))))
+            each(claims.map(|claim| Ok(protection::keeps_ahead(facts, claim, self.config)?.then(|| claim.to_ref()))))
         };
         self.reader
             .ask(question)
@@ -111,18 +112,15 @@ impl Repair {
     async fn keep_ahead(&self, object: &Ref) -> Result<Requeue, Error> {
         let now = self.reader.cluster.now();
         let question = |facts: &Facts| match facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating()) {
-            Some(claim) if protection::keeps_ahead(facts, claim, &self.config)? => {
-                fate::disk_of(facts, claim, Risk::Ordinary, &self.config, now)
+            Some(claim) if protection::keeps_ahead(facts, claim, self.config)? => {
+                fate::disk_of(facts, claim, Risk::Ordinary, self.config, now)
             }
             _ => Ok(None),
         };
         let Some(disk) = self.reader.ask(question).await? else { return Ok(Requeue::Never) };
         let Some(volume) = &disk.volume else { return Ok(Requeue::Never) };
         // A restore is at work on it, or someone has just set its policy back. The volume's next change brings it here.
-        if Record::read(volume)
-            .ok()
-            .flatten()
-            .is_some_and(|record| record.restore.is_some() || volume.spec.policy.destroys())
+        if matches!(Stored::on(volume), Stored::Entry(entry) if entry.record.restore.is_some() || volume.spec.policy.destroys())
         {
             return Ok(Requeue::Never);
         }

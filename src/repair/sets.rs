@@ -39,7 +39,7 @@ impl State {
     }
 }
 
-impl Repair {
+impl Repair<'_> {
     pub(super) async fn run_set_queue(&self) {
         let set_gauge = || {
             let found = self.sets.collect(|state| state.is_stranded().then_some(HazardKind::StrandedSet));

@@ -13,7 +13,7 @@ const TIMER: Duration = Duration::from_secs(600);
 const HAZARDS: [HazardKind; 4] =
     [HazardKind::DoomedVolume, HazardKind::DeadNodeVolume, HazardKind::StaleAttachment, HazardKind::SharedDisk];
 
-impl Repair {
+impl Repair<'_> {
     pub(super) async fn run_sweeps(&self) {
         loop {
             let _ = timeout(TIMER, self.sweep.notified()).await;
@@ -28,7 +28,7 @@ impl Repair {
     }
 
     async fn sweep_once(&self) -> Result<(), Error> {
-        let mut scan = Scan::new(&self.reader, &self.config, "", &|_| ());
+        let mut scan = Scan::new(&self.reader, self.config, "", &|_| ());
         scan.volumes(&mut Waiting::default()).await?;
         scan.unread.pop().map_or(Ok(()), Err)?;
         scan.hazards.retain(|hazard| HAZARDS.contains(&hazard.hazard));

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 use super::Repair;
 use super::queue::Requeue;
 use crate::cluster::Error;
-use crate::model::{Claim, Record, Ref, keys};
+use crate::model::{Claim, Entry, Ref, keys};
 use crate::policy::fate::{self, Disk, Fate, Risk};
 use crate::policy::hazards::{HazardKind, claims};
+use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, Known, each, owners};
-use crate::trash::Occasion;
 
 /// Nearly every claim is gone well within this, and then costs one GET rather than a pod LIST.
 pub const SETTLE: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const HAZARDS: [HazardKind; 3] = [HazardKind::DoomedClaim, HazardKind::HeldByPod
 /// The hazards that it had when it was last read.
 pub type State = Vec<HazardKind>;
 
-impl Repair {
+impl Repair<'_> {
     /// Takes the claims that are due a namespace at a time. So each namespace costs one pod LIST, and one whose
     /// reads fail affects no other.
     pub(super) async fn run_terminating_queue(&self) {
@@ -70,19 +70,20 @@ impl Repair {
         let mut kept = Ok(());
         for disk in self.reader.answer(facts, unkept).await?.into_iter().flatten() {
             facts.discard(&disk.volume_ref());
-            let earlier = disk.volume.as_ref().and_then(Record::active);
+            let earlier = disk.volume.as_ref().and_then(Entry::of).map(|entry| entry.record);
             let (by, reason) = earlier
                 .as_ref()
                 .map_or(("holdfast", "its claim was found terminating"), |record| (&record.kept_by, &record.reason));
             kept = kept.and(self.keep(disk, Occasion::Deletion, by, reason).await);
         }
 
-        let check =
-            |facts: &Facts| {
-                each(found.iter().map(|claim| {
-                    claim.as_ref().map(|claim| claims::check(facts, claim, &self.config, now)).transpose()
-                }))
-            };
+        let check = |facts: &Facts| {
+            each(
+                found
+                    .iter()
+                    .map(|claim| claim.as_ref().map(|claim| claims::check(facts, claim, self.config, now)).transpose()),
+            )
+        };
         let hazards = self.reader.answer(facts, check).await?;
         for hazard in hazards.iter().flatten().flatten() {
             self.report_hazard(hazard).await?;
@@ -97,8 +98,8 @@ impl Repair {
         let Some(volume) = facts.volume_of(claim)?.filter(|_| self.config.mode_in(namespace).acts()) else {
             return Ok(None);
         };
-        let is_due = match Record::active(volume) {
-            Some(record) => record.ahead,
+        let is_due = match Entry::of(volume) {
+            Some(entry) => entry.record.ahead,
             None => volume.spec.policy.destroys() && volume.metadata.annotation(keys::PURGED_AT).is_none(),
         };
         if !is_due {
@@ -108,7 +109,7 @@ impl Repair {
         let is_staying = namespace.is_some_and(|namespace| !namespace.metadata.is_terminating());
         let risk =
             if is_staying && !owners::live_pods(facts, claim)?.is_empty() { Risk::Risky } else { Risk::Ordinary };
-        let disk = fate::disk_of(facts, claim, risk, &self.config, self.reader.cluster.now())?;
+        let disk = fate::disk_of(facts, claim, risk, self.config, self.reader.cluster.now())?;
         Ok(disk.filter(|disk| matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept { .. })))
     }
 }

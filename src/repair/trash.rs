@@ -10,15 +10,15 @@ use tokio::time::{Instant, sleep};
 use super::queue::Requeue;
 use super::{Repair, SOON};
 use crate::cluster::Error;
-use crate::model::record::RecordState;
+use crate::model::entry;
 use crate::model::units::until;
-use crate::model::{Kind, Record, Ref, Volume, keys};
+use crate::model::{Entry, Kind, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::fate::{Disk, Fate};
-use crate::policy::hazards::{Hazard, HazardKind, records};
-use crate::policy::upkeep::{Step, TrashStep, next_step};
-use crate::report::{Actor, HOLDFAST};
-use crate::trash::{self, KeepOptions, Occasion, Reconciled, sharing, store};
+use crate::policy::hazards::{HazardKind, records};
+use crate::policy::lifecycle::{self, Event, Next, Occasion, TrashStep};
+use crate::report::HOLDFAST;
+use crate::trash::{Cause, Trash};
 
 const TIMER: Duration = Duration::from_secs(600);
 /// The dearest routine look is at a protected claim's labels.
@@ -41,18 +41,22 @@ pub struct State {
 }
 
 impl State {
-    fn of(volume: &Volume, record: Option<&Record>, hazard: Option<&Hazard>) -> Self {
-        let in_trash = record.filter(|record| record.is_in_trash(volume));
+    fn of(entry: Option<&Entry>, hazard: Option<HazardKind>) -> Self {
+        let in_trash = entry.filter(|entry| entry.is_in_trash());
         Self {
-            in_trash: in_trash.map(|record| (record.claim.namespace.as_str().into(), volume.bytes())),
-            hazard: hazard.map(|hazard| hazard.hazard),
-            protected_claim: record.filter(|record| record.protected).map(|record| record.claim.to_ref().into()),
+            in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), entry.volume.bytes())),
+            hazard,
+            protected_claim: entry.filter(|entry| entry.record.protected).map(|entry| entry.claim().into()),
             is_unlisted: false,
         }
     }
 }
 
-impl Repair {
+impl Repair<'_> {
+    fn trash(&self) -> Trash<'_> {
+        self.replica.trash(HOLDFAST, Cause::Controller)
+    }
+
     /// Follows a volume for as long as it has a record. One that only waits for a time is not read before then.
     pub(super) fn follow_kept(&self, volume: &Volume, exists: bool) {
         let object = volume.to_ref();
@@ -60,14 +64,16 @@ impl Repair {
             self.kept.forget(&object, |_| false);
             return self.released.see(object, false);
         }
-        let (record, now) = (Record::read(volume).ok().flatten(), self.reader.cluster.now());
-        let seen = State::of(volume, record.as_ref(), records::check(volume, &self.config, now).as_ref());
-        let routine = record.filter(|record| record.restore.is_none() && seen.hazard.is_none());
-        let step = routine.and_then(|record| next_step(&Facts::default(), volume, &record, &self.config, now).ok());
-        let next = match step {
-            Some(Step::Wait(due)) => until(due, now).min(LONGEST_WAIT),
-            Some(Step::Leave) if volume.is_released() && !volume.spec.policy.destroys() => LONGEST_WAIT,
-            Some(Step::StartClock) => LONGEST_WAIT,
+        let (entry, now) = (Entry::of(volume), self.reader.cluster.now());
+        let seen = State::of(entry.as_ref(), records::check(volume, self.config, now).map(|hazard| hazard.hazard));
+        let routine = entry.filter(|entry| !entry.is_restoring());
+        let next = routine
+            .and_then(|_| lifecycle::next(&Facts::default(), volume, Event::Tick, self.trash().context(None)).ok());
+        let awaits_clock = matches!(next, Some(Next::Write(_, Some(TrashStep::Release))));
+        let next = match next {
+            Some(Next::Wait(due)) => until(due, now).min(LONGEST_WAIT),
+            Some(Next::Leave) if volume.is_released() => LONGEST_WAIT,
+            _ if awaits_clock => LONGEST_WAIT,
             _ => Duration::ZERO,
         };
         self.kept.track(object.clone(), |state| *state = seen, &Requeue::At(next));
@@ -75,7 +81,7 @@ impl Repair {
             // While it was bound, it had a look due to see whether its deletion had happened.
             self.kept.postpone(&object, next);
         }
-        self.released.see(object, step == Some(Step::StartClock));
+        self.released.see(object, awaits_clock);
     }
 
     /// Whether the volume was in the trash when it was last seen.
@@ -96,41 +102,29 @@ impl Repair {
 
     async fn reconcile_kept(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let Some(volume) = self.reader.cluster.get::<Volume>(object).await? else { return Ok(Requeue::Never) };
-        let (record, now) = (Record::read(&volume).ok().flatten(), self.reader.cluster.now());
-        let hazard = records::check(&volume, &self.config, now);
-        *state = State::of(&volume, record.as_ref(), hazard.as_ref());
+        let (entry, now) = (Entry::of(&volume), self.reader.cluster.now());
+        let hazard = records::check(&volume, self.config, now);
+        *state = State::of(entry.as_ref(), hazard.as_ref().map(|hazard| hazard.hazard));
         if let Some(hazard) = &hazard {
             self.report_hazard(hazard).await?;
         }
-        let Some(record) = record else {
-            return Ok(if hazard.is_some() { ROUTINE } else { Requeue::Never });
-        };
-
-        let record_state = record.state(&volume);
-        Ok(match trash::reconcile(&self.reader, &volume, &record, &self.config).await? {
-            Reconciled::Did { step, message } => {
-                self.record_trash_step(HOLDFAST, &volume, &record.claim.to_ref(), step, message);
-                // A volume whose clock has just started has nothing to do but wait.
-                Requeue::At(if step == TrashStep::Release {
-                    record.retention().min(LONGEST_WAIT)
-                } else {
-                    Duration::ZERO
-                })
+        Ok(match (self.trash().decide_with(&volume, Event::Tick, None).await?, entry) {
+            (Next::Write(write, step), _) => {
+                let written = self.trash().write(&volume, &write, step).await?;
+                let expiry = Entry::of(&written).and_then(|entry| entry.expires_at());
+                Requeue::At(expiry.map_or(Duration::ZERO, |expiry| until(expiry, now).min(LONGEST_WAIT)))
             }
-            Reconciled::Expired => {
+            (Next::CheckSharing, _) => {
                 self.expired.enqueue(object.clone(), Duration::ZERO);
                 ROUTINE
             }
-            Reconciled::Idle(Some(due)) if matches!(record_state, RecordState::Reserved | RecordState::Returned) => {
-                Requeue::At(until(due, now).min(records::restore_patience(&self.config)))
+            (Next::Wait(due), Some(entry)) if entry.is_restoring() => {
+                Requeue::At(until(due, now).min(records::restore_patience(self.config)))
             }
-            Reconciled::Idle(Some(due)) => Requeue::At(until(due, now).min(LONGEST_WAIT)),
-            Reconciled::Idle(None)
-                if record.holds(&volume) || hazard.is_some() || record_state == RecordState::Bound =>
-            {
-                ROUTINE
-            }
-            Reconciled::Idle(None) => Requeue::Never,
+            (Next::Wait(due), _) => Requeue::At(until(due, now).min(LONGEST_WAIT)),
+            (_, Some(entry)) if entry.keeps_disk() || entry.state != entry::State::Released => ROUTINE,
+            _ if hazard.is_some() => ROUTINE,
+            _ => Requeue::Never,
         })
     }
 
@@ -151,63 +145,35 @@ impl Repair {
 
     /// Has the provisioner destroy the disks of those volumes that are still expired, unless they are shared.
     async fn expire(&self, batch: &[Ref]) -> Result<(), Error> {
-        let cluster = self.reader.cluster.bulk();
-        let volumes = try_join_all(batch.iter().map(|volume| cluster.get::<Volume>(volume))).await?;
-        let expired = volumes.iter().flatten().filter_map(|volume| {
-            let record = Record::active(volume)?;
-            let step = next_step(&Facts::default(), volume, &record, &self.config, cluster.now());
-            matches!(step, Ok(Step::Expire)).then_some((volume, record))
-        });
-        let mut expired: Vec<(&Volume, Record)> = expired.collect();
-        let volumes: Vec<&Volume> = expired.iter().map(|(volume, _)| *volume).collect();
-        let shared = sharing::others_on_same_disk(&cluster, &volumes, &self.config).await?;
-        if !shared.is_empty() {
-            self.sweep.notify_one();
-        }
-        expired.retain(|(volume, _)| !shared.contains_key(&volume.metadata.name));
-        let destroy = async |(volume, record): &(&Volume, Record)| {
-            store::put_policy_back(&cluster, volume, record, None).await?;
-            self.record_trash_step(
-                HOLDFAST,
-                volume,
-                &record.claim.to_ref(),
-                TrashStep::Expire,
-                "its time in the trash is over, and its disk goes",
-            );
+        let reader = self.reader.with(self.reader.cluster.bulk());
+        let trash = Trash { reader: &reader, ..self.trash() };
+        let volumes = try_join_all(batch.iter().map(|volume| reader.cluster.get::<Volume>(volume))).await?;
+        let sharing = trash.sharing(volumes.iter().flatten()).await?;
+        let expire = async |volume: &Volume| {
+            match trash.decide_with(volume, Event::Tick, Some(&sharing)).await? {
+                Next::Write(write, step) => drop(trash.write(volume, &write, step).await?),
+                Next::Shared(_) => self.sweep.notify_one(),
+                _ => {}
+            }
             Ok(())
         };
-        stream::iter(&expired).map(destroy).buffer_unordered(4).fold(Ok(()), async |all, one| all.and(one)).await
+        stream::iter(volumes.iter().flatten())
+            .map(expire)
+            .buffer_unordered(4)
+            .fold(Ok(()), async |all, one| all.and(one))
+            .await
     }
 
-    /// Keeps a disk that the loop has found, and records what came of it.
+    /// Keeps a disk that the loop has found, and records it once if that fails.
     pub(super) async fn keep(&self, disk: Disk, occasion: Occasion, by: &str, reason: &str) -> Result<(), Error> {
-        let options = KeepOptions { occasion, by, reason, config: &self.config.trash, dry_run: false };
-        let (is_new, mut disks) = (matches!(disk.fate, Fate::ToKeep(_)), [disk]);
-        trash::keep(&self.reader.cluster, &mut disks, &options).await?;
-        let [Disk { fate, volume: Some(volume), claim, .. }] = &disks else { return Ok(()) };
-        match fate {
-            Fate::Kept { .. } if is_new => {
-                let step = if occasion == Occasion::Protection { TrashStep::KeepAhead } else { TrashStep::Keep };
-                self.record_trash_step(HOLDFAST, volume, &claim.to_ref(), step, &format!("{reason}, so it is kept"));
-            }
-            Fate::Destroyed(loss) if self.once.allows(&claim.metadata.uid, 144 * TIMER) => {
-                self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
-                self.record_trash_step(
-                    HOLDFAST,
-                    volume,
-                    &claim.to_ref(),
-                    TrashStep::Miss,
-                    &format!("it is not kept, as {loss}"),
-                );
-            }
-            _ => {}
+        let (trash, mut disks) = (self.replica.trash(by, Cause::Controller), [disk]);
+        trash.keep(&mut disks, occasion, reason).await?;
+        if let [Disk { fate: Fate::Destroyed(loss), volume: Some(volume), claim, .. }] = &disks
+            && self.once.allows(&claim.metadata.uid, 144 * TIMER)
+        {
+            self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
+            trash.record(TrashStep::Miss, volume, &claim.to_ref(), &format!("it is not kept, as {loss}"));
         }
         Ok(())
-    }
-
-    pub(super) fn record_trash_step(&self, user: &str, volume: &Volume, claim: &Ref, step: TrashStep, message: &str) {
-        self.report.metrics.count_trash(step, 1);
-        let actor = Actor { user, mode: self.config.mode, time: self.reader.cluster.now() };
-        self.report.record_trash_step(actor, step, volume, claim, message);
     }
 }

@@ -44,7 +44,7 @@ impl Nodes {
     }
 }
 
-impl Repair {
+impl Repair<'_> {
     pub(super) fn on_node(&self, event: WatchEvent<PartialObject>) {
         match event {
             WatchEvent::Listing => *self.nodes.lock() = Default::default(),

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::audit::{AuditRecord, AuditedVolume, DiskFate};
 use super::{Event, Report};
 use crate::model::{Mode, Ref, Volume};
-use crate::policy::upkeep::TrashStep;
+use crate::policy::hazards::Hazard;
+use crate::policy::lifecycle::TrashStep;
 
 /// The user in the records of what Holdfast does by itself.
 pub const HOLDFAST: &str = "holdfast";
@@ -22,52 +23,48 @@ pub struct Actor<'a> {
 
 impl Report {
     /// Records a repair of `object`. `claim` is the claim that it was about, if that is another object.
-    pub fn record_repair(
-        &self,
-        actor: Actor,
-        name: &str,
-        (object, uid): (&Ref, &str),
-        claim: Option<&Ref>,
-        message: &str,
-    ) {
-        let record = AuditRecord::new("REPAIR", object, actor.user, actor.mode, actor.time);
-        self.record_action(record, name, (object, uid), claim, message);
+    pub fn record_repair(&self, actor: Actor, hazard: &Hazard, claim: Option<&Ref>, message: &str) {
+        self.metrics.count_repair(hazard.hazard);
+        let record = AuditRecord::new("REPAIR", &hazard.object, actor.user, actor.mode, actor.time);
+        self.record_action(record, hazard.hazard.as_str(), &[(&hazard.object, &hazard.uid)], claim, message);
     }
 
-    /// Records a step in the trash. `volume` is as it was before the step.
-    pub fn record_trash_step(&self, actor: Actor, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
+    /// Records a step in the trash. `volume` is as it was before the step. Its Event goes on `also_on` too.
+    pub fn record_trash_step(
+        &self,
+        actor: Actor,
+        step: TrashStep,
+        (volume, claim): (&Volume, &Ref),
+        also_on: Option<(&Ref, &str)>,
+        message: &str,
+    ) {
+        self.metrics.count_trash(step);
         let object = volume.to_ref();
         let record = AuditRecord {
             volume: Some(AuditedVolume::of(volume, fate_after(step, volume))),
             ..AuditRecord::new("TRASH", &object, actor.user, actor.mode, actor.time)
         };
-        let message = format!("{object} of {claim}: {message}");
-        self.record_action(record, step.as_str(), (&object, &volume.metadata.uid), Some(claim), &message);
+        let objects: Vec<_> = [(&object, volume.metadata.uid.as_str())].into_iter().chain(also_on).collect();
+        self.record_action(record, step.as_str(), &objects, Some(claim), &format!("{object} of {claim}: {message}"));
     }
 
+    /// Writes the audit record, which is about the first of `objects`, and an Event on each.
     fn record_action(
         &self,
         record: AuditRecord,
         name: &str,
-        (object, uid): (&Ref, &str),
+        objects: &[(&Ref, &str)],
         claim: Option<&Ref>,
         message: &str,
     ) {
-        let claims = claim.map(Ref::qualified).into_iter().collect();
-        let record =
-            AuditRecord { object_uid: uid.into(), rules: vec![name.into()], claims, message: message.into(), ..record };
+        let (object_uid, claims) = (objects[0].1.into(), claim.map(Ref::qualified).into_iter().collect());
+        let record = AuditRecord { object_uid, rules: vec![name.into()], claims, message: message.into(), ..record };
         self.audit.write(&record);
         let reason = &event_reason(&format!("{}-{name}", record.operation.to_lowercase()));
-        let user = if record.user == HOLDFAST { "" } else { &record.user };
-        self.events.record(&Event {
-            object,
-            uid,
-            reason,
-            is_warning: false,
-            user,
-            message,
-            window: Duration::from_secs(1),
-        });
+        let (user, window) = (if record.user == HOLDFAST { "" } else { &record.user }, Duration::from_secs(1));
+        for (object, uid) in objects {
+            self.events.record(&Event { object, uid, reason, is_warning: false, user, message, window });
+        }
     }
 }
 

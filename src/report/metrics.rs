@@ -14,7 +14,7 @@ use crate::cluster::ApiMetrics;
 use crate::model::units::Tally;
 use crate::model::{Decision, Kind};
 use crate::policy::hazards::HazardKind;
-use crate::policy::upkeep::TrashStep;
+use crate::policy::lifecycle::TrashStep;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -113,8 +113,8 @@ impl Metrics {
         self.repairs.get_or_create(&[("hazard", hazard.as_str())]).inc();
     }
 
-    pub fn count_trash(&self, step: TrashStep, times: usize) {
-        self.trash_operations.get_or_create(&[("operation", step.as_str())]).inc_by(times as u64);
+    pub fn count_trash(&self, step: TrashStep) {
+        self.trash_operations.get_or_create(&[("operation", step.as_str())]).inc();
     }
 
     /// Counts a missed keep, unless it did not really happen. Either way the series then exists.

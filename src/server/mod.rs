@@ -34,6 +34,7 @@ use crate::facts::Reader;
 use crate::model::Config;
 use crate::repair::Repair;
 use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
+use crate::trash::Replica;
 
 /// The deadline of a call outside a review. For a list, it is per page.
 const API_TIMEOUT: Duration = Duration::from_secs(15);
@@ -91,13 +92,14 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
-    let (reader, config) = (Reader::new(cluster.clone()).knowing(&options.config), Arc::new(options.config));
-    let admission = Arc::new(Admission::new(reader.clone(), config.clone(), report.clone()));
+    let reader = Reader::new(cluster.clone()).knowing(&options.config);
+    let replica = Arc::new(Replica::new(reader, options.config, report.clone()));
+    let admission = Arc::new(Admission::new(replica.clone()));
     let lifecycle = Lifecycle::start();
 
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        mode = %config.mode,
+        mode = %replica.config.mode,
         listen = %webhook_socket.local_addr()?,
         admin = %admin_socket.local_addr()?,
         "serving"
@@ -111,7 +113,7 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     }
 
     tokio::select! {
-        () = Box::pin(repair_for_ever(reader, config, report.clone())) => {}
+        () = Box::pin(repair_for_ever(&replica)) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -133,9 +135,9 @@ pub async fn serve(options: Options) -> Result<(), Error> {
 
 /// Runs the loop, and starts it again after a panic. Every replica reads the same objects, so otherwise one bad object
 /// could stop them all.
-async fn repair_for_ever(reader: Reader, config: Arc<Config>, report: Arc<Report>) {
+async fn repair_for_ever(replica: &Replica) {
     loop {
-        let _ = AssertUnwindSafe(Repair::run(reader.clone(), config.clone(), report.clone())).catch_unwind().await;
+        let _ = AssertUnwindSafe(Repair::run(replica)).catch_unwind().await;
         tracing::error!("the repair loop stopped; it starts again in a minute");
         sleep(Duration::from_secs(60)).await;
     }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Error, Occasion, Progress};
+use super::{Error, Progress};
 use crate::cluster::Cluster;
 use crate::model::kept_volume::Ask;
 use crate::model::units::until;
 use crate::model::{Claim, KeptVolume, Kind, Ref, keys};
+use crate::policy::lifecycle::Occasion;
 
 pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
                                   write to volumes; nothing expires meanwhile";

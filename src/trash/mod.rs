@@ -2,22 +2,17 @@
 
 pub mod asking;
 mod cap;
-mod command;
 mod keep;
 mod obstacles;
 pub mod permissions;
-mod reconcile;
 mod removal;
 pub mod replace;
 pub mod restore;
-pub mod sharing;
 mod source;
-pub mod store;
+mod writer;
 
-pub use self::command::{Command, Role};
-pub use self::keep::{KeepOptions, Occasion, keep};
-pub use self::reconcile::{Reconciled, reconcile};
 pub use self::source::{Source, Sources};
+pub use self::writer::{Cause, Replica, Role, Trash};
 use crate::cluster;
 
 /// Why a restore or replace stopped.

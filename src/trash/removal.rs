@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::{Command, Error, KeepOptions, Occasion, Progress, asking, keep, obstacles};
+use super::{Error, Progress, Role, Trash, asking, obstacles};
 use crate::cluster::{self, Problem};
 use crate::model::text::few;
 use crate::model::units::after;
-use crate::model::{Claim, Meta, Pod, Record, Ref, Rule};
-use crate::policy::Facts;
+use crate::model::{Claim, Entry, Meta, Pod, Ref, Rule, Workload, keys};
 use crate::policy::fate::{self, Disk, Fate, Risk};
-use crate::policy::upkeep::TrashStep;
+use crate::policy::lifecycle::Occasion;
+use crate::policy::{Facts, each};
+use serde_json::json;
 
 /// What removing a claim involves.
 #[derive(Default)]
@@ -30,7 +31,7 @@ fn goes_with(claim: &Claim, pods: &[&Pod]) -> bool {
     claim.metadata.is_terminating() || pods.iter().any(|pod| claim.metadata.is_owned_by(&pod.metadata.uid))
 }
 
-impl Command<'_> {
+impl Trash<'_> {
     /// The pods that keep the claim from going. Finished ones do too; unscheduled ones do not.
     pub(super) async fn holders(&self, claim: &Claim) -> Result<Vec<Pod>, cluster::Error> {
         let scheduled = |facts: &Facts| {
@@ -95,7 +96,7 @@ impl Command<'_> {
     /// afresh now and then, because the server undoes a keep that nothing follows.
     pub async fn keep_disk(&self, claim: &Claim, occasion: Occasion, reason: &str) -> Result<Option<Progress>, Error> {
         let Some(disk) = self.keepable_disk(claim).await? else { return Ok(None) };
-        let record = disk.volume.as_ref().and_then(Record::active).filter(|record| {
+        let record = disk.volume.as_ref().and_then(Entry::of).map(|entry| entry.record).filter(|record| {
             record.claim.uid == claim.metadata.uid
                 && !record.ahead
                 && (record.replace.is_some() || occasion != Occasion::Replace)
@@ -108,16 +109,11 @@ impl Command<'_> {
         if self.is_team() {
             return asking::ask_to_keep(cluster, claim, (occasion, reason), kept_at).await.map(Some);
         }
-        let (options, mut disks) =
-            (KeepOptions { occasion, by: self.user, reason, config: &self.config.trash, dry_run: false }, [disk]);
-        keep(cluster, &mut disks, &options).await?;
+        let mut disks = [disk];
+        self.keep(&mut disks, occasion, reason).await?;
         let [disk] = disks;
         let disk = refuse_if_lost(disk)?;
         let is_news = kept_at.is_none() && disk.fate != Fate::Retained { is_recorded: false };
-        if let Some(volume) = disk.volume.as_ref().filter(|_| is_news) {
-            let step = if occasion == Occasion::Replace { TrashStep::Replace } else { TrashStep::Keep };
-            self.record(step, volume, &claim.to_ref(), &format!("it is kept: {reason}"));
-        }
         Ok(is_news.then(|| Progress::Did(format!("kept volume {} in the trash", disk.volume_name()))))
     }
 
@@ -167,4 +163,40 @@ fn refuse_if_lost(disk: Disk) -> Result<Disk, Error> {
         false => String::new(),
     };
     Err(Error::Refused(format!("{disk} of {claim} cannot be kept, as {loss}{advice}")))
+}
+
+impl Trash<'_> {
+    pub fn is_team(&self) -> bool {
+        matches!(self.role, Role::Team)
+    }
+
+    pub(super) fn is_server(&self) -> bool {
+        matches!(self.role, Role::Server(..))
+    }
+
+    /// The StatefulSets, built in or of a known kind, whose claim templates give this name.
+    pub(super) async fn sets_making(&self, claim: &Ref) -> Result<Vec<Workload>, cluster::Error> {
+        let question = |facts: &Facts| {
+            let sets = each([facts.sets_making(claim), facts.resources_naming(claim)])?.into_iter().flatten();
+            Ok(sets.filter(|set| set.ordinal_of(&claim.name).is_some()).cloned().collect())
+        };
+        self.ask(question).await
+    }
+
+    /// Has Kubernetes' own controller look at those sets again. A team may not write to a status, and annotates.
+    pub(super) async fn wake_sets_making(&self, claim: &Ref) -> Result<(), cluster::Error> {
+        let cluster = &self.reader.cluster;
+        let sets: Vec<Workload> =
+            self.ask(|facts| Ok(facts.sets_making(claim)?.into_iter().cloned().collect())).await?;
+        for set in sets {
+            let note = json!({keys::WOKEN_AT: cluster.now()});
+            let woken = match self.role {
+                Role::Team => cluster.annotate::<IgnoredAny>(&set.to_ref(), &set.metadata.uid, note).await.map(drop),
+                _ => cluster.wake(&set).await,
+            };
+            // A set that has just changed is awake already.
+            woken.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
 }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use super::permissions::{self, ROLE_HINT};
-use super::{Command, Error, Occasion, Progress, store};
+use super::{Error, Progress, Trash};
 use crate::cluster::Query;
-use crate::model::record::{RecordState, Replace};
 use crate::model::units::after;
-use crate::model::{Claim, Kind, Record, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
+use crate::policy::lifecycle::{Event, Occasion};
 use crate::policy::{Facts, lineage};
 
 /// A repeat this soon is taken for the rerun of a command that was killed at its very end.
@@ -26,10 +26,10 @@ pub struct Plan {
 }
 
 /// Checks everything that can be checked, and writes nothing. None if it has only just been done.
-pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Option<Plan>, Error> {
-    let cluster = &command.reader.cluster;
+pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<Plan>, Error> {
+    let cluster = &trash.reader.cluster;
     let refuse = |why: &str| Err(Error::Refused(format!("{target} {why}")));
-    permissions::check(cluster, &target.namespace, &permissions::to_remove_claims(command.role), ROLE_HINT).await?;
+    permissions::check(cluster, &target.namespace, &permissions::to_remove_claims(trash.role), ROLE_HINT).await?;
     let claim: Option<Claim> = cluster.get(target).await?;
     let wait = format!("wait for a new {target} to be Bound");
     let plan = |volume: &str, old_uid: &str, steps| Plan {
@@ -43,13 +43,14 @@ pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Opt
     let query = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, target.namespace));
     // A team cannot note the end of a replace on the volume. A successor that is Bound says the same, and so does time.
     let successor = claim.as_ref().filter(|claim| claim.is_bound()).and_then(|claim| claim.metadata.creation_timestamp);
-    let earlier = command.reader.list_volumes(&query, |volume: Volume| {
-        let record = Record::active(&volume).filter(|record| record.claim.to_ref() == *target)?;
+    let earlier = trash.reader.list_volumes(&query, |volume: Volume| {
+        let Entry { record, .. } =
+            Entry::of(&volume).filter(|entry| entry.claim() == *target && !entry.is_restoring())?;
         let is_over = claim.as_ref().is_none_or(|claim| claim.metadata.uid != record.claim.uid);
-        let is_given_up = matches!(record.state(&volume), RecordState::Bound | RecordState::Released);
-        let long_ago = Some(record.kept_at).filter(|at| after(*at, command.config.trash.abandon_after) < cluster.now());
+
+        let long_ago = Some(record.kept_at).filter(|at| after(*at, trash.config.trash.abandon_after) < cluster.now());
         let finished_at = record.replace?.finished_at.or(long_ago).or(successor);
-        (is_over && is_given_up).then_some((volume.metadata.name, record.claim.uid, finished_at))
+        is_over.then_some((volume.metadata.name, record.claim.uid, finished_at))
     });
     let earlier = earlier.await?;
     if let Some((volume, old_uid, _)) = earlier.iter().find(|(.., finished)| finished.is_none()) {
@@ -61,19 +62,19 @@ pub async fn plan(command: Command<'_>, target: &Ref, again: bool) -> Result<Opt
     }
 
     let Some(claim) = claim else { return refuse(&format!("does not exist in {}", target.namespace)) };
-    if !command.sets_making(target).await?.iter().any(|set| set.wanted_ordinal(&target.name).is_some()) {
-        return refuse(&why_not_replaceable(command, &claim).await?);
+    if !trash.sets_making(target).await?.iter().any(|set| set.wanted_ordinal(&target.name).is_some()) {
+        return refuse(&why_not_replaceable(trash, &claim).await?);
     }
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
-    command.keepable_disk(&claim).await?;
+    trash.keepable_disk(&claim).await?;
     let mut steps = vec![format!("keep volume {volume} in the trash")];
-    steps.extend(command.plan_removal(&claim, &[]).await?.steps);
+    steps.extend(trash.plan_removal(&claim, &[]).await?.steps);
     steps.push(wait);
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
 }
 
 /// Words the refusal for a claim that no set makes, with its operator's own way if there is one.
-async fn why_not_replaceable(command: Command<'_>, claim: &Claim) -> Result<String, Error> {
+async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, Error> {
     let advice = |facts: &Facts| {
         let chains = lineage::stateful_workloads_of(facts, claim)?;
         Ok(chains.into_iter().flatten().find_map(|resource| {
@@ -82,28 +83,28 @@ async fn why_not_replaceable(command: Command<'_>, claim: &Claim) -> Result<Stri
         }))
     };
     let otherwise = || "is not the claim of a StatefulSet's replica, so nothing would make a new one".into();
-    Ok(command.ask(advice).await?.unwrap_or_else(otherwise))
+    Ok(trash.ask(advice).await?.unwrap_or_else(otherwise))
 }
 
 impl Plan {
     /// Takes the next step.
-    pub async fn step(&mut self, command: Command<'_>) -> Result<Progress, Error> {
-        let (cluster, target) = (&command.reader.cluster, &self.target);
+    pub async fn step(&mut self, trash: Trash<'_>) -> Result<Progress, Error> {
+        let (cluster, target) = (&trash.reader.cluster, &self.target);
         let claim: Option<Claim> = cluster.get(target).await?;
         match claim {
             Some(old) if old.metadata.uid == self.old_uid => {
-                match command.keep_disk(&old, Occasion::Replace, REASON).await? {
+                match trash.keep_disk(&old, Occasion::Replace, REASON).await? {
                     Some(kept) => Ok(kept),
-                    None => command.remove(&old, REASON).await,
+                    None => trash.remove(&old, REASON).await,
                 }
             }
-            Some(new) if new.is_bound() && command.is_team() => Ok(Progress::Finished),
+            Some(new) if new.is_bound() && trash.is_team() => Ok(Progress::Finished),
             Some(new) if new.is_bound() => {
                 let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&self.volume)).await?;
-                let record = volume.as_ref().and_then(Record::active).filter(|record| record.claim.uid == self.old_uid);
-                if let Some((volume, record)) = volume.zip(record) {
-                    let replace = Some(Replace { finished_at: Some(cluster.now()) });
-                    store::save(cluster, &volume, &Record { replace, ..record }).await?;
+                if let Some(entry) =
+                    volume.as_ref().and_then(Entry::of).filter(|entry| entry.record.claim.uid == self.old_uid)
+                {
+                    trash.apply(&entry.volume, Event::Replaced).await?;
                 }
                 Ok(Progress::Finished)
             }
@@ -111,7 +112,7 @@ impl Plan {
             None => {
                 if self.woke_at.is_none_or(|at| at.elapsed() > WAKE_EVERY) {
                     self.woke_at = Some(Instant::now());
-                    command.wake_sets_making(target).await?;
+                    trash.wake_sets_making(target).await?;
                 }
                 Ok(Progress::Waiting(format!("its StatefulSet to make {target} again")))
             }

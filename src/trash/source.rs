@@ -1,10 +1,11 @@
 //! Which volumes can be restored, and with what record.
 
-use super::{Command, Error};
+use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::claim::{ClaimSpec, Resources};
-use crate::model::record::{RecordState, SavedClaim};
-use crate::model::{Claim, Kind, Record, Ref, Volume};
+use crate::model::entry::{State, Stored};
+use crate::model::record::SavedClaim;
+use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
 use crate::policy::{Facts, each};
 
 /// A volume whose data can come back.
@@ -20,15 +21,15 @@ pub struct Source {
 impl Source {
     /// Makes a source of a volume and `holder`, the claim that it is bound to. None if that claim is live, so that
     /// there is nothing to restore.
-    fn of(volume: &Volume, holder: Option<&Claim>, command: Command) -> Result<Option<Self>, Error> {
+    fn of(volume: &Volume, holder: Option<&Claim>, trash: Trash) -> Result<Option<Self>, Error> {
         let refuse = |why: &str| Err(Error::Refused(format!("{} {why}", volume.to_ref())));
-        if let Err(error) = Record::read(volume) {
+        if let Stored::Damaged(error) = Stored::on(volume) {
             return refuse(&format!("has a trash record that {error}; `holdfast scan` says how to drop it"));
         }
-        let record = Record::active(volume);
+        let (state, record) = Entry::of(volume).map(|entry| (entry.state, entry.record)).unzip();
         let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
-        let state = record.as_ref().map(|record| record.state(volume));
-        if is_in_use && state != Some(RecordState::Returned) {
+
+        if is_in_use && state != Some(State::Returned) {
             return Ok(None);
         }
         if holder.is_none() && volume.metadata.is_terminating() {
@@ -44,10 +45,10 @@ impl Source {
         let is_stray = record.is_none() && holder.is_none();
         let mut record = record.unwrap_or_else(|| {
             let claim = holder.map_or_else(|| claim_suiting(volume), SavedClaim::of);
-            let record = Record::new(volume, claim, command.config.trash.retention, command.reader.cluster.now());
-            Record { kept_by: command.user.into(), reason: "rescued by restore".into(), ..record }
+            let record = Record::new(volume, claim, trash.config.trash.retention, trash.reader.cluster.now());
+            Record { kept_by: trash.user.into(), reason: "rescued by restore".into(), ..record }
         });
-        if is_stray || (state == Some(RecordState::Returned) && !is_in_use) {
+        if is_stray || (state == Some(State::Returned) && !is_in_use) {
             // Also when the claim that an unfinished restore made has been deleted in its turn.
             (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
             (record.claim.uid, record.restore) = (held.uid.clone(), None);
@@ -59,14 +60,14 @@ impl Source {
         Ok(Some(Self { volume: volume.clone(), record, is_stray }))
     }
 
-    pub async fn read(command: Command<'_>, name: &str) -> Result<Option<Self>, Error> {
-        let volume = command.reader.volume(name).await?;
+    pub async fn read(trash: Trash<'_>, name: &str) -> Result<Option<Self>, Error> {
+        let volume = trash.reader.volume(name).await?;
         let volume = volume.ok_or_else(|| Error::Refused(format!("volume {name} does not exist")))?;
         let holder: Option<Claim> = match &volume.spec.claim_ref {
-            Some(held) => command.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
+            Some(held) => trash.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
             None => None,
         };
-        Self::of(&volume, holder.as_ref(), command)
+        Self::of(&volume, holder.as_ref(), trash)
     }
 
     /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
@@ -94,21 +95,21 @@ fn claim_suiting(volume: &Volume) -> SavedClaim {
 pub struct Sources(Vec<(Volume, Option<Record>)>);
 
 impl Sources {
-    pub async fn list(command: Command<'_>, namespaces: &[&str]) -> Result<Self, cluster::Error> {
+    pub async fn list(trash: Trash<'_>, namespaces: &[&str]) -> Result<Self, cluster::Error> {
         let pick = |volume: Volume| {
-            let (held, record) = (volume.spec.claim_ref.as_ref()?, Record::active(&volume));
+            let (held, record) = (volume.spec.claim_ref.as_ref()?, Entry::of(&volume).map(|entry| entry.record));
             let is_here = namespaces.contains(&held.namespace.as_str())
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
             (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
         };
-        command.reader.list_volumes(&Query::new(Kind::Volume, ""), pick).await.map(Self)
+        trash.reader.list_volumes(&Query::new(Kind::Volume, ""), pick).await.map(Self)
     }
 
     /// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
     /// only that one's.
     pub async fn of_claims(
         &self,
-        command: Command<'_>,
+        trash: Trash<'_>,
         namespace: &str,
         claim: Option<&str>,
     ) -> Result<Vec<(String, Result<Source, Error>)>, cluster::Error> {
@@ -121,10 +122,10 @@ impl Sources {
         });
         let volumes: Vec<(String, &Volume)> = volumes.collect();
         let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
-        let holders = command.reader.ask(question).await?;
+        let holders = trash.reader.ask(question).await?;
         let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
             let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys();
-            Some((name, Source::of(volume, holder.as_ref(), command).transpose().filter(|_| !is_being_destroyed)?))
+            Some((name, Source::of(volume, holder.as_ref(), trash).transpose().filter(|_| !is_being_destroyed)?))
         });
         Ok(sources.collect())
     }
@@ -145,5 +146,11 @@ impl Sources {
         let is_rival = |record: &Record| record.restore_target().as_ref() == Some(target);
         let rivals = self.0.iter().filter(|(_, record)| record.as_ref().is_some_and(is_rival));
         rivals.map(|(rival, _)| rival).find(|rival| rival.metadata.name != volume.metadata.name)
+    }
+}
+
+impl Source {
+    pub fn state(&self) -> State {
+        Entry::new(self.volume.clone(), self.record.clone()).state
     }
 }

@@ -21,8 +21,9 @@ use crate::facts::note_if_forbidden;
 use crate::model::{Claim, Decision, Kind, Ref, Rule, Volume};
 use crate::policy::fate::{self, Risk};
 use crate::policy::hazards::{self, Hazard};
+use crate::policy::lifecycle::Occasion;
 use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, if_readable, lineage};
-use crate::trash::{self, KeepOptions, Occasion};
+use crate::trash::{Role, Trash};
 
 /// Show what hangs on an object, whether deleting it would pass, and the safe order
 #[derive(clap::Args)]
@@ -76,11 +77,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     let mut explanation = None;
     if let Some(mut verdict) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? {
-        // A dry run, to learn what is past the cap.
-        let options =
-            KeepOptions { occasion: Occasion::Deletion, by: "", reason: "", config: &config.trash, dry_run: true };
         if verdict.decision() != Decision::Deny {
-            trash::keep(&reader.cluster, &mut verdict.disks, &options).await?;
+            let trash = Trash { reader, config, user: "", role: Role::Administrator };
+            trash.apply_cap(&mut verdict.disks, Occasion::Deletion).await;
         }
         let question = |facts: &Facts| explain(facts, &verdict, &installation, now);
         explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;

@@ -17,7 +17,7 @@ use super::{Globals, Result, session};
 use crate::model::text::{printable, shell};
 use crate::model::{Kind, Ref};
 use crate::trash::restore::{self, NamespacePlan, Plan, Stage};
-use crate::trash::{Command, Source, permissions};
+use crate::trash::{Source, Trash, permissions};
 
 /// How many claims are worked on side by side.
 const AT_ONCE: usize = 16;
@@ -73,15 +73,15 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let reader = &session.reader;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
-    let command = Command { reader, config: &config, user: &session.user.name, role };
-    if command.is_team() {
+    let trash = Trash { reader, config: &config, user: &session.user.name, role };
+    if trash.is_team() {
         if args.to_namespace.is_some() {
             return Err("--to-namespace takes a cluster's administrator".into());
         }
-        team::wait_for_views(command, &session.namespace, &named, &args.confirmation).await?;
+        team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
     }
     let to_namespace = args.to_namespace.as_deref();
-    let mut search = Search { command, sources: None, new_name: args.new_name.as_deref(), to_namespace };
+    let mut search = Search { trash, sources: None, new_name: args.new_name.as_deref(), to_namespace };
     let chosen = match args.all {
         true => search.all(&session.namespace, &args.confirmation).await?,
         false => search.named(&named, &session.namespace, &args.confirmation).await?,
@@ -92,10 +92,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     chosen.iter().for_each(|(target, source)| by_namespace.entry(&target.namespace).or_default().push(source));
     let mut namespaces = Vec::new();
     for (name, sources) in by_namespace {
-        namespaces.extend(NamespacePlan::of(command, name, &sources).await?);
+        namespaces.extend(NamespacePlan::of(trash, name, &sources).await?);
     }
     let together: Vec<Ref> = chosen.keys().cloned().collect();
-    let plans = stream::iter(&chosen).map(|(target, source)| restore::plan(command, source, target, &together, all));
+    let plans = stream::iter(&chosen).map(|(target, source)| restore::plan(trash, source, target, &together, all));
     let mut plans: Vec<Plan> = plans.buffered(AT_ONCE).try_collect().await?;
 
     if !namespaces.is_empty() {
@@ -111,17 +111,17 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     note_neighbours(&search, &plans).await?;
     if args.confirmation.confirm()? {
         for namespace in &namespaces {
-            args.confirmation.drive(async || namespace.carry_out(command).await).await?;
+            args.confirmation.drive(async || namespace.carry_out(trash).await).await?;
         }
-        carry_out(command, &mut plans, &args.confirmation).await?;
+        carry_out(trash, &mut plans, &args.confirmation).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Reserves every volume before any pod is evicted. Claims whose restore stops a pod then go one at a time.
-async fn carry_out(command: Command<'_>, plans: &mut [Plan], confirmation: &Confirmation) -> Result<()> {
+async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirmation) -> Result<()> {
     let drive = async |plan: &mut Plan, goal: Stage| {
-        confirmation.drive(async || plan.step(command, goal, confirmation.patience()).await).await?;
+        confirmation.drive(async || plan.step(trash, goal, confirmation.patience()).await).await?;
         if goal == Stage::Restored {
             print(&format!("Restored {} on volume {}.", plan.target, plan.volume));
             plan.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));

@@ -7,13 +7,13 @@ use crate::cli::confirmation::Confirmation;
 use crate::cli::output::{note, print};
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
-use crate::trash::{Command, Error, Source, Sources};
+use crate::trash::{Error, Source, Sources, Trash};
 
 /// By the claim that each is to become.
 type Chosen = BTreeMap<Ref, Source>;
 
 pub struct Search<'a> {
-    pub command: Command<'a>,
+    pub trash: Trash<'a>,
     /// The one list of volumes, once it is made.
     pub sources: Option<Sources>,
     pub to_namespace: Option<&'a str>,
@@ -23,7 +23,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     async fn list(&mut self, mut namespaces: Vec<&str>) -> Result<()> {
         namespaces.extend(self.to_namespace);
-        self.sources = Some(Sources::list(self.command, &namespaces).await?);
+        self.sources = Some(Sources::list(self.trash, &namespaces).await?);
         Ok(())
     }
 
@@ -33,7 +33,7 @@ impl Search<'_> {
         claim: Option<&str>,
     ) -> Result<Vec<(String, Result<Source, Error>)>, Error> {
         let Some(sources) = &self.sources else { return Ok(Vec::new()) };
-        Ok(sources.of_claims(self.command, namespace, claim).await?)
+        Ok(sources.of_claims(self.trash, namespace, claim).await?)
     }
 
     /// Chooses a volume for every deleted or terminating claim of the namespace.
@@ -62,7 +62,7 @@ impl Search<'_> {
     pub async fn named(&mut self, objects: &[Ref], namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
         let mut by_volume = BTreeMap::new();
         for volume in objects.iter().filter(|object| object.kind == Kind::Volume) {
-            by_volume.insert(volume, Source::read(self.command, &volume.name).await?);
+            by_volume.insert(volume, Source::read(self.trash, &volume.name).await?);
         }
         let homes = by_volume.values().flatten().map(|source| source.record.claim.namespace.as_str());
         self.list(homes.chain([namespace]).collect()).await?;
@@ -85,7 +85,7 @@ impl Search<'_> {
 
     fn say_none_found(&self, message: &str) {
         print(message);
-        if self.command.is_team() {
+        if self.trash.is_team() {
             note("note: you see the disks that have a KeptVolume; if you miss one, ask a cluster's administrator");
         }
     }
@@ -102,7 +102,7 @@ impl Search<'_> {
         let Ref { namespace, name, .. } = claim;
         let found = self.candidates(namespace, Some(name)).await?;
         if found.is_empty() {
-            let lost = match self.command.is_team() {
+            let lost = match self.trash.is_team() {
                 true => format!(
                     "no volume of {claim} is shown in {namespace}; a cluster's administrator may still find one"
                 ),
@@ -142,7 +142,7 @@ impl Search<'_> {
 
     /// What has the name that `claim` would come back under, unless that is terminating.
     async fn live_target(&self, claim: &Ref) -> Result<Option<Claim>, Error> {
-        let found: Option<Claim> = self.command.reader.cluster.get(&self.target(&claim.namespace, &claim.name)).await?;
+        let found: Option<Claim> = self.trash.reader.cluster.get(&self.target(&claim.namespace, &claim.name)).await?;
         Ok(found.filter(|live| !live.metadata.is_terminating()))
     }
 

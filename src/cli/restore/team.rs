@@ -10,7 +10,8 @@ use crate::cli::output::note;
 use crate::cluster::Query;
 use crate::model::units::{after, until};
 use crate::model::{Claim, Kind, Meta, Ref, keys};
-use crate::trash::{Command, Error, Occasion, Progress, Sources};
+use crate::policy::lifecycle::Occasion;
+use crate::trash::{Error, Progress, Sources, Trash};
 
 /// How long after a deletion its KeptVolume usually takes at most.
 const SHOWN_WITHIN: Duration = Duration::from_secs(5);
@@ -24,12 +25,12 @@ const QUIET_FOR: Duration = Duration::from_secs(1);
 /// Has the server keep the volumes of those terminating claims that it has not kept, and gives it a moment to show a
 /// deletion that has only just happened. With nothing `named`, it is about the whole namespace.
 pub async fn wait_for_views(
-    command: Command<'_>,
+    trash: Trash<'_>,
     namespace: &str,
     named: &[Ref],
     confirmation: &Confirmation,
 ) -> Result<()> {
-    let cluster = &command.reader.cluster;
+    let cluster = &trash.reader.cluster;
     let is_meant = |claim: &Claim| {
         named.is_empty()
             || named.contains(&claim.to_ref())
@@ -44,20 +45,20 @@ pub async fn wait_for_views(
             else {
                 return Ok(Progress::Finished);
             };
-            Ok(command.keep_disk(&claim, Occasion::Restore, "rescued by restore").await?.unwrap_or(Progress::Finished))
+            Ok(trash.keep_disk(&claim, Occasion::Restore, "rescued by restore").await?.unwrap_or(Progress::Finished))
         };
         confirmation.drive(keep).await?;
     }
     match named {
-        [] => wait_until_quiet(command, namespace).await,
-        _ => wait_until_shown(command, namespace, named, &claims).await,
+        [] => wait_until_quiet(trash, namespace).await,
+        _ => wait_until_shown(trash, namespace, named, &claims).await,
     }
 }
 
-async fn wait_until_quiet(command: Command<'_>, namespace: &str) -> Result<()> {
+async fn wait_until_quiet(trash: Trash<'_>, namespace: &str) -> Result<()> {
     let (started, mut earlier_count) = (Instant::now(), 0);
     while started.elapsed() < SHOWN_WITHIN {
-        let count = Sources::list(command, &[namespace]).await?.count();
+        let count = Sources::list(trash, &[namespace]).await?.count();
         if count > 0 && count == earlier_count {
             break;
         }
@@ -67,8 +68,8 @@ async fn wait_until_quiet(command: Command<'_>, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-async fn wait_until_shown(command: Command<'_>, namespace: &str, named: &[Ref], claims: &[Meta]) -> Result<()> {
-    let (started, now) = (Instant::now(), command.reader.cluster.now());
+async fn wait_until_shown(trash: Trash<'_>, namespace: &str, named: &[Ref], claims: &[Meta]) -> Result<()> {
+    let (started, now) = (Instant::now(), trash.reader.cluster.now());
     let patience = |object: &Ref| match claims.iter().find(|claim| claim.to_ref(Kind::Claim) == *object) {
         None => SHOWN_WITHIN,
         Some(claim) if claim.is_terminating() || claim.annotation(keys::RESTORED_AT).is_some() => Duration::ZERO,
@@ -78,7 +79,7 @@ async fn wait_until_shown(command: Command<'_>, namespace: &str, named: &[Ref], 
     };
     let mut has_noted = false;
     loop {
-        let shown = Sources::list(command, &[namespace]).await?;
+        let shown = Sources::list(trash, &[namespace]).await?;
         let is_awaited = |object: &&Ref| !shown.include(object) && started.elapsed() < patience(object);
         let Some(late) = named.iter().find(is_awaited) else { return Ok(()) };
         if started.elapsed() > SHOWN_WITHIN && !std::mem::replace(&mut has_noted, true) {

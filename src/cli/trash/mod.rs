@@ -1,22 +1,22 @@
 //! `holdfast trash`.
 
-mod entry;
 mod extend;
 mod purge;
-mod team_purge;
+mod row;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use self::entry::{Entry, HEADER, State};
+use self::row::{HEADER, Row};
 use super::confirmation::Confirmation;
 use super::installation::{Installation, Source};
 use super::output::{Output, table};
 use super::target::Target;
 use super::{Globals, Result};
-use crate::cluster::{Cluster, Query};
-use crate::model::{Kind, Record, Ref, Volume, units};
-use crate::trash::{Error, Role, permissions};
+use crate::cluster::Query;
+use crate::model::entry::Phase;
+use crate::model::{Kind, Ref, Volume, units};
+use crate::trash::{Role, Trash, permissions};
 
 /// List the volumes that are kept, purge them, or keep them longer
 #[derive(clap::Args)]
@@ -78,82 +78,64 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         which.filter(|which| !which.all).map(|which| which.target.parse(&[Kind::Claim, Kind::Volume])).transpose()?;
     let session = globals.connect().await?;
     let (cluster, target) = (&session.reader.cluster, target.map(|target| target.within(&session.namespace)));
-    let is_wanted = |entry: &Entry| match &target {
-        Some(target) if target.kind == Kind::Volume => entry.volume == target.name,
-        Some(target) => entry.namespace == target.namespace && entry.claim == target.name,
-        None => args.all_namespaces || entry.namespace == session.namespace,
+    let is_wanted = |row: &Row| match &target {
+        Some(target) if target.kind == Kind::Volume => row.volume == target.name,
+        Some(target) => row.namespace == target.namespace && row.claim == target.name,
+        None => args.all_namespaces || row.namespace == session.namespace,
     };
     let reader = session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
     // By annotation rather than by label, so that a volume whose label was removed still shows.
-    let mut entries = reader
-        .list_volumes(&Query::new(Kind::Volume, ""), |volume: Volume| Entry::of(volume).filter(is_wanted))
-        .await?;
-    entries.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
+    let mut rows =
+        reader.list_volumes(&Query::new(Kind::Volume, ""), |volume: Volume| Row::of(volume).filter(is_wanted)).await?;
+    rows.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
     let mut leave_out_ahead = |include: bool| {
         // A claim's name means its deleted disk before its live one.
-        let is_only_choice = target.is_some() && entries.iter().all(|entry| entry.state == State::Ahead);
-        entries.retain(|entry| entry.state != State::Ahead || args.ahead || include || is_only_choice);
-        std::mem::take(&mut entries)
+        let is_only_choice = target.is_some() && rows.iter().all(|row| row.state == Phase::Ahead);
+        rows.retain(|row| row.state != Phase::Ahead || args.ahead || include || is_only_choice);
+        std::mem::take(&mut rows)
     };
 
     match args.command {
         None => {
-            let entries = leave_out_ahead(false);
-            args.output.show(&entries, || match entries.is_empty() {
+            let rows = leave_out_ahead(false);
+            args.output.show(&rows, || match rows.is_empty() {
                 true if args.all_namespaces => "The trash is empty.".into(),
                 true => format!("The trash of namespace {} is empty.", session.namespace),
-                false => table(HEADER, entries.iter().map(Entry::cells)),
+                false => table(HEADER, rows.iter().map(Row::cells)),
             })?;
         }
         Some(Command::Extend { duration, .. }) => {
             let hint = "keeping a disk for longer costs money, so ask a cluster's administrator";
             permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], hint).await?;
             // Keeping longer loses nothing, so a claim's name means all of its volumes.
-            let entries = leave_out_ahead(false);
-            if let Some(target) = target.filter(|_| entries.is_empty()) {
+            let rows = leave_out_ahead(false);
+            if let Some(target) = target.filter(|_| rows.is_empty()) {
                 return Err(format!("{target} is not in the trash").into());
             }
-            extend::run(cluster, &entries, duration).await?;
+            let (config, role) = (&Default::default(), Role::Administrator);
+            extend::run(Trash { reader: &reader, config, user: &session.user.name, role }, &rows, duration).await?;
         }
         Some(Command::Purge { wait, confirmation, .. }) => {
             let installation = Installation::find(cluster, globals).await?;
             // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
-            let mut entries = leave_out_ahead(installation.source == Source::NotInstalled && target.is_none());
+            let mut rows = leave_out_ahead(installation.source == Source::NotInstalled && target.is_none());
             if let Some(target) = &target {
-                entries = vec![the_one(target, entries, &confirmation)?];
+                rows = vec![the_one(target, rows, &confirmation)?];
             }
-            if let Role::Team = permissions::role(cluster, &session.namespace).await? {
-                team_purge::run(cluster, &entries, target.is_some(), wait, &confirmation).await?;
-            } else {
+            let role = permissions::role(cluster, &session.namespace).await?;
+            let trash = Trash { reader: &reader, config: &installation.config, user: &session.user.name, role };
+            if !trash.is_team() {
                 permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
-                purge::run(cluster, &installation.config, &entries, wait, &confirmation).await?;
             }
+            purge::run(trash, &rows, target.is_some(), wait, &confirmation).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn the_one(target: &Ref, entries: Vec<Entry>, confirmation: &Confirmation) -> Result<Entry> {
-    if entries.is_empty() {
+fn the_one(target: &Ref, rows: Vec<Row>, confirmation: &Confirmation) -> Result<Row> {
+    if rows.is_empty() {
         return Err(format!("{target} is not in the trash").into());
     }
-    match confirmation.choose(&target.to_string(), entries, Entry::describe)? {
-        Entry { held: None, volume, state, .. } => {
-            Err(format!("volume {volume} is {state}, so it is left alone; see holdfast scan").into())
-        }
-        entry => Ok(entry),
-    }
-}
-
-/// Reads an entry again, and refuses if it is no longer the one that the user saw.
-async fn read_again(cluster: &Cluster, entry: &Entry) -> Result<(Volume, Record), Error> {
-    let object = Kind::Volume.global(&entry.volume);
-    let now = cluster.get::<Volume>(&object).await?.and_then(Entry::of);
-    // One whose claim has gone since it was shown as kept ahead would lose its disk, which nobody agreed to.
-    let now = now.filter(|now| entry.state != State::Ahead || now.state == State::Ahead).and_then(|now| now.held);
-    let is_same = |(_, record): &(Volume, Record)| {
-        entry.held.as_ref().is_some_and(|(_, seen)| seen.claim.uid == record.claim.uid)
-    };
-    now.filter(is_same)
-        .ok_or_else(|| Error::Refused(format!("{object} has changed since it was listed; run the command again")))
+    confirmation.choose(&target.to_string(), rows, Row::describe)
 }

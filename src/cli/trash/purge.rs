@@ -1,136 +1,142 @@
 //! `holdfast trash purge`.
 
-use std::collections::HashSet;
-
 use serde::de::IgnoredAny;
 
-use super::entry::{Entry, State};
-use super::read_again;
+use super::row::Row;
 use crate::cli::Result;
 use crate::cli::confirmation::{Confirmation, show_plan};
-use crate::cli::output::print;
+use crate::cli::output::{note, print};
 use crate::cluster::Cluster;
+use crate::model::entry::Phase;
+use crate::model::kept_volume::Ask;
 use crate::model::text::{counted, few};
-use crate::model::{Config, Kind, Volume, keys};
-use crate::trash::{Error, Progress, sharing, store};
+use crate::model::{KeptVolume, Kind, Volume};
+use crate::policy::lifecycle::{Event, Next, Sharing, Write};
+use crate::trash::asking::Asking;
+use crate::trash::{Error, Progress, Trash};
 
-/// What a purge does with one entry.
-#[derive(Clone, PartialEq)]
-enum Action {
-    Destroy,
-    /// Its claim is terminating.
-    DestroyWithClaim,
-    /// Its claim is live, or it was `Retain` to begin with.
-    DropRecord,
-    /// Its disk is also that of these volumes.
-    RemoveObject(Vec<String>),
-    Leave(String),
-}
-
+/// Purges the entries. One that cannot be purged is an error if the user named it, and otherwise left alone.
 pub async fn run(
-    cluster: &Cluster,
-    config: &Config,
-    entries: &[Entry],
+    trash: Trash<'_>,
+    rows: &[Row],
+    is_named: bool,
     wait: bool,
     confirmation: &Confirmation,
 ) -> Result<()> {
-    if entries.is_empty() {
+    if rows.is_empty() {
         print("There is nothing to purge.");
         return Ok(());
     }
-    let actions = plan(cluster, config, entries).await?;
-    let steps: Vec<String> = entries.iter().zip(&actions).map(|(entry, action)| describe(entry, action)).collect();
+    let (cluster, (plan, sharing)) = (&trash.reader.cluster, decide(trash, rows).await?);
+    for (row, next) in rows.iter().zip(&plan) {
+        if let (Next::Refuse(why), true) = (next, is_named) {
+            return Err(format!("volume {} {why}; it is left alone", row.volume).into());
+        }
+    }
+    let steps: Vec<String> = rows.iter().zip(&plan).map(|(row, next)| describe(row, next)).collect();
     show_plan("Purge the trash. This cannot be undone:", &steps);
     if !confirmation.confirm()? {
         return Ok(());
     }
     // Someone may have recovered a disk by hand while the question was open.
-    if confirmation.has_asked() && plan(cluster, config, entries).await? != actions {
+    if confirmation.has_asked() && decide(trash, rows).await?.0 != plan {
         return Err("the volumes have changed since the plan was made; run the command again".into());
     }
-    for (entry, action) in entries.iter().zip(&actions).filter(|(_, action)| !matches!(action, Action::Leave(_))) {
-        confirmation.drive(async || carry_out(cluster, entry, action).await).await?;
+    let mut doomed = Vec::new();
+    for (row, next) in rows.iter().zip(&plan) {
+        let mut request = Asking::default();
+        match next {
+            Next::Refuse(_) => continue,
+            Next::CheckSharing => confirmation.drive(async || ask(cluster, row, &mut request).await).await?,
+            _ => confirmation.drive(async || carry_out(trash, row, next, &sharing).await).await?,
+        }
+        let destroys = matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _));
+        doomed.extend((destroys && row.state == Phase::Kept).then_some(row));
     }
 
-    let doomed = entries.iter().zip(&actions).filter(|(_, action)| **action == Action::Destroy);
-    let doomed: Vec<&Entry> = doomed.map(|(entry, _)| entry).collect();
-    for entry in doomed.iter().filter(|_| wait) {
-        confirmation.drive(async || await_destruction(cluster, entry).await).await?;
-    }
-    match (doomed.len(), wait) {
-        (0, _) => {}
-        (count, true) => _ = print(&format!("Purged: {} destroyed.", counted(count, "disk"))),
-        (count, false) => {
-            _ = print(&format!(
-                "{} will go once the provisioner gets to it; --wait waits for that.",
-                counted(count, "disk")
-            ))
+    let (disks, can_wait) = (counted(doomed.len(), "disk"), !trash.is_team());
+    if wait && can_wait && !doomed.is_empty() {
+        for row in doomed {
+            confirmation.drive(async || await_destruction(cluster, row).await).await?;
         }
+        print(&format!("Purged: {disks} destroyed."));
+    } else if !doomed.is_empty() {
+        let hint = if can_wait { "; --wait waits for that" } else { "" };
+        print(&format!("{disks} will go once the provisioner gets to it{hint}."));
+    }
+    if wait && !can_wait {
+        note("note: only a cluster's administrator can wait for the disks to go");
     }
     Ok(())
 }
 
-/// Chooses each entry's action. Of kept volumes that share a disk only with each other, the last one takes
-/// the disk with it.
-async fn plan(cluster: &Cluster, config: &Config, entries: &[Entry]) -> Result<Vec<Action>> {
-    let at_stake = entries.iter().filter(|entry| matches!(entry.state, State::Bound | State::Kept));
-    let volumes: Vec<&Volume> = at_stake.filter_map(|entry| entry.held.as_ref()).map(|(volume, _)| volume).collect();
-    let mut shared = sharing::others_on_same_disk(cluster, &volumes, config).await?;
-    let mut removed: HashSet<&str> = HashSet::new();
-    let actions = entries.iter().map(|entry| {
-        let mut others = shared.remove(&entry.volume).unwrap_or_default();
-        others.retain(|other| !removed.contains(other.as_str()));
-        match (entry.state, others.is_empty()) {
-            (State::Kept, true) => Action::Destroy,
-            (State::Kept, false) => {
-                removed.insert(&entry.volume);
-                Action::RemoveObject(others)
-            }
-            (State::Bound, true) => Action::DestroyWithClaim,
-            (State::Bound, false) => Action::Leave(format!("is still bound, and shares its disk with {}", few(others))),
-            (State::Ahead | State::Retained, _) => Action::DropRecord,
-            (state, _) => Action::Leave(format!("is {state}")),
+/// Decides each entry's purge. A team cannot see whether a disk is shared, and leaves that to the server.
+async fn decide(trash: Trash<'_>, rows: &[Row]) -> Result<(Vec<Next>, Sharing)> {
+    let mut sharing = trash.sharing(rows.iter().map(|row| &row.listed).filter(|_| !trash.is_team())).await?;
+    let mut plan = Vec::new();
+    for row in rows {
+        let next = trash.decide_with(&row.listed, Event::Purge(trash.authority()), Some(&sharing)).await?;
+        // Of kept volumes that share a disk only with each other, the last one takes the disk with it.
+        if matches!(next, Next::Shared(_)) {
+            sharing.forget(&row.volume);
         }
-    });
-    Ok(actions.collect())
+        plan.push(next);
+    }
+    Ok((plan, sharing))
 }
 
-fn describe(entry: &Entry, action: &Action) -> String {
-    let what = entry.describe();
-    match action {
-        Action::Destroy => format!("destroy {what}"),
-        Action::DestroyWithClaim => format!("have {what} destroyed when its claim goes"),
-        Action::DropRecord if entry.state == State::Ahead => {
-            format!("put back the reclaim policy of {what}; its claim is live")
-        }
-        Action::DropRecord => format!("drop the record of {what}; the disk stays, as it was Retain to begin with"),
-        Action::RemoveObject(others) => {
+fn describe(row: &Row, next: &Next) -> String {
+    let what = row.describe();
+    match next {
+        Next::Refuse(why) => format!("leave alone {what}, which {why}"),
+        Next::Shared(others) => {
             format!("remove only the object of {what}; the disk stays, as it is also that of {}", few(others))
         }
-        Action::Leave(why) => format!("leave alone {what}, which {why}"),
+        Next::Write(Write::Undo | Write::Finish, _) => {
+            format!("put back the reclaim policy of {what}; its claim is live")
+        }
+        Next::Write(Write::Drop, _) => {
+            format!("drop the record of {what}; the disk stays, as it was Retain to begin with")
+        }
+        _ if row.state == Phase::Bound => format!("have {what} destroyed when its claim goes"),
+        _ => format!("destroy {what}"),
     }
 }
 
-async fn carry_out(cluster: &Cluster, entry: &Entry, action: &Action) -> Result<Progress, Error> {
-    let (volume, record) = read_again(cluster, entry).await?;
-    let object = volume.to_ref();
-    let done = if let Action::RemoveObject(_) = action {
-        cluster.approve::<IgnoredAny>(&object, &volume.metadata.uid, Some("purged; its disk is shared")).await?;
-        cluster.delete(&object, &volume.metadata.uid, false).await?;
-        format!("  removed the object of {object}")
-    } else {
-        // The mark stops the server from keeping the disk of a claim that is still terminating again.
-        store::put_policy_back(cluster, &volume, &record, (*action != Action::DropRecord).then_some(keys::PURGED_AT))
-            .await?;
-        format!("  took {object} out of the trash")
-    };
-    print(&done);
+async fn carry_out(trash: Trash<'_>, row: &Row, planned: &Next, sharing: &Sharing) -> Result<Progress, Error> {
+    let cluster = &trash.reader.cluster;
+    let volume = row.read_again(cluster).await?;
+    let (object, uid) = (volume.to_ref(), &volume.metadata.uid);
+    match trash.decide_with(&volume, Event::Purge(trash.authority()), Some(sharing)).await? {
+        next if next != *planned => return Err(row.has_changed()),
+        Next::Write(write, step) => {
+            trash.write(&volume, &write, step).await?;
+            print(&format!("  took {object} out of the trash"));
+        }
+        _ => {
+            cluster.approve::<IgnoredAny>(&object, uid, Some("purged; its disk is shared")).await?;
+            cluster.delete(&object, uid, false).await?;
+            print(&format!("  removed the object of {object}"));
+        }
+    }
     Ok(Progress::Finished)
 }
 
+/// Asks the server for the purge. The KeptVolume goes when its volume leaves the trash.
+async fn ask(cluster: &Cluster, row: &Row, request: &mut Asking) -> Result<Progress, Error> {
+    let object = Kind::KeptVolume.named(&row.namespace, &row.volume);
+    let Some(view) = cluster.get::<KeptVolume>(&object).await? else { return Ok(Progress::Finished) };
+    let now = view.status.view.volume().and_then(Row::of);
+    if now.is_some_and(|now| now.kept_at != row.kept_at || now.state == Phase::Restoring) {
+        return Err(row.has_changed());
+    }
+    let asked = request.ask(cluster, &object, &Ask { restore_as: None, purge: true }).await?;
+    Ok(asked.unwrap_or_else(|| Progress::Waiting(format!("Holdfast to purge volume {}", row.volume))))
+}
+
 /// Waits for the volume's object to go, which a provisioner allows only once it has destroyed the disk.
-async fn await_destruction(cluster: &Cluster, entry: &Entry) -> Result<Progress, Error> {
-    let object = Kind::Volume.global(&entry.volume);
+async fn await_destruction(cluster: &Cluster, row: &Row) -> Result<Progress, Error> {
+    let object = row.listed.to_ref();
     match cluster.get::<Volume>(&object).await? {
         None => Ok(Progress::Finished),
         Some(volume) if volume.status.phase == "Available" => Ok(Progress::Finished),

@@ -5,7 +5,7 @@ mod hazards;
 mod model;
 mod objects;
 mod rules;
-mod upkeep;
+mod tick;
 mod world;
 
 use jiff::{SignedDuration, Timestamp};

@@ -12,7 +12,7 @@ use crate::model::text::digest;
 use crate::model::{Attachment, Entry, Kind, PartialObject, Volume};
 use crate::policy::hazards::{records, volumes};
 use crate::policy::{Facts, each};
-use crate::trash::sharing;
+use crate::trash::{Role, Trash};
 
 /// A set that takes eight bytes a member. What it suggests is confirmed by reads, so a collision invents no hazard.
 #[derive(Default)]
@@ -109,10 +109,10 @@ impl Scan<'_> {
         let read = |facts: &Facts| each(names.iter().map(|name| Ok(facts.volume(name)?.cloned())));
         let kept = self.reader.ask(read).await?;
         let kept: Vec<&Volume> = kept.iter().flatten().collect();
-        let shared = sharing::others_on_same_disk(&self.reader.cluster, &kept, self.config).await?;
-        let found = kept
-            .iter()
-            .filter_map(|volume| Some(volumes::shared_disk(volume, shared.get(&volume.metadata.name)?.first()?)));
+        let trash = Trash { reader: self.reader, config: self.config, user: "", role: Role::Administrator };
+        let sharing = trash.sharing(kept.iter().copied()).await?;
+        let found =
+            kept.iter().filter_map(|kept| Some(volumes::shared_disk(kept, sharing.check(kept)?.err()?.first()?)));
         self.hazards.extend(found);
         Ok(())
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::model::kept_volume::{View, may_see};
 use crate::model::text::digest;
-use crate::model::{KeptVolume, Kind, Meta, Record, Ref, Volume};
+use crate::model::{KeptVolume, Kind, Meta, Ref, Volume};
 
 /// The watches that must all have listed before the index means anything.
 #[derive(Clone, Copy)]
@@ -72,10 +72,10 @@ impl Index {
         entries.filter(|(_, entry)| is_here(entry)).flat_map(|(name, _)| self.unsettled(name)).collect()
     }
 
-    pub fn see_volume(&mut self, volume: &Volume, record: Option<&Record>) -> Vec<Ref> {
-        let wanted = record.map(|record| {
-            let digest =
-                record.restore_asked_by().is_none().then(|| digest((View::of(volume, record), &volume.metadata.uid)));
+    pub fn see_volume(&mut self, volume: &Volume, entry: Option<&crate::model::Entry>) -> Vec<Ref> {
+        let wanted = entry.map(|entry| {
+            let record = &entry.record;
+            let digest = record.restore_asked_by().is_none().then(|| digest((View::of(entry), &volume.metadata.uid)));
             (Shown { namespace: record.claim.namespace.as_str().into(), digest }, record.kept_at)
         });
         self.update(&volume.metadata.name, |entry| entry.wanted = wanted)

@@ -14,7 +14,7 @@ use super::Repair;
 use super::queue::Requeue;
 use crate::cluster::{Error, WatchEvent};
 use crate::model::kept_volume::{View, may_see};
-use crate::model::{KeptVolume, Kind, PartialObject, Record, Ref, Volume};
+use crate::model::{Entry, KeptVolume, Kind, PartialObject, Ref, Volume};
 
 /// Lets the watches catch up with the server's own writes, which then need no second look.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ const SETTLE: Duration = Duration::from_millis(100);
 /// The name of the claim that a request waits on.
 pub type State = Option<String>;
 
-impl Repair {
+impl Repair<'_> {
     /// Updates the index from a watch, and looks at the KeptVolumes that may be wrong.
     pub(super) fn index_views<T>(
         &self,
@@ -64,19 +64,18 @@ impl Repair {
             .filter(|found| !found.metadata.is_terminating())
             .and_then(|found| found.metadata.creation_timestamp);
         let Some(created_at) = created_at else { return Ok(Requeue::Never) };
-        let record = volume.as_ref().and_then(Record::active);
-        let is_for_here =
-            |record: &&Record| record.claim.namespace == object.namespace && may_see(created_at, record.kept_at);
+        let entry = volume.as_ref().and_then(Entry::of);
+        let is_for_here = |Entry { record, .. }: &&Entry| {
+            record.claim.namespace == object.namespace && may_see(created_at, record.kept_at)
+        };
 
-        let (volume, record, view) = match (volume.as_ref().zip(record.as_ref().filter(is_for_here)), view) {
+        let (entry, view) = match (entry.as_ref().filter(is_for_here), view) {
             (None, None) => return Ok(Requeue::Never),
-            (Some((volume, record)), None) => (volume, record, self.create_view(object, volume).await?),
-            (Some((volume, record)), Some(view)) if view.metadata.is_owned_by(&volume.metadata.uid) => {
-                (volume, record, view)
-            }
+            (Some(entry), None) => (entry, self.create_view(object, &entry.volume).await?),
+            (Some(entry), Some(view)) if view.metadata.is_owned_by(&entry.volume.metadata.uid) => (entry, view),
             (_, Some(view)) => {
                 // One that the server wrote, and whose volume has left the trash, had its request carried out.
-                if view.has_request() && (record.is_some() || view.status.view == View::default()) {
+                if view.has_request() && (entry.is_some() || view.status.view == View::default()) {
                     self.report_on(
                         &view,
                         "",
@@ -87,12 +86,12 @@ impl Repair {
                 return cluster.delete(object, &view.metadata.uid, false).await.map(|()| Requeue::Never);
             }
         };
-        let wanted = View::of(volume, record);
+        let wanted = View::of(entry);
         let view = match view.status.view == wanted {
             true => view,
             false => cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?,
         };
-        self.serve_request(view, volume, record, state).await
+        self.serve_request(view, entry, state).await
     }
 
     async fn create_view(&self, object: &Ref, volume: &Volume) -> Result<KeptVolume, Error> {

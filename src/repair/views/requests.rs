@@ -9,29 +9,19 @@ use serde_json::json;
 use super::State;
 use crate::cluster::Error;
 use crate::model::kept_volume::{Ask, Stamp};
-use crate::model::record::{EntryState, RecordState};
-use crate::model::units::{after, until};
-use crate::model::{Claim, KeptVolume, Kind, Record, Ref, Volume, keys};
-use crate::policy::upkeep::TrashStep;
+use crate::model::units::until;
+use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, Volume, keys};
+use crate::policy::lifecycle::{self, Next};
 use crate::policy::{Waiver, approval};
 use crate::repair::queue::Requeue;
 use crate::repair::{Repair, SOON};
-use crate::report::{Event, event_reason};
+use crate::report::Event;
 use crate::trash::restore::{self, Stage};
-use crate::trash::{self, Command, Progress, Role, Source, Sources, asking, sharing, store};
+use crate::trash::{self, Cause, Progress, Source, Sources, Trash, asking};
 
 /// How long a restore waits for a disk that is being made for the claim in its way.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_TICK: Duration = Duration::from_secs(30);
-
-/// Who asked, when, and on which object. The Events of the request go on that, where the team can see them.
-#[derive(Clone, Copy)]
-struct Asker<'a> {
-    user: &'a str,
-    at: Timestamp,
-    object: &'a Ref,
-    uid: &'a str,
-}
 
 /// How far a request has got.
 enum Outcome {
@@ -41,43 +31,44 @@ enum Outcome {
     Waiting(String),
 }
 
-impl Repair {
+impl Repair<'_> {
     /// Takes a KeptVolume's request as far as it goes. The caller has checked that the volume is this namespace's.
     pub(super) async fn serve_request(
         &self,
         view: KeptVolume,
-        volume: &Volume,
-        record: &Record,
+        entry: &Entry,
         state: &mut State,
     ) -> Result<Requeue, Error> {
-        let (cluster, trash) = (&self.reader.cluster, &self.config.trash);
+        let (cluster, config, Entry { volume, record, .. }) = (&self.reader.cluster, &self.config.trash, entry);
         // The record outlasts a KeptVolume that was deleted half-way.
         let begun = record.restore.as_ref().zip(record.restore_asked_by()).map(|(restore, by)| {
             let spec = Ask { restore_as: Some(restore.name.clone()), purge: false };
             Stamp { uid: String::new(), by: by.into(), at: restore.started_at, spec }
         });
-        let request = match view.request(trash.abandon_after, cluster.now()) {
+        let request = match view.request(config.abandon_after, cluster.now()) {
             Ok(asked) => asked.or(begun),
             Err(why) => return self.close(&view, "", Some(why)).await,
         };
         let Some(Stamp { by, at, spec, .. }) = request else { return Ok(Requeue::Never) };
         let object = view.metadata.to_ref(Kind::KeptVolume);
-        let asker = Asker { user: &by, at, object: &object, uid: &view.metadata.uid };
+        let trash = self.replica.trash(&by, Cause::Request { object: &object, uid: &view.metadata.uid, at });
         let is_called_off = record.restore.as_ref().map(|restore| &restore.name) != spec.restore_as.as_ref();
-        if is_called_off && self.withdraw_asked(asker, volume, record).await? {
+        if is_called_off && withdraw(trash, volume).await? {
             return Ok(Requeue::At(Duration::ZERO));
         }
 
         state.clone_from(&spec.restore_as);
         let outcome = match spec {
             Ask { restore_as: Some(name), .. } => {
-                self.restore_for(asker, volume, &Kind::Claim.named(&record.claim.namespace, &name)).await
+                self.restore_for(trash, at, volume, &Kind::Claim.named(&record.claim.namespace, &name)).await
             }
-            Ask { purge: true, .. } => self.purge_for(asker, volume, record).await,
+            Ask { purge: true, .. } => {
+                trash.apply(volume, lifecycle::Event::Purge(trash.authority())).await.map(|_| Outcome::Done)
+            }
             _ => Ok(Outcome::Closed),
         };
         match outcome {
-            Ok(Outcome::Done) => cluster.delete(&object, asker.uid, false).await.map(|()| Requeue::Never),
+            Ok(Outcome::Done) => cluster.delete(&object, &view.metadata.uid, false).await.map(|()| Requeue::Never),
             Ok(Outcome::Closed) => self.close(&view, &by, None).await,
             Ok(Outcome::Waiting(what)) => {
                 let message = format!("waiting for {what}");
@@ -87,81 +78,41 @@ impl Repair {
                     self.report_on(&view, &by, false, &message);
                 }
                 // A displaced disk must be kept afresh before that keep is undone.
-                let longest = LONGEST_TICK.min(trash.undo_after / 3);
+                let longest = LONGEST_TICK.min(config.undo_after / 3);
                 Ok(Requeue::At((until(cluster.now(), at) / 10).max(SOON).min(longest)))
             }
             Err(trash::Error::Refused(why)) => {
-                self.withdraw_asked(asker, volume, record).await?;
+                withdraw(trash, volume).await?;
                 self.close(&view, &by, Some(&why)).await
             }
             Err(trash::Error::Cluster(error)) => Err(error),
         }
     }
 
-    async fn restore_for(&self, asker: Asker<'_>, volume: &Volume, target: &Ref) -> Result<Outcome, trash::Error> {
-        let record = |step: TrashStep, volume: &Volume, claim: &Ref, message: &str| {
-            self.record_for_team(asker, step, volume, claim, message)
-        };
-        let command =
-            Command { reader: &self.reader, config: &self.config, user: asker.user, role: Role::Server(&record) };
-        let source = Source::read(command, &volume.metadata.name).await?;
+    async fn restore_for(
+        &self,
+        trash: Trash<'_>,
+        at: Timestamp,
+        volume: &Volume,
+        target: &Ref,
+    ) -> Result<Outcome, trash::Error> {
+        let source = Source::read(trash, &volume.metadata.name).await?;
         let source =
             source.ok_or_else(|| trash::Error::Refused("its claim is live, so there is nothing to restore".into()))?;
         let mut plan = match source.record.restore_target().as_ref() == Some(target) {
-            true => restore::resume(command, &source, target).await?,
+            true => restore::resume(trash, &source, target).await?,
             false => {
-                restore::plan(command, &source, target, &[], &Sources::list(command, &[&target.namespace]).await?)
-                    .await?
+                restore::plan(trash, &source, target, &[], &Sources::list(trash, &[&target.namespace]).await?).await?
             }
         };
-        let patience = PATIENCE.saturating_sub(until(self.reader.cluster.now(), asker.at));
+        let patience = PATIENCE.saturating_sub(until(self.reader.cluster.now(), at));
         loop {
-            match plan.step(command, Stage::Restored, patience).await? {
+            match plan.step(trash, Stage::Restored, patience).await? {
                 Progress::Did(_) => {}
                 Progress::Waiting(what) => return Ok(Outcome::Waiting(what)),
                 Progress::Finished => return Ok(Outcome::Done),
             }
         }
-    }
-
-    async fn purge_for(&self, asker: Asker<'_>, volume: &Volume, record: &Record) -> Result<Outcome, trash::Error> {
-        let refuse = |why: String| {
-            Err(trash::Error::Refused(format!(
-                "{} {why}, so only a cluster's administrator can purge it",
-                volume.to_ref()
-            )))
-        };
-        let (cluster, state) = (&self.reader.cluster, record.entry_state(volume));
-        if state != EntryState::Kept {
-            return refuse(format!("is {state}"));
-        }
-        // Replicas' clocks agree to within a second.
-        if after(asker.at, 2 * SOON) < record.kept_at {
-            return Err(trash::Error::Refused("the request is older than this keep; ask again".into()));
-        }
-        if !sharing::others_on_same_disk(cluster, &[volume], &self.config).await?.is_empty() {
-            return refuse("shares its disk with another volume".into());
-        }
-        store::put_policy_back(cluster, volume, record, Some(keys::PURGED_AT)).await?;
-        self.record_for_team(
-            asker,
-            TrashStep::Purge,
-            volume,
-            &record.claim.to_ref(),
-            "it is purged, and its disk goes",
-        );
-        Ok(Outcome::Done)
-    }
-
-    /// Gives up a reservation that a team asked for. False if there is none: an administrator's is never touched.
-    async fn withdraw_asked(&self, asker: Asker<'_>, volume: &Volume, record: &Record) -> Result<bool, Error> {
-        if record.restore_asked_by().is_none() || record.state(volume) != RecordState::Reserved {
-            return Ok(false);
-        }
-        store::withdraw(&self.reader.cluster, volume, record).await?;
-        let message = "its restore is called off, and it is back in the trash";
-        self.record_for_team(asker, TrashStep::Withdraw, volume, &record.claim.to_ref(), message);
-        Ok(true)
     }
 
     /// Says why a request is refused, if it is, and then takes it off, so that it cannot take effect later.
@@ -180,14 +131,6 @@ impl Repair {
         self.report.events.record(&Event { object, uid, reason, is_warning: is_refusal, user, message, window: SOON });
     }
 
-    /// Records a step, and repeats its Event where the team can see it.
-    fn record_for_team(&self, asker: Asker, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
-        let Asker { user, object, uid, .. } = asker;
-        self.record_trash_step(user, volume, claim, step, message);
-        let (reason, message) = (&event_reason(&format!("trash-{step}")), &format!("{}: {message}", volume.to_ref()));
-        self.report.events.record(&Event { object, uid, reason, is_warning: false, user, message, window: SOON });
-    }
-
     pub(in crate::repair) async fn run_keep_request_queue(&self) {
         self.keep_requests.run(async |claim, (): &mut ()| self.keep_for_team(claim).await).await;
     }
@@ -203,12 +146,8 @@ impl Repair {
         ) else {
             return Ok(Requeue::Never);
         };
-        let asker = Asker { user: &by, at, object, uid: &claim.metadata.uid };
-        let record = |step: TrashStep, volume: &Volume, claim: &Ref, message: &str| {
-            self.record_for_team(asker, step, volume, claim, message)
-        };
-        let command = Command { reader: &self.reader, config: &self.config, user: &by, role: Role::Server(&record) };
-        match command.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
+        let trash = self.replica.trash(&by, Cause::Request { object, uid: &claim.metadata.uid, at });
+        match trash.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
             Err(trash::Error::Cluster(error)) => return Err(error),
             Err(trash::Error::Refused(message)) => {
                 let (uid, reason, message) = (&claim.metadata.uid, "RequestRefused", &message);
@@ -226,4 +165,12 @@ impl Repair {
         }
         Ok(Requeue::Never)
     }
+}
+
+/// Gives up a reservation that a team asked for. False if there is none: an administrator's is never touched.
+async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<bool, Error> {
+    let Next::Write(write, step) = trash.decide(volume, lifecycle::Event::Withdraw(trash.authority())).await? else {
+        return Ok(false);
+    };
+    trash.write(volume, &write, step).await.map(|_| true)
 }

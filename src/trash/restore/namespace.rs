@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::model::meta::StringMap;
 use crate::model::{Kind, PartialObject};
 use crate::trash::permissions::{self, ROLE_HINT, may};
-use crate::trash::{Command, Error, Progress, Source};
+use crate::trash::{Error, Progress, Source, Trash};
 
 /// A namespace that must be made again.
 pub struct NamespacePlan {
@@ -15,10 +15,10 @@ pub struct NamespacePlan {
 
 impl NamespacePlan {
     /// Checks the namespace and the user's permissions in it, once for all of `sources`. None if it exists.
-    pub async fn of(command: Command<'_>, name: &str, sources: &[&Source]) -> Result<Option<Self>, Error> {
-        let cluster = &command.reader.cluster;
+    pub async fn of(trash: Trash<'_>, name: &str, sources: &[&Source]) -> Result<Option<Self>, Error> {
+        let cluster = &trash.reader.cluster;
         let found: Option<PartialObject> = cluster.get(&Kind::Namespace.global(name)).await?;
-        let mut needed = permissions::to_remove_claims(command.role);
+        let mut needed = permissions::to_remove_claims(trash.role);
         needed.push(may("create", Kind::Claim, ""));
         needed.extend(found.is_none().then_some(may("create", Kind::Namespace, "")));
         permissions::check(cluster, name, &needed, ROLE_HINT).await?;
@@ -39,9 +39,9 @@ impl NamespacePlan {
         format!("create namespace {}, {labels}", self.name)
     }
 
-    pub async fn carry_out(&self, command: Command<'_>) -> Result<Progress, Error> {
+    pub async fn carry_out(&self, trash: Trash<'_>) -> Result<Progress, Error> {
         let metadata = json!({"name": self.name, "labels": self.labels});
-        match command.reader.cluster.create(Kind::Namespace, "", json!({"metadata": metadata})).await {
+        match trash.reader.cluster.create(Kind::Namespace, "", json!({"metadata": metadata})).await {
             Ok(()) => Ok(Progress::Did(format!("created namespace {}", self.name))),
             Err(error) if error.is_conflict() => Ok(Progress::Finished),
             Err(error) => Err(error.into()),

@@ -8,28 +8,28 @@ use crate::model::meta::StringMap;
 use crate::model::text::shell;
 use crate::model::{Claim, Kind, OwnerRef, Record, Ref, Workload};
 use crate::policy::{Facts, each, if_readable};
-use crate::trash::{Command, Error, Source};
+use crate::trash::{Error, Source, Trash};
 
 fn initialises(kind: Kind) -> Option<&'static Initialises> {
     kind.custom()?.initialises.as_ref()
 }
 
 /// The known kind of the record's controller, if that kind's operator initialises its claims.
-fn initialising_kind(command: Command, record: &Record) -> Option<Kind> {
+fn initialising_kind(trash: Trash, record: &Record) -> Option<Kind> {
     let controller = record.claim.owners.iter().find(|owner| owner.controller)?;
-    controller.kind_among(command.reader.kinds()).filter(|kind| initialises(*kind).is_some())
+    controller.kind_among(trash.reader.kinds()).filter(|kind| initialises(*kind).is_some())
 }
 
 /// Whether the claim must exist before the volume is reserved. An operator that got in between would make the claim
 /// itself, and take the disk for an empty one.
-pub fn needs_claim_first(command: Command, record: &Record, target: &Ref) -> bool {
-    record.claim.to_ref() == *target && initialising_kind(command, record).is_some()
+pub fn needs_claim_first(trash: Trash, record: &Record, target: &Ref) -> bool {
+    record.claim.to_ref() == *target && initialising_kind(trash, record).is_some()
 }
 
 /// Refuses if an operator could make the claim while the volume is reserved, or take the restored one for its own
 /// new one. The claim's own controller may go on running if nothing has the name, since the claim is then made first.
 pub async fn check_initialisers(
-    command: Command<'_>,
+    trash: Trash<'_>,
     Source { volume, record, .. }: &Source,
     target: &Ref,
     occupant: Option<&Claim>,
@@ -39,15 +39,15 @@ pub async fn check_initialisers(
             && claim.metadata.uid != record.claim.uid
             && !claim.metadata.is_terminating()
     };
-    let is_name_free = occupant.is_none_or(is_made) && needs_claim_first(command, record, target);
+    let is_name_free = occupant.is_none_or(is_made) && needs_claim_first(trash, record, target);
     let is_controller =
         |resource: &Workload| record.claim.owners.iter().any(|owner| owner.uid == resource.metadata.uid);
-    let kinds: Vec<Kind> = command.reader.kinds().iter().copied().filter(|kind| initialises(*kind).is_some()).collect();
+    let kinds: Vec<Kind> = trash.reader.kinds().iter().copied().filter(|kind| initialises(*kind).is_some()).collect();
     let of_kind = |facts: &Facts, kind: Kind| {
         let mut resources = facts.every_workload(kind, &target.namespace)?.into_iter();
         Ok(resources.find(|found| found.initialises(&target.name) && !(is_name_free && is_controller(found))).cloned())
     };
-    let found = command.ask(|facts| each(kinds.iter().map(|kind| if_readable(of_kind(facts, *kind))))).await?;
+    let found = trash.ask(|facts| each(kinds.iter().map(|kind| if_readable(of_kind(facts, *kind))))).await?;
 
     let owners =
         record.claim.owners.iter().chain(occupant.into_iter().flat_map(|claim| &claim.metadata.owner_references));
@@ -93,21 +93,17 @@ pub fn possible_owners(record: &Record, target: &Ref, occupant: Option<&Claim>) 
 
 /// The restored claim's metadata: its labels and annotations, and the owners that still live. An owner that may not be
 /// read is left out, since one that is gone would have the garbage collector delete the claim again.
-pub async fn metadata(
-    command: Command<'_>,
-    record: &Record,
-    target: &Ref,
-) -> Result<serde_json::Value, cluster::Error> {
+pub async fn metadata(trash: Trash<'_>, record: &Record, target: &Ref) -> Result<serde_json::Value, cluster::Error> {
     let possible = record.restore.as_ref().map_or_else(|| possible_owners(record, target, None), |r| r.owners.clone());
     let mut owners: Vec<OwnerRef> = Vec::new();
     for owner in possible {
         let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
-        if is_new && if_allowed(command.reader.cluster.is_live(&target.namespace, &owner).await)? == Some(true) {
+        if is_new && if_allowed(trash.reader.cluster.is_live(&target.namespace, &owner).await)? == Some(true) {
             owners.push(owner);
         }
     }
     let mut annotations: StringMap = record.claim.annotations.clone();
-    let adopted_by = initialising_kind(command, record).and_then(|kind| initialises(kind)?.adopted_by.clone());
+    let adopted_by = initialising_kind(trash, record).and_then(|kind| initialises(kind)?.adopted_by.clone());
     annotations.extend(adopted_by.filter(|_| owners.is_empty()).map(|key| (key, target.name.clone())));
     Ok(json!({"labels": record.claim.labels, "annotations": annotations, "ownerReferences": owners}))
 }

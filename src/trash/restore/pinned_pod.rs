@@ -7,12 +7,12 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::model::{Claim, Kind, Meta, PartialObject, Ref, keys};
-use crate::trash::{Command, Error, Progress};
+use crate::trash::{Error, Progress, Trash};
 
 /// Holds the pod, and later frees the claim from it. None if the claim's usual removal should go on.
-pub async fn hold(command: Command<'_>, pod: &Ref, claim: &Claim) -> Result<Option<Progress>, Error> {
-    let cluster = &command.reader.cluster;
-    let Some(PartialObject { metadata }) = cluster.get(pod).await?.filter(|_| !command.is_server()) else {
+pub async fn hold(trash: Trash<'_>, pod: &Ref, claim: &Claim) -> Result<Option<Progress>, Error> {
+    let cluster = &trash.reader.cluster;
+    let Some(PartialObject { metadata }) = cluster.get(pod).await?.filter(|_| !trash.is_server()) else {
         return Ok(None);
     };
     if !metadata.has_finalizer(keys::RESTORING) && !metadata.is_terminating() {
@@ -25,30 +25,30 @@ pub async fn hold(command: Command<'_>, pod: &Ref, claim: &Claim) -> Result<Opti
     if !has_stopped
         || !claim.metadata.is_terminating()
         || !claim.metadata.has_finalizer(keys::CLAIM_PROTECTION)
-        || command.holders(claim).await?.iter().any(|holder| holder.metadata.uid != metadata.uid)
+        || trash.holders(claim).await?.iter().any(|holder| holder.metadata.uid != metadata.uid)
     {
         return Ok(None);
     }
     let approved: PartialObject =
         cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some("its pod has stopped")).await?;
-    remove_finalizer(command, Kind::Claim, &approved.metadata, keys::CLAIM_PROTECTION).await?;
+    remove_finalizer(trash, Kind::Claim, &approved.metadata, keys::CLAIM_PROTECTION).await?;
     Ok(Some(Progress::Did(format!("freed {} from the stopped {pod}", claim.to_ref()))))
 }
 
 /// Lets the pod's object go. None if it is not held.
-pub async fn let_go(command: Command<'_>, pod: &Ref) -> Result<Option<Progress>, Error> {
-    let found: Option<PartialObject> = command.reader.cluster.get(pod).await?;
+pub async fn let_go(trash: Trash<'_>, pod: &Ref) -> Result<Option<Progress>, Error> {
+    let found: Option<PartialObject> = trash.reader.cluster.get(pod).await?;
     let Some(held) = found.filter(|found| found.metadata.has_finalizer(keys::RESTORING)) else { return Ok(None) };
     // Once the restore is finished, no run of the command would come back for the pod.
-    if command.is_server() {
+    if trash.is_server() {
         return Ok(Some(Progress::Waiting(format!("`holdfast restore` to let {pod} go"))));
     }
-    remove_finalizer(command, Kind::Pod, &held.metadata, keys::RESTORING).await?;
+    remove_finalizer(trash, Kind::Pod, &held.metadata, keys::RESTORING).await?;
     Ok(Some(Progress::Did(format!("let {pod} go"))))
 }
 
-async fn remove_finalizer(command: Command<'_>, kind: Kind, object: &Meta, finalizer: &str) -> Result<(), Error> {
+async fn remove_finalizer(trash: Trash<'_>, kind: Kind, object: &Meta, finalizer: &str) -> Result<(), Error> {
     let others: Vec<&String> = object.finalizers.iter().filter(|held| *held != finalizer).collect();
-    command.reader.cluster.patch::<IgnoredAny>(kind, object, json!({"metadata": {"finalizers": others}})).await?;
+    trash.reader.cluster.patch::<IgnoredAny>(kind, object, json!({"metadata": {"finalizers": others}})).await?;
     Ok(())
 }

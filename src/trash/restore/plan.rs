@@ -3,17 +3,17 @@
 use super::{Plan, fit, has_other_disk, is_in_the_way, operators, twin};
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::trash::permissions::{self, may};
-use crate::trash::{Command, Error, Source, Sources, obstacles};
+use crate::trash::{Error, Source, Sources, Trash, obstacles};
 
 /// Plans to bring `source` back as `target`. `together` is every claim being restored by this command.
 pub async fn plan(
-    command: Command<'_>,
+    trash: Trash<'_>,
     source: &Source,
     target: &Ref,
     together: &[Ref],
     all: &Sources,
 ) -> Result<Plan, Error> {
-    let (Source { volume, record, .. }, cluster) = (source, &command.reader.cluster);
+    let (Source { volume, record, .. }, cluster) = (source, &trash.reader.cluster);
     let object = volume.to_ref();
     if let Some(begun) = record.restore_target().filter(|begun| begun != target) {
         return Err(Error::Refused(format!(
@@ -28,14 +28,14 @@ pub async fn plan(
     }
 
     let occupant: Option<Claim> = cluster.get(target).await?;
-    operators::check_initialisers(command, source, target, occupant.as_ref()).await?;
+    operators::check_initialisers(trash, source, target, occupant.as_ref()).await?;
     let mut plan = Plan::new(source, target, occupant.as_ref());
     if occupant.as_ref().is_some_and(Claim::is_being_provisioned) {
         plan.steps.push(format!("wait for the disk that is being made for {target}, and keep it in the trash"));
     }
     let in_the_way = occupant.filter(|claim| is_in_the_way(claim, volume, record));
     if let Some(claim) = in_the_way.as_ref().filter(|claim| has_other_disk(claim, volume, record))
-        && let Some(disk) = command.keepable_disk(claim).await?
+        && let Some(disk) = trash.keepable_disk(claim).await?
     {
         plan.steps.push(format!("keep the claim's present volume {} in the trash", disk.volume_name()));
         plan.displaces = true;
@@ -50,14 +50,14 @@ pub async fn plan(
         "reserve {} for {target}",
         if volume.metadata.is_terminating() { "that".into() } else { object.to_string() }
     ));
-    plan.check_templates(command, source).await?;
+    plan.check_templates(trash, source).await?;
 
-    let former = command.former_claim(record, target).await?;
+    let former = trash.former_claim(record, target).await?;
     if let Some(former) = &former {
         plan.notes.push(format!("whatever uses {} now loses this disk to {target}", former.to_ref()));
     }
     for claim in former.iter().chain(&in_the_way) {
-        let removal = command.plan_removal(claim, together).await?;
+        let removal = trash.plan_removal(claim, together).await?;
         plan.steps.extend(removal.steps);
         plan.neighbours.extend(removal.neighbours);
         plan.displaces |= removal.keeps;
@@ -74,10 +74,10 @@ pub async fn plan(
 }
 
 /// The plan for a restore whose volume is reserved already, and so has passed its checks.
-pub async fn resume(command: Command<'_>, source: &Source, target: &Ref) -> Result<Plan, Error> {
-    let occupant: Option<Claim> = command.reader.cluster.get(target).await?;
+pub async fn resume(trash: Trash<'_>, source: &Source, target: &Ref) -> Result<Plan, Error> {
+    let occupant: Option<Claim> = trash.reader.cluster.get(target).await?;
     let mut plan = Plan::new(source, target, occupant.as_ref());
-    plan.check_templates(command, source).await?;
+    plan.check_templates(trash, source).await?;
     Ok(plan)
 }
 
@@ -101,9 +101,9 @@ impl Plan {
     }
 
     /// Finds a StatefulSet that would make a claim which cannot bind to the volume.
-    async fn check_templates(&mut self, command: Command<'_>, Source { volume, .. }: &Source) -> Result<(), Error> {
+    async fn check_templates(&mut self, trash: Trash<'_>, Source { volume, .. }: &Source) -> Result<(), Error> {
         let target = &self.target;
-        for set in command.sets_making(target).await? {
+        for set in trash.sets_making(target).await? {
             let Some((template, ordinal)) = set.origin_of(&target.name) else { continue };
             let Some(lack) = fit::shortfall(&template.spec, volume) else { continue };
             let misfit = format!(
@@ -118,8 +118,8 @@ impl Plan {
             if set.wanted_ordinal(&target.name).is_some() {
                 let needed = [may("get", Kind::Pod, ""), may("patch", Kind::Pod, "")];
                 let hint = format!("{misfit}, so its pod must be held; or restore it --as another name");
-                if !command.is_server() {
-                    permissions::check(&command.reader.cluster, &target.namespace, &needed, &hint).await?;
+                if !trash.is_server() {
+                    permissions::check(&trash.reader.cluster, &target.namespace, &needed, &hint).await?;
                 }
                 let pod = Kind::Pod.named(&target.namespace, &set.pod_name(ordinal));
                 self.steps.push(format!(

@@ -7,17 +7,18 @@ use serde_json::json;
 
 use super::{Plan, Stage, has_other_disk, is_in_the_way, operators, pinned_pod, twin};
 use crate::cluster::if_allowed;
-use crate::model::record::{RecordState, Restore, SavedClaim};
+use crate::model::entry::State;
+use crate::model::record::{Restore, SavedClaim};
 use crate::model::units::after;
-use crate::model::{Claim, Kind, Record, Ref, keys};
+use crate::model::{Claim, Entry, Kind, Record, Ref, keys};
 use crate::policy::hazards::claims::orphan_note;
-use crate::policy::upkeep::TrashStep;
-use crate::trash::{Command, Error, Occasion, Progress, Role, Source, store};
+use crate::policy::lifecycle::{Event, Occasion};
+use crate::trash::{Error, Progress, Role, Source, Trash};
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
-impl Command<'_> {
+impl Trash<'_> {
     /// The record's own claim, if it still exists and the volume is to come back under another name.
     pub(super) async fn former_claim(&self, record: &Record, target: &Ref) -> Result<Option<Claim>, Error> {
         if record.claim.to_ref() == *target {
@@ -30,18 +31,18 @@ impl Command<'_> {
 
 impl Plan {
     /// Takes one step towards `goal`. A disk that is being made for the claim in the way is awaited for `patience`.
-    pub async fn step(&mut self, command: Command<'_>, goal: Stage, patience: Duration) -> Result<Progress, Error> {
-        let (cluster, target) = (&command.reader.cluster, self.target.clone());
-        let source = match Source::read(command, &self.volume).await {
-            Err(Error::Cluster(error)) if error.is_forbidden() && command.is_team() => {
-                return self.out_of_sight(command).await;
+    pub async fn step(&mut self, trash: Trash<'_>, goal: Stage, patience: Duration) -> Result<Progress, Error> {
+        let (cluster, target) = (&trash.reader.cluster, self.target.clone());
+        let source = match Source::read(trash, &self.volume).await {
+            Err(Error::Cluster(error)) if error.is_forbidden() && trash.is_team() => {
+                return self.out_of_sight(trash).await;
             }
             read => read?,
         };
-        let Some(source) = source else { return self.finished_by_another(command).await };
+        let Some(source) = source else { return self.finished_by_another(trash).await };
         let Source { volume, record, .. } = &source;
         // The server checked that the volume is the team's, but may since have read another record on it.
-        if command.is_server() && (Record::active(volume).is_none() || record.claim.namespace != target.namespace) {
+        if trash.is_server() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
             return Err(Error::Refused(format!("{} is no longer kept for this namespace", volume.to_ref())));
         }
         if record.restore_target().is_some_and(|other| other != target) {
@@ -51,56 +52,56 @@ impl Plan {
         let in_the_way = occupant.as_ref().filter(|claim| is_in_the_way(claim, volume, record));
         let reason = format!("displaced by the restore of volume {}", self.volume);
 
-        if command.is_team()
-            && let Some(progress) = self.ask_server(command, &source, occupant.as_ref()).await?
+        if trash.is_team()
+            && let Some(progress) = self.ask_server(trash, &source, occupant.as_ref()).await?
         {
             return Ok(progress);
         }
 
         // Before the reservation and again before the deletion, for a claim that was bound in between.
         if let Some(claim) = in_the_way.filter(|claim| has_other_disk(claim, volume, record)) {
-            self.yield_to_rival(command, claim, &source).await?;
-            if let Some(kept) = command.keep_disk(claim, Occasion::Restore, &reason).await? {
+            self.yield_to_rival(trash, claim, &source).await?;
+            if let Some(kept) = trash.keep_disk(claim, Occasion::Restore, &reason).await? {
                 return Ok(kept);
             }
         }
-        match record.state(volume) {
-            RecordState::Bound | RecordState::Released | RecordState::Reused => {
-                return self.reserve(command, &source, occupant.as_ref(), patience).await;
+        match source.state() {
+            State::Ahead | State::Bound | State::Released | State::Reused => {
+                return self.reserve(trash, &source, occupant.as_ref(), patience).await;
             }
-            RecordState::Reserved if volume.status.phase != "Available" => {
+            State::Reserved if volume.status.phase != "Available" => {
                 return Ok(Progress::Waiting(format!("{} to be Available", volume.to_ref())));
             }
-            RecordState::Reserved | RecordState::Returned => {}
+            State::Reserved | State::Returned => {}
         }
         if goal == Stage::Ready && in_the_way.is_none_or(|claim| claim.metadata.is_terminating()) {
             return Ok(Progress::Finished);
         }
-        if let Some(former) = command.former_claim(record, &target).await? {
-            return command.remove(&former, &reason).await;
+        if let Some(former) = trash.former_claim(record, &target).await? {
+            return trash.remove(&former, &reason).await;
         }
         if let (Some(pod), Some(occupant)) = (&self.pinned_pod, &occupant) {
             let progress = match in_the_way {
-                Some(_) => pinned_pod::hold(command, pod, occupant).await?,
-                None => pinned_pod::let_go(command, pod).await?,
+                Some(_) => pinned_pod::hold(trash, pod, occupant).await?,
+                None => pinned_pod::let_go(trash, pod).await?,
             };
             if let Some(progress) = progress {
                 return Ok(progress);
             }
         }
         match (in_the_way, &occupant) {
-            (Some(claim), _) => command.remove(claim, &reason).await,
-            (None, None) if command.is_server() => {
+            (Some(claim), _) => trash.remove(claim, &reason).await,
+            (None, None) if trash.is_server() => {
                 Ok(Progress::Waiting(format!("{target} to be made: apply its manifest")))
             }
-            (None, None) => create_claim(command, &source, &target).await,
+            (None, None) => create_claim(trash, &source, &target).await,
             (None, Some(claim)) if claim.is_bound() && volume.is_bound_to(claim) => {
                 self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
-                match command.is_team() {
+                match trash.is_team() {
                     true => {
                         Ok(Progress::Waiting(format!("Holdfast to put the reclaim policy of {} back", volume.to_ref())))
                     }
-                    false => finish(command, claim, &source).await,
+                    false => finish(trash, claim, &source).await,
                 }
             }
             (None, Some(claim)) => {
@@ -118,13 +119,13 @@ impl Plan {
 
     async fn reserve(
         &mut self,
-        command: Command<'_>,
+        trash: Trash<'_>,
         source: &Source,
         occupant: Option<&Claim>,
         patience: Duration,
     ) -> Result<Progress, Error> {
         let Source { volume, record, .. } = source;
-        let (cluster, target) = (&command.reader.cluster, &self.target);
+        let (cluster, target) = (&trash.reader.cluster, &self.target);
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         if occupant.is_some_and(Claim::is_being_provisioned)
             && self.began_at.get_or_insert_with(Instant::now).elapsed() < patience
@@ -132,14 +133,14 @@ impl Plan {
             return Ok(Progress::Waiting(format!("the disk that is being made for {target}")));
         }
 
-        operators::check_initialisers(command, source, target, occupant).await?;
-        if occupant.is_none() && operators::needs_claim_first(command, record, target) {
-            if command.is_server() {
+        operators::check_initialisers(trash, source, target, occupant).await?;
+        if occupant.is_none() && operators::needs_claim_first(trash, record, target) {
+            if trash.is_server() {
                 let why =
                     "its operator would write over the disk if it made the claim, so run `holdfast restore` instead";
                 return Err(Error::Refused(why.into()));
             }
-            return create_claim(command, source, target).await;
+            return create_claim(trash, source, target).await;
         }
 
         let (mut record, owners) = (record.clone(), operators::possible_owners(record, target, occupant));
@@ -152,27 +153,29 @@ impl Plan {
             record.claim.labels.extend(replaced.labels);
             record.claim.annotations.extend(replaced.annotations);
         }
-        let asked_by = command.is_server().then(|| command.user.into());
+        let asked_by = trash.is_server().then(|| trash.user.into());
         record.restore =
             Some(Restore { name: target.name.clone(), namespace, owners, asked_by, started_at: cluster.now() });
         if volume.metadata.is_terminating() {
-            self.volume = twin::create(cluster, volume, &record).await?;
+            self.volume = twin::create(trash, volume, &record).await?;
         } else {
-            store::reserve(cluster, volume, &record).await?;
-            let message = format!("it is reserved, to be restored as claim {}", target.qualified());
-            command.record(TrashStep::Restore, volume, &record.claim.to_ref(), &message);
+            trash.apply(volume, Event::Reserve(&record)).await?;
         }
         Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
     }
 
     /// Refuses, and gives up the reservation, if another restore has won the claim's name since the plan was made.
-    async fn yield_to_rival(&self, command: Command<'_>, claim: &Claim, mine: &Source) -> Result<(), Error> {
-        let (cluster, target) = (&command.reader.cluster, &self.target);
+    async fn yield_to_rival(&self, trash: Trash<'_>, claim: &Claim, mine: &Source) -> Result<(), Error> {
+        let (cluster, target) = (&trash.reader.cluster, &self.target);
         if claim.metadata.is_terminating() {
             return Ok(());
         }
         let rival = Kind::Volume.global(&claim.spec.volume_name);
-        let record = if_allowed(command.reader.volume(&rival.name).await)?.flatten().as_ref().and_then(Record::active);
+        let record = if_allowed(trash.reader.volume(&rival.name).await)?
+            .flatten()
+            .as_ref()
+            .and_then(Entry::of)
+            .map(|entry| entry.record);
         let is_under_way = record.is_some_and(|record| record.restore_target().as_ref() == Some(target));
         // Read after the volume: a restore marks the claim before it drops its record.
         let is_marked =
@@ -181,8 +184,8 @@ impl Plan {
         if !is_under_way && !has_finished_since {
             return Ok(());
         }
-        if mine.record.state(&mine.volume) == RecordState::Reserved && matches!(command.role, Role::Administrator) {
-            store::withdraw(cluster, &mine.volume, &mine.record).await?;
+        if matches!(trash.role, Role::Administrator) {
+            trash.apply(&mine.volume, Event::Withdraw(trash.authority())).await?;
         }
         Err(Error::Refused(format!(
             "another restore has put {rival} on {target}, so volume {} stays in the trash",
@@ -190,8 +193,8 @@ impl Plan {
         )))
     }
 
-    async fn finished_by_another(&self, command: Command<'_>) -> Result<Progress, Error> {
-        let claim: Option<Claim> = command.reader.cluster.get(&self.target).await?;
+    async fn finished_by_another(&self, trash: Trash<'_>) -> Result<Progress, Error> {
+        let claim: Option<Claim> = trash.reader.cluster.get(&self.target).await?;
         match claim.is_some_and(|claim| claim.volume() == Some(&self.volume)) {
             true => Ok(Progress::Finished),
             false => Err(Error::Refused(format!("another claim has taken volume {}", self.volume))),
@@ -200,29 +203,23 @@ impl Plan {
 }
 
 /// Gives the bound claim its metadata, wakes its set, and puts the volume's policy back.
-async fn finish(
-    command: Command<'_>,
-    claim: &Claim,
-    Source { volume, record, .. }: &Source,
-) -> Result<Progress, Error> {
-    let cluster = &command.reader.cluster;
-    let mut metadata = operators::metadata(command, record, &claim.to_ref()).await?;
+async fn finish(trash: Trash<'_>, claim: &Claim, Source { volume, record, .. }: &Source) -> Result<Progress, Error> {
+    let cluster = &trash.reader.cluster;
+    let mut metadata = operators::metadata(trash, record, &claim.to_ref()).await?;
     metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
     // Whoever made the claim has given it owners of their own.
     if let Some(metadata) = metadata.as_object_mut().filter(|_| !claim.metadata.owner_references.is_empty()) {
         metadata.remove("ownerReferences");
     }
     cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
-    command.wake_sets_making(&claim.to_ref()).await?;
-    store::put_policy_back(cluster, volume, record, None).await?;
-    let message = format!("it is restored as claim {}, and has left the trash", claim.to_ref().qualified());
-    command.record(TrashStep::Finish, volume, &record.claim.to_ref(), &message);
+    trash.wake_sets_making(&claim.to_ref()).await?;
+    trash.apply(volume, Event::Finish).await?;
     Ok(Progress::Finished)
 }
 
 /// Creates the saved claim, made to agree with the volume in whatever binding compares.
 async fn create_claim(
-    command: Command<'_>,
+    trash: Trash<'_>,
     Source { volume, record, .. }: &Source,
     target: &Ref,
 ) -> Result<Progress, Error> {
@@ -234,8 +231,8 @@ async fn create_claim(
     if spec.resources.requests.bytes() > volume.bytes() {
         spec.resources.requests = volume.spec.capacity.clone();
     }
-    let mut metadata = operators::metadata(command, record, target).await?;
+    let mut metadata = operators::metadata(trash, record, target).await?;
     metadata["name"] = json!(target.name);
-    command.reader.cluster.create(Kind::Claim, &target.namespace, json!({"metadata": metadata, "spec": spec})).await?;
+    trash.reader.cluster.create(Kind::Claim, &target.namespace, json!({"metadata": metadata, "spec": spec})).await?;
     Ok(Progress::Did(format!("created {target}")))
 }

@@ -3,9 +3,9 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
 use crate::model::{Kind, Record, Volume, keys};
-use crate::trash::{Error, store};
+use crate::policy::lifecycle::Event;
+use crate::trash::{Error, Trash};
 
 /// The new volume's name. It is always the same, so that a second run finds what the first one made.
 pub fn name(volume: &Volume) -> String {
@@ -14,8 +14,9 @@ pub fn name(volume: &Volume) -> String {
 
 /// Makes the new volume, reserved as `record` says, and returns its name. The old one is first set to `Retain`,
 /// so that it goes without its disk.
-pub async fn create(cluster: &Cluster, old: &Volume, record: &Record) -> Result<String, Error> {
-    store::save(cluster, old, &Record { restore: None, ..record.clone() }).await?;
+pub async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<String, Error> {
+    let cluster = &trash.reader.cluster;
+    trash.apply(old, Event::Reserve(record)).await?;
     let (object, target) =
         (Kind::Volume.global(&name(old)), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
     let gone = |volume: &str| Error::Refused(format!("volume {volume} has gone"));
@@ -30,6 +31,6 @@ pub async fn create(cluster: &Cluster, old: &Volume, record: &Record) -> Result<
         .await
         .or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
     let twin: Volume = cluster.get(&object).await?.ok_or_else(|| gone(&object.name))?;
-    store::save(cluster, &twin, &Record { volume_uid: twin.metadata.uid.clone(), ..record.clone() }).await?;
+    trash.apply(&twin, Event::Reserve(record)).await?;
     Ok(object.name)
 }

@@ -1,11 +1,20 @@
-//! Every case of `upkeep::next_step`.
+//! Every case of a tick.
 
 use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
-use crate::model::{Config, ReclaimPolicy, Record, Volume};
-use crate::policy::upkeep::{Step, next_step};
+use crate::model::{Config, ReclaimPolicy, Volume};
+use crate::policy::lifecycle::{Context, Event, Next, TrashStep, Write, next};
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Wait(jiff::Timestamp),
+    Leave,
+    Expire,
+    KeepAhead { protected: bool, remembered_until: Option<jiff::Timestamp> },
+    Take(TrashStep),
+}
 
 const DAY: i64 = 86_400;
 
@@ -33,7 +42,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
 
     for (case, objects, expected) in [
         ("its deletion may still land", kept_at(-299), Step::Wait(seconds(1))),
-        ("its deletion never came", kept_at(-300), Step::Undo),
+        ("its deletion never came", kept_at(-300), Step::Take(TrashStep::Undo)),
         ("its claim is terminating", kept_at(-300).terminate(CLAIM), Step::Leave),
         ("its claim has only just gone", kept_at(-300).remove(CLAIM), Step::Leave),
         ("its namespace is terminating", kept_at(-300).terminate(NAMESPACE), Step::Leave),
@@ -42,7 +51,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ("no deletion came, but a refusal is remembered", refused_then_let_through, stay_ahead(false, Some(9))),
         ("no deletion came, but it is protected", protect(kept_at(-300)), stay_ahead(true, None)),
         ("a refusal is remembered", ahead(false, Some(1)), Step::Wait(seconds(1))),
-        ("a refusal is forgotten", ahead(false, Some(0)), Step::Undo),
+        ("a refusal is forgotten", ahead(false, Some(0)), Step::Take(TrashStep::Undo)),
         ("a refusal is forgotten, but its claim is terminating", ahead(false, Some(0)).terminate(CLAIM), Step::Leave),
         ("a refusal is forgotten, but it is protected by now", protect(ahead(false, Some(0))), stay_ahead(true, None)),
         ("it is protected", protect(ahead(true, Some(-DAY))), Step::Leave),
@@ -52,18 +61,18 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
             protect(ahead(true, None)).label(NAMESPACE, "mode", "audit"),
             stay_ahead(false, Some(DAY)),
         ),
-        ("it was kept ahead, and is released", ahead(true, None).release(), Step::StartClock),
-        ("it is released", kept_at(-9 * DAY).release(), Step::StartClock),
+        ("it was kept ahead, and is released", ahead(true, None).release(), Step::Take(TrashStep::Release)),
+        ("it is released", kept_at(-9 * DAY).release(), Step::Take(TrashStep::Release)),
         ("its time runs", released_at(-3599), Step::Wait(seconds(1))),
         ("its time is over", released_at(-3600), Step::Expire),
         ("its time is over, and it has failed", released_at(-3600).phase(VOLUME, "Failed"), Step::Expire),
         ("its time is over, but it is terminating", released_at(-3600).terminate(VOLUME), Step::Leave),
         ("it was Retain, and is released", retained().release(), Step::Leave),
-        ("it was Retain, and no deletion came", protect(retained()), Step::Undo),
+        ("it was Retain, and no deletion came", protect(retained()), Step::Take(TrashStep::Undo)),
         ("a restore has reserved it", restoring(-3599, ""), Step::Wait(seconds(1))),
-        ("a reservation was abandoned", restoring(-3600, ""), Step::Withdraw),
+        ("a reservation was abandoned", restoring(-3600, ""), Step::Take(TrashStep::Withdraw)),
         ("a restore has bound it", restoring(-3599, CLAIM), Step::Wait(seconds(1))),
-        ("a restore was abandoned at its end", restoring(-3600, CLAIM), Step::Finish),
+        ("a restore was abandoned at its end", restoring(-3600, CLAIM), Step::Take(TrashStep::Finish)),
         ("that restore's claim is terminating", restoring(-3600, CLAIM).terminate(CLAIM), Step::Leave),
         (
             "someone has reserved it",
@@ -74,15 +83,21 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         (
             "someone has set its policy back",
             kept_at(0).spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"})),
-            Step::Drop,
+            Step::Take(TrashStep::Drop),
         ),
     ] {
         let volume: Volume = objects.get(VOLUME);
-        let record = Record::read(&volume).unwrap().unwrap();
-        assert_eq!(
-            objects.answer(|facts| next_step(facts, &volume, &record, &Config::default(), NOW)),
-            expected,
-            "{case}"
-        );
+        let context = Context { config: &Config::default(), now: NOW, sharing: None };
+        let found = match objects.answer(|facts| next(facts, &volume, Event::Tick, context)) {
+            Next::Wait(time) => Step::Wait(time),
+            Next::Leave => Step::Leave,
+            Next::CheckSharing => Step::Expire,
+            Next::Write(Write::Save(record), Some(TrashStep::KeepAhead)) => {
+                Step::KeepAhead { protected: record.protected, remembered_until: record.remembered_until }
+            }
+            Next::Write(_, Some(step)) => Step::Take(step),
+            other => panic!("{case}: {other:?}"),
+        };
+        assert_eq!(found, expected, "{case}");
     }
 }

@@ -1,0 +1,102 @@
+//! How a volume enters the trash, and what another keep changes in its record.
+
+use std::time::Duration;
+
+use super::{Context, Next, TrashStep, Write};
+use crate::model::entry::State;
+use crate::model::record::{Replace, SavedClaim};
+use crate::model::text::clip;
+use crate::model::units::after;
+use crate::model::{Entry, Record, User, Volume};
+use crate::policy::fate::{Disk, Fate};
+
+/// Why a disk is kept now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Occasion {
+    /// Its claim's deletion is let through, or has been. Only this is limited by the cap.
+    Deletion,
+    /// Its claim's deletion is refused, so it is kept ahead of the next try.
+    Refusal,
+    /// Its claim is protected, so it is kept ahead.
+    Protection,
+    /// A restore takes its claim away.
+    Restore,
+    Replace,
+}
+
+impl Occasion {
+    pub fn is_ahead(self) -> bool {
+        matches!(self, Self::Refusal | Self::Protection)
+    }
+}
+
+pub struct Keep<'a> {
+    pub disk: &'a Disk,
+    pub retention: Duration,
+    pub occasion: Occasion,
+    pub by: &'a str,
+    pub reason: &'a str,
+}
+
+impl Keep<'_> {
+    /// What becomes of the disk, with its volume as it is now.
+    pub fn fate(&self, volume: &Volume) -> Fate {
+        Fate::of(&self.disk.claim, Some(volume), Ok(self.retention))
+    }
+
+    pub(super) fn next(&self, volume: &Volume, context: Context) -> Next {
+        if matches!(self.fate(volume), Fate::Destroyed(_) | Fate::Retained { is_recorded: false }) {
+            return Next::Leave;
+        }
+        let earlier = Entry::of(volume);
+        let record = match earlier.as_ref().filter(|entry| entry.state == State::Released).map(|entry| &entry.record) {
+            // The namespace controller got here before the person who deleted the namespace.
+            Some(record) if User::named(&record.kept_by).is_control_plane() => {
+                Record { kept_by: clip(self.by, 256).into(), ..record.clone() }
+            }
+            Some(_) => return Next::Leave,
+            None => self.record(volume, earlier.as_ref().map(|entry| &entry.record), context),
+        };
+        match earlier.map(|entry| entry.record) {
+            Some(earlier) if earlier == record => Next::Leave,
+            earlier => Next::Write(Write::Save(record.clone()), TrashStep::of_save(earlier.as_ref(), &record)),
+        }
+    }
+
+    /// The record that the volume should have. A deletion always changes `kept_at`: that write is what stops an undo
+    /// which is under way.
+    fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
+        let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
+        (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
+        record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
+        if let Some(earlier) = earlier {
+            (record.policy, record.finalizers) = (earlier.policy, earlier.finalizers.clone());
+        }
+        let earlier = earlier.filter(|earlier| earlier.claim.uid == record.claim.uid);
+        if let Some(earlier) = earlier {
+            record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
+            (record.protected, record.remembered_until) = (earlier.protected, earlier.remembered_until);
+            record.replace = earlier.replace.clone();
+            // A controller only carries out what a person asked for, and so does not take their place.
+            let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
+            if is_following_up || self.occasion == Occasion::Protection {
+                (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
+            }
+        }
+        match self.occasion {
+            Occasion::Deletion | Occasion::Restore => return record,
+            Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
+            Occasion::Protection => record.protected = true,
+            Occasion::Refusal => {
+                // A client that retries in a loop costs one write a minute, where the memory lasts a day.
+                let remember_for = config.trash.remember_for;
+                let recent = after(now, remember_for - remember_for / 1440);
+                let current = record.remembered_until.filter(|until| *until > recent);
+                record.remembered_until = current.or(Some(after(now, remember_for)));
+            }
+        }
+        record.ahead = earlier.is_none_or(|earlier| earlier.ahead);
+        record.kept_at = earlier.map_or(now, |earlier| earlier.kept_at);
+        record
+    }
+}

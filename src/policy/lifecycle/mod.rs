@@ -1,0 +1,167 @@
+//! The life of a kept volume. The webhook, the controllers and the commands bring an [`Event`], and [`next`] alone
+//! decides what follows from it.
+
+mod keep;
+mod sharing;
+mod step;
+mod tick;
+mod write;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use self::keep::{Keep, Occasion};
+pub use self::sharing::Sharing;
+pub use self::step::TrashStep;
+pub use self::write::Write;
+use super::{Facts, Known};
+use crate::model::entry::{Phase, State, Stored};
+use crate::model::record::Replace;
+use crate::model::units::{after, until};
+use crate::model::{Config, Entry, Record, Volume};
+
+/// Replicas' clocks agree to within this.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    Keep(&'a Keep<'a>),
+    /// Time has passed, or the volume or its claim has changed.
+    Tick,
+    /// It is to be kept for at least this long from now.
+    Extend(Duration),
+    /// The replica that `replace` took it from has its new disk.
+    Replaced,
+    /// A restore takes it. The record is the one to store, with that restore in it.
+    Reserve(&'a Record),
+    /// Its restore is called off.
+    Withdraw(Authority),
+    /// Its restore has bound it, and has done everything else.
+    Finish,
+    Purge(Authority),
+    /// Its deletion is being let through.
+    VolumeDeleted,
+}
+
+/// On whose word something is done.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authority {
+    Administrator,
+    Team { asked_at: Timestamp },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// The step names the write in the log. One that only refreshes the record has none.
+    Write(Write, Option<TrashStep>),
+    /// Nothing before this time.
+    Wait(Timestamp),
+    /// Nothing until the volume or its claim changes.
+    Leave,
+    /// Its disk is to go, unless it is shared: ask again with a [`Sharing`].
+    CheckSharing,
+    /// Its disk would go, but is also that of these volumes.
+    Shared(Vec<String>),
+    /// Why not, as the rest of a sentence about the volume.
+    Refuse(String),
+}
+
+/// What a decision rests on, besides facts.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub now: Timestamp,
+    pub sharing: Option<&'a Sharing>,
+}
+
+/// Decides what an event does to a volume.
+pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> Known<Next> {
+    let entry = match (event, Stored::on(volume)) {
+        (Event::Keep(keep), _) => return Ok(keep.next(volume, context)),
+        (Event::Reserve(record), _) => return Ok(reserve(volume, record)),
+        (_, Stored::Entry(entry)) => *entry,
+        (Event::Extend(_) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
+        _ => return Ok(Next::Leave),
+    };
+    Ok(match event {
+        Event::Tick => tick::next(facts, &entry, context)?,
+        Event::Extend(duration) => extend(entry, duration, context.now),
+        Event::Replaced if entry.state != State::Reused => {
+            let replace = Some(Replace { finished_at: Some(context.now) });
+            Next::Write(Write::Save(Record { replace, ..entry.record }), None)
+        }
+        Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
+        Event::Withdraw(_) if entry.state == State::Reserved => withdraw(&entry, context.now),
+        Event::Finish if entry.state == State::Returned => Next::Write(Write::Finish, Some(TrashStep::Finish)),
+        Event::Purge(authority) => purge(&entry, authority, context),
+        Event::VolumeDeleted if entry.keeps_disk() && entry.record.policy.destroys() => {
+            destroy(&entry, TrashStep::Purge, context)
+        }
+        _ => Next::Leave,
+    })
+}
+
+/// The one way to a disk's destruction.
+fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
+    match context.sharing.and_then(|sharing| sharing.check(&entry.volume)) {
+        None => Next::CheckSharing,
+        Some(Err(others)) => Next::Shared(others),
+        Some(Ok(unshared)) => Next::Write(Write::Destroy(unshared), Some(step)),
+    }
+}
+
+fn extend(entry: Entry, duration: Duration, now: Timestamp) -> Next {
+    let spent = entry.record.released_at.map(|released| until(now, released)).unwrap_or_default();
+    let retention_seconds = (spent + duration).as_secs();
+    match entry.phase() {
+        Phase::Ahead | Phase::Bound | Phase::Kept if retention_seconds > entry.record.retention_seconds => {
+            Next::Write(Write::Save(Record { retention_seconds, ..entry.record }), Some(TrashStep::Extend))
+        }
+        Phase::Ahead | Phase::Bound | Phase::Kept => Next::Leave,
+        phase => Next::Refuse(format!("is {phase}")),
+    }
+}
+
+fn reserve(volume: &Volume, record: &Record) -> Next {
+    let record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
+    match Entry::new(volume.clone(), record) {
+        // A reservation would remove it at once. It is only made to go without its disk, which moves to a twin.
+        Entry { record, .. } if volume.metadata.is_terminating() => {
+            Next::Write(Write::Save(Record { restore: None, ..record }), Some(TrashStep::Keep))
+        }
+        // A twin is made reserved, and may be bound by now.
+        entry if entry.is_restoring() => Next::Write(Write::Save(entry.record), Some(TrashStep::Restore)),
+        entry => Next::Write(Write::Reserve(entry.record), Some(TrashStep::Restore)),
+    }
+}
+
+/// Puts a reserved volume back in the trash, where its time starts again. After a team's restore that time goes on
+/// from where it stood, since a team may not extend it.
+fn withdraw(Entry { record, .. }: &Entry, now: Timestamp) -> Next {
+    let asked = record.restore.as_ref().filter(|restore| restore.asked_by.is_some()).zip(record.released_at);
+    let released_at = asked.map(|(restore, released_at)| after(released_at, until(now, restore.started_at)));
+    Next::Write(Write::Withdraw(Record { released_at, restore: None, ..record.clone() }), Some(TrashStep::Withdraw))
+}
+
+fn purge(entry: &Entry, authority: Authority, context: Context) -> Next {
+    let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
+    match (authority, entry.phase()) {
+        (Authority::Team { asked_at }, Phase::Kept) if after(asked_at, CLOCK_SKEW) < entry.record.kept_at => {
+            Next::Refuse("was kept after this request was made; ask again".into())
+        }
+        (Authority::Team { .. }, Phase::Kept) => match destroy(entry, TrashStep::Purge, context) {
+            Next::Shared(_) => not_for_a_team("shares its disk with another volume"),
+            next => next,
+        },
+        (Authority::Team { .. }, phase) => not_for_a_team(&format!("is {phase}")),
+        (_, Phase::Kept) => destroy(entry, TrashStep::Purge, context),
+        (_, Phase::Bound) => match destroy(entry, TrashStep::Purge, context) {
+            Next::Shared(others) => Next::Refuse(format!("is still bound, and shares its disk with {}", others[0])),
+            next => next,
+        },
+        (_, Phase::Ahead) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
+        (_, Phase::Retained) => Next::Write(Write::Drop, Some(TrashStep::Drop)),
+        (_, phase) => Next::Refuse(format!("is {phase}")),
+    }
+}

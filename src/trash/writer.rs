@@ -1,0 +1,164 @@
+//! The one writer of volumes. It asks the lifecycle what an event does, carries that out if the volume is still as
+//! it was read, and logs, counts and records the step.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Error;
+use super::cap::Cap;
+use crate::cluster::{self, Problem, Query};
+use crate::facts::Reader;
+use crate::model::{Config, Kind, Ref, Volume};
+use crate::policy::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
+use crate::policy::{Facts, Known};
+use crate::report::{Actor, Report};
+
+/// What the webhook and the controllers of one replica share.
+pub struct Replica {
+    pub reader: Reader,
+    pub config: Config,
+    pub report: Arc<Report>,
+    pub(super) cap: Cap,
+}
+
+/// The trash, as one user works on it.
+#[derive(Clone, Copy)]
+pub struct Trash<'a> {
+    pub reader: &'a Reader,
+    pub config: &'a Config,
+    pub user: &'a str,
+    pub role: Role<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    /// Writes to volumes, claims and pods, and needs no server. The webhook records the writes to volumes.
+    Administrator,
+    /// Deletes, evicts and makes claims and pods, and asks the server for the writes to volumes.
+    Team,
+    /// Writes to volumes, and waits for the rest.
+    Server(&'a Replica, Cause<'a>),
+}
+
+/// Why the server acts.
+#[derive(Clone, Copy)]
+pub enum Cause<'a> {
+    Controller,
+    /// The review's own audit record tells of the step, which is therefore only counted.
+    Review,
+    /// A team asked on this object. Each step's Event is repeated there, where the team can see it.
+    Request {
+        object: &'a Ref,
+        uid: &'a str,
+        at: Timestamp,
+    },
+}
+
+impl Replica {
+    pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
+        Self { reader, config, report, cap: Cap::default() }
+    }
+
+    pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
+        Trash { reader: &self.reader, config: &self.config, user, role: Role::Server(self, cause) }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.reader.cluster.now()
+    }
+
+    pub fn actor<'a>(&self, user: &'a str) -> Actor<'a> {
+        Actor { user, mode: self.config.mode, time: self.now() }
+    }
+}
+
+impl<'a> Trash<'a> {
+    pub fn authority(self) -> Authority {
+        match self.role {
+            Role::Team => Authority::Team { asked_at: self.reader.cluster.now() },
+            Role::Server(_, Cause::Request { at, .. }) => Authority::Team { asked_at: at },
+            _ => Authority::Administrator,
+        }
+    }
+
+    pub fn context(self, sharing: Option<&'a Sharing>) -> Context<'a> {
+        Context { config: self.config, now: self.reader.cluster.now(), sharing }
+    }
+
+    /// Decides what the event does, and does it. Returns the volume as it is then.
+    pub async fn apply(self, volume: &Volume, event: Event<'_>) -> Result<Volume, Error> {
+        match self.decide(volume, event).await? {
+            Next::Write(write, step) => Ok(self.write(volume, &write, step).await?),
+            Next::Refuse(why) => Err(Error::Refused(format!("{} {why}", volume.to_ref()))),
+            _ => Ok(volume.clone()),
+        }
+    }
+
+    /// Decides what the event does. If the disk is to go, that takes a list of all volumes.
+    pub async fn decide(self, volume: &Volume, event: Event<'_>) -> Result<Next, cluster::Error> {
+        match self.decide_with(volume, event, None).await? {
+            Next::CheckSharing => self.decide_with(volume, event, Some(&self.sharing([volume]).await?)).await,
+            next => Ok(next),
+        }
+    }
+
+    /// As [`Self::decide`], for a caller who makes one list for many volumes.
+    pub async fn decide_with(
+        self,
+        volume: &Volume,
+        event: Event<'_>,
+        sharing: Option<&Sharing>,
+    ) -> Result<Next, cluster::Error> {
+        self.reader.ask(|facts| lifecycle::next(facts, volume, event, self.context(sharing))).await
+    }
+
+    /// Finds the other volumes on these volumes' disks, in one list.
+    pub async fn sharing(self, volumes: impl IntoIterator<Item = &Volume>) -> Result<Sharing, cluster::Error> {
+        let mut sharing = Sharing::of(volumes);
+        if !sharing.is_empty() {
+            let see = |other: Volume| {
+                sharing.see(&other, &self.config.node_keys);
+                None::<()>
+            };
+            self.reader.cluster.list(&Query::new(Kind::Volume, ""), see).await?;
+        }
+        Ok(sharing)
+    }
+
+    /// Carries out what the lifecycle has decided, and returns the volume as it is then.
+    pub async fn write(
+        self,
+        volume: &Volume,
+        write: &Write,
+        step: Option<TrashStep>,
+    ) -> Result<Volume, cluster::Error> {
+        let cluster = &self.reader.cluster;
+        let written: Volume = cluster.patch(Kind::Volume, &volume.metadata, write.patch(volume, cluster.now())).await?;
+        if let Role::Server(replica, _) = self.role {
+            replica.cap.note_version(&written.metadata);
+        }
+        if let Some((step, record)) = step.zip(write.record(volume)) {
+            self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));
+        }
+        Ok(written)
+    }
+
+    pub fn record(self, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
+        let Role::Server(replica, cause) = self.role else { return };
+        let also_on = match cause {
+            Cause::Review => return replica.report.metrics.count_trash(step),
+            Cause::Controller => None,
+            Cause::Request { object, uid, .. } => Some((object, uid)),
+        };
+        replica.report.record_trash_step(replica.actor(self.user), step, (volume, claim), also_on, message);
+    }
+
+    /// Answers a question, without what the user may not read if the answer can do without it.
+    pub(super) async fn ask<T>(self, question: impl Fn(&Facts) -> Known<T>) -> Result<T, cluster::Error> {
+        let mut unread = Vec::new();
+        let answer = self.reader.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?;
+        let unreadable = || cluster::Error { action: "decide".into(), problem: Problem::Unreadable };
+        answer.ok_or_else(|| unread.pop().unwrap_or_else(unreadable))
+    }
+}
