@@ -16,6 +16,7 @@ mod operators;
 pub mod owners;
 pub mod protection;
 mod request;
+pub mod restore;
 mod rules;
 mod verdict;
 pub mod wording;

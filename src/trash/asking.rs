@@ -10,7 +10,8 @@ use super::{Error, Progress};
 use crate::cluster::Cluster;
 use crate::model::kept_volume::Ask;
 use crate::model::units::until;
-use crate::model::{Claim, KeptVolume, Kind, Ref, keys};
+use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, keys};
+use crate::policy::fate::Disk;
 use crate::policy::lifecycle::Occasion;
 
 pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
@@ -60,14 +61,16 @@ pub fn keep_request(claim: &Claim, now: Timestamp) -> Option<(Occasion, Timestam
 }
 
 /// Asks for the volume of a claim to be kept. That has no KeptVolume yet, so the request goes on the claim, where the
-/// stamp of an approval says who asked. `kept_at` is when it was last kept.
+/// stamp of an approval says who asked.
 pub(super) async fn ask_to_keep(
     cluster: &Cluster,
-    claim: &Claim,
-    (occasion, reason): (Occasion, &str),
-    kept_at: Option<Timestamp>,
+    disk: &Disk,
+    occasion: Occasion,
+    reason: &str,
 ) -> Result<Progress, Error> {
-    let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, &claim.spec.volume_name);
+    let (claim, entry) = (&disk.claim, disk.volume.as_ref().and_then(Entry::of));
+    let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, disk.volume_name());
+    let kept_at = entry.map(|entry| entry.record.kept_at);
     match keep_request(claim, cluster.now()).filter(|(asked, at)| *asked == occasion && kept_at < Some(*at)) {
         Some((_, at)) if until(cluster.now(), at) < KEEP_REQUEST_LIFETIME / 3 => {
             Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))

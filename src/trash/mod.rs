@@ -5,13 +5,13 @@ mod cap;
 mod keep;
 mod obstacles;
 pub mod permissions;
-mod removal;
 pub mod replace;
 pub mod restore;
 mod source;
+mod steps;
 mod writer;
 
-pub use self::source::{Source, Sources};
+pub use self::source::Sources;
 pub use self::writer::{Cause, Replica, Role, Trash};
 use crate::cluster;
 
@@ -22,6 +22,12 @@ pub enum Error {
     Cluster(#[from] cluster::Error),
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<String> for Error {
+    fn from(why: String) -> Self {
+        Self::Refused(why)
+    }
 }
 
 /// What a restore or replace has just done, or is waiting for.

@@ -5,10 +5,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Error;
-use crate::cluster::{Cluster, Query, if_allowed};
+use crate::cluster::{Cluster, Problem, Query, if_allowed};
 use crate::model::selector::LabelSelector;
 use crate::model::text::few;
-use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Volume, keys};
+use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, Volume, keys};
+use crate::policy::restore::RemovalPlan;
 use crate::policy::wording::commands;
 
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
@@ -16,8 +17,22 @@ const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection
 /// Kubernetes removes these by itself once the claim's pods are gone.
 const PASSING: [&str; 3] = [keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
 
+/// Looks for what would hold the claim or its pods, and tries the deletion and the evictions as dry runs.
+pub async fn check_removal(cluster: &Cluster, RemovalPlan { claim, evicted, .. }: &RemovalPlan) -> Result<(), Error> {
+    check_finalizers(cluster, claim).await?;
+    if !claim.metadata.is_terminating()
+        && let Err(error) = cluster.delete(&claim.to_ref(), &claim.metadata.uid, true).await
+        && !error.is_stale()
+        // An approval lifts any other of Holdfast's refusals.
+        && !matches!(&error.problem, Problem::Refused { rule: Some(rule), .. } if rule != Rule::Protected.as_str())
+    {
+        return Err(error.into());
+    }
+    check_evictions(cluster, evicted).await
+}
+
 /// Refuses if another controller's finalizer will hold the claim once its pods are gone.
-pub async fn check_finalizers(cluster: &Cluster, claim: &Claim) -> Result<(), Error> {
+async fn check_finalizers(cluster: &Cluster, claim: &Claim) -> Result<(), Error> {
     let (object, meta) = (claim.to_ref(), &claim.metadata);
     for (index, finalizer) in meta.finalizers.iter().enumerate().filter(|(_, name)| !PASSING.contains(&name.as_str())) {
         let pending = match finalizer.as_str() {
@@ -63,7 +78,7 @@ async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>
 
 /// Refuses if a disruption budget keeps any of these pods, or lets only some of them go. They must all stop before
 /// their claim can.
-pub async fn check_evictions(cluster: &Cluster, pods: &[&Pod]) -> Result<(), Error> {
+async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Budget {
@@ -100,7 +115,7 @@ pub async fn check_evictions(cluster: &Cluster, pods: &[&Pod]) -> Result<(), Err
             None => return Err(error.into()),
         }
     }
-    let ready: Vec<&&Pod> = pods.iter().filter(|pod| pod.is_ready()).collect();
+    let ready: Vec<&Pod> = pods.iter().filter(|pod| pod.is_ready()).collect();
     let [first, _, ..] = ready.as_slice() else { return Ok(()) };
     let namespace = &first.metadata.namespace;
     let tight = |budget: Budget| (budget.status.disruptions_allowed < ready.len()).then_some(budget);

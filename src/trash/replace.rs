@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use super::permissions::{self, ROLE_HINT};
-use super::{Error, Progress, Trash};
+use super::{Error, Progress, Trash, obstacles};
 use crate::cluster::Query;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
 use crate::policy::lifecycle::{Event, Occasion};
+use crate::policy::restore::{Removal, fit};
 use crate::policy::{Facts, lineage};
 
 /// A repeat this soon is taken for the rerun of a command that was killed at its very end.
@@ -62,14 +63,20 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     }
 
     let Some(claim) = claim else { return refuse(&format!("does not exist in {}", target.namespace)) };
-    if !trash.sets_making(target).await?.iter().any(|set| set.wanted_ordinal(&target.name).is_some()) {
+    if !trash
+        .ask(|facts| fit::sets_making(facts, target))
+        .await?
+        .iter()
+        .any(|set| set.wanted_ordinal(&target.name).is_some())
+    {
         return refuse(&why_not_replaceable(trash, &claim).await?);
     }
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
-    trash.keepable_disk(&claim).await?;
-    let mut steps = vec![format!("keep volume {volume} in the trash")];
-    steps.extend(trash.plan_removal(&claim, &[]).await?.steps);
-    steps.push(wait);
+    let removal = Removal { claim: &claim, context: trash.context(None) };
+    trash.ask(|facts| removal.keepable(facts)).await??;
+    let removal = trash.ask(|facts| removal.plan(facts, &[])).await??;
+    obstacles::check_removal(cluster, &removal).await?;
+    let steps = [vec![format!("keep volume {volume} in the trash")], removal.steps, vec![wait]].concat();
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
 }
 
@@ -93,10 +100,11 @@ impl Plan {
         let claim: Option<Claim> = cluster.get(target).await?;
         match claim {
             Some(old) if old.metadata.uid == self.old_uid => {
-                match trash.keep_disk(&old, Occasion::Replace, REASON).await? {
-                    Some(kept) => Ok(kept),
-                    None => trash.remove(&old, REASON).await,
-                }
+                let removal = Removal { claim: &old, context: trash.context(None) };
+                let next = |facts: &Facts| {
+                    removal.keep(facts, Occasion::Replace, REASON)?.map_or_else(|| removal.next(facts, REASON), Ok)
+                };
+                trash.take(trash.ask(next).await?).await
             }
             Some(new) if new.is_bound() && trash.is_team() => Ok(Progress::Finished),
             Some(new) if new.is_bound() => {

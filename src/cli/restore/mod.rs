@@ -16,8 +16,9 @@ use super::target::Targets;
 use super::{Globals, Result, session};
 use crate::model::text::{printable, shell};
 use crate::model::{Kind, Ref};
-use crate::trash::restore::{self, NamespacePlan, Plan, Stage};
-use crate::trash::{Source, Trash, permissions};
+use crate::policy::restore::{Source, Stage};
+use crate::trash::restore::{NamespacePlan, Plan, Restore};
+use crate::trash::{Trash, permissions};
 
 /// How many claims are worked on side by side.
 const AT_ONCE: usize = 16;
@@ -95,13 +96,15 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         namespaces.extend(NamespacePlan::of(trash, name, &sources).await?);
     }
     let together: Vec<Ref> = chosen.keys().cloned().collect();
-    let plans = stream::iter(&chosen).map(|(target, source)| restore::plan(trash, source, target, &together, all));
+    let plans = stream::iter(&chosen)
+        .map(async |(target, source)| Plan::new(trash, source, target, &together, all).await?.rehearse(trash).await);
     let mut plans: Vec<Plan> = plans.buffered(AT_ONCE).try_collect().await?;
 
     if !namespaces.is_empty() {
         show_plan("First:", &namespaces.iter().map(NamespacePlan::describe).collect::<Vec<_>>());
     }
-    for Plan { target, volume, steps, notes, .. } in &plans {
+    for Plan { restore: Restore { goal, volume, .. }, steps, notes, .. } in &plans {
+        let target = &goal.target;
         show_plan(&format!("Restore {target} in {} from volume {volume}:", target.namespace), steps);
         notes.iter().for_each(|text| note(&format!("note: {}", printable(text))));
     }
@@ -120,16 +123,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
 /// Reserves every volume before any pod is evicted. Claims whose restore stops a pod then go one at a time.
 async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirmation) -> Result<()> {
-    let drive = async |plan: &mut Plan, goal: Stage| {
-        confirmation.drive(async || plan.step(trash, goal, confirmation.patience()).await).await?;
-        if goal == Stage::Restored {
-            print(&format!("Restored {} on volume {}.", plan.target, plan.volume));
-            plan.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
+    let drive = async |Plan { restore, .. }: &mut Plan, stage: Stage| {
+        confirmation.drive(async || restore.step(trash, stage, confirmation.patience()).await).await?;
+        if stage == Stage::Restored {
+            print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
+            restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
         }
         Result::Ok(())
     };
     stream::iter(plans.iter_mut()).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Ready)).await?;
-    let (evicting, quiet): (Vec<_>, Vec<_>) = plans.iter_mut().partition(|plan| plan.evicts);
+    let (evicting, quiet): (Vec<_>, Vec<_>) = plans.iter_mut().partition(|plan| plan.evicts());
     stream::iter(quiet).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Restored)).await?;
     stream::iter(evicting).map(Ok).try_for_each(|plan| drive(plan, Stage::Restored)).await
 }
@@ -137,7 +140,9 @@ async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirma
 /// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
 /// log, or the reverse, can do itself harm.
 async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result<()> {
-    for claim in plans.iter().flat_map(|plan| &plan.neighbours).collect::<BTreeSet<_>>() {
+    for claim in
+        plans.iter().flat_map(|plan| &plan.removals).flat_map(|removal| &removal.neighbours).collect::<BTreeSet<_>>()
+    {
         if search.has_volume_for(claim).await? {
             note(&format!(
                 "note: a pod that this evicts also uses {claim}, which has a volume to restore as well; \

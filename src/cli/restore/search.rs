@@ -7,7 +7,8 @@ use crate::cli::confirmation::Confirmation;
 use crate::cli::output::{note, print};
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
-use crate::trash::{Error, Source, Sources, Trash};
+use crate::policy::restore::Source;
+use crate::trash::{Error, Sources, Trash};
 
 /// By the claim that each is to become.
 type Chosen = BTreeMap<Ref, Source>;
@@ -47,7 +48,7 @@ impl Search<'_> {
         for (name, found) in by_claim {
             let claim = Kind::Claim.named(namespace, &name);
             let mut sources = self.shortlist(&claim, found).await?;
-            sources.retain(Source::is_missed);
+            sources.retain(Source::is_lost_by_accident);
             if !sources.is_empty() {
                 self.add(&mut chosen, confirmation.choose(&claim.to_string(), sources, describe)?)?;
             }
@@ -62,7 +63,7 @@ impl Search<'_> {
     pub async fn named(&mut self, objects: &[Ref], namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
         let mut by_volume = BTreeMap::new();
         for volume in objects.iter().filter(|object| object.kind == Kind::Volume) {
-            by_volume.insert(volume, Source::read(self.trash, &volume.name).await?);
+            by_volume.insert(volume, self.trash.source(&volume.name).await?);
         }
         let homes = by_volume.values().flatten().map(|source| source.record.claim.namespace.as_str());
         self.list(homes.chain([namespace]).collect()).await?;
@@ -92,7 +93,7 @@ impl Search<'_> {
 
     pub async fn has_volume_for(&self, claim: &Ref) -> Result<bool> {
         match self.of_claim(claim).await {
-            Ok(sources) => Ok(sources.iter().any(Source::is_missed)),
+            Ok(sources) => Ok(sources.iter().any(Source::is_lost_by_accident)),
             Err(Error::Refused(_)) => Ok(false),
             Err(error) => Err(error.into()),
         }

@@ -45,7 +45,7 @@ pub async fn wait_for_views(
             else {
                 return Ok(Progress::Finished);
             };
-            Ok(trash.keep_disk(&claim, Occasion::Restore, "rescued by restore").await?.unwrap_or(Progress::Finished))
+            trash.keep_disk(&claim, Occasion::Restore, "rescued by restore").await
         };
         confirmation.drive(keep).await?;
     }

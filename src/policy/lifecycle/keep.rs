@@ -19,7 +19,9 @@ pub enum Occasion {
     Refusal,
     /// Its claim is protected, so it is kept ahead.
     Protection,
-    /// A restore takes its claim away.
+    /// Its claim has the name that a restore wants.
+    Displacement,
+    /// Its claim is rescued by a restore, or goes with a pod that is evicted.
     Restore,
     Replace,
 }
@@ -84,7 +86,7 @@ impl Keep<'_> {
             }
         }
         match self.occasion {
-            Occasion::Deletion | Occasion::Restore => return record,
+            Occasion::Deletion | Occasion::Displacement | Occasion::Restore => return record,
             Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
             Occasion::Protection => record.protected = true,
             Occasion::Refusal => {

@@ -12,12 +12,13 @@ use crate::model::kept_volume::{Ask, Stamp};
 use crate::model::units::until;
 use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::lifecycle::{self, Next};
+use crate::policy::restore::Stage;
 use crate::policy::{Waiver, approval};
 use crate::repair::queue::Requeue;
 use crate::repair::{Repair, SOON};
 use crate::report::Event;
-use crate::trash::restore::{self, Stage};
-use crate::trash::{self, Cause, Progress, Source, Sources, Trash, asking};
+use crate::trash::restore::Plan;
+use crate::trash::{self, Cause, Progress, Sources, Trash, asking};
 
 /// How long a restore waits for a disk that is being made for the claim in its way.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -96,18 +97,16 @@ impl Repair<'_> {
         volume: &Volume,
         target: &Ref,
     ) -> Result<Outcome, trash::Error> {
-        let source = Source::read(trash, &volume.metadata.name).await?;
+        let source = trash.source(&volume.metadata.name).await?;
         let source =
             source.ok_or_else(|| trash::Error::Refused("its claim is live, so there is nothing to restore".into()))?;
         let mut plan = match source.record.restore_target().as_ref() == Some(target) {
-            true => restore::resume(trash, &source, target).await?,
-            false => {
-                restore::plan(trash, &source, target, &[], &Sources::list(trash, &[&target.namespace]).await?).await?
-            }
+            true => Plan::resume(trash, &source, target, self.reader.cluster.get(target).await?.as_ref()).await?,
+            false => Plan::new(trash, &source, target, &[], &Sources::list(trash, &[&target.namespace]).await?).await?,
         };
         let patience = PATIENCE.saturating_sub(until(self.reader.cluster.now(), at));
         loop {
-            match plan.step(trash, Stage::Restored, patience).await? {
+            match plan.restore.step(trash, Stage::Restored, patience).await? {
                 Progress::Did(_) => {}
                 Progress::Waiting(what) => return Ok(Outcome::Waiting(what)),
                 Progress::Finished => return Ok(Outcome::Done),

@@ -1,68 +1,144 @@
-//! Binding a kept volume to a claim again.
-//!
-//! Each step is chosen from live reads alone, so a restore can be killed anywhere and run again. The order
-//! matters: the volume is reserved *before* the claim in its way goes, so that whoever makes the next claim of
-//! that name, Holdfast or the StatefulSet controller, gets this volume; and its policy is put back last.
+//! Runs a restore: reads what the planner needs, and takes its steps.
 
-mod fit;
 mod namespace;
 mod operators;
-mod pinned_pod;
 mod plan;
-mod step;
-mod team;
 mod twin;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use serde::de::IgnoredAny;
+use serde_json::json;
 
 pub use self::namespace::NamespacePlan;
-pub use self::plan::{plan, resume};
-use crate::model::{Claim, Record, Ref, Volume};
-use crate::trash::asking::Asking;
+pub use self::plan::Plan;
+use super::asking::Asking;
+use super::{Error, Progress, Role, Trash};
+use crate::model::kept_volume::Ask;
+use crate::model::{Claim, Kind, keys};
+use crate::policy::hazards::claims::orphan_note;
+use crate::policy::lifecycle::Event;
+use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
 
-pub struct Plan {
+/// The server makes a deleted KeptVolume again well within this.
+const SHOWN_WITHIN: Duration = Duration::from_secs(20);
+
+/// A restore under way.
+pub struct Restore {
     pub volume: String,
-    pub target: Ref,
-    pub steps: Vec<String>,
-    /// What the user should know, and that does not stop the restore.
-    pub notes: Vec<String>,
-    /// Another disk goes into the trash to make way.
-    pub displaces: bool,
-    /// It stops a pod that is running.
-    pub evicts: bool,
-    /// Other claims of the pods that it evicts, which are not being restored.
-    pub neighbours: Vec<Ref>,
+    pub goal: Goal,
     /// Set at the end, if the claim was bound to this volume while a provisioner was making it another.
     pub orphan_note: Option<String>,
-    /// The UID of the claim that had the target's name when the user agreed to the plan.
-    agreed_occupant: Option<String>,
-    /// The pod of a StatefulSet whose claim template the volume does not fit.
-    pinned_pod: Option<Ref>,
     began_at: Option<Instant>,
     /// Since when a team has been shown no KeptVolume for it.
     unseen_since: Option<Instant>,
-    asking: Asking,
+    request: Asking,
 }
 
-/// How far to take a plan. Plans that are all taken to one stage before any goes on to the next bring a pod
-/// back on all of its old disks at once, and never on a mix of old and new.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
-    Ready,
-    Restored,
-}
+impl Restore {
+    pub fn new(source: &Source, goal: Goal) -> Self {
+        let (orphan_note, began_at, unseen_since, request) = Default::default();
+        Self { volume: source.volume.metadata.name.clone(), goal, orphan_note, began_at, unseen_since, request }
+    }
 
-/// Whether the claim is the old one, or one made since that is not going to get this volume.
-fn is_in_the_way(claim: &Claim, volume: &Volume, record: &Record) -> bool {
-    claim.metadata.uid == record.claim.uid
-        || claim.metadata.is_terminating()
-        || claim
-            .volume()
-            .map_or_else(|| fit::shortfall(&claim.spec, volume).is_some(), |name| name != volume.metadata.name)
-}
+    /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
+    pub async fn step(&mut self, trash: Trash<'_>, stage: Stage, patience: Duration) -> Result<Progress, Error> {
+        let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
+        let source = match trash.source(&self.volume).await {
+            Ok(Some(source)) => source,
+            Ok(None) => return self.has_left_the_trash(trash, Duration::ZERO).await,
+            // A team sees a volume only for as long as it has a KeptVolume.
+            Err(Error::Cluster(error)) if error.is_forbidden() => {
+                return self.has_left_the_trash(trash, SHOWN_WITHIN).await;
+            }
+            Err(error) => return Err(error),
+        };
+        self.unseen_since = None;
+        let occupant: Option<Claim> = cluster.get(&target).await?;
+        let planner = Planner {
+            goal: &self.goal,
+            source: &source,
+            occupant: occupant.as_ref(),
+            user: trash.user,
+            authority: trash.authority(),
+            is_patient: self.began_at.get_or_insert_with(Instant::now).elapsed() < patience,
+            context: trash.context(None),
+        };
+        let step = trash.ask(|facts| planner.next(facts, stage)).await?;
+        let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();
+        if let Step::Finish(claim) = &step {
+            self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
+        }
+        if trash.is_team() && !is_claim_first {
+            let view = Kind::KeptVolume.named(&target.namespace, &self.volume);
+            let ask = Ask { restore_as: Some(target.name.clone()), purge: false };
+            if let Some(progress) = self.request.ask(cluster, &view, &ask).await? {
+                return Ok(progress);
+            }
+        }
+        match trash.awaits(&step, &target) {
+            Some(_) if is_claim_first => Err(Error::Refused(
+                "its operator would write over the disk if it made the claim, so run `holdfast restore` instead".into(),
+            )),
+            Some(what) => Ok(Progress::Waiting(what)),
+            None => {
+                if is_claim_first || matches!(step, Step::Reserve(_)) {
+                    operators::check_initialisers(trash, &source, &target, occupant.as_ref()).await?;
+                }
+                self.take(trash, step, &source).await
+            }
+        }
+    }
 
-/// Whether the claim in the way has another disk, which must go into the trash.
-fn has_other_disk(claim: &Claim, volume: &Volume, record: &Record) -> bool {
-    claim.metadata.uid != record.claim.uid && claim.volume().is_some_and(|name| name != volume.metadata.name)
+    async fn take(&mut self, trash: Trash<'_>, step: Step, source: &Source) -> Result<Progress, Error> {
+        let (cluster, volume, target) = (&trash.reader.cluster, &source.volume, &self.goal.target);
+        match step {
+            Step::Reserve(record) => {
+                trash.apply(volume, Event::Reserve(&record)).await?;
+                if volume.metadata.is_terminating() {
+                    self.volume = twin::create(trash, volume, &record).await?;
+                }
+                Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
+            }
+            Step::CreateClaim => {
+                let mut metadata = operators::metadata(trash, source, target).await?;
+                metadata["name"] = json!(target.name);
+                let claim = json!({"metadata": metadata, "spec": source.claim_spec()});
+                cluster.create(Kind::Claim, &target.namespace, claim).await?;
+                Ok(Progress::Did(format!("created {target}")))
+            }
+            Step::Finish(claim) => {
+                let mut metadata = operators::metadata(trash, source, target).await?;
+                metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
+                // Whoever made the claim has given it owners of their own.
+                if let Some(metadata) = metadata.as_object_mut().filter(|_| !claim.metadata.owner_references.is_empty())
+                {
+                    metadata.remove("ownerReferences");
+                }
+                cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
+                trash.wake_sets_making(target).await?;
+                trash.apply(volume, Event::Finish).await.map(|_| Progress::Finished)
+            }
+            // The server withdraws a team's reservation whenever it refuses the request.
+            Step::Yield(why) if matches!(trash.role, Role::Administrator) => {
+                trash.apply(volume, Event::Withdraw(trash.authority())).await?;
+                Err(Error::Refused(why))
+            }
+            step => trash.take(step).await,
+        }
+    }
+
+    /// The volume is no longer there to be restored, which is how a restore ends when someone else finishes it.
+    async fn has_left_the_trash(&mut self, trash: Trash<'_>, patience: Duration) -> Result<Progress, Error> {
+        let claim: Option<Claim> = trash.reader.cluster.get(&self.goal.target).await?;
+        let is_restored = |claim: Claim| {
+            let is_marked = patience.is_zero() || claim.metadata.annotation(keys::RESTORED_AT).is_some();
+            claim.volume() == Some(&self.volume) && claim.is_bound() && !claim.metadata.is_terminating() && is_marked
+        };
+        match self.unseen_since.get_or_insert_with(Instant::now).elapsed() < patience {
+            _ if claim.is_some_and(is_restored) => Ok(Progress::Finished),
+            true => Ok(Progress::Waiting(format!("Holdfast to show volume {}", self.volume))),
+            false => Err(Error::Refused(format!("volume {} has left the trash, but not by this restore", self.volume))),
+        }
+    }
 }

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use crate::model::meta::StringMap;
 use crate::model::{Kind, PartialObject};
+use crate::policy::restore::Source;
 use crate::trash::permissions::{self, ROLE_HINT, may};
-use crate::trash::{Error, Progress, Source, Trash};
+use crate::trash::{Error, Progress, Trash};
 
 /// A namespace that must be made again.
 pub struct NamespacePlan {

@@ -6,40 +6,30 @@ use crate::cluster::{self, if_allowed};
 use crate::model::custom::Initialises;
 use crate::model::meta::StringMap;
 use crate::model::text::shell;
-use crate::model::{Claim, Kind, OwnerRef, Record, Ref, Workload};
+use crate::model::{Claim, Kind, OwnerRef, Ref, Workload};
+use crate::policy::restore::Source;
 use crate::policy::{Facts, each, if_readable};
-use crate::trash::{Error, Source, Trash};
+use crate::trash::{Error, Trash};
 
 fn initialises(kind: Kind) -> Option<&'static Initialises> {
     kind.custom()?.initialises.as_ref()
-}
-
-/// The known kind of the record's controller, if that kind's operator initialises its claims.
-fn initialising_kind(trash: Trash, record: &Record) -> Option<Kind> {
-    let controller = record.claim.owners.iter().find(|owner| owner.controller)?;
-    controller.kind_among(trash.reader.kinds()).filter(|kind| initialises(*kind).is_some())
-}
-
-/// Whether the claim must exist before the volume is reserved. An operator that got in between would make the claim
-/// itself, and take the disk for an empty one.
-pub fn needs_claim_first(trash: Trash, record: &Record, target: &Ref) -> bool {
-    record.claim.to_ref() == *target && initialising_kind(trash, record).is_some()
 }
 
 /// Refuses if an operator could make the claim while the volume is reserved, or take the restored one for its own
 /// new one. The claim's own controller may go on running if nothing has the name, since the claim is then made first.
 pub async fn check_initialisers(
     trash: Trash<'_>,
-    Source { volume, record, .. }: &Source,
+    source: &Source,
     target: &Ref,
     occupant: Option<&Claim>,
 ) -> Result<(), Error> {
+    let Source { volume, record, .. } = source;
     let is_made = |claim: &Claim| {
         claim.volume() == Some(&volume.metadata.name)
             && claim.metadata.uid != record.claim.uid
             && !claim.metadata.is_terminating()
     };
-    let is_name_free = occupant.is_none_or(is_made) && needs_claim_first(trash, record, target);
+    let is_name_free = occupant.is_none_or(is_made) && source.needs_claim_first(trash.reader.kinds(), target);
     let is_controller =
         |resource: &Workload| record.claim.owners.iter().any(|owner| owner.uid == resource.metadata.uid);
     let kinds: Vec<Kind> = trash.reader.kinds().iter().copied().filter(|kind| initialises(*kind).is_some()).collect();
@@ -82,19 +72,11 @@ fn stop_command(resource: &Workload) -> String {
     }
 }
 
-/// The owners that the restored claim may get: those of the claim whose place it takes, and under its old name its own.
-pub fn possible_owners(record: &Record, target: &Ref, occupant: Option<&Claim>) -> Vec<OwnerRef> {
-    let mut owners = occupant.map(|claim| claim.metadata.owner_references.clone()).unwrap_or_default();
-    if record.claim.to_ref() == *target {
-        owners.extend(record.claim.owners.iter().cloned());
-    }
-    owners
-}
-
 /// The restored claim's metadata: its labels and annotations, and the owners that still live. An owner that may not be
 /// read is left out, since one that is gone would have the garbage collector delete the claim again.
-pub async fn metadata(trash: Trash<'_>, record: &Record, target: &Ref) -> Result<serde_json::Value, cluster::Error> {
-    let possible = record.restore.as_ref().map_or_else(|| possible_owners(record, target, None), |r| r.owners.clone());
+pub async fn metadata(trash: Trash<'_>, source: &Source, target: &Ref) -> Result<serde_json::Value, cluster::Error> {
+    let record = &source.record;
+    let possible = record.restore.as_ref().map_or(&record.claim.owners, |restore| &restore.owners).clone();
     let mut owners: Vec<OwnerRef> = Vec::new();
     for owner in possible {
         let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
@@ -103,7 +85,7 @@ pub async fn metadata(trash: Trash<'_>, record: &Record, target: &Ref) -> Result
         }
     }
     let mut annotations: StringMap = record.claim.annotations.clone();
-    let adopted_by = initialising_kind(trash, record).and_then(|kind| initialises(kind)?.adopted_by.clone());
+    let adopted_by = source.initialiser(trash.reader.kinds()).and_then(|initialiser| initialiser.adopted_by.clone());
     annotations.extend(adopted_by.filter(|_| owners.is_empty()).map(|key| (key, target.name.clone())));
     Ok(json!({"labels": record.claim.labels, "annotations": annotations, "ownerReferences": owners}))
 }

@@ -12,11 +12,10 @@ pub fn name(volume: &Volume) -> String {
     format!("restored-{}", volume.metadata.uid)
 }
 
-/// Makes the new volume, reserved as `record` says, and returns its name. The old one is first set to `Retain`,
+/// Makes the new volume, reserved as `record` says, and returns its name. The old one must be `Retain` by now,
 /// so that it goes without its disk.
 pub async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<String, Error> {
     let cluster = &trash.reader.cluster;
-    trash.apply(old, Event::Reserve(record)).await?;
     let (object, target) =
         (Kind::Volume.global(&name(old)), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
     let gone = |volume: &str| Error::Refused(format!("volume {volume} has gone"));

@@ -1,7 +1,14 @@
 //! Whether a claim can bind to a volume that is reserved for it. One that cannot gets an empty disk, in silence.
 
-use crate::model::Volume;
 use crate::model::claim::ClaimSpec;
+use crate::model::{Ref, Volume, Workload};
+use crate::policy::{Facts, Known, each};
+
+/// The StatefulSets, built in or of a known kind, whose claim templates give this name.
+pub fn sets_making(facts: &Facts, claim: &Ref) -> Known<Vec<Workload>> {
+    let sets = each([facts.sets_making(claim), facts.resources_naming(claim)])?.into_iter().flatten();
+    Ok(sets.filter(|set| set.ordinal_of(&claim.name).is_some()).cloned().collect())
+}
 
 /// What the claim asks for that the volume lacks.
 pub fn shortfall(claim: &ClaimSpec, volume: &Volume) -> Option<String> {

@@ -1,0 +1,191 @@
+//! Chooses the next step of a restore. An administrator takes the step, a team asks for it or takes it, and the
+//! server takes it or waits for it; all three ask here.
+//!
+//! Each step follows from live reads alone, so a restore can be killed anywhere and run again. The order matters: the
+//! volume is reserved *before* the claim in its way goes, so that whoever makes the next claim of that name, Holdfast
+//! or the StatefulSet controller, gets this volume; and its policy is put back last.
+
+pub mod fit;
+mod removal;
+mod source;
+
+use std::time::Duration;
+
+pub use self::removal::{Removal, RemovalPlan};
+pub use self::source::Source;
+use super::fate::Disk;
+use super::lifecycle::{Authority, Context, Occasion};
+use super::{Facts, Known, Need, if_readable};
+use crate::model::entry::State;
+use crate::model::record::{Restore, SavedClaim};
+use crate::model::units::after;
+use crate::model::{Claim, Entry, Kind, Pod, Record, Ref, keys};
+
+const NUDGE_EVERY: Duration = Duration::from_secs(2);
+const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+/// One step of a restore or a replace.
+#[derive(Debug)]
+pub enum Step {
+    /// Puts a disk in the trash, for this reason.
+    Keep(Box<Disk>, Occasion, String),
+    /// Reserves the volume, and stores this record on it.
+    Reserve(Box<Record>),
+    /// Gives the bound claim its metadata, and the volume its reclaim policy.
+    Finish(Box<Claim>),
+    CreateClaim,
+    /// Has the volume controller look at a Pending claim now, rather than in fifteen seconds.
+    Nudge(Box<Claim>),
+    /// Approves the claim's deletion, for this reason, and deletes it.
+    Delete(Box<Claim>, String),
+    /// Evicts a pod, to free this claim.
+    Evict(Box<Pod>, Ref),
+    /// Keeps a pod's object, so that its StatefulSet makes no claim meanwhile.
+    HoldPod(Box<Pod>),
+    /// Lifts the protection of a claim that only such a pod still holds.
+    FreeClaim(Box<Claim>),
+    ReleasePod(Box<Pod>),
+    Wait(String),
+    /// Another restore has won the claim's name. The reservation is given up, with this message.
+    Yield(String),
+    Refuse(String),
+    Done,
+}
+
+/// How far to take a restore. Restores that are all taken to one stage before any goes on to the next bring a pod
+/// back on all of its old disks at once, and never on a mix of old and new.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
+    Ready,
+    Restored,
+}
+
+/// What was settled when the restore was planned.
+#[derive(Clone)]
+pub struct Goal {
+    /// The claim that the volume comes back as.
+    pub target: Ref,
+    /// The UID of the claim that had the target's name when the user agreed to the plan.
+    pub agreed_occupant: Option<String>,
+    /// The pod of a StatefulSet whose claim template the volume does not fit. The set makes claims only for a replica
+    /// that has no pod, so a finalizer keeps the stopped pod's object until the restored claim exists.
+    pub pinned_pod: Option<Ref>,
+}
+
+/// A restore as it stands now.
+pub struct Planner<'a> {
+    pub goal: &'a Goal,
+    pub source: &'a Source,
+    /// The claim that has the target's name.
+    pub occupant: Option<&'a Claim>,
+    pub user: &'a str,
+    pub authority: Authority,
+    /// Whether a disk that is being made for the occupant is still worth waiting for.
+    pub is_patient: bool,
+    pub context: Context<'a>,
+}
+
+impl Planner<'_> {
+    pub fn next(&self, facts: &Facts, stage: Stage) -> Known<Step> {
+        let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
+        let (object, state) = (volume.to_ref(), self.source.state());
+        // The server checked that the volume is the team's, but may since have read another record on it.
+        if self.is_for_team() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
+            return Ok(Step::Refuse(format!("{object} is no longer kept for this namespace")));
+        }
+        if record.restore_target().is_some_and(|other| other != *target) {
+            return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
+        }
+        let in_the_way = self.occupant.filter(|claim| self.source.is_blocked_by(claim));
+        let reason = format!("displaced by the restore of {object}");
+        let removal = |claim| Removal { claim, context: self.context };
+
+        // Before the reservation and again before the deletion, for a claim that was bound in between.
+        if let Some(claim) = in_the_way.filter(|claim| self.source.displaces_disk_of(claim)) {
+            if self.has_lost_to(facts, claim)? {
+                let rival = &claim.spec.volume_name;
+                let why = format!("another restore has put volume {rival} on {target}, so {object} stays in the trash");
+                return Ok(Step::Yield(why));
+            }
+            if let Some(keep) = removal(claim).keep(facts, Occasion::Displacement, &reason)? {
+                return Ok(keep);
+            }
+        }
+        if !matches!(state, State::Reserved | State::Returned) {
+            return Ok(self.reserve(facts));
+        }
+        if state == State::Reserved && volume.status.phase != "Available" {
+            return Ok(Step::Wait(format!("{object} to be Available")));
+        }
+        if stage == Stage::Ready && in_the_way.is_none_or(|claim| claim.metadata.is_terminating()) {
+            return Ok(Step::Done);
+        }
+        if let Some(former) = self.source.former_claim(facts, target)? {
+            return removal(former).next(facts, &reason);
+        }
+        let Some(claim) = self.occupant else { return Ok(Step::CreateClaim) };
+        let pinned = self.goal.pinned_pod.as_ref().map(|pod| facts.pod(pod)).transpose()?.flatten();
+        Ok(match (in_the_way, pinned) {
+            (Some(_), Some(pod)) if let Some(step) = removal(claim).hold(facts, pod)? => step,
+            (Some(_), _) => removal(claim).next(facts, &reason)?,
+            // Before the restore is finished, since nothing would come back for the pod afterwards.
+            (None, Some(pod)) if pod.metadata.has_finalizer(keys::RESTORING) => Step::ReleasePod(pod.clone().into()),
+            _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
+            _ => match claim.metadata.annotation(keys::RESTORED_AT).and_then(|at| at.parse().ok()) {
+                Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
+                _ => Step::Nudge(claim.clone().into()),
+            },
+        })
+    }
+
+    fn is_for_team(&self) -> bool {
+        self.authority != Authority::Administrator
+    }
+
+    fn reserve(&self, facts: &Facts) -> Step {
+        let (target, occupant) = (&self.goal.target, self.occupant);
+        if self.is_for_team() && self.source.volume.metadata.is_terminating() {
+            return Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into());
+        }
+        // A provisioner abandons a disk that it is still making once the claim binds to another.
+        if self.is_patient && occupant.is_some_and(Claim::is_being_provisioned) {
+            return Step::Wait(format!("the disk that is being made for {target}"));
+        }
+        if occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) {
+            return Step::CreateClaim;
+        }
+
+        let mut record = self.source.record.clone();
+        // It may get the owners of the claim whose place it takes, and under its old name its own.
+        let mut owners = occupant.map(|claim| claim.metadata.owner_references.clone()).unwrap_or_default();
+        if record.claim.to_ref() == *target {
+            owners.extend(record.claim.owners.iter().cloned());
+        }
+        let namespace = Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace);
+        if let Some((release, moved_to)) = record.claim.annotations.get_mut(HELM_NAMESPACE).zip(namespace.as_ref()) {
+            release.clone_from(moved_to);
+        }
+        // Under another claim's name it takes that one's place, so whatever manages that claim must know it.
+        if let Some(replaced) = occupant.filter(|_| record.claim.to_ref() != *target).map(SavedClaim::of) {
+            record.claim.labels.extend(replaced.labels);
+            record.claim.annotations.extend(replaced.annotations);
+        }
+        let (name, asked_by) = (target.name.clone(), self.is_for_team().then(|| self.user.into()));
+        record.restore = Some(Restore { name, namespace, owners, asked_by, started_at: self.context.now });
+        Step::Reserve(record.into())
+    }
+
+    /// Whether another restore has put its volume on this claim since the plan was made.
+    fn has_lost_to(&self, facts: &Facts, claim: &Claim) -> Known<bool> {
+        if claim.metadata.is_terminating() {
+            return Ok(false);
+        }
+        let rival = if_readable(facts.volume(&claim.spec.volume_name))?.flatten().and_then(Entry::of);
+        // Read after the volume: a restore marks the claim before it drops its record.
+        let again = facts.read(Need::Again(claim.metadata.to_ref(Kind::Claim)))?.first().and_then(|now| now.meta());
+        let is_restored = again.is_some_and(|claim| claim.annotation(keys::RESTORED_AT).is_some());
+        Ok(rival.is_some_and(|rival| rival.record.restore_target().as_ref() == Some(&self.goal.target))
+            || (is_restored && self.goal.agreed_occupant.as_ref() != Some(&claim.metadata.uid)))
+    }
+}

@@ -1,0 +1,145 @@
+//! Taking a claim away from its pods on purpose, as both restore and replace must.
+
+use std::collections::BTreeSet;
+
+use super::Step;
+use crate::model::text::few;
+use crate::model::units::after;
+use crate::model::{Claim, Entry, Meta, Pod, Ref, keys};
+use crate::policy::fate::{self, Fate, Risk};
+use crate::policy::lifecycle::{Context, Occasion};
+use crate::policy::{Facts, Known, Need};
+
+#[derive(Clone, Copy)]
+pub struct Removal<'a> {
+    pub claim: &'a Claim,
+    pub context: Context<'a>,
+}
+
+/// What removing a claim involves.
+pub struct RemovalPlan {
+    pub claim: Claim,
+    pub steps: Vec<String>,
+    /// The disk of another claim goes into the trash.
+    pub keeps: bool,
+    pub evicted: Vec<Pod>,
+    /// The other claims of those pods.
+    pub neighbours: Vec<Ref>,
+}
+
+/// Whether the claim goes once these pods have: they hold it back from a deletion, or own it.
+fn goes_with(claim: &Claim, pods: &[&Pod]) -> bool {
+    claim.metadata.is_terminating() || pods.iter().any(|pod| claim.metadata.is_owned_by(&pod.metadata.uid))
+}
+
+impl Removal<'_> {
+    /// The pods that keep the claim from going. Finished ones do too; unscheduled ones do not.
+    fn holders<'a>(self, facts: &'a Facts) -> Known<Vec<&'a Pod>> {
+        Ok(facts.pods_using(self.claim)?.into_iter().filter(|pod| pod.node().is_some()).collect())
+    }
+
+    /// The other claims of these pods.
+    fn neighbours<'a>(self, facts: &'a Facts, pods: &[&Pod]) -> Known<Vec<&'a Claim>> {
+        let Meta { namespace, name: own, .. } = &self.claim.metadata;
+        let names: BTreeSet<&str> = pods.iter().flat_map(|pod| pod.named_claims()).filter(|name| name != own).collect();
+        Ok(facts.claims_named(namespace, names)?.collect())
+    }
+
+    /// The name of the claim's volume if it has one, or why its disk cannot be kept.
+    pub fn keepable(self, facts: &Facts) -> Known<Result<Option<String>, String>> {
+        Ok(match self.keep(facts, Occasion::Restore, "")? {
+            Some(Step::Refuse(why)) => Err(why),
+            _ => Ok(self.claim.volume().map(String::from)),
+        })
+    }
+
+    /// Lists the steps, or says why a disk would be lost. `spared` claims are seen to by plans of their own.
+    pub fn plan(self, facts: &Facts, spared: &[Ref]) -> Known<Result<RemovalPlan, String>> {
+        let delete = format!("approve and delete {}", self.claim.to_ref());
+        let (mut steps, mut keeps) = (Vec::from_iter((!self.claim.metadata.is_terminating()).then_some(delete)), false);
+        let mut evicted = self.holders(facts)?;
+        evicted.retain(|pod| !pod.metadata.is_terminating());
+        let mut neighbours = self.neighbours(facts, &evicted)?;
+        neighbours.retain(|other| !spared.contains(&other.to_ref()));
+        for claim in neighbours.iter().filter(|other| goes_with(other, &evicted)) {
+            let volume = match (Removal { claim, ..self }).keepable(facts)? {
+                Ok(volume) => volume,
+                Err(why) => return Ok(Err(why)),
+            };
+            keeps |= volume.is_some();
+            let object = claim.to_ref();
+            steps.extend(
+                volume.map(|name| format!("keep volume {name} in the trash, as its {object} goes with the pod")),
+            );
+        }
+        steps.extend(evicted.iter().map(|pod| match pod.metadata.controller().is_some() || pod.is_finished() {
+            true => format!("evict {}", pod.to_ref()),
+            false => format!("evict {}, which has no controller: create it again afterwards", pod.to_ref()),
+        }));
+        let (evicted, neighbours) = (evicted.into_iter().cloned().collect(), neighbours.into_iter().map(Claim::to_ref));
+        Ok(Ok(RemovalPlan { claim: self.claim.clone(), steps, keeps, evicted, neighbours: neighbours.collect() }))
+    }
+
+    /// The step that puts the claim's disk in the trash; None once it is there. Until the claim is terminating it is
+    /// kept afresh now and then, because the server undoes a keep that nothing follows.
+    pub fn keep(self, facts: &Facts, occasion: Occasion, reason: &str) -> Known<Option<Step>> {
+        let Self { claim, context: Context { config, now, .. } } = self;
+        let Some(disk) = fate::disk_of(facts, claim, Risk::ByCommand, config, now)? else { return Ok(None) };
+        let is_kept = |Entry { record, .. }| {
+            let is_fresh = claim.metadata.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2);
+            let is_for_this = record.replace.is_some() || occasion != Occasion::Replace;
+            record.claim.uid == claim.metadata.uid && !record.ahead && is_for_this && is_fresh
+        };
+        Ok(match &disk.fate {
+            Fate::Destroyed(loss) => {
+                let rescue = format!("; rescue it too: holdfast restore {}", claim.to_ref().args());
+                let advice = if claim.metadata.is_terminating() { &rescue } else { "" };
+                Some(Step::Refuse(format!("{disk} of {} cannot be kept, as {loss}{advice}", claim.to_ref())))
+            }
+            Fate::Retained { is_recorded: false } => None,
+            _ if disk.volume.as_ref().and_then(Entry::of).is_some_and(is_kept) => None,
+            _ => Some(Step::Keep(disk.into(), occasion, reason.into())),
+        })
+    }
+
+    /// The next step towards the claim being gone.
+    pub fn next(self, facts: &Facts, reason: &str) -> Known<Step> {
+        let (meta, object) = (&self.claim.metadata, self.claim.to_ref());
+        if !meta.is_terminating() {
+            return Ok(Step::Delete(self.claim.clone().into(), reason.into()));
+        }
+        let pods = self.holders(facts)?;
+        // Pods name a claim by name. If this one has gone since, they are its successor's.
+        if facts.read(Need::Again(object.clone()))?.first().is_none_or(|now| now.lifecycle().uid != meta.uid) {
+            return Ok(Step::Wait(format!("{object} to be made again")));
+        }
+        let Some(pod) = pods.iter().copied().find(|pod| !pod.metadata.is_terminating()) else {
+            return Ok(Step::Wait(match pods.is_empty() {
+                true => format!("{object} to lose its finalizers ({})", few(&meta.finalizers)),
+                false => format!("{} to stop", few(pods.into_iter().map(Pod::to_ref))),
+            }));
+        };
+        let reason = format!("its claim went with {}, which was evicted to free {object}", pod.to_ref());
+        for claim in self.neighbours(facts, &[pod])?.into_iter().filter(|other| goes_with(other, &[pod])) {
+            if let Some(keep) = (Removal { claim, ..self }).keep(facts, Occasion::Restore, &reason)? {
+                return Ok(keep);
+            }
+        }
+        Ok(Step::Evict(pod.clone().into(), object))
+    }
+
+    /// Holds a pinned pod's object, and later frees the claim from it. None if the usual removal should go on.
+    pub(super) fn hold(self, facts: &Facts, pod: &Pod) -> Known<Option<Step>> {
+        let (claim, is_held) = (&self.claim.metadata, pod.metadata.has_finalizer(keys::RESTORING));
+        if !is_held && !pod.metadata.is_terminating() {
+            return Ok(Some(Step::HoldPod(pod.clone().into())));
+        }
+        // Only the kubelet's last delete, which sets the grace period to zero, says that the disk is unmounted.
+        let has_stopped = is_held && pod.metadata.deletion_grace_period_seconds == Some(0);
+        let is_last_holder = has_stopped
+            && claim.is_terminating()
+            && claim.has_finalizer(keys::CLAIM_PROTECTION)
+            && self.holders(facts)?.iter().all(|holder| holder.metadata.uid == pod.metadata.uid);
+        Ok(is_last_holder.then(|| Step::FreeClaim(self.claim.clone().into())))
+    }
+}

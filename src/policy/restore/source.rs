@@ -1,0 +1,127 @@
+//! A volume whose data can come back, and the record that it comes back with.
+
+use super::fit;
+use crate::model::claim::{ClaimSpec, Resources};
+use crate::model::custom::Initialises;
+use crate::model::entry::{State, Stored};
+use crate::model::record::SavedClaim;
+use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
+use crate::policy::lifecycle::Context;
+use crate::policy::{Facts, Known};
+
+#[derive(Clone)]
+pub struct Source {
+    pub volume: Volume,
+    /// Made up from what is left, if the volume has none.
+    pub record: Record,
+    /// Its claim is gone, and it is only there because its policy is `Retain`.
+    pub is_stray: bool,
+}
+
+impl Source {
+    /// Makes a source of a volume and `holder`, the claim that it is bound to, or says why it is none. None if that
+    /// claim is live, so that there is nothing to restore.
+    pub fn of(volume: &Volume, holder: Option<&Claim>, user: &str, context: Context) -> Result<Option<Self>, String> {
+        let refuse = |why: &str| Err(format!("{} {why}", volume.to_ref()));
+        if let Stored::Damaged(error) = Stored::on(volume) {
+            return refuse(&format!("has a trash record that {error}; `holdfast scan` says how to drop it"));
+        }
+        let (state, record) = Entry::of(volume).map(|entry| (entry.state, entry.record)).unzip();
+        let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
+        if is_in_use && state != Some(State::Returned) {
+            return Ok(None);
+        }
+        if holder.is_none() && volume.metadata.is_terminating() {
+            return refuse("is terminating and its claim is gone, so it is about to go too");
+        }
+        if holder.is_none() && volume.spec.policy.destroys() {
+            return refuse("is released and not kept: its provisioner is destroying the disk");
+        }
+        let Some(held) = volume.spec.claim_ref.as_ref().filter(|held| record.is_some() || !held.uid.is_empty()) else {
+            return refuse("belonged to no claim");
+        };
+
+        let is_stray = record.is_none() && holder.is_none();
+        let mut record = record.unwrap_or_else(|| {
+            let claim = holder.map_or_else(|| claim_suiting(volume), SavedClaim::of);
+            let record = Record::new(volume, claim, context.config.trash.retention, context.now);
+            Record { kept_by: user.into(), reason: "rescued by restore".into(), ..record }
+        });
+        if is_stray || (state == Some(State::Returned) && !is_in_use) {
+            // Also when the claim that an unfinished restore made has been deleted in its turn.
+            (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
+            (record.claim.uid, record.restore) = (held.uid.clone(), None);
+        }
+        if let Some(holder) = holder.filter(|_| record.ahead) {
+            record.claim = SavedClaim::of(holder);
+        }
+        record.ahead = false;
+        Ok(Some(Self { volume: volume.clone(), record, is_stray }))
+    }
+
+    pub fn state(&self) -> State {
+        Entry::new(self.volume.clone(), self.record.clone()).state
+    }
+
+    /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
+    pub fn is_lost_by_accident(&self) -> bool {
+        !self.is_stray && (self.record.replace.is_none() || self.record.restore.is_some())
+    }
+
+    /// The claim that it comes back as, unless the user chooses another.
+    pub fn usual_target(&self) -> Ref {
+        self.record.restore_target().unwrap_or_else(|| self.record.claim.to_ref())
+    }
+
+    /// Whether the claim that has the target's name is the old one, or one that is not going to get this volume.
+    pub fn is_blocked_by(&self, claim: &Claim) -> bool {
+        let is_misfit = claim.volume().is_none() && fit::shortfall(&claim.spec, &self.volume).is_some();
+        let is_old = claim.metadata.uid == self.record.claim.uid;
+        is_old || claim.metadata.is_terminating() || is_misfit || self.displaces_disk_of(claim)
+    }
+
+    /// Whether that claim has another disk, which must go into the trash.
+    pub fn displaces_disk_of(&self, claim: &Claim) -> bool {
+        claim.metadata.uid != self.record.claim.uid
+            && claim.volume().is_some_and(|name| name != self.volume.metadata.name)
+    }
+
+    /// The saved claim, if it still exists and the volume is to come back under another name.
+    pub fn former_claim<'a>(&self, facts: &'a Facts, target: &Ref) -> Known<Option<&'a Claim>> {
+        let former = Some(self.record.claim.to_ref()).filter(|former| former != target);
+        let found = former.map(|former| facts.claim(&former)).transpose()?.flatten();
+        Ok(found.filter(|claim| claim.metadata.uid == self.record.claim.uid))
+    }
+
+    /// How the saved claim's operator initialises the claims that it makes, if it does.
+    pub fn initialiser(&self, kinds: &[Kind]) -> Option<&'static Initialises> {
+        let controller = self.record.claim.owners.iter().find(|owner| owner.controller)?;
+        controller.kind_among(kinds)?.custom()?.initialises.as_ref()
+    }
+
+    /// Whether the claim must exist before the volume is reserved. An operator that got in between would make the
+    /// claim itself, and take the disk for an empty one.
+    pub fn needs_claim_first(&self, kinds: &[Kind], target: &Ref) -> bool {
+        self.record.claim.to_ref() == *target && self.initialiser(kinds).is_some()
+    }
+
+    /// The saved claim's spec, made to agree with the volume in whatever binding compares.
+    pub fn claim_spec(&self) -> ClaimSpec {
+        let (mut spec, volume) = (self.record.claim.spec.clone(), &self.volume);
+        spec.volume_name = volume.metadata.name.clone();
+        spec.storage_class_name = Some(volume.spec.storage_class_name.clone());
+        spec.volume_mode = volume.spec.volume_mode.clone();
+        spec.volume_attributes_class_name = volume.spec.volume_attributes_class_name.clone();
+        if spec.resources.requests.bytes() > volume.bytes() {
+            spec.resources.requests = volume.spec.capacity.clone();
+        }
+        spec
+    }
+}
+
+/// The claim that a volume with no record would have suited.
+fn claim_suiting(volume: &Volume) -> SavedClaim {
+    let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
+    let spec = ClaimSpec { access_modes: volume.spec.access_modes.clone(), resources, ..ClaimSpec::default() };
+    SavedClaim { spec, ..SavedClaim::default() }
+}

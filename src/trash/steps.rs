@@ -1,0 +1,117 @@
+//! Takes the step that the planner has chosen, asks for it, or waits for it: whichever the user's role allows.
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Error, Progress, Role, Trash, asking};
+use crate::model::{Claim, Kind, Meta, PartialObject, Ref, Workload, keys};
+use crate::policy::lifecycle::Occasion;
+use crate::policy::restore::{Removal, Step};
+
+impl Trash<'_> {
+    pub fn is_team(self) -> bool {
+        matches!(self.role, Role::Team)
+    }
+
+    /// What a user waits for whose role leaves this step of a restore to `target` to someone else. Only the server
+    /// and an administrator write to volumes, and the server deletes and makes nothing.
+    pub(super) fn awaits(self, step: &Step, target: &Ref) -> Option<String> {
+        let to_go = |claim: &Ref| format!("{claim} to go: stop its pods, and delete it");
+        Some(match (self.role, step) {
+            (Role::Team, Step::Keep(disk, Occasion::Displacement, _)) => format!("Holdfast to keep {disk}"),
+            (Role::Team, Step::Reserve(_)) => format!("Holdfast to reserve the volume of {target}"),
+            (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
+            (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
+            (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
+            (Role::Server(..), Step::Evict(_, claim)) => to_go(claim),
+            (Role::Server(..), Step::HoldPod(_)) => to_go(target),
+            (Role::Server(..), Step::ReleasePod(pod)) => format!("`holdfast restore` to let {} go", pod.to_ref()),
+            _ => return None,
+        })
+    }
+
+    /// Takes a step that needs to know nothing of the restore or replace that it belongs to.
+    pub async fn take(self, step: Step) -> Result<Progress, Error> {
+        let cluster = &self.reader.cluster;
+        Ok(Progress::Did(match step {
+            Step::Keep(disk, occasion, reason) if self.is_team() => {
+                return asking::ask_to_keep(cluster, &disk, occasion, &reason).await;
+            }
+            Step::Keep(disk, occasion, reason) => {
+                let mut disks = [*disk];
+                self.keep(&mut disks, occasion, &reason).await?;
+                format!("kept volume {} in the trash", disks[0].volume_name())
+            }
+            Step::Nudge(claim) => {
+                let note = json!({keys::RESTORED_AT: cluster.now()});
+                cluster.annotate::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, note).await?;
+                return Ok(Progress::Waiting(format!("{} to bind", claim.to_ref())));
+            }
+            Step::Delete(claim, reason) => {
+                cluster.approve::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, Some(&reason)).await?;
+                cluster.delete(&claim.to_ref(), &claim.metadata.uid, false).await?;
+                format!("deleted {}", claim.to_ref())
+            }
+            Step::Evict(pod, _) => match (cluster.evict(&pod.to_ref(), &pod.metadata.uid, false).await, pod.to_ref()) {
+                (Ok(()), pod) => format!("evicted {pod}"),
+                (Err(error), pod) => {
+                    let budget = error.problem.disruption_budget().ok_or_else(|| error.clone())?;
+                    return Ok(Progress::Waiting(format!("disruption budget {budget} to let {pod} go")));
+                }
+            },
+            Step::HoldPod(pod) => {
+                self.set_finalizer(Kind::Pod, &pod.metadata, keys::RESTORING, true).await?;
+                format!("held {}", pod.to_ref())
+            }
+            Step::FreeClaim(claim) => {
+                let approved: PartialObject =
+                    cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some("its pod has stopped")).await?;
+                self.set_finalizer(Kind::Claim, &approved.metadata, keys::CLAIM_PROTECTION, false).await?;
+                format!("freed {} from its stopped pod", claim.to_ref())
+            }
+            Step::ReleasePod(pod) => {
+                self.set_finalizer(Kind::Pod, &pod.metadata, keys::RESTORING, false).await?;
+                format!("let {} go", pod.to_ref())
+            }
+            Step::Wait(what) => return Ok(Progress::Waiting(what)),
+            Step::Refuse(why) | Step::Yield(why) => return Err(Error::Refused(why)),
+            Step::Done | Step::Reserve(_) | Step::CreateClaim | Step::Finish(_) => return Ok(Progress::Finished),
+        }))
+    }
+
+    /// Takes the step that puts a claim's disk in the trash, unless it is there.
+    pub async fn keep_disk(self, claim: &Claim, occasion: Occasion, reason: &str) -> Result<Progress, Error> {
+        let step =
+            self.ask(|facts| Removal { claim, context: self.context(None) }.keep(facts, occasion, reason)).await?;
+        self.take(step.unwrap_or(Step::Done)).await
+    }
+
+    async fn set_finalizer(
+        self,
+        kind: Kind,
+        object: &Meta<impl Default, impl Default>,
+        finalizer: &str,
+        is_wanted: bool,
+    ) -> Result<IgnoredAny, Error> {
+        let others = object.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
+        let finalizers: Vec<&str> = others.chain(is_wanted.then_some(finalizer)).collect();
+        Ok(self.reader.cluster.patch(kind, object, json!({"metadata": {"finalizers": finalizers}})).await?)
+    }
+
+    /// Has the controller look again at the StatefulSets that make this claim. A team may not write to a status.
+    pub(super) async fn wake_sets_making(self, claim: &Ref) -> Result<(), Error> {
+        let cluster = &self.reader.cluster;
+        let sets: Vec<Workload> =
+            self.ask(|facts| Ok(facts.sets_making(claim)?.into_iter().cloned().collect())).await?;
+        for set in sets {
+            let note = json!({keys::WOKEN_AT: cluster.now()});
+            let woken = match self.role {
+                Role::Team => cluster.annotate::<IgnoredAny>(&set.to_ref(), &set.metadata.uid, note).await.map(drop),
+                _ => cluster.wake(&set).await,
+            };
+            // A set that has just changed is awake already.
+            woken.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
+}
