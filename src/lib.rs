@@ -9,13 +9,14 @@
 mod admission;
 mod cli;
 mod cluster;
+mod controllers;
 mod facts;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod model;
 mod policy;
-mod repair;
 mod report;
+mod scan;
 mod server;
 mod trash;
 

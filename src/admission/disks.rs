@@ -123,7 +123,7 @@ impl Admission {
         let (replica, by) = (self.replica.clone(), pending.request.user.name.clone());
         let reason = usual_reason(&pending.request.subject);
         self.spawn(async move {
-            let reader = replica.reader.with(replica.reader.cluster.bulk());
+            let reader = replica.reader.bulk();
             let (trash, mut result) = (Trash { reader: &reader, ..replica.trash(&by, Cause::Review) }, Ok(()));
             for _ in 0..LATER_ROUNDS {
                 disks.retain(|disk| matches!(disk.fate, Fate::ToKeep(_)));

@@ -40,7 +40,7 @@ impl Admission {
         let Request { subject, user, .. } = request;
         if matches!(request.change, Change::ForceDelete)
             && outcome.decision != Decision::Deny
-            && !self.recorded.allows((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
+            && !self.replica.recorded.allows((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
         {
             return;
         }
@@ -95,7 +95,7 @@ impl Admission {
             self.spawn(annotate_once_terminating(cluster, claim, uid, note));
         } else if outcome.decision == Decision::Deny
             && verdict.mode.acts()
-            && self.recorded.allows((&uid, user), EVENT_EVERY)
+            && self.replica.recorded.allows((&uid, user), EVENT_EVERY)
         {
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now});
             self.spawn(async move {

@@ -25,7 +25,6 @@ pub use self::review::Review;
 use crate::facts::Reader;
 use crate::model::{Kind, Mode};
 use crate::policy::Request;
-use crate::report::Throttle;
 use crate::trash::Replica;
 
 /// How many writes may be waiting after their responses. Further ones are dropped.
@@ -33,7 +32,6 @@ const PENDING_WRITES: u32 = 1024;
 
 pub struct Admission {
     replica: Arc<Replica>,
-    recorded: Throttle,
     pending_writes: Arc<Semaphore>,
 }
 
@@ -62,7 +60,7 @@ impl Arrival {
 impl Admission {
     pub fn new(replica: Arc<Replica>) -> Self {
         let pending_writes = Arc::new(Semaphore::new(PENDING_WRITES as usize));
-        Self { replica, recorded: Throttle::default(), pending_writes }
+        Self { replica, pending_writes }
     }
 
     fn now(&self) -> Timestamp {

@@ -13,7 +13,7 @@ use super::{ERROR, Globals, Result};
 use crate::model::Kind;
 use crate::model::text::{counted, printable};
 use crate::policy::hazards::{Hazard, Severity};
-use crate::repair::scan::Scan;
+use crate::scan::Scan;
 
 /// List the storage that is at risk or stuck, worst first, each with its fix
 #[derive(clap::Args)]

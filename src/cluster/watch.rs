@@ -29,7 +29,7 @@ pub enum WatchEvent<T> {
 
 impl<T> WatchEvent<T> {
     /// The object, and whether it still exists. None for the start and the end of a list.
-    pub fn into_object(self) -> Option<(T, bool)> {
+    pub fn object(&self) -> Option<(&T, bool)> {
         match self {
             Self::Present(object) => Some((object, true)),
             Self::Deleted(object) => Some((object, false)),
@@ -54,7 +54,7 @@ struct Progress {
 
 impl Cluster {
     /// Reports every object of the query, and then every change to one. It never returns.
-    pub async fn watch_forever<T: DeserializeOwned>(&self, query: &Query, mut seen: impl FnMut(WatchEvent<T>)) {
+    pub async fn watch_forever<T: DeserializeOwned>(&self, query: Query, mut seen: impl FnMut(WatchEvent<T>)) {
         let mut version = String::new();
         let mut failures = 0u32;
         loop {
@@ -62,11 +62,11 @@ impl Cluster {
             let round = async {
                 if version.is_empty() {
                     seen(WatchEvent::Listing);
-                    version = self.visit(query, &mut |item| seen(WatchEvent::Present(item))).await?;
+                    version = self.visit(&query, &mut |item| seen(WatchEvent::Present(item))).await?;
                     seen(WatchEvent::Listed);
                 }
                 let watching = Instant::now();
-                let result = self.watch(query, &mut version, &mut seen).await;
+                let result = self.watch(&query, &mut version, &mut seen).await;
                 if watching.elapsed() > LONGEST_PAUSE {
                     failures = 0;
                 }

@@ -52,6 +52,11 @@ impl Reader {
         Self { cluster, lists: self.lists.clone(), kinds: self.kinds, snapshot: None, views: self.views.clone() }
     }
 
+    /// The same reader, for many calls that must not delay anyone else's.
+    pub fn bulk(&self) -> Self {
+        self.with(self.cluster.bulk())
+    }
+
     /// A reader that reads only what the snapshot cannot tell.
     pub fn over(&self, snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot: Some(snapshot), ..self.clone() }

@@ -177,6 +177,11 @@ pub struct Ref {
 }
 
 impl Ref {
+    /// The namespace that it is, or is in.
+    pub fn home(&self) -> &str {
+        if self.kind == Kind::Namespace { &self.name } else { &self.namespace }
+    }
+
     /// `pvc/data-db-0`.
     pub fn short(&self) -> String {
         format!("{}/{}", self.kind.kubectl(), self.name)

@@ -70,9 +70,8 @@ impl Request {
     /// The namespace whose mode applies.
     pub fn namespace(&self) -> &str {
         match self.subject.kind {
-            Kind::Namespace => &self.subject.name,
             Kind::Volume => self.hints.bound_in.as_deref().unwrap_or_default(),
-            _ => &self.subject.namespace,
+            _ => self.subject.home(),
         }
     }
 

@@ -30,9 +30,9 @@ use self::tls::Tls;
 use self::tls_files::TlsFiles;
 use crate::admission::Admission;
 use crate::cluster::{Cluster, ConnectError, Credentials, Distance};
+use crate::controllers;
 use crate::facts::Reader;
 use crate::model::Config;
-use crate::repair::Repair;
 use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
 use crate::trash::Replica;
 
@@ -113,7 +113,7 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     }
 
     tokio::select! {
-        () = Box::pin(repair_for_ever(&replica)) => {}
+        () = Box::pin(run_controllers(&replica)) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -133,11 +133,11 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs the loop, and starts it again after a panic. Every replica reads the same objects, so otherwise one bad object
+/// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one bad object
 /// could stop them all.
-async fn repair_for_ever(replica: &Replica) {
+async fn run_controllers(replica: &Replica) {
     loop {
-        let _ = AssertUnwindSafe(Repair::run(replica)).catch_unwind().await;
+        let _ = AssertUnwindSafe(controllers::run(replica)).catch_unwind().await;
         tracing::error!("the repair loop stopped; it starts again in a minute");
         sleep(Duration::from_secs(60)).await;
     }

@@ -75,7 +75,7 @@ pub async fn run(settings: SelfManaged, cluster: Cluster, tls: Arc<Tls>) {
     let follow = async |object: Ref| {
         // Selecting by name is what lets RBAC allow a watch on just this object.
         let query = Query::new(object.kind, &object.namespace).fields(format!("metadata.name={}", object.name));
-        cluster.watch_forever(&query.metadata_only(), |_: WatchEvent<IgnoredAny>| changed.notify_one()).await;
+        cluster.watch_forever(query.metadata_only(), |_: WatchEvent<IgnoredAny>| changed.notify_one()).await;
     };
     let timer = (settings.ca_lifetime / 60).min(Duration::from_secs(60));
     let mut manager = CertificateManager {

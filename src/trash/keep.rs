@@ -1,15 +1,17 @@
 //! Keeps the disks that the policy wants kept, as far as the cap has room for them.
 
+use std::time::Duration;
+
 use futures::{StreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
 use super::cap::Cap;
-use super::{Role, Trash};
+use super::{Cause, Replica, Role, Trash};
 use crate::cluster::Error;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
 use crate::policy::fate::{Disk, Fate, Loss};
-use crate::policy::lifecycle::{Event, Keep, Next, Occasion};
+use crate::policy::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
 
 const ATTEMPTS: usize = 5;
 const WRITES_AT_ONCE: usize = 8;
@@ -80,5 +82,20 @@ impl Trash<'_> {
                 written => return Ok(keep.fate(&written?)),
             }
         }
+    }
+}
+
+impl Replica {
+    /// Keeps a disk that a controller has found. If it turns out that it cannot be kept, that is recorded once.
+    pub async fn keep_found(&self, disk: Disk, occasion: Occasion, by: &str, reason: &str) -> Result<(), Error> {
+        let (trash, mut disks) = (self.trash(by, Cause::Controller), [disk]);
+        trash.keep(&mut disks, occasion, reason).await?;
+        if let [Disk { fate: Fate::Destroyed(loss), volume: Some(volume), claim, .. }] = &disks
+            && self.recorded.allows(&claim.metadata.uid, Duration::from_hours(24))
+        {
+            self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
+            trash.record(TrashStep::Miss, volume, &claim.to_ref(), &format!("it is not kept, as {loss}"));
+        }
+        Ok(())
     }
 }

@@ -12,13 +12,15 @@ use crate::facts::Reader;
 use crate::model::{Config, Kind, Ref, Volume};
 use crate::policy::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::policy::{Facts, Known};
-use crate::report::{Actor, Report};
+use crate::report::{Actor, Report, Throttle};
 
 /// What the webhook and the controllers of one replica share.
 pub struct Replica {
     pub reader: Reader,
     pub config: Config,
     pub report: Arc<Report>,
+    /// What has just been recorded or done, and need not be again.
+    pub recorded: Throttle,
     pub(super) cap: Cap,
 }
 
@@ -57,7 +59,7 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        Self { reader, config, report, cap: Cap::default() }
+        Self { reader, config, report, recorded: Throttle::default(), cap: Cap::default() }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
@@ -144,7 +146,7 @@ impl<'a> Trash<'a> {
         Ok(written)
     }
 
-    pub fn record(self, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
+    pub(super) fn record(self, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
         let Role::Server(replica, cause) = self.role else { return };
         let also_on = match cause {
             Cause::Review => return replica.report.metrics.count_trash(step),

@@ -42,9 +42,7 @@ impl Verdict {
                     lines.push(format!("to keep it for good: {}", commands::drop_record(&self.subject)));
                 }
                 Objection::Cascade { snapshots, secrets, .. } => {
-                    let namespace =
-                        if self.subject.kind == Kind::Namespace { &self.subject.name } else { &self.subject.namespace };
-                    lines.extend(Cascade::of(&self.disks).details(namespace, now));
+                    lines.extend(Cascade::of(&self.disks).details(self.subject.home(), now));
                     lines.extend(disks::companions(snapshots, secrets));
                 }
                 Objection::VolumeBound { .. } if self.kept_volume().is_some() => {}

@@ -13,9 +13,9 @@ use serde_json::json;
 pub use self::namespace::NamespacePlan;
 pub use self::plan::Plan;
 use super::asking::Asking;
-use super::{Error, Progress, Role, Trash};
+use super::{Error, Progress, Role, Sources, Trash};
 use crate::model::kept_volume::Ask;
-use crate::model::{Claim, Kind, keys};
+use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::hazards::claims::orphan_note;
 use crate::policy::lifecycle::Event;
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
@@ -33,6 +33,24 @@ pub struct Restore {
     /// Since when a team has been shown no KeptVolume for it.
     unseen_since: Option<Instant>,
     request: Asking,
+}
+
+impl Trash<'_> {
+    /// Takes the steps of a restore that need no command, until it is finished or has to wait.
+    pub async fn carry_on(self, volume: &str, target: &Ref, patience: Duration) -> Result<Progress, Error> {
+        let source =
+            self.source(volume).await?.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
+        let mut plan = match source.record.restore_target().as_ref() == Some(target) {
+            true => Plan::resume(self, &source, target, self.reader.cluster.get(target).await?.as_ref()).await?,
+            false => Plan::new(self, &source, target, &[], &Sources::list(self, &[&target.namespace]).await?).await?,
+        };
+        loop {
+            match plan.restore.step(self, Stage::Restored, patience).await? {
+                Progress::Did(_) => {}
+                progress => return Ok(progress),
+            }
+        }
+    }
 }
 
 impl Restore {

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
-use super::Repair;
 use crate::cluster::{Error, Query, if_allowed};
 use crate::facts::{Snapshot, TEMPLATED, list_workloads};
 use crate::model::text::digest;
@@ -17,15 +17,18 @@ use crate::model::volume::ClaimRef;
 use crate::model::{Claim, Kind, PartialObject, ReclaimPolicy, Volume, Workload, keys};
 use crate::policy::fate::{self, Risk};
 use crate::policy::{Facts, Need, Object};
+use crate::trash::Replica;
 
 const TIMER: Duration = Duration::from_secs(300);
 
-impl Repair<'_> {
-    pub(super) async fn run_coverage(&self) {
+pub struct Coverage<'a>(pub &'a Replica);
+
+impl Coverage<'_> {
+    pub async fn run(self) {
         loop {
             let started = Instant::now();
-            match self.count_uncovered().await {
-                Ok(uncovered) => self.report.metrics.set_uncovered(uncovered),
+            match self.count_uncovered().instrument(tracing::error_span!("reconcile", controller = "coverage")).await {
+                Ok(uncovered) => self.0.report.metrics.set_uncovered(uncovered),
                 Err(error) => tracing::warn!("{error}"),
             }
             // However large the cluster, counting takes a hundredth of the time.
@@ -34,7 +37,7 @@ impl Repair<'_> {
     }
 
     async fn count_uncovered(&self) -> Result<Tally, Error> {
-        let (cluster, config) = (&self.reader.cluster, self.config);
+        let (cluster, config) = (&self.0.reader.cluster, &self.0.config);
         let at_stake = |volume: Volume| {
             let held = volume.spec.claim_ref.as_ref().filter(|_| volume.spec.policy.destroys())?;
             Some((digest(&held.uid), volume.bytes()))
@@ -47,7 +50,7 @@ impl Repair<'_> {
         let snapshot = self.list_scope_labels().await?;
         let uncovered = |claim: Claim| {
             let bytes = *sizes.get(&digest(&claim.metadata.uid))?;
-            let mut facts = Facts::knowing(self.reader.kinds());
+            let mut facts = Facts::knowing(self.0.reader.kinds());
             facts.learn(
                 Need::Object(Kind::Volume.global(claim.volume()?)),
                 vec![Object::Volume(stand_in(&claim).into())],
@@ -63,16 +66,16 @@ impl Repair<'_> {
     }
 
     async fn list_scope_labels(&self) -> Result<Snapshot, Error> {
-        let (cluster, mut snapshot) = (&self.reader.cluster, Snapshot::default());
+        let (cluster, mut snapshot) = (&self.0.reader.cluster, Snapshot::default());
         let labelled = |mut found: PartialObject| {
             found.metadata.keep_only_own_keys();
-            (!found.metadata.labels.is_empty() || self.config.excludes(&found.metadata.name)).then_some(found)
+            (!found.metadata.labels.is_empty() || self.0.config.excludes(&found.metadata.name)).then_some(found)
         };
         for namespace in cluster.list(&Query::new(Kind::Namespace, "").metadata_only(), labelled).await? {
-            snapshot.insert(Kind::Namespace, Object::Partial(namespace.into()), self.config);
+            snapshot.insert(Kind::Namespace, Object::Partial(namespace.into()), &self.0.config);
         }
         let mut has_labelled_resource = false;
-        for kind in self.reader.kinds().iter().chain(&TEMPLATED).copied() {
+        for kind in self.0.reader.kinds().iter().chain(&TEMPLATED).copied() {
             // A resource's label holds through the StatefulSet that it controls.
             let is_link = has_labelled_resource && kind == Kind::StatefulSet;
             let query = Query::new(kind, "").labels(if is_link { "" } else { keys::TRASH_SCOPE });
@@ -81,7 +84,7 @@ impl Repair<'_> {
             let found = list_workloads(cluster, kind, &query, |found| Some(found.abridged()).filter(counts)).await;
             for workload in if_allowed(found)?.into_iter().flatten() {
                 has_labelled_resource |= kind.custom().is_some();
-                snapshot.insert(kind, Object::Workload(workload.into()), self.config);
+                snapshot.insert(kind, Object::Workload(workload.into()), &self.0.config);
             }
         }
         Ok(snapshot)

@@ -1,26 +1,35 @@
 //! Frees unbound claims from nodes that are gone.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::queue::{BackOff, Requeue};
-use super::{Repair, SOON};
+use super::{BackOff, actor_in, report_hazard};
 use crate::cluster::{Cluster, Error, WatchEvent};
+use crate::controllers::SOON;
+use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
 use crate::model::{Claim, Kind, PartialObject, Ref, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, claims};
+use crate::trash::Replica;
 
 const UNBOUND_TIMER: Duration = Duration::from_secs(5);
 const ROUTINE: Requeue = Requeue::Routine { after: UNBOUND_TIMER, reads: 2 };
 
-#[derive(Clone, Default)]
-pub struct State {
+pub struct Unbound<'a> {
+    replica: &'a Replica,
+    queue: WorkQueue<State>,
+    /// The nodes that the watch has shown, and whether it has listed them all. It only says where to look.
+    nodes: RefCell<(HashSet<u64>, bool)>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct State {
     /// The selected node, as the watch showed it.
     node: String,
     /// The selected node, and since when this replica has found it gone.
@@ -28,67 +37,61 @@ pub struct State {
     back_off: BackOff,
 }
 
-/// The names of the nodes that the watch has shown. It only says which claims are worth a look now.
-#[derive(Default)]
-pub struct Nodes(Mutex<(HashSet<u64>, bool)>);
-
-impl Nodes {
-    /// The names, and whether the watch has listed them all.
-    fn lock(&self) -> MutexGuard<'_, (HashSet<u64>, bool)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn lacks(&self, node: &str) -> bool {
-        let (names, has_listed) = &*self.lock();
-        *has_listed && !names.contains(&digest(node))
+impl queue::State for State {
+    fn group(&self, _: &Ref) -> Option<u64> {
+        Some(digest(&self.node))
     }
 }
 
-impl Repair<'_> {
-    pub(super) fn on_node(&self, event: WatchEvent<PartialObject>) {
+impl<'a> Unbound<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        Self { replica, queue: WorkQueue::new("unbound", 0.5), nodes: RefCell::default() }
+    }
+
+    fn lacks(&self, node: &str) -> bool {
+        let (names, has_listed) = &*self.nodes.borrow();
+        *has_listed && !names.contains(&digest(node))
+    }
+
+    pub fn on_node(&self, event: WatchEvent<PartialObject>) {
         match event {
-            WatchEvent::Listing => *self.nodes.lock() = Default::default(),
+            WatchEvent::Listing => drop(self.nodes.take()),
             WatchEvent::Present(PartialObject { metadata }) => {
-                if self.nodes.lock().0.insert(digest(metadata.name.as_str())) {
-                    self.unbound.requeue_where(Duration::ZERO, |_, state| {
-                        state.missing.is_some() && state.node == metadata.name
-                    });
+                if self.nodes.borrow_mut().0.insert(digest(&metadata.name)) {
+                    self.queue.requeue_group(&metadata.name, Duration::ZERO, |_, state| state.missing.is_some());
                 }
             }
             WatchEvent::Deleted(PartialObject { metadata }) => {
-                self.nodes.lock().0.remove(&digest(metadata.name.as_str()));
-                self.unbound.requeue_where(Duration::ZERO, |_, state| state.node == metadata.name);
-                self.sweep.notify_one();
+                self.nodes.borrow_mut().0.remove(&digest(&metadata.name));
+                self.queue.requeue_group(&metadata.name, Duration::ZERO, |_, _| true);
             }
             WatchEvent::Listed => {
-                self.nodes.lock().1 = true;
-                self.unbound.requeue_where(Duration::ZERO, |_, state| self.nodes.lacks(&state.node));
-                self.sweep.notify_one();
+                self.nodes.borrow_mut().1 = true;
+                self.queue.track_all(|state| self.lacks(&state.node).then_some(Requeue::At(Duration::ZERO)));
             }
         }
     }
 
     /// Follows a claim for as long as it waits to be provisioned on a node.
-    pub(super) fn follow_unbound(&self, claim: &Claim, exists: bool) {
+    pub fn on_claim(&self, claim: &Claim, exists: bool) {
         match claim.awaited_node().filter(|_| exists && !claim.metadata.is_terminating()) {
-            Some(node) => {
-                let next = if self.nodes.lacks(node) { Requeue::At(SOON) } else { ROUTINE };
-                self.unbound.track(claim.to_ref(), |state| state.node = node.into(), &next);
-            }
-            None => self.unbound.forget(&claim.to_ref(), |state| state.missing.is_some()),
+            Some(node) => self.queue.track(&claim.to_ref(), |state| {
+                state.node = node.into();
+                Some(if self.lacks(node) { Requeue::At(SOON) } else { ROUTINE })
+            }),
+            None => self.queue.forget(&claim.to_ref()),
         }
     }
 
-    pub(super) async fn run_unbound_queue(&self) {
-        let set_gauge = || {
-            let found = self.unbound.collect(|state| state.missing.as_ref().map(|_| HazardKind::DeadSelectedNode));
-            self.report.metrics.set_hazards(&[HazardKind::DeadSelectedNode], &found);
-        };
-        let run = self.unbound.run(async |claim, state| self.reconcile_unbound(claim, state).await);
-        tokio::join!(run, self.unbound.report_changes(set_gauge));
+    pub async fn run(&self) {
+        let kind = HazardKind::DeadSelectedNode;
+        let set_gauge = |found: &[HazardKind]| self.replica.report.metrics.set_hazards(&[kind], found);
+        let gauge = self.queue.report(|state| state.missing.as_ref().map(|_| kind), set_gauge);
+        tokio::join!(self.queue.run(async |claim, state| self.reconcile(claim, state).await), gauge);
     }
 
-    async fn reconcile_unbound(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
+    async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
+        let Replica { reader, config, report, .. } = self.replica;
         let question = |facts: &Facts| {
             let claim = facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating());
             let waiting = claim.and_then(|claim| Some((claim, claim.awaited_node()?.to_owned())));
@@ -96,7 +99,7 @@ impl Repair<'_> {
                 .map(|(claim, node)| Ok((claim.clone(), node, claims::dead_selected_node(facts, claim)?)))
                 .transpose()
         };
-        let Some((claim, node, hazard)) = self.reader.ask(question).await? else {
+        let Some((claim, node, hazard)) = reader.ask(question).await? else {
             return Ok(Requeue::Never);
         };
         state.node.clone_from(&node);
@@ -106,24 +109,24 @@ impl Repair<'_> {
         };
         state.missing.take_if(|(missing, _)| *missing != node);
         let (_, since) = state.missing.get_or_insert_with(|| (node.clone(), Instant::now()));
-        if let Some(grace) = self.config.repair.node_grace.checked_sub(since.elapsed()) {
+        if let Some(grace) = config.repair.node_grace.checked_sub(since.elapsed()) {
             return Ok(Requeue::At(grace.min(UNBOUND_TIMER)));
         }
         if !state.back_off.allows() {
             return Ok(ROUTINE);
         }
 
-        if !self.config.repair.clear_selected_node {
-            self.report_hazard(&hazard).await?;
-        } else if let Some(mode) = self.acting_mode(&object.namespace).await? {
+        if !config.repair.clear_selected_node {
+            report_hazard(self.replica, &hazard).await?;
+        } else if let Some(actor) = actor_in(self.replica, &object.namespace).await? {
             let patch = json!({"metadata": {"annotations": {keys::SELECTED_NODE: null}}});
-            let freed: PartialObject = self.reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
-            tokio::spawn(remind_scheduler(self.reader.cluster.clone(), freed));
+            let freed: PartialObject = reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
+            tokio::spawn(remind_scheduler(reader.cluster.clone(), freed));
             let message = format!(
                 "freed {object} from node {node}, which is gone, so that its pod is scheduled again. {}",
                 claims::orphan_note(&claim)
             );
-            self.record_repair(&hazard, None, mode, &message);
+            report.record_repair(actor, &hazard, None, &message);
             state.missing = None;
         }
         state.back_off.attempted();

@@ -1,0 +1,83 @@
+//! The server's controllers. Watches only name suspects; each is then examined by live reads, and again on a timer,
+//! until it is clear. So a missed event delays nothing for long, and any number of replicas can run them.
+//!
+//! The queues' rates add up to under five reads a second, however much there is that cannot be repaired.
+
+mod queue;
+mod repair;
+mod teams;
+mod trash;
+
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use self::repair::{Sets, Sweeper, Terminating, Unbound};
+use self::teams::{KeepRequests, Views};
+use self::trash::{Coverage, Leaving, Protected, Upkeep};
+use crate::cluster::{Query, WatchEvent};
+use crate::model::workload::WorkloadFields;
+use crate::model::{Claim, Kind, PartialObject, Volume, keys};
+use crate::trash::Replica;
+
+const SOON: Duration = Duration::from_secs(1);
+
+/// Runs every controller, and hands each the watch events that it needs. It never returns.
+pub async fn run(replica: &Replica) {
+    let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
+    let upkeep = Upkeep::new(replica, &sweeper);
+    let (protected, leaving) = (Protected::new(&upkeep), Leaving::new(&upkeep));
+    let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
+
+    let on_set = |event: WatchEvent<WorkloadFields>| {
+        let Some((set, exists)) = event.object() else { return };
+        let set = set.clone().of_kind(Kind::StatefulSet);
+        protected.on_labels(Kind::StatefulSet, &set.metadata, exists);
+        sets.on_set(&set, exists);
+    };
+    let on_claim = |event: WatchEvent<Claim>| {
+        sets.on_claim(&event);
+        let Some((claim, exists)) = event.object() else { return };
+        protected.on_claim(claim, exists);
+        unbound.on_claim(claim, exists);
+        terminating.on_claim(claim, exists);
+        views.on_claim(claim);
+        keeps.on_claim(claim);
+    };
+    let on_volume = |event: WatchEvent<Volume>| {
+        views.on_volume(&event);
+        upkeep.on_volume(&event);
+        let WatchEvent::Present(volume) = event else { return };
+        protected.on_volume(&volume);
+        sweeper.on_volume(&volume);
+    };
+    let on_node = |event: WatchEvent<PartialObject>| {
+        sweeper.on_node(&event);
+        unbound.on_node(event);
+    };
+    let on_namespace = |event: WatchEvent<PartialObject>| {
+        views.on_namespace(&event);
+        let Some((PartialObject { metadata }, exists)) = event.object() else { return };
+        protected.on_labels(Kind::Namespace, metadata, exists);
+        leaving.on_namespace(metadata, exists);
+    };
+    let (cluster, all) = (&replica.reader.cluster, |kind: Kind| Query::new(kind, ""));
+    let watch_protected = async |kind: &Kind| {
+        let on_resource = |event: WatchEvent<PartialObject>| {
+            event.object().inspect(|(resource, exists)| protected.on_labels(*kind, &resource.metadata, *exists));
+        };
+        cluster.watch_forever(all(*kind).labels(format!("{}=true", keys::PROTECT)).metadata_only(), on_resource).await
+    };
+    tokio::join!(
+        cluster.watch_forever(all(Kind::StatefulSet), on_set),
+        cluster.watch_forever(all(Kind::Claim), on_claim),
+        cluster.watch_forever(all(Kind::Volume), on_volume),
+        cluster.watch_forever(all(Kind::Node).metadata_only(), on_node),
+        cluster.watch_forever(all(Kind::Namespace).metadata_only(), on_namespace),
+        cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
+        join_all(replica.reader.kinds().iter().map(watch_protected)),
+        async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
+        async { tokio::join!(upkeep.run(), protected.run(), leaving.run(), Coverage(replica).run()) },
+        async { tokio::join!(views.run(), keeps.run()) },
+    );
+}

@@ -1,0 +1,60 @@
+//! Repairs what storage has stranded, and reports what cannot be repaired.
+
+mod sets;
+mod sweep;
+mod terminating;
+mod unbound;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use self::sets::Sets;
+pub use self::sweep::Sweeper;
+pub use self::terminating::Terminating;
+pub use self::unbound::Unbound;
+use crate::cluster::Error;
+use crate::model::{Kind, PartialObject};
+use crate::policy::hazards::Hazard;
+use crate::report::{Actor, Event, HOLDFAST, event_reason};
+use crate::trash::Replica;
+
+/// An Event lasts an hour, so a lasting hazard always has one.
+const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
+const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
+
+/// Holdfast as it acts in a namespace. None if the namespace's mode, or its deletion, lets it write nothing there.
+async fn actor_in(replica: &Replica, namespace: &str) -> Result<Option<Actor<'static>>, Error> {
+    let namespace: Option<PartialObject> = replica.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
+    let is_leaving = namespace.as_ref().is_some_and(|namespace| namespace.metadata.is_terminating());
+    let mode = replica.config.mode_in(namespace.as_ref());
+    Ok((mode.acts() && !is_leaving).then(|| Actor { mode, ..replica.actor(HOLDFAST) }))
+}
+
+pub async fn report_hazard(replica: &Replica, hazard: &Hazard) -> Result<(), Error> {
+    if actor_in(replica, &hazard.namespace).await?.is_some() {
+        let (Hazard { object, uid, outcome, fix, .. }, window) = (hazard, HAZARD_EVENT_EVERY);
+        let (reason, message) = (&event_reason(hazard.hazard.as_str()), &format!("{outcome}. Fix: {fix}"));
+        replica.report.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
+    }
+    Ok(())
+}
+
+/// Spaces out a repair that does not help: 5 s, then twice as long each time, up to ten minutes.
+#[derive(Clone, Default, PartialEq)]
+struct BackOff {
+    attempts: u32,
+    not_before: Option<Instant>,
+}
+
+impl BackOff {
+    fn allows(&self) -> bool {
+        self.not_before.is_none_or(|time| Instant::now() >= time)
+    }
+
+    fn attempted(&mut self) {
+        let pause = FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.attempts)).min(LONGEST_BACK_OFF);
+        *self = Self { attempts: self.attempts.saturating_add(1), not_before: Some(Instant::now() + pause) };
+    }
+}

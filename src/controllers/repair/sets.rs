@@ -1,0 +1,119 @@
+//! Wakes StatefulSets that wait on a claim which has gone.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use super::{BackOff, actor_in, report_hazard};
+use crate::cluster::{Error, WatchEvent};
+use crate::controllers::SOON;
+use crate::controllers::queue::{self, Requeue, WorkQueue};
+use crate::model::text::digest;
+use crate::model::workload::possible_sets;
+use crate::model::{Claim, Kind, Ref, Workload, keys};
+use crate::policy::Facts;
+use crate::policy::hazards::{HazardKind, sets};
+use crate::trash::Replica;
+
+const TIMER: Duration = Duration::from_secs(3);
+/// A wake this recent was another replica's, for the same cause.
+const JUST_WOKEN: SignedDuration = SignedDuration::from_secs(2);
+
+pub struct Sets<'a> {
+    replica: &'a Replica,
+    queue: WorkQueue<State>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct State {
+    /// The claim that it was found waiting on, and since when.
+    waiting: Option<(String, Instant)>,
+    back_off: BackOff,
+    /// The claims that its pod template names.
+    named_claims: Vec<String>,
+}
+
+impl queue::State for State {
+    fn group(&self, set: &Ref) -> Option<u64> {
+        Some(digest(&set.namespace))
+    }
+}
+
+impl State {
+    /// A healthy controller makes a missing claim within moments, so one sighting is not enough.
+    fn is_stranded(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|(_, since)| since.elapsed() >= SOON)
+    }
+}
+
+impl<'a> Sets<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        Self { replica, queue: WorkQueue::new("sets", 3.0) }
+    }
+
+    pub fn on_set(&self, set: &Workload, exists: bool) {
+        match exists && set.is_short_of_pods() {
+            true => self.queue.enqueue(&set.to_ref(), 2 * SOON),
+            false => self.queue.forget(&set.to_ref()),
+        }
+    }
+
+    pub fn on_claim(&self, event: &WatchEvent<Claim>) {
+        match event {
+            WatchEvent::Listed => self.queue.track_all(|_| Some(Requeue::At(SOON))),
+            WatchEvent::Deleted(Claim { metadata: claim, .. }) => {
+                self.queue.requeue_group(&claim.namespace, SOON, |set, state| {
+                    state.named_claims.contains(&claim.name) || possible_sets(&claim.name).any(|name| name == set.name)
+                })
+            }
+            _ => {}
+        }
+    }
+
+    pub async fn run(&self) {
+        let set_gauge =
+            |found: &[HazardKind]| self.replica.report.metrics.set_hazards(&[HazardKind::StrandedSet], found);
+        let gauge = self.queue.report(|state| state.is_stranded().then_some(HazardKind::StrandedSet), set_gauge);
+        tokio::join!(self.queue.run(async |set, state| self.reconcile(set, state).await), gauge);
+    }
+
+    async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
+        let Replica { reader, config, report, .. } = self.replica;
+        let question = |facts: &Facts| {
+            let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
+            set.map(|set| Ok((set.clone(), sets::check(facts, set)?))).transpose()
+        };
+        let mut facts = Facts::default();
+        let Some((set, found)) = reader.answer(&mut facts, question).await? else {
+            return Ok(Requeue::Never);
+        };
+        let timer = Requeue::Routine { after: TIMER, reads: facts.cost() };
+        state.named_claims = set.named_claims().map(String::from).collect();
+        let Some((hazard, claim)) = found else {
+            (state.waiting, state.back_off) = Default::default();
+            return Ok(timer);
+        };
+        if state.waiting.as_ref().is_none_or(|(known, _)| *known != claim) {
+            (state.waiting, state.back_off) = (Some((claim.clone(), Instant::now())), BackOff::default());
+        }
+        if !state.is_stranded() {
+            return Ok(Requeue::At(SOON));
+        }
+        if !state.back_off.allows() {
+            return Ok(timer);
+        }
+
+        let woken_at = set.metadata.annotation(keys::WOKEN_AT).and_then(|at| at.parse::<Timestamp>().ok());
+        let was_just_woken = woken_at.is_some_and(|at| reader.cluster.now().duration_since(at).abs() < JUST_WOKEN);
+        if !config.repair.wake_stateful_sets {
+            report_hazard(self.replica, &hazard).await?;
+        } else if !was_just_woken && let Some(actor) = actor_in(self.replica, &object.namespace).await? {
+            reader.cluster.wake(&set).await?;
+            let claim = Kind::Claim.named(&object.namespace, &claim);
+            report.record_repair(actor, &hazard, Some(&claim), &format!("woke {object}: {}", hazard.outcome));
+        }
+        state.back_off.attempted();
+        Ok(timer)
+    }
+}

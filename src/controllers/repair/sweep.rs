@@ -1,0 +1,69 @@
+//! Goes through all volumes now and then, for hazards that no watch event announces.
+
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
+
+use super::report_hazard;
+use crate::cluster::{Error, WatchEvent};
+use crate::controllers::SOON;
+use crate::model::{PartialObject, Volume};
+use crate::policy::hazards::HazardKind;
+use crate::scan::{Scan, Waiting};
+use crate::trash::Replica;
+
+const TIMER: Duration = Duration::from_secs(600);
+const HAZARDS: [HazardKind; 4] =
+    [HazardKind::DoomedVolume, HazardKind::DeadNodeVolume, HazardKind::StaleAttachment, HazardKind::SharedDisk];
+
+pub struct Sweeper<'a> {
+    replica: &'a Replica,
+    pub wanted: Notify,
+}
+
+impl<'a> Sweeper<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        Self { replica, wanted: Notify::new() }
+    }
+
+    pub fn on_volume(&self, volume: &Volume) {
+        if volume.metadata.is_terminating() && volume.status.phase == "Bound" {
+            self.wanted.notify_one();
+        }
+    }
+
+    pub fn on_node(&self, event: &WatchEvent<PartialObject>) {
+        if matches!(event, WatchEvent::Deleted(_) | WatchEvent::Listed) {
+            self.wanted.notify_one();
+        }
+    }
+
+    pub async fn run(&self) {
+        loop {
+            let _ = timeout(TIMER, self.wanted.notified()).await;
+            let started = Instant::now();
+            if let Err(error) = self.sweep().instrument(tracing::error_span!("reconcile", controller = "sweep")).await {
+                tracing::warn!("{error}");
+                self.wanted.notify_one();
+            }
+            // However often nodes come and go, sweeping takes a hundredth of the time.
+            sleep((started.elapsed() * 100).clamp(5 * SOON, TIMER)).await;
+        }
+    }
+
+    async fn sweep(&self) -> Result<(), Error> {
+        let Replica { reader, config, report, .. } = self.replica;
+        let mut scan = Scan::new(reader, config, "", &|_| ());
+        scan.volumes(&mut Waiting::default()).await?;
+        scan.unread.pop().map_or(Ok(()), Err)?;
+        scan.hazards.retain(|hazard| HAZARDS.contains(&hazard.hazard));
+        let found: Vec<HazardKind> = scan.hazards.iter().map(|hazard| hazard.hazard).collect();
+        report.metrics.set_hazards(&HAZARDS, &found);
+        for hazard in &scan.hazards {
+            report_hazard(self.replica, hazard).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Terminating claims that are not going quietly: keeps their disks if nobody has, and reports their hazards.
+
+use std::time::Duration;
+
+use super::report_hazard;
+use crate::cluster::Error;
+use crate::controllers::queue::{self, Requeue, WorkQueue};
+use crate::model::units::{after, until};
+use crate::model::{Claim, Entry, Ref, Volume, keys};
+use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::hazards::{HazardKind, claims};
+use crate::policy::lifecycle::Occasion;
+use crate::policy::{Facts, Known, each, owners};
+use crate::report::HOLDFAST;
+use crate::trash::Replica;
+
+/// Nearly every claim is gone well within this, and then costs no read.
+const SETTLE: Duration = Duration::from_secs(5);
+const TIMER: Duration = Duration::from_secs(60);
+const HAZARDS: [HazardKind; 3] = [HazardKind::DoomedClaim, HazardKind::HeldByPod, HazardKind::HeldByFinalizer];
+
+pub struct Terminating<'a> {
+    replica: &'a Replica,
+    /// With the hazards that each claim had when it was last read.
+    queue: WorkQueue<Vec<HazardKind>>,
+}
+
+impl queue::State for Vec<HazardKind> {}
+
+impl<'a> Terminating<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        Self { replica, queue: WorkQueue::new("terminating", 0.5) }
+    }
+
+    pub fn on_claim(&self, claim: &Claim, exists: bool) {
+        match claim.metadata.deletion_timestamp {
+            _ if !exists => self.queue.forget(&claim.to_ref()),
+            Some(since) => self.queue.enqueue(&claim.to_ref(), until(after(since, SETTLE), self.replica.now())),
+            None => {}
+        }
+    }
+
+    pub async fn run(&self) {
+        let gauges = self.queue.report(Vec::clone, |found| self.replica.report.metrics.set_hazards(&HAZARDS, found));
+        tokio::join!(
+            self.queue.run_in_batches(SETTLE / 2, SETTLE, async |claims| self.reconcile(claims).await),
+            gauges
+        );
+    }
+
+    /// Takes one namespace's claims together, so that they cost one pod LIST.
+    async fn reconcile(&self, objects: &[Ref]) -> Result<Vec<(Vec<HazardKind>, Requeue)>, Error> {
+        let (Replica { reader, config, .. }, now, facts) = (self.replica, self.replica.now(), &mut Facts::default());
+        let terminating = |facts: &Facts, object: &Ref| {
+            Ok(facts.claim(object)?.filter(|claim| claim.metadata.is_terminating()).cloned())
+        };
+        let found = reader.answer(facts, |facts| each(objects.iter().map(|object| terminating(facts, object)))).await?;
+
+        let unkept = |facts: &Facts| each(found.iter().flatten().map(|claim| self.unkept_disk(facts, claim)));
+        let mut kept = Ok(());
+        for disk in reader.answer(facts, unkept).await?.into_iter().flatten() {
+            facts.discard(&disk.volume_ref());
+            let earlier = disk.volume.as_ref().and_then(Entry::of).map(|entry| entry.record);
+            let (by, reason) = earlier
+                .as_ref()
+                .map_or((HOLDFAST, "its claim was found terminating"), |record| (&record.kept_by, &record.reason));
+            kept = kept.and(self.replica.keep_found(disk, Occasion::Deletion, by, reason).await);
+        }
+
+        let check = |facts: &Facts, claim: Option<&Claim>| {
+            claim.map(|claim| claims::check(facts, claim, config, now)).transpose()
+        };
+        let hazards =
+            reader.answer(facts, |facts| each(found.iter().map(|claim| check(facts, claim.as_ref())))).await?;
+        for hazard in hazards.iter().flatten().flatten() {
+            report_hazard(self.replica, hazard).await?;
+        }
+        let routine = Requeue::Routine { after: TIMER, reads: facts.cost().div_ceil(objects.len()) };
+        let outcomes = hazards.into_iter().map(|found| match found {
+            Some(found) => (found.iter().map(|hazard| hazard.hazard).collect(), routine),
+            None => (Vec::new(), Requeue::Never),
+        });
+        kept.map(|()| outcomes.collect())
+    }
+
+    /// The disk of a claim whose deletion no review has seen, if that should be in the trash.
+    fn unkept_disk(&self, facts: &Facts, claim: &Claim) -> Known<Option<Disk>> {
+        let (config, namespace) = (&self.replica.config, facts.namespace(&claim.metadata.namespace)?);
+        let is_due = |volume: &&Volume| match Entry::of(volume) {
+            Some(entry) => entry.record.ahead,
+            None => volume.spec.policy.destroys() && volume.metadata.annotation(keys::PURGED_AT).is_none(),
+        };
+        if facts.volume_of(claim)?.filter(is_due).is_none() || !config.mode_in(namespace).acts() {
+            return Ok(None);
+        }
+        // A terminating namespace's pods are about to go, whatever their controllers want.
+        let is_staying = namespace.is_some_and(|namespace| !namespace.metadata.is_terminating());
+        let risk =
+            if is_staying && !owners::live_pods(facts, claim)?.is_empty() { Risk::Risky } else { Risk::Ordinary };
+        let disk = fate::disk_of(facts, claim, risk, config, self.replica.now())?;
+        Ok(disk.filter(|disk| matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept { .. })))
+    }
+}

@@ -1,0 +1,208 @@
+//! Shows each kept volume in its claim's namespace as a KeptVolume. Without the CRD, nothing here does anything.
+
+mod keeps;
+mod requests;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+pub use self::keeps::KeepRequests;
+use super::queue::{self, Requeue, WorkQueue};
+use crate::cluster::{Error, WatchEvent};
+use crate::model::kept_volume::{View, may_see};
+use crate::model::text::digest;
+use crate::model::{Claim, Entry, KeptVolume, Kind, PartialObject, Ref, Volume};
+use crate::trash::Replica;
+
+/// Lets the watches catch up with the server's own writes, which then need no second look.
+const SETTLE: Duration = Duration::from_millis(100);
+
+pub struct Views<'a> {
+    replica: &'a Replica,
+    /// By volume. It holds what the watches have shown, so that thousands of views that are right cost no read.
+    queue: WorkQueue<State>,
+    /// When each namespace that is not terminating was made.
+    namespaces: RefCell<HashMap<Box<str>, Timestamp>>,
+    /// Whether the watches on namespaces, volumes and KeptVolumes have listed. Until all have, nothing is compared.
+    has_listed: [Cell<bool>; 3],
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct State {
+    /// What the volume's record calls for, and when it was kept.
+    wanted: Option<(Shown, Timestamp)>,
+    /// More than one only if someone has made a KeptVolume by hand.
+    found: Vec<Shown>,
+    /// The claim that a request waits on.
+    awaited: Option<Box<str>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Shown {
+    namespace: Box<str>,
+    /// Of the view and the volume's UID. None where a request needs the server.
+    digest: Option<u64>,
+}
+
+impl queue::State for State {
+    fn group(&self, _: &Ref) -> Option<u64> {
+        self.wanted.as_ref().map(|(shown, _)| digest(&shown.namespace))
+    }
+
+    fn is_held(&self) -> bool {
+        self.wanted.is_some() || !self.found.is_empty()
+    }
+}
+
+impl<'a> Views<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        let (namespaces, has_listed) = Default::default();
+        Self { replica, queue: WorkQueue::new("teams", 1.0), namespaces, has_listed }
+    }
+
+    pub fn on_namespace(&self, event: &WatchEvent<PartialObject>) {
+        if matches!(event, WatchEvent::Listing) {
+            self.namespaces.take();
+        }
+        let Some((PartialObject { metadata }, exists)) = self.object_of(0, event, |_| ()) else { return };
+        let created_at = metadata.creation_timestamp.filter(|_| exists && !metadata.is_terminating());
+        let was = self.namespaces.borrow_mut().remove(metadata.name.as_str());
+        self.namespaces.borrow_mut().extend(created_at.map(|at| (metadata.name.as_str().into(), at)));
+        if was != created_at {
+            self.queue.requeue_group(&metadata.name, SETTLE, |_, state| !self.unsettled(state).is_empty());
+        }
+    }
+
+    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
+        let Some((volume, exists)) = self.object_of(1, event, |state| state.wanted = None) else { return };
+        let wanted = Entry::of(volume).filter(|_| exists).map(|entry| {
+            let digest =
+                entry.record.restore_asked_by().is_none().then(|| digest((View::of(&entry), &volume.metadata.uid)));
+            (Shown { namespace: entry.record.claim.namespace.into(), digest }, entry.record.kept_at)
+        });
+        self.queue.track(&volume.to_ref(), |state| self.after(state, |state| state.wanted = wanted));
+    }
+
+    pub fn on_view(&self, event: &WatchEvent<KeptVolume>) {
+        let Some((view, exists)) = self.object_of(2, event, |state| state.found.clear()) else { return };
+        let meta = &view.metadata;
+        let owner = meta.owner_references.first().filter(|_| !view.has_request() && meta.finalizers.is_empty());
+        let digest = owner.map(|owner| digest((&view.status.view, &owner.uid)));
+        let see = |state: &mut State| {
+            state.found.retain(|other| *other.namespace != meta.namespace);
+            state.found.extend(exists.then(|| Shown { namespace: meta.namespace.as_str().into(), digest }));
+            state.found.shrink_to_fit();
+            state.awaited = view.spec.restore_as.as_deref().map(Box::from).or(state.awaited.take());
+        };
+        self.queue.track(&Kind::Volume.global(&meta.name), |state| self.after(state, see));
+    }
+
+    pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
+        self.queue
+            .requeue_group(&claim.namespace, Duration::ZERO, |_, state| state.awaited.as_deref() == Some(&claim.name));
+    }
+
+    /// A watch event's object, and whether it exists. As a list begins, `forget` drops what that watch has shown.
+    fn object_of<'e, T>(
+        &self,
+        watch: usize,
+        event: &'e WatchEvent<T>,
+        forget: fn(&mut State),
+    ) -> Option<(&'e T, bool)> {
+        if event.object().is_none() {
+            let has_listed = matches!(event, WatchEvent::Listed);
+            self.has_listed[watch].set(has_listed);
+            self.queue.track_all(|state| {
+                self.after(state, |state| {
+                    if !has_listed {
+                        forget(state)
+                    }
+                })
+            });
+        }
+        event.object()
+    }
+
+    /// Changes a state, and asks for a look if a KeptVolume may then be wrong.
+    fn after(&self, state: &mut State, change: impl FnOnce(&mut State)) -> Option<Requeue> {
+        change(state);
+        Some(if self.unsettled(state).is_empty() { Requeue::Never } else { Requeue::At(SETTLE) })
+    }
+
+    /// The namespaces in which the volume's KeptVolume is missing, is wrong or has a request.
+    fn unsettled(&self, State { wanted, found, .. }: &State) -> Vec<Box<str>> {
+        let is_seen = |(shown, kept_at): &&(Shown, Timestamp)| {
+            self.namespaces.borrow().get(&shown.namespace).is_some_and(|created_at| may_see(*created_at, *kept_at))
+        };
+        let wanted = wanted.as_ref().filter(is_seen).map(|(shown, _)| shown);
+        let is_settled = |shown: &&Shown| shown.digest.is_some() && wanted == Some(shown) && found.contains(shown);
+        let unsettled = wanted.into_iter().chain(found).filter(|shown| !is_settled(shown));
+        let unsettled: BTreeSet<_> = unsettled.map(|shown| shown.namespace.clone()).collect();
+        unsettled.into_iter().filter(|_| self.has_listed.iter().all(Cell::get)).collect()
+    }
+
+    pub async fn run(&self) {
+        let reconcile = async |volume: &Ref, state: &mut State| {
+            let mut next = Requeue::Never;
+            for namespace in self.unsettled(state) {
+                let one = self.reconcile(&Kind::KeptVolume.named(&namespace, &volume.name)).await?;
+                next = if matches!(one, Requeue::Never) { next } else { one };
+            }
+            Ok(next)
+        };
+        self.queue.run(reconcile).await;
+    }
+
+    async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {
+        let cluster = &self.replica.reader.cluster;
+        // Read before the volume, so that a write to it fails if another replica has seen a newer one.
+        let view: Option<KeptVolume> = cluster.get(object).await?;
+        if let Some(held) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
+            cluster
+                .patch::<IgnoredAny>(Kind::KeptVolume, &held.metadata, json!({"metadata": {"finalizers": null}}))
+                .await?;
+            return Ok(Requeue::At(SETTLE));
+        }
+        let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
+        let namespace: Option<PartialObject> = cluster.get(&Kind::Namespace.global(&object.namespace)).await?;
+        // A terminating namespace takes its KeptVolumes with it.
+        let created_at = namespace
+            .filter(|found| !found.metadata.is_terminating())
+            .and_then(|found| found.metadata.creation_timestamp);
+        let Some(created_at) = created_at else { return Ok(Requeue::Never) };
+        let entry = volume.as_ref().and_then(Entry::of);
+        let is_for_here = |Entry { record, .. }: &&Entry| {
+            record.claim.namespace == object.namespace && may_see(created_at, record.kept_at)
+        };
+
+        let (entry, view) = match (entry.as_ref().filter(is_for_here), view) {
+            (None, None) => return Ok(Requeue::Never),
+            (Some(entry), None) => (entry, self.create_view(object, &entry.volume).await?),
+            (Some(entry), Some(view)) if view.metadata.is_owned_by(&entry.volume.metadata.uid) => (entry, view),
+            (_, Some(view)) => {
+                // One that the server wrote, and whose volume has left the trash, had its request carried out.
+                if view.has_request() && (entry.is_some() || view.status.view == View::default()) {
+                    let why = "it shows no volume that was kept for this namespace, and is deleted";
+                    requests::tell(self.replica, (object, &view.metadata.uid), "", true, why);
+                }
+                return cluster.delete(object, &view.metadata.uid, false).await.map(|()| Requeue::Never);
+            }
+        };
+        let wanted = View::of(entry);
+        let view = match view.status.view == wanted {
+            true => view,
+            false => cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?,
+        };
+        requests::serve(self.replica, view, entry).await
+    }
+
+    async fn create_view(&self, object: &Ref, volume: &Volume) -> Result<KeptVolume, Error> {
+        let owner = json!({"apiVersion": "v1", "kind": Kind::Volume, "name": object.name, "uid": volume.metadata.uid});
+        self.replica.reader.cluster.ensure(object, json!({"ownerReferences": [owner]})).await
+    }
+}

@@ -1,0 +1,98 @@
+//! Carries out what a team asks for on a KeptVolume: a purge, or a restore's writes to volumes.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::cluster::Error;
+use crate::controllers::SOON;
+use crate::controllers::queue::Requeue;
+use crate::model::kept_volume::{Ask, Stamp};
+use crate::model::units::until;
+use crate::model::{Entry, KeptVolume, Kind, Ref, Volume, keys};
+use crate::policy::lifecycle::{Event, Next};
+use crate::report;
+use crate::trash::{self, Cause, Progress, Replica, Trash};
+
+/// How long a restore waits for a disk that is being made for the claim in its way.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_TICK: Duration = Duration::from_secs(30);
+
+/// Takes a KeptVolume's request as far as it goes. The caller has checked that the entry is this namespace's.
+pub async fn serve(
+    replica: &Replica,
+    view: KeptVolume,
+    Entry { volume, record, .. }: &Entry,
+) -> Result<Requeue, Error> {
+    let (cluster, config) = (&replica.reader.cluster, &replica.config.trash);
+    // The record outlasts a KeptVolume that was deleted half-way.
+    let begun = record.restore.as_ref().zip(record.restore_asked_by()).map(|(restore, by)| {
+        let spec = Ask { restore_as: Some(restore.name.clone()), purge: false };
+        Stamp { uid: String::new(), by: by.into(), at: restore.started_at, spec }
+    });
+    let request = match view.request(config.abandon_after, cluster.now()) {
+        Ok(asked) => asked.or(begun),
+        Err(why) => return close(replica, &view, "", Some(why)).await,
+    };
+    let Some(Stamp { by, at, spec, .. }) = request else { return Ok(Requeue::Never) };
+    let (object, uid) = (&view.metadata.to_ref(Kind::KeptVolume), &view.metadata.uid);
+    let (trash, waited) = (replica.trash(&by, Cause::Request { object, uid, at }), until(cluster.now(), at));
+    let is_called_off = record.restore.as_ref().map(|restore| &restore.name) != spec.restore_as.as_ref();
+    if is_called_off && withdraw(trash, volume).await? {
+        return Ok(Requeue::At(Duration::ZERO));
+    }
+
+    let progress = match spec {
+        Ask { restore_as: Some(name), .. } => {
+            let target = Kind::Claim.named(&record.claim.namespace, &name);
+            trash.carry_on(&volume.metadata.name, &target, PATIENCE.saturating_sub(waited)).await
+        }
+        Ask { purge: true, .. } => {
+            trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)
+        }
+        _ => return close(replica, &view, &by, None).await,
+    };
+    match progress {
+        Ok(Progress::Waiting(what)) => {
+            let message = format!("waiting for {what}");
+            if view.status.message.as_ref() != Some(&message) {
+                let status = json!({"message": message, "refused": false});
+                cluster.patch_status::<IgnoredAny>(Kind::KeptVolume, &view.metadata, status).await?;
+                tell(replica, (object, uid), &by, false, &message);
+            }
+            // A displaced disk must be kept afresh before that keep is undone.
+            Ok(Requeue::At((waited / 10).max(SOON).min(LONGEST_TICK).min(config.undo_after / 3)))
+        }
+        Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
+        Err(trash::Error::Refused(why)) => {
+            withdraw(trash, volume).await?;
+            close(replica, &view, &by, Some(&why)).await
+        }
+        Err(trash::Error::Cluster(error)) => Err(error),
+    }
+}
+
+/// Gives up a reservation that a team asked for. False if there is none: an administrator's is never touched.
+async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<bool, Error> {
+    let Next::Write(write, step) = trash.decide(volume, Event::Withdraw(trash.authority())).await? else {
+        return Ok(false);
+    };
+    trash.write(volume, &write, step).await.map(|_| true)
+}
+
+/// Says why a request is refused, if it is, and then takes it off, so that it cannot take effect later.
+async fn close(replica: &Replica, view: &KeptVolume, user: &str, refusal: Option<&str>) -> Result<Requeue, Error> {
+    let (cluster, status) = (&replica.reader.cluster, json!({"message": refusal, "refused": refusal.is_some()}));
+    let KeptVolume { metadata: told, .. } = cluster.patch_status(Kind::KeptVolume, &view.metadata, status).await?;
+    let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
+    cluster.patch::<IgnoredAny>(Kind::KeptVolume, &told, none).await?;
+    refusal.inspect(|why| tell(replica, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why));
+    Ok(Requeue::Never)
+}
+
+/// Records on the object of a request what that waits for, or why it is refused.
+pub fn tell(replica: &Replica, (object, uid): (&Ref, &str), user: &str, is_warning: bool, message: &str) {
+    let reason = if is_warning { "RequestRefused" } else { "RequestWaiting" };
+    replica.report.events.record(&report::Event { object, uid, reason, is_warning, user, message, window: SOON });
+}

@@ -1,0 +1,156 @@
+//! The trash's upkeep: takes each volume that has a record through its life, and keeps what no review has kept.
+
+mod coverage;
+mod leaving;
+mod protected;
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+
+pub use self::coverage::Coverage;
+pub use self::leaving::Leaving;
+pub use self::protected::Protected;
+use super::SOON;
+use super::queue::{self, Requeue, WorkQueue};
+use super::repair::{Sweeper, report_hazard};
+use crate::cluster::{Error, WatchEvent};
+use crate::model::text::digest;
+use crate::model::units::until;
+use crate::model::{Entry, Ref, Volume, keys};
+use crate::policy::Facts;
+use crate::policy::hazards::{HazardKind, records};
+use crate::policy::lifecycle::{self, Event, Next, TrashStep};
+use crate::report::HOLDFAST;
+use crate::trash::{Cause, Replica, Trash};
+
+/// The dearest routine look is at a protected claim's labels.
+const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 6 };
+const AT_ONCE: Requeue = Requeue::At(Duration::ZERO);
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
+const HAZARDS: [HazardKind; 3] = [HazardKind::AbandonedRestore, HazardKind::DamagedRecord, HazardKind::LeftRetained];
+
+/// It runs in every mode: a volume that was kept for a while must not stay for ever because the mode changed.
+pub struct Upkeep<'a> {
+    replica: &'a Replica,
+    sweeper: &'a Sweeper<'a>,
+    queue: WorkQueue<State>,
+    /// Expiries go in batches, since it takes a list of all volumes to see whether a disk is shared.
+    expired: WorkQueue<()>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct State {
+    /// Its claim's namespace and its size, if it counts as in the trash.
+    in_trash: Option<(Box<str>, u64)>,
+    hazard: Option<HazardKind>,
+    /// The claim whose protection it is kept ahead for.
+    protected_claim: Option<Box<Ref>>,
+    /// The watch is listing again, and has not come to this volume.
+    is_unlisted: bool,
+}
+
+impl queue::State for State {
+    fn group(&self, _: &Ref) -> Option<u64> {
+        self.protected_claim.as_ref().map(|claim| digest(&claim.namespace))
+    }
+}
+
+impl<'a> Upkeep<'a> {
+    pub fn new(replica: &'a Replica, sweeper: &'a Sweeper) -> Self {
+        Self { replica, sweeper, queue: WorkQueue::new("trash", 0.5), expired: WorkQueue::new("expiry", 1.0) }
+    }
+
+    fn trash(&self) -> Trash<'_> {
+        self.replica.trash(HOLDFAST, Cause::Controller)
+    }
+
+    /// Follows a volume for as long as it has a record.
+    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
+        match event {
+            WatchEvent::Listing => self.queue.track_all(|state| {
+                state.is_unlisted = true;
+                None
+            }),
+            WatchEvent::Listed => self.queue.track_all(|state| state.is_unlisted.then_some(AT_ONCE)),
+            WatchEvent::Present(volume) if volume.metadata.annotation(keys::TRASH_RECORD).is_some() => {
+                self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state)));
+            }
+            WatchEvent::Present(volume) | WatchEvent::Deleted(volume) => self.queue.forget(&volume.to_ref()),
+        }
+    }
+
+    /// Notes a volume's state, and says when to read it. One that only waits for a time is not read before then.
+    fn follow(&self, volume: &Volume, state: &mut State) -> Requeue {
+        let (entry, context) = (Entry::of(volume), self.trash().context(None));
+        let in_trash = entry.as_ref().filter(|entry| entry.is_in_trash());
+        *state = State {
+            in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), volume.bytes())),
+            hazard: records::check(volume, context.config, context.now).map(|hazard| hazard.hazard),
+            protected_claim: entry.as_ref().filter(|entry| entry.record.protected).map(|entry| entry.claim().into()),
+            is_unlisted: false,
+        };
+        match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {
+            _ if entry.is_none_or(|entry| entry.is_restoring()) => AT_ONCE,
+            // A namespace's deletion releases hundreds of volumes just when the API server is busiest, and a clock
+            // that starts late only keeps a disk a little longer.
+            Ok(Next::Write(_, Some(TrashStep::Release))) => Requeue::InTurn,
+            Ok(Next::Wait(due)) => Requeue::At(until(due, context.now).min(LONGEST_WAIT)),
+            Ok(Next::Leave) => Requeue::At(LONGEST_WAIT),
+            _ => AT_ONCE,
+        }
+    }
+
+    pub async fn run(&self) {
+        let metrics = &self.replica.report.metrics;
+        let set_gauges = |states: &[State]| {
+            metrics.set_trash(states.iter().flat_map(|state| &state.in_trash).map(|(name, bytes)| (&**name, *bytes)));
+            metrics.set_hazards(&HAZARDS, &Vec::from_iter(states.iter().filter_map(|state| state.hazard)));
+        };
+        tokio::join!(
+            self.queue.run(async |volume, state| self.reconcile(volume, state).await),
+            self.queue.report(|state| Some(state.clone()), set_gauges),
+            self.expired.run_in_batches(Duration::ZERO, 60 * SOON, async |volumes| self.expire(volumes).await),
+        );
+    }
+
+    async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
+        let (trash, now) = (self.trash(), self.replica.now());
+        let Some(volume) = trash.reader.cluster.get::<Volume>(object).await? else { return Ok(Requeue::Never) };
+        self.follow(&volume, state);
+        if let Some(hazard) = records::check(&volume, trash.config, now) {
+            report_hazard(self.replica, &hazard).await?;
+        }
+        Ok(match (trash.decide_with(&volume, Event::Tick, None).await?, Entry::of(&volume)) {
+            (Next::Write(write, step), _) => self.follow(&trash.write(&volume, &write, step).await?, state),
+            (Next::CheckSharing, _) => {
+                self.expired.enqueue(object, Duration::ZERO);
+                ROUTINE
+            }
+            (Next::Wait(due), Some(entry)) if entry.is_restoring() => {
+                Requeue::At(until(due, now).min(records::restore_patience(trash.config)))
+            }
+            (Next::Wait(due), _) => Requeue::At(until(due, now).min(LONGEST_WAIT)),
+            (_, entry) if state.hazard.is_some() || (entry.is_some() && !volume.is_released()) => ROUTINE,
+            _ => Requeue::Never,
+        })
+    }
+
+    /// Has the provisioner destroy the disks of those volumes that are still expired, unless they are shared.
+    async fn expire(&self, batch: &[Ref]) -> Result<Vec<((), Requeue)>, Error> {
+        let trash = Trash { reader: &self.replica.reader.bulk(), ..self.trash() };
+        let volumes = try_join_all(batch.iter().map(|volume| trash.reader.cluster.get::<Volume>(volume))).await?;
+        let sharing = trash.sharing(volumes.iter().flatten()).await?;
+        let expire = async |volume: &Volume| {
+            match trash.decide_with(volume, Event::Tick, Some(&sharing)).await? {
+                Next::Write(write, step) => drop(trash.write(volume, &write, step).await?),
+                Next::Shared(_) => self.sweeper.wanted.notify_one(),
+                _ => {}
+            }
+            Ok(())
+        };
+        let all = stream::iter(volumes.iter().flatten()).map(expire).buffer_unordered(4);
+        all.fold(Ok(()), async |all, one| all.and(one)).await.map(|()| vec![((), Requeue::Never); batch.len()])
+    }
+}
