@@ -91,7 +91,7 @@ impl Admission {
             }
             verdict.disk_warnings(self.now())
         } else if let Some(volume) = verdict.kept_volume() {
-            match self.destroy_with_volume(pending, volume).await {
+            match self.destroy_with_volume(pending, verdict, volume).await {
                 Ok((line, is_destroyed)) => {
                     outcome.destroys_kept_disk = is_destroyed;
                     line.into_iter().collect()
@@ -138,13 +138,14 @@ impl Admission {
     async fn destroy_with_volume(
         &self,
         pending: &Pending<'_>,
+        verdict: &Verdict,
         volume: &Volume,
     ) -> Result<(Option<String>, bool), Error> {
         let (request, name) = (pending.request, &volume.metadata.name);
         let reader = self.reader_for(request, pending.arrival.answer_by());
         let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
         let deciding = Trash { reader: &reader.with(reader.cluster.with_half_the_time()), ..trash };
-        Ok(match deciding.decide(volume, Event::VolumeDeleted).await? {
+        Ok(match deciding.decide(volume, Event::VolumeDeleted(request, verdict)).await? {
             Next::Write(write, step) => {
                 if !pending.dry_run {
                     trash.write(volume, &write, step).await?;
@@ -161,6 +162,7 @@ impl Admission {
                     false,
                 )
             }
+            Next::Refuse(why) => (Some(wording::release_failed(volume, &why, false)), false),
             _ => (None, false),
         })
     }

@@ -114,6 +114,7 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
             protected: metadata.is_protected(),
             terminating: metadata.deletion_timestamp.is_some(),
             bound_in,
+            trash_token: metadata.annotations.and_then(|annotations| annotations.trash_token),
         },
         uid: metadata.uid,
     };

@@ -104,6 +104,8 @@ pub struct Annotations {
     approved_at: Option<String>,
     #[serde(rename = "holdfast.dev/trash-record")]
     trash_record: Option<String>,
+    #[serde(rename = "holdfast.dev/trash-token")]
+    pub trash_token: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -125,7 +125,8 @@ impl Admission {
         let mut verdict = Verdict::allowing(request, mode);
         verdict.in_terminating_namespace = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
         if let Some(live) = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid) {
-            verdict.invalid_approval = approval::check(live, self.now()).err();
+            let approval = approval::check(live, self.now());
+            (verdict.waiver, verdict.invalid_approval) = (approval.clone().ok().flatten(), approval.err());
             let claims = match subject.kind {
                 Kind::Namespace => facts.claims_in(&subject.name).unwrap_or_default(),
                 _ => facts.claim(subject).ok().flatten().into_iter().collect(),

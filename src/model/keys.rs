@@ -22,6 +22,8 @@ pub const PURGED_AT: &str = "holdfast.dev/purged-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";
+/// Random, and shown in no KeptVolume: a review that carries it comes from someone who can read the volume.
+pub const TRASH_TOKEN: &str = "holdfast.dev/trash-token";
 /// On a claim: a team's command asks for its volume to be kept, as `restore TIME` or `replace TIME`.
 pub const KEEP_FOR: &str = "holdfast.dev/keep-for";
 /// On a KeptVolume: the stamp of its request.

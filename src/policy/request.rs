@@ -51,6 +51,8 @@ pub struct Hints {
     pub terminating: bool,
     /// The namespace of a Bound volume's claim.
     pub bound_in: Option<String>,
+    /// Counts only by being the live volume's.
+    pub trash_token: Option<String>,
 }
 
 impl Request {

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use ring::rand::SystemRandom;
 
 use super::Error;
 use super::cap::Cap;
@@ -136,7 +138,11 @@ impl<'a> Trash<'a> {
         step: Option<TrashStep>,
     ) -> Result<Volume, cluster::Error> {
         let cluster = &self.reader.cluster;
-        let written: Volume = cluster.patch(Kind::Volume, &volume.metadata, write.patch(volume, cluster.now())).await?;
+        let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
+        let random =
+            random.map_err(|_| cluster::Error { action: "make a token".into(), problem: Problem::Unreadable })?;
+        let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
+        let written: Volume = cluster.patch(Kind::Volume, &volume.metadata, patch).await?;
         if let Role::Server(replica, _) = self.role {
             replica.cap.note_version(&written.metadata);
         }

@@ -14,6 +14,7 @@ mod conditions;
 mod diagnostics;
 mod explain;
 mod faults;
+mod forgery;
 mod history;
 mod labels;
 mod lifecycle;

@@ -108,14 +108,14 @@ f in ['kubernetes.io/pvc-protection', 'kubernetes.io/pv-protection']
 {{- end }}
 
 {{/*
-The update sets a kept volume's reclaim policy back, or is any other write to it by hand. Holdfast's own writes change
-the record, and a provisioner's the finalizers.
+The update sets a kept volume's reclaim policy back, or is any other write to it by hand. The commands' writes change the
+record, and a provisioner's the finalizers.
 */}}
 {{- define "holdfast.cel.writesKeptVolume" -}}
 (object.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue()
 && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'
 && (object.?spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain'
-|| (request.?subResource.orValue('') == ''
+|| (request.?subResource.orValue('') == '' && {{ include "holdfast.cel.isNotHoldfast" . }}
 && object.?metadata.?finalizers.orValue([]) == oldObject.?metadata.?finalizers.orValue([])
 && object.metadata.annotations['holdfast.dev/trash-record'] == oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue(''))))
 {{- end }}

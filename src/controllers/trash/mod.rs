@@ -95,7 +95,7 @@ impl<'a> Upkeep<'a> {
             _ if entry.is_none_or(|entry| entry.is_restoring()) => AT_ONCE,
             // A namespace's deletion releases hundreds of volumes just when the API server is busiest, and a clock
             // that starts late only keeps a disk a little longer.
-            Ok(Next::Write(_, Some(TrashStep::Release))) => Requeue::InTurn,
+            Ok(Next::Write(_, Some(TrashStep::Release) | None)) => Requeue::InTurn,
             Ok(Next::Wait(due)) => Requeue::At(until(due, context.now).min(LONGEST_WAIT)),
             Ok(Next::Leave) => Requeue::At(LONGEST_WAIT),
             _ => AT_ONCE,

@@ -15,11 +15,11 @@ pub use self::keep::{Keep, Occasion};
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
-use super::{Facts, Known};
+use super::{Facts, Known, Request, Verdict};
 use crate::model::entry::{Phase, State, Stored};
 use crate::model::record::Replace;
 use crate::model::units::{after, until};
-use crate::model::{Config, Entry, Record, Volume};
+use crate::model::{Action, Config, Entry, Mode, Record, Rule, Volume, keys};
 
 /// Replicas' clocks agree to within this.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ pub enum Event<'a> {
     Finish,
     Purge(Authority),
     /// Its deletion is being let through.
-    VolumeDeleted,
+    VolumeDeleted(&'a Request, &'a Verdict),
 }
 
 /// On whose word something is done.
@@ -95,8 +95,11 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::Withdraw(_) if entry.state == State::Reserved => withdraw(&entry, context.now),
         Event::Finish if entry.state == State::Returned => Next::Write(Write::Finish, Some(TrashStep::Finish)),
         Event::Purge(authority) => purge(&entry, authority, context),
-        Event::VolumeDeleted if entry.keeps_disk() && entry.record.policy.destroys() => {
-            destroy(&entry, TrashStep::Purge, context)
+        Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
+            match may_destroy(volume, request, verdict, context.config) {
+                true => destroy(&entry, TrashStep::Purge, context),
+                false => Next::Refuse("nothing shows that its destruction is approved".into()),
+            }
         }
         _ => Next::Leave,
     })
@@ -108,6 +111,17 @@ fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
         None => Next::CheckSharing,
         Some(Err(others)) => Next::Shared(others),
         Some(Ok(unshared)) => Next::Write(Write::Destroy(unshared), Some(step)),
+    }
+}
+
+/// Whether a volume's deletion may take its kept disk along. Anyone can send a review in anyone's name, so the review
+/// must show that its sender can read the volume; where the rule is enforced, it needs a waiver too.
+fn may_destroy(volume: &Volume, request: &Request, verdict: &Verdict, config: &Config) -> bool {
+    let is_enforced = verdict.mode == Mode::Enforce && config.action(Rule::VolumeBound) == Action::Deny;
+    match volume.metadata.annotation(keys::TRASH_TOKEN) {
+        Some(token) if request.hints.trash_token.as_deref() != Some(token) => false,
+        Some(_) if !is_enforced || config.is_exempt(&request.user) => true,
+        _ => verdict.is_approved(),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Context, Next, TrashStep, Write, destroy, withdraw};
 use crate::model::entry::State;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Record};
+use crate::model::{Claim, Entry, Record, keys};
 use crate::policy::{Facts, Known, protection};
 
 pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
@@ -18,6 +18,10 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
         State::Released if record.policy.destroys() && record.released_at.is_none() => {
             let record = Record { released_at: Some(now), ahead: false, ..record.clone() };
             return Ok(Next::Write(Write::Save(record), Some(TrashStep::Release)));
+        }
+        // An earlier release kept it.
+        _ if entry.keeps_disk() && volume.metadata.annotation(keys::TRASH_TOKEN).is_none() => {
+            return Ok(Next::Write(Write::Save(record.clone()), None));
         }
         State::Released => record.expires_at(),
         State::Reserved | State::Returned => Some(after(restore_began, config.trash.abandon_after)),

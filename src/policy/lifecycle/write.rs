@@ -35,13 +35,15 @@ impl Write {
         }
     }
 
-    /// The merge patch that carries it out on the volume that it was decided for.
-    pub fn patch(&self, volume: &Volume, now: Timestamp) -> Value {
+    /// The merge patch that carries it out on the volume that it was decided for. `token` must be random.
+    pub fn patch(&self, volume: &Volume, now: Timestamp, token: &str) -> Value {
         let Some(record) = self.record(volume) else { return json!({}) };
         let saved_claim =
             json!({"namespace": record.claim.namespace, "name": record.claim.name, "uid": record.claim.uid});
         let mut patch = match self {
-            Self::Save(_) | Self::Reserve(_) | Self::Withdraw(_) => storing(&record),
+            Self::Save(_) | Self::Reserve(_) | Self::Withdraw(_) => {
+                storing(&record, volume.metadata.annotation(keys::TRASH_TOKEN).unwrap_or(token))
+            }
             Self::Finish | Self::Undo | Self::Destroy(_) if record.policy.destroys() => {
                 with_policy_back(volume, &record)
             }
@@ -69,8 +71,10 @@ impl Write {
     }
 }
 
-fn storing(record: &Record) -> Value {
-    let annotations = json!({keys::TRASH_RECORD: record.encode(), keys::PURGED_AT: null, keys::SET_BACK_AT: null});
+fn storing(record: &Record, token: &str) -> Value {
+    let annotations = json!({
+        keys::TRASH_RECORD: record.encode(), keys::TRASH_TOKEN: token, keys::PURGED_AT: null, keys::SET_BACK_AT: null,
+    });
     json!({
         "metadata": {"labels": {keys::KEPT_FROM: record.claim.namespace}, "annotations": annotations},
         "spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain},
@@ -78,7 +82,8 @@ fn storing(record: &Record) -> Value {
 }
 
 fn dropping() -> Value {
-    json!({"metadata": {"labels": {keys::KEPT_FROM: null}, "annotations": {keys::TRASH_RECORD: null}}})
+    let annotations = json!({keys::TRASH_RECORD: null, keys::TRASH_TOKEN: null});
+    json!({"metadata": {"labels": {keys::KEPT_FROM: null}, "annotations": annotations}})
 }
 
 fn with_policy_back(volume: &Volume, record: &Record) -> Value {
