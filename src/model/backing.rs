@@ -37,6 +37,8 @@ pub enum Backing {
         driver: String,
         handle: String,
     },
+    /// A handle of `#`-separated parts, without the one that only makes it unique.
+    Share(String),
     Nfs {
         server: String,
         path: String,
@@ -50,14 +52,31 @@ fn clean(path: &str) -> String {
     path.split('/').filter(|part| !matches!(*part, "" | ".")).flat_map(|part| ["/", part]).collect()
 }
 
+impl CsiSource {
+    /// A file share's driver adds the volume's name to a handle whose folder is named otherwise. Where the folder
+    /// itself has that name it must stay, or all of the share's volumes would look alike.
+    fn share(&self, volume: &str) -> Option<Backing> {
+        let has_two_part_source =
+            ["file.csi.azure.com", "blob.csi.azure.com", "nfs.csi.k8s.io"].contains(&&*self.driver);
+        // A restored twin keeps the handle, and with it the name, of the volume that was provisioned.
+        let is_name = |part: &str| part == volume || (part.starts_with("pvc-") && part.len() == 40);
+        let parts = self.volume_handle.split('#').enumerate();
+        let parts = parts
+            .filter(|(at, part)| !part.is_empty() && (*at <= 1 + usize::from(has_two_part_source) || !is_name(part)));
+        let parts: Vec<&str> = parts.map(|(_, part)| part).collect();
+        self.volume_handle.contains('#').then(|| Backing::Share(format!("{}#{}", self.driver, parts.join("#"))))
+    }
+}
+
 impl Volume {
-    /// The disk's addresses, the provider's own first. csi-driver-nfs has two: its handles differ for one folder.
+    /// The disk's addresses, the provider's own first. A file share has more, since its handles differ for one folder.
     pub fn backings(&self) -> Vec<Backing> {
         let spec = &self.spec;
         let nfs = |server: &str, path: &str| Backing::Nfs { server: server.to_lowercase(), path: clean(path) };
         let mut backings = Vec::new();
         if let Some(csi) = &spec.csi {
             backings.push(Backing::Csi { driver: csi.driver.clone(), handle: csi.volume_handle.clone() });
+            backings.extend(csi.share(&self.metadata.name));
             let attribute = |name: &str| csi.volume_attributes.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
             if let [Some((_, server)), Some((_, share)), Some((_, folder))] =
                 ["server", "share", "subdir"].map(attribute)
@@ -111,6 +130,9 @@ mod tests {
 
     use super::*;
 
+    const SMB: &str = "smb.csi.k8s.io";
+    const AZURE: &str = "file.csi.azure.com";
+
     #[test]
     fn tells_one_disk_from_two() {
         let csi = |driver: &str, handle: &str| json!({"csi": {"driver": driver, "volumeHandle": handle}});
@@ -128,6 +150,12 @@ mod tests {
             (csi("ebs", "vol-1"), csi("ebs", "vol-1"), true),
             (csi("ebs", "vol-1"), csi("ebs", "vol-2"), false),
             (csi("ebs", "1"), csi("other", "1"), false),
+            (csi(SMB, "filer/share#shop-db#a#"), csi(SMB, "filer/share#shop-db#b#"), true),
+            (csi(SMB, "filer/share#shop-db#a#"), csi(SMB, "filer/share#shop-web#b#"), false),
+            (csi(SMB, "filer/share#a##"), csi(SMB, "filer/share#b##"), false),
+            (csi(AZURE, "group#account#shop-db##a#shop"), csi(AZURE, "group#account#shop-db##b#shop"), true),
+            (csi(AZURE, "group#account#a###shop"), csi(AZURE, "group#account#b###shop"), false),
+            (csi("nfs.csi.k8s.io", "filer#exports#a##"), csi("nfs.csi.k8s.io", "filer#exports#b##"), false),
             (nfs("filer", "/a//b/"), nfs("Filer", "/a/b"), true),
             (nfs("filer", "/a"), nfs("other", "/a"), false),
             (nfs_csi("1", "db"), nfs_csi("2", "db"), true),

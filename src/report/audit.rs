@@ -99,6 +99,7 @@ impl AuditedVolume {
                 Backing::Csi { driver, handle } => (audited.driver, audited.handle) = (Some(driver), Some(handle)),
                 Backing::Nfs { server, path } => audited.path = Some(format!("{server}:{path}")),
                 Backing::Path(path) => audited.path = Some(path),
+                Backing::Share(_) => {}
             }
         }
         audited

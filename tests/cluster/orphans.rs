@@ -40,6 +40,25 @@ fn a_shared_disk_does_not_expire_and_is_reported_and_the_fix_removes_only_the_ob
 }
 
 #[test]
+fn a_folder_that_is_named_after_its_claim_does_not_expire_under_the_claims_successor() {
+    let ns = hasty().namespace();
+    let bind = |name: &str| {
+        let name = format!("{}-{name}", ns.name);
+        let csi = json!({"driver": "smb.csi.k8s.io", "volumeHandle": format!("filer/share#{}-data#{name}#", ns.name)});
+        let spec = json!({"hostPath": null, "csi": csi, "persistentVolumeReclaimPolicy": "Delete"});
+        ns.create(&with(volume(&name, &ns.name, "1Gi"), json!({"spec": spec}))).ok();
+        ns.create(&with(claim("data", &ns.name), json!({"spec": {"volumeName": name}}))).ok();
+        ns.volume_of("data")
+    };
+    let old = bind("old");
+    ns.kubectl("delete pvc/data").ok();
+    bind("new");
+    ns.wait_for_clock(&old);
+    stays("it does not expire", RETENTION + 3, || ns.policy_of(&old) == "Retain");
+    assert_eq!(ns.hazards()[0]["hazard"], "shared-disk");
+}
+
+#[test]
 fn deleting_a_kept_volume_whose_disk_is_shared_leaves_the_disk() {
     let ns = cluster().namespace().with("mode", "warn");
     let volume = kept_claim(&ns, "data");
