@@ -7,9 +7,9 @@ use serde_json::json;
 use super::Admission;
 use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
+use crate::model::meta::StringMap;
 use crate::model::text::few;
-use crate::model::units::show_time;
-use crate::model::{Decision, Entry, Kind, Mode, Ref, Volume, keys};
+use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
 use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
 use crate::policy::lifecycle::{Event, Next, Occasion};
 use crate::policy::{Facts, Verdict, wording};
@@ -169,13 +169,11 @@ impl Admission {
 
     /// Notes a deleted workload's trash scope on its claims. Returns a warning for each that failed.
     async fn hand_down_scope(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
-        let Some(inherited) = verdict.inherited_scope.as_ref().filter(|_| !dry_run) else { return Vec::new() };
-        let note = json!({keys::WORKLOAD_SCOPE: format!("{} {}", inherited.scope, show_time(self.now()))});
-        let writes: Vec<_> = inherited
-            .claims
-            .iter()
-            .map(|(claim, uid)| cluster.annotate::<IgnoredAny>(claim, uid, note.clone()))
-            .collect();
+        let notes = verdict.notes.iter().filter(|_| !dry_run);
+        let annotate = async |(claim, notes): &(Claim, StringMap)| {
+            cluster.annotate::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, json!(notes)).await
+        };
+        let writes: Vec<_> = notes.map(annotate).collect();
         let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
         let failed = results.into_iter().filter_map(Result::err).filter(|error| !error.is_stale());
         failed.take(1).map(|error| format!("[trash] its claims lose this workload's trash scope: {error}")).collect()

@@ -18,6 +18,8 @@ pub const REQUESTED_WHY: &str = "holdfast.dev/deletion-reason";
 pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
 pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
 pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
+/// On a claim that looks like scratch: the deleted StatefulSet whose replica it belonged to.
+pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";

@@ -1,8 +1,10 @@
 //! Which claims a request deletes: by name, or through a namespace, a custom resource or a retention policy.
 
+use jiff::Timestamp;
+
 use super::rules::Context;
-use super::verdict::InheritedScope;
-use super::{Change, Facts, Known, each, lineage};
+use super::{Change, Facts, Known, each, lineage, scope};
+use crate::model::meta::StringMap;
 use crate::model::workload::RetentionPolicy;
 use crate::model::{Claim, Kind, Meta, Workload};
 
@@ -84,18 +86,14 @@ fn claims_of_set<'a>(context: &Context<'a>, set: &Workload) -> Known<Vec<&'a Cla
     Ok(claims)
 }
 
-/// The trash label of a workload that is being deleted, and its claims. An uninstall deletes the workload first,
-/// so the label would be gone by the time that it is needed.
-pub fn scope_to_hand_down(context: &Context) -> Known<Option<InheritedScope>> {
-    let Context { request, facts, .. } = *context;
+/// What a workload that is being deleted must note on its claims.
+pub fn notes(context: &Context, now: Timestamp) -> Known<Vec<(Claim, StringMap)>> {
+    let Context { request, facts, config, .. } = *context;
     let workload = facts.workload(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
-    let Some((workload, scope)) = workload.and_then(|workload| Some((workload, workload.metadata.trash_scope()?)))
-    else {
-        return Ok(None);
+    let Some(workload) = workload.filter(|found| found.has_claims() || found.kind.custom().is_some()) else {
+        return Ok(Vec::new());
     };
-    let claims = lineage::claims_of(facts, workload)?.into_iter().map(|claim| &claim.metadata);
-    Ok(Some(InheritedScope {
-        scope,
-        claims: claims.map(|claim| (claim.to_ref(Kind::Claim), claim.uid.clone())).collect(),
-    }))
+    let claims = lineage::claims_of(facts, workload)?.into_iter();
+    let notes = each(claims.map(|claim| Ok((claim.clone(), scope::notes(facts, claim, workload, config, now)?))))?;
+    Ok(notes.into_iter().filter(|(_, notes)| !notes.is_empty()).collect())
 }

@@ -63,7 +63,7 @@ impl Evaluation<'_> {
                 self.raise(rule, concern)?;
             }
         }
-        self.note_what_is_deleted()
+        self.note_what_is_deleted(now)
     }
 
     /// Whether the request is about the live object. Anyone can send a review, so nothing is said or written
@@ -158,7 +158,7 @@ impl Evaluation<'_> {
     }
 
     /// Tells the trash what the request takes away, whichever rules are on.
-    fn note_what_is_deleted(&mut self) -> Known<()> {
+    fn note_what_is_deleted(&mut self, now: Timestamp) -> Known<()> {
         let Context { request, facts, .. } = self.context;
         if request.deletes(Kind::Volume) {
             self.verdict.volume = facts.volume(&request.subject.name)?.cloned();
@@ -166,7 +166,9 @@ impl Evaluation<'_> {
             && (request.deletes(Kind::Claim) || self.verdict.mode.acts() || !self.verdict.findings.is_empty())
         {
             self.verdict.claims = deletion::claims(&self.context)?.into_iter().cloned().collect();
-            self.verdict.inherited_scope = deletion::scope_to_hand_down(&self.context)?;
+        }
+        if self.verdict.mode.acts() && !self.verdict.in_terminating_namespace {
+            self.verdict.notes = deletion::notes(&self.context, now)?;
         }
         Ok(())
     }

@@ -5,15 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Facts, Known, Verdict, each, if_readable, lineage, protection};
+use super::scope::{self, is_scratch};
+use super::{Facts, Known, Verdict, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
-use crate::model::{
-    Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, Workload, keys, units,
-};
-
-/// How long a deleted workload's label can still make its claims' scope narrower. It can widen it for good.
-const NARROWED_FOR: Duration = Duration::from_hours(1);
+use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, units};
 
 /// How the claim comes to be deleted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,12 +147,6 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
     }))
 }
 
-/// Whether the claim holds only temporary data. A StatefulSet's replica never does.
-pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
-    let is_replicas = || Ok(if_readable(facts.sets_making(&claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
-    Ok(claim.is_ephemeral() || (config.trash.scratch.includes(claim) && !is_replicas()?))
-}
-
 /// Whether a deletion in the safe order destroys a disk that is not scratch.
 pub fn is_uncovered(facts: &Facts, disk: &Disk, config: &Config) -> Known<bool> {
     Ok(matches!(disk.ordinary_fate, Fate::Destroyed(_)) && !is_scratch(facts, &disk.claim, config)?)
@@ -184,9 +174,10 @@ impl Question<'_> {
         let Self { facts, claim, config, .. } = *self;
         let class =
             self.volume.map(|volume| &volume.spec.storage_class_name).or(claim.spec.storage_class_name.as_ref());
-        let class = class.and_then(|class| config.trash.storage_classes.get(class));
+        let class = class.map_or("", String::as_str);
         let labelled = self.namespace.and_then(|namespace| namespace.metadata.retention());
-        let full = labelled.or(class.and_then(|class| class.retention)).unwrap_or(config.trash.retention);
+        let full =
+            labelled.or_else(|| config.trash.storage_classes.get(class)?.retention).unwrap_or(config.trash.retention);
         if risk == Risk::ByCommand || if_readable(protection::is_in_force(facts, claim, config))? == Some(true) {
             return Ok(Ok(full));
         }
@@ -194,8 +185,7 @@ impl Question<'_> {
         if !mode.acts() {
             return Ok(Err(Loss::Mode(mode)));
         }
-        let of_namespace = self.namespace.and_then(|namespace| namespace.metadata.trash_scope());
-        let scope = self.scope(of_namespace.or(class.and_then(|class| class.scope)).unwrap_or(config.trash.scope))?;
+        let scope = scope::of(facts, claim, class, config, self.now)?;
         Ok(match (scope, risk) {
             (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
@@ -208,32 +198,5 @@ impl Question<'_> {
             }
             _ => Ok(full),
         })
-    }
-
-    /// The scope that the claim's label sets, or else its workload's, or else `otherwise`.
-    fn scope(&self, otherwise: TrashScope) -> Known<TrashScope> {
-        let (facts, meta) = (self.facts, &self.claim.metadata);
-        if let Some(scope) = meta.trash_scope() {
-            return Ok(scope);
-        }
-        let mut chains = if_readable(lineage::stateful_workloads_of(facts, self.claim))?.unwrap_or_default();
-        if chains.is_empty() && !self.claim.is_ephemeral() {
-            let naming = if_readable(facts.workloads_naming(&self.claim.to_ref()))?.unwrap_or_default();
-            chains = each(naming.into_iter().map(|workload| lineage::with_resources_above(facts, workload)))?;
-        }
-        let handed_down = || {
-            let (scope, at) = meta.annotation(keys::WORKLOAD_SCOPE)?.split_once(' ')?;
-            let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
-            (scope >= otherwise || self.now < units::after(at, NARROWED_FOR)).then_some(scope)
-        };
-        // A deleted resource's StatefulSet can outlive it for a moment, so what was handed down counts for that too.
-        let unlabelled = handed_down().unwrap_or(otherwise);
-        let nearest_label = |chain: &Vec<&Workload>| {
-            let is_controlled = chain.last().is_some_and(|top| top.metadata.controller().is_some());
-            let label = chain.iter().find_map(|workload| workload.metadata.trash_scope());
-            label.unwrap_or(if is_controlled { unlabelled } else { otherwise })
-        };
-        // Where workloads share a claim, the one that keeps most decides.
-        Ok(chains.iter().map(nearest_label).max().unwrap_or(unlabelled))
     }
 }

@@ -18,6 +18,7 @@ pub mod protection;
 mod request;
 pub mod restore;
 mod rules;
+pub mod scope;
 mod verdict;
 pub mod wording;
 

@@ -6,7 +6,8 @@ use super::Request;
 use super::approval::InvalidApproval;
 use super::fate::Disk;
 use super::lineage::Lineage;
-use crate::model::{Claim, Decision, Entry, Mode, OwnerRef, Ref, Rule, TrashScope, Volume};
+use crate::model::meta::StringMap;
+use crate::model::{Claim, Decision, Entry, Mode, OwnerRef, Ref, Rule, Volume};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
@@ -148,13 +149,6 @@ impl Waiver {
     }
 }
 
-/// A deleted workload's trash scope, and the claims, with their UIDs, that are to remember it.
-#[derive(Clone, Debug)]
-pub struct InheritedScope {
-    pub scope: TrashScope,
-    pub claims: Vec<(Ref, String)>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub objection: Objection,
@@ -190,7 +184,8 @@ pub struct Verdict {
     pub volume: Option<Volume>,
     /// For a deletion by the garbage collector: the owners whose going caused it.
     pub departed_owners: Vec<OwnerRef>,
-    pub inherited_scope: Option<InheritedScope>,
+    /// The annotations that a deleted workload leaves on its claims.
+    pub notes: Vec<(Claim, StringMap)>,
     pub in_terminating_namespace: bool,
 }
 
@@ -209,7 +204,7 @@ impl Verdict {
             disks: Vec::new(),
             volume: None,
             departed_owners: Vec::new(),
-            inherited_scope: None,
+            notes: Vec::new(),
             in_terminating_namespace: false,
         }
     }

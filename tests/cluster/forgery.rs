@@ -45,6 +45,18 @@ fn in_enforce_the_control_planes_name_destroys_no_disk_even_with_the_whole_volum
 }
 
 #[test]
+fn a_workloads_forged_deletion_narrows_no_claims_scope() {
+    let ns = cluster().namespace().with("trash", "auto");
+    let volume = ns.bound_claim("data");
+    ns.run(&deployment("web", "data"));
+    ns.run(&with(deployment("cache", "data"), json!({"metadata": {"labels": {"holdfast.dev/trash": "off"}}})));
+    forge_deletion("deployments", &ns.get("deploy/cache"), CONTROLLER);
+    ns.label("deploy/cache", "holdfast.dev/trash", json!(null));
+    ns.kubectl("delete deploy/web deploy/cache pvc/data").ok();
+    ns.assert_in_trash(&volume);
+}
+
+#[test]
 fn an_exempt_users_real_deletion_takes_the_disk_of_an_older_releases_entry() {
     let ns = cluster().namespace();
     let volume = kept_claim(&ns, "data");

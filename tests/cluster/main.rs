@@ -27,6 +27,7 @@ mod obstacles;
 mod operators;
 mod orphans;
 mod outage;
+mod promises;
 mod protected;
 mod records;
 mod repair;

@@ -61,10 +61,6 @@ request, so each one is safe on absent fields and on a null object. Lines are fo
 (oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/protect'].orValue('') == 'true')
 {{- end }}
 
-{{- define "holdfast.cel.isLabelledTrash" -}}
-(oldObject != null && oldObject.?metadata.?labels[?'holdfast.dev/trash'].hasValue())
-{{- end }}
-
 {{/* The request is not one that protected.holdfast.dev takes. */}}
 {{- define "holdfast.cel.isNotForProtected" -}}
 {{- if eq (include "holdfast.failurePolicy.protected" .) "Fail" -}}

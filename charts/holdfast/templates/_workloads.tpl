@@ -31,12 +31,3 @@ version matches requests for all.
 - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: {{ toJson (rest $) }}}
 {{- end }}
 {{- end }}
-
-{{/* CEL: the object is of a known kind that owns its claims. */}}
-{{- define "holdfast.cel.ownsClaims" -}}
-{{- $kinds := list -}}
-{{- range include "holdfast.workloads" . | fromJsonArray -}}
-{{- if .ownsClaims }}{{ $kinds = append $kinds (print .group "/" .kind) }}{{ end -}}
-{{- end -}}
-(request.kind.?group.orValue('') + '/' + request.kind.kind) in {{ toJson $kinds }}
-{{- end }}

@@ -242,7 +242,7 @@ webhooks:
           && oldObject.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
       {{- end }}
 
-  # A namespace is deleted, or a StatefulSet or known kind that takes its claims along or has a label of Holdfast's.
+  # A namespace, a StatefulSet or a known kind is deleted.
   - name: cascade.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -266,13 +266,6 @@ webhooks:
       - name: not-orphaning
         expression: >-
           {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
-      - name: takes-claims
-        expression: >-
-          request.resource.resource == 'namespaces'
-          || {{ include "holdfast.cel.ownsClaims" . }}
-          || {{ include "holdfast.cel.isLabelledProtect" . | indent 10 | trim }}
-          || {{ include "holdfast.cel.isLabelledTrash" . | indent 10 | trim }}
-          || (oldObject != null && oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete')
 
   # A StatefulSet loses a replica, and may delete its claims. A Scale does not show the retention policy.
   - name: scale.holdfast.dev
@@ -294,7 +287,8 @@ webhooks:
           request.?subResource.orValue('') == 'scale'
           || (object != null && object.?spec.?persistentVolumeClaimRetentionPolicy.?whenScaled.orValue('') == 'Delete')
 
-  # A Deployment or CronJob with a trash label is deleted. Holdfast hands the label down to its claims.
+  # A Deployment or CronJob that names a claim is deleted. Holdfast notes on the claim the trash scope that the labels
+  # of its workloads give it. One with no label counts too, since it may keep more than another's label does.
   - name: labelled-workloads.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -303,9 +297,12 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [deployments]}
       - {apiGroups: [batch], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [cronjobs]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
-    objectSelector:
-      matchExpressions: [{key: holdfast.dev/trash, operator: Exists}]
     matchConditions:
+      - name: names-a-claim
+        expression: >-
+          oldObject != null
+          && (oldObject.?spec.?template.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim))
+          || oldObject.?spec.?jobTemplate.?spec.?template.?spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim)))
       - name: not-emptying-a-namespace
         expression: >-
           {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}

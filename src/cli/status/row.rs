@@ -11,7 +11,7 @@ use crate::model::units::Tally;
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
 use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
 use crate::policy::lineage::Lineage;
-use crate::policy::{self, Facts, Known, Request, if_readable, owners};
+use crate::policy::{self, Facts, Known, Request, if_readable, owners, scope};
 
 spelled! {
     /// Worst first.
@@ -94,7 +94,7 @@ impl Judge<'_> {
             }
         };
         if row.fate == Some(DiskFate::Destroyed) {
-            row.scratch = fate::is_scratch(facts, claim, self.advised)?;
+            row.scratch = scope::is_scratch(facts, claim, self.advised)?;
             let advised = self.disk(facts, claim, self.advised)?;
             row.is_covered_by_advice = advised.is_some_and(|disk| matches!(disk.ordinary_fate, Fate::ToKeep(_)));
         }

@@ -4,7 +4,7 @@ use super::{Concern, Context, excuse};
 use crate::policy::lineage::Lineage;
 use crate::policy::owners::{self, Want};
 use crate::policy::verdict::{Blocker, Excuse};
-use crate::policy::{Known, Objection, fate, operators};
+use crate::policy::{Known, Objection, operators, scope};
 
 /// Objects to deleting a claim that an active workload wants: by its ordinal, by its name, or by controlling it.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
@@ -29,7 +29,7 @@ pub fn check_owner(context: &Context) -> Known<Option<Concern>> {
     let Some(owner) = lineage.filter(|lineage| lineage.workloads.is_empty()).and_then(|lineage| lineage.unknown) else {
         return Ok(None);
     };
-    if fate::is_scratch(facts, claim, config)? || operators::operates_subject(context)? {
+    if scope::is_scratch(facts, claim, config)? || operators::operates_subject(context)? {
         return Ok(None);
     }
     Ok(Some(Concern { objection: Objection::ClaimOwned { owner: owner.clone() }, excuse: Some(Excuse::UnknownKind) }))

@@ -4,7 +4,7 @@ use super::Context;
 use crate::model::Claim;
 use crate::policy::lineage::Lineage;
 use crate::policy::verdict::Excuse;
-use crate::policy::{Known, dead_node, fate, if_readable, operators, owners};
+use crate::policy::{Known, dead_node, if_readable, operators, owners, scope};
 
 /// The claim that the request deletes, unless that is a clean-up: its owners are leaving, or it is scratch and the
 /// garbage collector or its operator deletes it.
@@ -12,7 +12,7 @@ pub fn claim_unless_cleaned_up<'a>(context: &Context<'a>) -> Known<Option<&'a Cl
     let Context { request, facts, config, .. } = *context;
     let Some(claim) = facts.claim(&request.subject)? else { return Ok(None) };
     let is_routine = !claim.metadata.owner_references.is_empty()
-        && fate::is_scratch(facts, claim, config)?
+        && scope::is_scratch(facts, claim, config)?
         && (request.user.is_garbage_collector() || operators::runs_jobs_of(context, claim)?);
     Ok((!is_routine && !owners::is_garbage(facts, claim)?).then_some(claim))
 }

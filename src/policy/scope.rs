@@ -1,0 +1,78 @@
+//! A claim's trash scope, and whether it is scratch. Both can depend on its workloads, which an uninstall deletes
+//! first; so a workload's deletion notes on the claim what holds at that moment.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Facts, Known, each, if_readable, lineage};
+use crate::model::meta::StringMap;
+use crate::model::units::{after, show_time};
+use crate::model::{Claim, Config, TrashScope, Workload, keys};
+
+/// How long a note can still make a claim's scope narrower. It can widen it for good.
+const NARROWED_FOR: Duration = Duration::from_hours(1);
+
+/// Whether the claim holds only temporary data. A StatefulSet's replica never does.
+pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
+    let has_set = || Ok(if_readable(facts.sets_making(&claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
+    let looks_like_scratch =
+        config.trash.scratch.includes(claim) && claim.metadata.annotation(keys::REPLICA_OF).is_none();
+    Ok(claim.is_ephemeral() || (looks_like_scratch && !has_set()?))
+}
+
+/// The scope that the claim's label sets, or else its workloads', its namespace's, its class's or the config's.
+pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Timestamp) -> Known<TrashScope> {
+    let meta = &claim.metadata;
+    if let Some(scope) = meta.trash_scope() {
+        return Ok(scope);
+    }
+    let namespace =
+        if_readable(facts.namespace(&meta.namespace))?.flatten().and_then(|found| found.metadata.trash_scope());
+    let otherwise = namespace.or_else(|| config.trash.storage_classes.get(class)?.scope).unwrap_or(config.trash.scope);
+    let mut chains = if_readable(lineage::stateful_workloads_of(facts, claim))?.unwrap_or_default();
+    if chains.is_empty() && !claim.is_ephemeral() {
+        chains = naming(facts, claim)?;
+    }
+    let note = meta.annotation(keys::WORKLOAD_SCOPE).and_then(|note| {
+        let (scope, at) = note.split_once(' ')?;
+        let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
+        (scope >= otherwise || now < after(at, NARROWED_FOR)).then_some((scope, at))
+    });
+    // A deleted resource's StatefulSet can outlive it for a moment, so the note counts for that too.
+    let noted = note.map_or(otherwise, |(scope, _)| scope);
+    let nearest_label = |chain: &Vec<&Workload>| {
+        let is_controlled = chain.last().is_some_and(|top| top.metadata.controller().is_some());
+        let label = chain.iter().find_map(|workload| workload.metadata.trash_scope());
+        label.unwrap_or(if is_controlled { noted } else { otherwise })
+    };
+    // Where workloads share a claim, the one that keeps most decides. That holds for one that has just been deleted
+    // too, but not against those that were made since.
+    let is_as_old =
+        |at: Timestamp| chains.iter().flatten().any(|workload| workload.metadata.creation_timestamp <= Some(at));
+    let departed = note.filter(|(_, at)| is_as_old(*at)).map(|(scope, _)| scope);
+    Ok(chains.iter().map(nearest_label).chain(departed).max().unwrap_or(noted))
+}
+
+/// The workloads whose pod templates name the claim, each with the resources above it.
+fn naming<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Vec<&'a Workload>>> {
+    let naming = if_readable(facts.workloads_naming(&claim.to_ref()))?.unwrap_or_default();
+    each(naming.into_iter().map(|workload| lineage::with_resources_above(facts, workload)))
+}
+
+/// The annotations that make a claim fare after a workload's deletion as it would before. Most claims need none.
+pub fn notes(facts: &Facts, claim: &Claim, deleted: &Workload, config: &Config, now: Timestamp) -> Known<StringMap> {
+    let mut notes = StringMap::new();
+    if deleted.ordinal_of(&claim.metadata.name).is_some() && config.trash.scratch.includes(claim) {
+        notes.insert(keys::REPLICA_OF.into(), deleted.metadata.name.clone());
+    }
+    let workloads = each([lineage::stateful_workloads_of(facts, claim), naming(facts, claim)])?.concat().concat();
+    let is_labelled = workloads.iter().any(|workload| workload.metadata.trash_scope().is_some());
+    if claim.metadata.trash_scope().is_none()
+        && (is_labelled || claim.metadata.annotation(keys::WORKLOAD_SCOPE).is_some())
+    {
+        let scope = of(facts, claim, claim.spec.storage_class_name.as_deref().unwrap_or_default(), config, now)?;
+        notes.insert(keys::WORKLOAD_SCOPE.into(), format!("{scope} {}", show_time(now)));
+    }
+    Ok(notes)
+}
