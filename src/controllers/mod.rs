@@ -59,6 +59,7 @@ pub async fn run(replica: &Replica) {
         views.on_namespace(&event);
         let Some((PartialObject { metadata }, exists)) = event.object() else { return };
         protected.on_labels(Kind::Namespace, metadata, exists);
+        upkeep.on_namespace(metadata);
         leaving.on_namespace(metadata, exists);
     };
     let (cluster, all) = (&replica.reader.cluster, |kind: Kind| Query::new(kind, ""));

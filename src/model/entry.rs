@@ -102,8 +102,9 @@ impl Entry {
         self.keeps_disk() && self.state != State::Ahead
     }
 
+    /// Whether a restore wants it. One that has to wait says so before it reserves the volume.
     pub fn is_restoring(&self) -> bool {
-        matches!(self.state, State::Reserved | State::Returned)
+        self.state != State::Reused && self.record.restore.is_some()
     }
 
     pub fn phase(&self) -> Phase {

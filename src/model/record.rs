@@ -76,6 +76,11 @@ pub struct Restore {
     /// The owners that the claim gets, as far as they still live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<OwnerRef>,
+    /// What the claim gets on top of the saved labels and annotations.
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub labels: StringMap,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub annotations: StringMap,
     /// Who asked for it through a KeptVolume. The server then carries it on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<String>,
@@ -160,6 +165,22 @@ impl Record {
     pub fn restore_target(&self) -> Option<Ref> {
         let restore = self.restore.as_ref()?;
         Some(Kind::Claim.named(restore.namespace.as_ref().unwrap_or(&self.claim.namespace), &restore.name))
+    }
+
+    /// The claim as its restore makes it.
+    pub fn restored_claim(&self) -> SavedClaim {
+        let (mut claim, Some(restore)) = (self.claim.clone(), self.restore.clone()) else { return self.claim.clone() };
+        claim.labels.extend(restore.labels);
+        claim.annotations.extend(restore.annotations);
+        let namespace = restore.namespace.unwrap_or(claim.namespace);
+        SavedClaim { namespace, name: restore.name, owners: restore.owners, ..claim }
+    }
+
+    /// The record once the claim that its restore made, with this UID, has been deleted in its turn.
+    pub fn after_restore(&self, uid: &str) -> Self {
+        let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
+        let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
+        Self { claim, kept_at, restore: None, released_at: None, ..self.clone() }
     }
 
     pub fn retention(&self) -> Duration {

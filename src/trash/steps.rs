@@ -19,7 +19,9 @@ impl Trash<'_> {
         let to_go = |claim: &Ref| format!("{claim} to go: stop its pods, and delete it");
         Some(match (self.role, step) {
             (Role::Team, Step::Keep(disk, Occasion::Displacement, _)) => format!("Holdfast to keep {disk}"),
-            (Role::Team, Step::Reserve(_)) => format!("Holdfast to reserve the volume of {target}"),
+            (Role::Team, Step::StopClock(_) | Step::Reserve(_)) => {
+                format!("Holdfast to reserve the volume of {target}")
+            }
             (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
             (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
             (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
@@ -75,7 +77,9 @@ impl Trash<'_> {
             }
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
             Step::Refuse(why) | Step::Yield(why) => return Err(Error::Refused(why)),
-            Step::Done | Step::Reserve(_) | Step::CreateClaim | Step::Finish(_) => return Ok(Progress::Finished),
+            Step::Done | Step::StopClock(_) | Step::Reserve(_) | Step::CreateClaim | Step::Finish(_) => {
+                return Ok(Progress::Finished);
+            }
         }))
     }
 

@@ -16,6 +16,7 @@ mod explain;
 mod faults;
 mod forgery;
 mod history;
+mod interruptions;
 mod labels;
 mod lifecycle;
 mod managed;

@@ -131,7 +131,9 @@ async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirma
         }
         Result::Ok(())
     };
-    stream::iter(plans.iter_mut()).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Ready)).await?;
+    for stage in [Stage::Begun, Stage::Ready] {
+        stream::iter(plans.iter_mut()).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, stage)).await?;
+    }
     let (evicting, quiet): (Vec<_>, Vec<_>) = plans.iter_mut().partition(|plan| plan.evicts());
     stream::iter(quiet).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Restored)).await?;
     stream::iter(evicting).map(Ok).try_for_each(|plan| drive(plan, Stage::Restored)).await

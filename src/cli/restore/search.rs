@@ -129,7 +129,7 @@ impl Search<'_> {
             sources.retain(|source| source.record.restore.is_some());
         } else if live.is_some_and(|live| live.metadata.annotation(keys::RESTORED_AT).is_some()) {
             // Running it again must not swap back in the disk that the first run displaced.
-            sources.clear();
+            sources.retain(|source| source.volume.metadata.is_terminating());
         } else if sources.iter().any(|source| !source.is_stray) {
             sources.retain(|source| !source.is_stray);
         }

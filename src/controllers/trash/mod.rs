@@ -18,12 +18,12 @@ use super::repair::{Sweeper, report_hazard};
 use crate::cluster::{Error, WatchEvent};
 use crate::model::text::digest;
 use crate::model::units::until;
-use crate::model::{Entry, Ref, Volume, keys};
+use crate::model::{Entry, Meta, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, records};
 use crate::policy::lifecycle::{self, Event, Next, TrashStep};
 use crate::report::HOLDFAST;
-use crate::trash::{Cause, Replica, Trash};
+use crate::trash::{self, Cause, Replica, Trash};
 
 /// The dearest routine look is at a protected claim's labels.
 const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 6 };
@@ -45,15 +45,15 @@ struct State {
     /// Its claim's namespace and its size, if it counts as in the trash.
     in_trash: Option<(Box<str>, u64)>,
     hazard: Option<HazardKind>,
-    /// The claim whose protection it is kept ahead for.
-    protected_claim: Option<Box<Ref>>,
+    /// The claim that it is being restored as, or whose protection it is kept ahead for.
+    claim: Option<Box<Ref>>,
     /// The watch is listing again, and has not come to this volume.
     is_unlisted: bool,
 }
 
 impl queue::State for State {
     fn group(&self, _: &Ref) -> Option<u64> {
-        self.protected_claim.as_ref().map(|claim| digest(&claim.namespace))
+        self.claim.as_ref().map(|claim| digest(&claim.namespace))
     }
 }
 
@@ -81,14 +81,21 @@ impl<'a> Upkeep<'a> {
         }
     }
 
+    pub fn on_namespace(&self, namespace: &Meta) {
+        self.queue.requeue_group(&namespace.name, Duration::ZERO, |_, _| true);
+    }
+
     /// Notes a volume's state, and says when to read it. One that only waits for a time is not read before then.
     fn follow(&self, volume: &Volume, state: &mut State) -> Requeue {
         let (entry, context) = (Entry::of(volume), self.trash().context(None));
         let in_trash = entry.as_ref().filter(|entry| entry.is_in_trash());
+        let record = entry.as_ref().map(|entry| &entry.record);
         *state = State {
             in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), volume.bytes())),
             hazard: records::check(volume, context.config, context.now).map(|hazard| hazard.hazard),
-            protected_claim: entry.as_ref().filter(|entry| entry.record.protected).map(|entry| entry.claim().into()),
+            claim: record
+                .and_then(|record| record.restore_target().or(record.protected.then(|| record.claim.to_ref())))
+                .map(Box::new),
             is_unlisted: false,
         };
         match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {
@@ -127,6 +134,13 @@ impl<'a> Upkeep<'a> {
             (Next::CheckSharing, _) => {
                 self.expired.enqueue(object, Duration::ZERO);
                 ROUTINE
+            }
+            (Next::ResumeRestore, Some(entry)) => {
+                match trash.carry_on(&object.name, &entry.record.restored_claim().to_ref(), Duration::ZERO).await {
+                    Err(trash::Error::Cluster(error)) => return Err(error),
+                    // It stays a hazard until someone runs the command again.
+                    _ => Requeue::At(records::restore_patience(trash.config)),
+                }
             }
             (Next::Wait(due), Some(entry)) if entry.is_restoring() => {
                 Requeue::At(until(due, now).min(records::restore_patience(trash.config)))

@@ -57,11 +57,9 @@ impl<'a> Protected<'a> {
         if (is_change && is_labelled && kind != Kind::Claim) || is_namespace_news {
             self.queue.enqueue(&Kind::Namespace.global(namespace), Duration::ZERO);
         }
-        if (is_change && !is_labelled) || is_namespace_news {
+        if is_change && !is_labelled {
             let is_affected = |claim: &Ref| kind != Kind::Claim || *claim == object;
-            self.upkeep
-                .queue
-                .requeue_group(namespace, SOON, |_, kept| kept.protected_claim.as_deref().is_some_and(is_affected));
+            self.upkeep.queue.requeue_group(namespace, SOON, |_, kept| kept.claim.as_deref().is_some_and(is_affected));
         }
     }
 
@@ -85,13 +83,13 @@ impl<'a> Protected<'a> {
 
     pub async fn run(&self) {
         let reconcile = async |object: &Ref, _: &mut Labelled| match object.kind {
-            Kind::Namespace => self.enqueue_protected_claims(&object.name).await,
+            Kind::Namespace => self.enqueue_claims(&object.name).await,
             _ => self.keep_ahead(object).await,
         };
         self.queue.run(reconcile).await;
     }
 
-    async fn enqueue_protected_claims(&self, namespace: &str) -> Result<Requeue, Error> {
+    async fn enqueue_claims(&self, namespace: &str) -> Result<Requeue, Error> {
         let Replica { reader, config, .. } = self.upkeep.replica;
         let question = |facts: &Facts| {
             let claims = facts.claims_in(namespace)?.into_iter();

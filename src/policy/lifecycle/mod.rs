@@ -2,6 +2,7 @@
 //! decides what follows from it.
 
 mod keep;
+mod restore;
 mod sharing;
 mod step;
 mod tick;
@@ -19,7 +20,7 @@ use super::{Facts, Known, Request, Verdict};
 use crate::model::entry::{Phase, State, Stored};
 use crate::model::record::Replace;
 use crate::model::units::{after, until};
-use crate::model::{Action, Config, Entry, Mode, Record, Rule, Volume, keys};
+use crate::model::{Action, Claim, Config, Entry, Mode, Record, Rule, Volume, keys};
 
 /// Replicas' clocks agree to within this.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -33,7 +34,9 @@ pub enum Event<'a> {
     Extend(Duration),
     /// The replica that `replace` took it from has its new disk.
     Replaced,
-    /// A restore takes it. The record is the one to store, with that restore in it.
+    /// A restore has to wait before it can reserve the volume. The record is the one to store, with that restore in it.
+    StopClock(&'a Record),
+    /// A restore takes it, with such a record.
     Reserve(&'a Record),
     /// Its restore is called off.
     Withdraw(Authority),
@@ -59,6 +62,8 @@ pub enum Next {
     Wait(Timestamp),
     /// Nothing until the volume or its claim changes.
     Leave,
+    /// Its restore was abandoned near the end, and is to be carried on.
+    ResumeRestore,
     /// Its disk is to go, unless it is shared: ask again with a [`Sharing`].
     CheckSharing,
     /// Its disk would go, but is also that of these volumes.
@@ -79,7 +84,9 @@ pub struct Context<'a> {
 pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> Known<Next> {
     let entry = match (event, Stored::on(volume)) {
         (Event::Keep(keep), _) => return Ok(keep.next(volume, context)),
-        (Event::Reserve(record), _) => return Ok(reserve(volume, record)),
+        (Event::StopClock(record) | Event::Reserve(record), _) => {
+            return Ok(restore::begin(volume, record, event, context));
+        }
         (_, Stored::Entry(entry)) => *entry,
         (Event::Extend(_) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
         _ => return Ok(Next::Leave),
@@ -92,9 +99,9 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
             Next::Write(Write::Save(Record { replace, ..entry.record }), None)
         }
         Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
-        Event::Withdraw(_) if entry.state == State::Reserved => withdraw(&entry, context.now),
+        Event::Withdraw(_) if entry.is_restoring() && entry.state != State::Returned => restore::withdraw(&entry),
         Event::Finish if entry.state == State::Returned => Next::Write(Write::Finish, Some(TrashStep::Finish)),
-        Event::Purge(authority) => purge(&entry, authority, context),
+        Event::Purge(authority) => purge(facts, &entry, authority, context)?,
         Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
             match may_destroy(volume, request, verdict, context.config) {
                 true => destroy(&entry, TrashStep::Purge, context),
@@ -137,30 +144,9 @@ fn extend(entry: Entry, duration: Duration, now: Timestamp) -> Next {
     }
 }
 
-fn reserve(volume: &Volume, record: &Record) -> Next {
-    let record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
-    match Entry::new(volume.clone(), record) {
-        // A reservation would remove it at once. It is only made to go without its disk, which moves to a twin.
-        Entry { record, .. } if volume.metadata.is_terminating() => {
-            Next::Write(Write::Save(Record { restore: None, ..record }), Some(TrashStep::Keep))
-        }
-        // A twin is made reserved, and may be bound by now.
-        entry if entry.is_restoring() => Next::Write(Write::Save(entry.record), Some(TrashStep::Restore)),
-        entry => Next::Write(Write::Reserve(entry.record), Some(TrashStep::Restore)),
-    }
-}
-
-/// Puts a reserved volume back in the trash, where its time starts again. After a team's restore that time goes on
-/// from where it stood, since a team may not extend it.
-fn withdraw(Entry { record, .. }: &Entry, now: Timestamp) -> Next {
-    let asked = record.restore.as_ref().filter(|restore| restore.asked_by.is_some()).zip(record.released_at);
-    let released_at = asked.map(|(restore, released_at)| after(released_at, until(now, restore.started_at)));
-    Next::Write(Write::Withdraw(Record { released_at, restore: None, ..record.clone() }), Some(TrashStep::Withdraw))
-}
-
-fn purge(entry: &Entry, authority: Authority, context: Context) -> Next {
+fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
     let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
-    match (authority, entry.phase()) {
+    Ok(match (authority, entry.phase()) {
         (Authority::Team { asked_at }, Phase::Kept) if after(asked_at, CLOCK_SKEW) < entry.record.kept_at => {
             Next::Refuse("was kept after this request was made; ask again".into())
         }
@@ -176,6 +162,18 @@ fn purge(entry: &Entry, authority: Authority, context: Context) -> Next {
         },
         (_, Phase::Ahead) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         (_, Phase::Retained) => Next::Write(Write::Drop, Some(TrashStep::Drop)),
+        (_, Phase::Restoring) if restore::is_given_up(facts, entry, context)? => match staying_claim(facts, entry)? {
+            Some(_) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
+            None => destroy(entry, TrashStep::Purge, context),
+        },
         (_, phase) => Next::Refuse(format!("is {phase}")),
-    }
+    })
+}
+
+/// The claim that it is bound to, unless that or its namespace is terminating.
+fn staying_claim<'a>(facts: &'a Facts, entry: &Entry) -> Known<Option<&'a Claim>> {
+    let Some(claim) = facts.claim_of(&entry.volume)?.filter(|claim| !claim.metadata.is_terminating()) else {
+        return Ok(None);
+    };
+    Ok(facts.namespace(&claim.metadata.namespace)?.filter(|found| !found.metadata.is_terminating()).map(|_| claim))
 }

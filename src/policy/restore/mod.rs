@@ -16,7 +16,7 @@ pub use self::source::Source;
 use super::fate::Disk;
 use super::lifecycle::{Authority, Context, Occasion};
 use super::{Facts, Known, Need, if_readable};
-use crate::model::entry::State;
+use crate::model::entry::{Phase, State};
 use crate::model::record::{Restore, SavedClaim};
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Pod, Record, Ref, keys};
@@ -29,6 +29,8 @@ const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub enum Step {
     /// Puts a disk in the trash, for this reason.
     Keep(Box<Disk>, Occasion, String),
+    /// Stores this record on the volume, so that it does not expire while the restore waits.
+    StopClock(Box<Record>),
     /// Reserves the volume, and stores this record on it.
     Reserve(Box<Record>),
     /// Gives the bound claim its metadata, and the volume its reclaim policy.
@@ -56,6 +58,8 @@ pub enum Step {
 /// back on all of its old disks at once, and never on a mix of old and new.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
+    /// The volume no longer expires.
+    Begun,
     /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
     Ready,
     Restored,
@@ -96,6 +100,9 @@ impl Planner<'_> {
         }
         if record.restore_target().is_some_and(|other| other != *target) {
             return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
+        }
+        if stage == Stage::Begun && Entry::of(volume).is_none_or(|entry| entry.phase() != Phase::Kept) {
+            return Ok(Step::Done);
         }
         let in_the_way = self.occupant.filter(|claim| self.source.is_blocked_by(claim));
         let reason = format!("displaced by the restore of {object}");
@@ -150,30 +157,41 @@ impl Planner<'_> {
         }
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         if self.is_patient && occupant.is_some_and(Claim::is_being_provisioned) {
-            return Step::Wait(format!("the disk that is being made for {target}"));
+            return match Entry::of(&self.source.volume).is_some_and(|entry| !entry.is_restoring()) {
+                true => Step::StopClock(self.record()),
+                false => Step::Wait(format!("the disk that is being made for {target}")),
+            };
         }
-        if occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) {
-            return Step::CreateClaim;
+        match occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) {
+            true => Step::CreateClaim,
+            false => Step::Reserve(self.record()),
         }
+    }
 
-        let mut record = self.source.record.clone();
-        // It may get the owners of the claim whose place it takes, and under its old name its own.
-        let mut owners = occupant.map(|claim| claim.metadata.owner_references.clone()).unwrap_or_default();
-        if record.claim.to_ref() == *target {
-            owners.extend(record.claim.owners.iter().cloned());
+    /// The source's record, with this restore in it.
+    fn record(&self) -> Box<Record> {
+        let (record, target) = (&self.source.record, &self.goal.target);
+        let (occupant, is_own_name) =
+            (self.occupant.map(SavedClaim::of).unwrap_or_default(), record.claim.to_ref() == *target);
+        let mut restore = Restore {
+            name: target.name.clone(),
+            namespace: Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace),
+            owners: occupant.owners,
+            asked_by: self.is_for_team().then(|| self.user.into()),
+            started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
+            ..Restore::default()
+        };
+        if restore.namespace.is_some() && record.claim.annotations.contains_key(HELM_NAMESPACE) {
+            restore.annotations.insert(HELM_NAMESPACE.into(), target.namespace.clone());
         }
-        let namespace = Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace);
-        if let Some((release, moved_to)) = record.claim.annotations.get_mut(HELM_NAMESPACE).zip(namespace.as_ref()) {
-            release.clone_from(moved_to);
+        if is_own_name {
+            restore.owners.extend(record.claim.owners.iter().cloned());
+        } else {
+            // It takes another claim's place, so whatever manages that claim must know it.
+            restore.labels = occupant.labels;
+            restore.annotations.extend(occupant.annotations);
         }
-        // Under another claim's name it takes that one's place, so whatever manages that claim must know it.
-        if let Some(replaced) = occupant.filter(|_| record.claim.to_ref() != *target).map(SavedClaim::of) {
-            record.claim.labels.extend(replaced.labels);
-            record.claim.annotations.extend(replaced.annotations);
-        }
-        let (name, asked_by) = (target.name.clone(), self.is_for_team().then(|| self.user.into()));
-        record.restore = Some(Restore { name, namespace, owners, asked_by, started_at: self.context.now });
-        Step::Reserve(record.into())
+        Record { restore: Some(restore), ..record.clone() }.into()
     }
 
     /// Whether another restore has put its volume on this claim since the plan was made.

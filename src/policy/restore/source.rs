@@ -20,7 +20,7 @@ pub struct Source {
 
 impl Source {
     /// Makes a source of a volume and `holder`, the claim that it is bound to, or says why it is none. None if that
-    /// claim is live, so that there is nothing to restore.
+    /// claim and the volume are live, so that there is nothing to restore.
     pub fn of(volume: &Volume, holder: Option<&Claim>, user: &str, context: Context) -> Result<Option<Self>, String> {
         let refuse = |why: &str| Err(format!("{} {why}", volume.to_ref()));
         if let Stored::Damaged(error) = Stored::on(volume) {
@@ -28,7 +28,7 @@ impl Source {
         }
         let (state, record) = Entry::of(volume).map(|entry| (entry.state, entry.record)).unzip();
         let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
-        if is_in_use && state != Some(State::Returned) {
+        if is_in_use && state != Some(State::Returned) && !volume.metadata.is_terminating() {
             return Ok(None);
         }
         if holder.is_none() && volume.metadata.is_terminating() {
@@ -47,10 +47,11 @@ impl Source {
             let record = Record::new(volume, claim, context.config.trash.retention, context.now);
             Record { kept_by: user.into(), reason: "rescued by restore".into(), ..record }
         });
-        if is_stray || (state == Some(State::Returned) && !is_in_use) {
-            // Also when the claim that an unfinished restore made has been deleted in its turn.
+        if is_stray {
             (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
-            (record.claim.uid, record.restore) = (held.uid.clone(), None);
+            record.claim.uid = held.uid.clone();
+        } else if state == Some(State::Returned) && !is_in_use {
+            record = record.after_restore(&held.uid);
         }
         if let Some(holder) = holder.filter(|_| record.ahead) {
             record.claim = SavedClaim::of(holder);

@@ -12,6 +12,7 @@ enum Step {
     Wait(jiff::Timestamp),
     Leave,
     Expire,
+    Resume,
     KeepAhead { protected: bool, remembered_until: Option<jiff::Timestamp> },
     Take(TrashStep),
 }
@@ -71,8 +72,10 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ("it was Retain, and no deletion came", protect(retained()), Step::Take(TrashStep::Undo)),
         ("a restore has reserved it", restoring(-3599, ""), Step::Wait(seconds(1))),
         ("a reservation was abandoned", restoring(-3600, ""), Step::Take(TrashStep::Withdraw)),
+        ("a reservation's namespace is going", restoring(0, "").terminate(NAMESPACE), Step::Take(TrashStep::Withdraw)),
+        ("a restore's claim has gone", restoring(0, CLAIM).release(), Step::Take(TrashStep::Withdraw)),
         ("a restore has bound it", restoring(-3599, CLAIM), Step::Wait(seconds(1))),
-        ("a restore was abandoned at its end", restoring(-3600, CLAIM), Step::Take(TrashStep::Finish)),
+        ("a restore was abandoned at its end", restoring(-3600, CLAIM), Step::Resume),
         ("that restore's claim is terminating", restoring(-3600, CLAIM).terminate(CLAIM), Step::Leave),
         (
             "someone has reserved it",
@@ -90,6 +93,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         let context = Context { config: &Config::default(), now: NOW, sharing: None };
         let found = match objects.answer(|facts| next(facts, &volume, Event::Tick, context)) {
             Next::Wait(time) => Step::Wait(time),
+            Next::ResumeRestore => Step::Resume,
             Next::Leave => Step::Leave,
             Next::CheckSharing => Step::Expire,
             Next::Write(Write::Save(record), Some(TrashStep::KeepAhead)) => {

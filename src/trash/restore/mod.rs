@@ -14,6 +14,7 @@ pub use self::namespace::NamespacePlan;
 pub use self::plan::Plan;
 use super::asking::Asking;
 use super::{Error, Progress, Role, Sources, Trash};
+use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::hazards::claims::orphan_note;
@@ -83,7 +84,7 @@ impl Restore {
             context: trash.context(None),
         };
         let step = trash.ask(|facts| planner.next(facts, stage)).await?;
-        let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();
+        let is_claim_first = matches!(step, Step::CreateClaim) && source.state() != State::Reserved;
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
         }
@@ -111,6 +112,10 @@ impl Restore {
     async fn take(&mut self, trash: Trash<'_>, step: Step, source: &Source) -> Result<Progress, Error> {
         let (cluster, volume, target) = (&trash.reader.cluster, &source.volume, &self.goal.target);
         match step {
+            Step::StopClock(record) => {
+                trash.apply(volume, Event::StopClock(&record)).await?;
+                Ok(Progress::Did(format!("stopped the clock of {}", volume.to_ref())))
+            }
             Step::Reserve(record) => {
                 trash.apply(volume, Event::Reserve(&record)).await?;
                 if volume.metadata.is_terminating() {

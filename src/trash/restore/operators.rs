@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::cluster::{self, if_allowed};
 use crate::model::custom::Initialises;
-use crate::model::meta::StringMap;
+use crate::model::record::SavedClaim;
 use crate::model::text::shell;
 use crate::model::{Claim, Kind, OwnerRef, Ref, Workload};
 use crate::policy::restore::Source;
@@ -75,8 +75,7 @@ fn stop_command(resource: &Workload) -> String {
 /// The restored claim's metadata: its labels and annotations, and the owners that still live. An owner that may not be
 /// read is left out, since one that is gone would have the garbage collector delete the claim again.
 pub async fn metadata(trash: Trash<'_>, source: &Source, target: &Ref) -> Result<serde_json::Value, cluster::Error> {
-    let record = &source.record;
-    let possible = record.restore.as_ref().map_or(&record.claim.owners, |restore| &restore.owners).clone();
+    let SavedClaim { labels, mut annotations, owners: possible, .. } = source.record.restored_claim();
     let mut owners: Vec<OwnerRef> = Vec::new();
     for owner in possible {
         let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
@@ -84,8 +83,7 @@ pub async fn metadata(trash: Trash<'_>, source: &Source, target: &Ref) -> Result
             owners.push(owner);
         }
     }
-    let mut annotations: StringMap = record.claim.annotations.clone();
     let adopted_by = source.initialiser(trash.reader.kinds()).and_then(|initialiser| initialiser.adopted_by.clone());
     annotations.extend(adopted_by.filter(|_| owners.is_empty()).map(|key| (key, target.name.clone())));
-    Ok(json!({"labels": record.claim.labels, "annotations": annotations, "ownerReferences": owners}))
+    Ok(json!({"labels": labels, "annotations": annotations, "ownerReferences": owners}))
 }

@@ -89,3 +89,29 @@ fn view_can_ask_for_nothing_and_nobody_can_purge_what_is_kept_ahead_or_shared() 
     assert!(team.is_refused(&shared, json!({"purge": true, "restoreAs": "both"})).contains("not both"));
     stays_kept(&team, &shared);
 }
+
+#[test]
+fn a_reservation_ends_with_its_namespace() {
+    let team = Team::new(cluster(), "edit");
+    let volume = kept_claim(&team, "data");
+    team.ask_to_restore(&volume, "data");
+    team.delete(&team.object()).ok();
+    team.wait_gone(&team.object());
+
+    let next = cluster().namespace_named(&team.name);
+    assert_ne!(next.bound_claim("data"), volume);
+    next.assert_in_trash(&volume);
+}
+
+#[test]
+fn asking_again_and_again_does_not_stop_the_clock() {
+    let team = Team::new(crate::trash::hasty(), "edit");
+    let volume = kept_claim(&team, "data");
+    let mut round = 0;
+    eventually("the disk to expire", || {
+        round += 1;
+        team.api.patch(&format!("kept/{volume}"), json!({"spec": {"restoreAs": format!("name-{round}")}}));
+        !team.has_disk(&volume)
+    });
+    assert!(team.steps().contains(&"restore".to_owned()));
+}

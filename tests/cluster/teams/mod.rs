@@ -52,6 +52,14 @@ impl<'a> Team<'a> {
         self.wait(&format!("kept/{volume}"), |view| view["status"]["state"] == state)
     }
 
+    /// Asks for a restore with kubectl alone, and waits until the server has begun it.
+    #[track_caller]
+    fn ask_to_restore(&self, volume: &str, name: &str) {
+        self.view(volume, "kept");
+        self.api.patch(&format!("kept/{volume}"), json!({"spec": {"restoreAs": name}})).ok();
+        self.view(volume, "restoring");
+    }
+
     /// Asks for something on a KeptVolume, and returns why that was refused.
     #[track_caller]
     fn is_refused(&self, volume: &str, spec: Value) -> String {

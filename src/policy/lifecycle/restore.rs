@@ -1,0 +1,61 @@
+//! A kept volume while a restore wants it.
+
+use super::{Context, Event, Next, TrashStep, Write, staying_claim};
+use crate::model::entry::State;
+use crate::model::units::after;
+use crate::model::{Entry, Record, Volume};
+use crate::policy::{Facts, Known};
+
+/// Stores a record that has a restore in it.
+pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -> Next {
+    let stored = Entry::of(volume);
+    // Otherwise a team could stop the clock for ever, by asking again and again.
+    if record.restore_asked_by().is_some()
+        && stored.as_ref().and_then(Entry::expires_at).is_some_and(|at| at <= context.now)
+    {
+        return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
+    }
+    let mut record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
+    // A reservation would remove it at once. It is only made to go without its disk, which moves to a twin.
+    record.restore.take_if(|_| volume.metadata.is_terminating());
+    let step = TrashStep::of_save(stored.as_ref().map(|entry| &entry.record), &record);
+    match (event, Entry::new(volume.clone(), record)) {
+        // A twin is made reserved, and may be bound by now.
+        (_, Entry { record, state: State::Reserved | State::Returned, .. }) => Next::Write(Write::Save(record), step),
+        (Event::Reserve(_), Entry { record, .. }) if record.restore.is_some() => {
+            Next::Write(Write::Reserve(record), step)
+        }
+        (_, Entry { record, .. }) => Next::Write(Write::Save(record), step),
+    }
+}
+
+/// Puts the volume back in the trash, with its record as it was. An administrator may still want it, so its time then
+/// starts again; a team may not extend that time.
+pub fn withdraw(Entry { record, .. }: &Entry) -> Next {
+    let released_at = record.released_at.filter(|_| record.restore_asked_by().is_some());
+    Next::Write(Write::Withdraw(Record { released_at, restore: None, ..record.clone() }), Some(TrashStep::Withdraw))
+}
+
+pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
+    let (Entry { volume, record, state }, held) = (entry, entry.volume.spec.claim_ref.clone().unwrap_or_default());
+    let began = record.restore.as_ref().map_or(record.kept_at, |restore| restore.started_at);
+    Ok(match state {
+        _ if !is_given_up(facts, entry, context)? => Next::Wait(after(began, context.config.trash.abandon_after)),
+        State::Returned if volume.is_released() && facts.claim_of(volume)?.is_none() => {
+            Next::Write(Write::Save(record.after_restore(&held.uid)), Some(TrashStep::Withdraw))
+        }
+        State::Returned => staying_claim(facts, entry)?.map_or(Next::Leave, |_| Next::ResumeRestore),
+        _ => withdraw(entry),
+    })
+}
+
+/// Whether nobody is going to finish the restore: it is old, or the claim or the namespace that it was for has gone.
+/// A reservation that outlived its namespace would hand the disk to the next owner of that name.
+pub fn is_given_up(facts: &Facts, Entry { volume, record, state }: &Entry, context: Context) -> Known<bool> {
+    let Some((restore, target)) = record.restore.as_ref().zip(record.restore_target()) else { return Ok(true) };
+    let namespace = facts.namespace(&target.namespace)?.map(|namespace| &namespace.metadata);
+    let began = after(restore.started_at, super::CLOCK_SKEW);
+    Ok(context.now >= after(restore.started_at, context.config.trash.abandon_after)
+        || namespace.is_none_or(|found| found.is_terminating() || found.creation_timestamp > Some(began))
+        || (*state == State::Returned && volume.is_released() && facts.claim_of(volume)?.is_none()))
+}
