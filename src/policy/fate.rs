@@ -9,7 +9,7 @@ use super::scope::{self, is_scratch};
 use super::{Facts, Known, Verdict, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
-use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, units};
+use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
 
 /// How the claim comes to be deleted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +44,7 @@ pub enum Loss {
     Mode(Mode),
     Scope(TrashScope),
     Scratch,
+    Purged,
     /// Its volume is being deleted, so `Retain` would leave a disk that is billed with no object to find it by.
     Terminating,
     /// The namespace's trash holds `trash.maxPerNamespace` volumes.
@@ -53,10 +54,11 @@ pub enum Loss {
 
 impl Fate {
     /// What becomes of a claim's disk, given how long it is wanted for, or why not. `volume` is None if it is unread.
-    pub fn of(claim: &Claim, volume: Option<&Volume>, wanted: Result<Duration, Loss>) -> Self {
+    pub fn of(claim: &Claim, volume: Option<&Volume>, purged_since: Timestamp, wanted: Result<Duration, Loss>) -> Self {
         let Some(volume) = volume else { return wanted.map_or_else(Self::Destroyed, Self::ToKeep) };
         let too_late = Self::Destroyed(Loss::Failed("its claim went first".into()));
         let (is_retained, unrecorded) = (!volume.spec.policy.destroys(), Self::Retained { is_recorded: false });
+        let purged_at = volume.metadata.annotation(keys::PURGED_AT).and_then(|at| at.parse().ok());
         match (Entry::of(volume), wanted) {
             _ if !volume.is_bound_to(claim) => too_late,
             _ if is_retained && volume.metadata.is_terminating() => unrecorded,
@@ -69,6 +71,7 @@ impl Fate {
                 unrecorded
             }
             (_, wanted) if is_retained => Self::Retained { is_recorded: wanted.is_ok() },
+            _ if purged_at > Some(purged_since) => Self::Destroyed(Loss::Purged),
             (_, Err(loss)) => Self::Destroyed(loss),
             _ if volume.metadata.is_terminating() => Self::Destroyed(Loss::Terminating),
             _ if volume.is_released() => too_late,
@@ -96,6 +99,8 @@ pub struct Disk {
     /// None if it could not be read.
     pub volume: Option<Volume>,
     pub namespace_labels: Option<StringMap>,
+    /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
+    pub purged_since: Timestamp,
     pub fate: Fate,
     /// What a deletion in the safe order does, if nothing is written before it.
     pub ordinary_fate: Fate,
@@ -137,11 +142,22 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
         return Ok(None);
     }
     let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
-    let question = Question { facts, claim, volume: volume.flatten(), namespace, config, now };
+    let going_since = namespace
+        .iter()
+        .map(|found| &found.metadata)
+        .chain([&claim.metadata])
+        .filter_map(|meta| meta.deletion_timestamp)
+        .min();
+    let purged_since = match risk {
+        Risk::ByCommand => Timestamp::MAX,
+        _ => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
+    };
+    let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
     Ok(Some(Disk {
         fate: question.fate(risk)?,
         ordinary_fate: question.fate(Risk::Ordinary)?,
         claim: claim.clone(),
+        purged_since,
         volume: question.volume.cloned(),
         namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),
     }))
@@ -157,6 +173,7 @@ struct Question<'a> {
     claim: &'a Claim,
     volume: Option<&'a Volume>,
     namespace: Option<&'a PartialObject>,
+    purged_since: Timestamp,
     config: &'a Config,
     now: Timestamp,
 }
@@ -166,7 +183,12 @@ impl Question<'_> {
         // Once a deletion has passed, no more reads can change what was promised.
         let is_settled = |entry: Entry| entry.record.policy.destroys() && !entry.record.ahead && risk == Risk::Ordinary;
         let is_settled = self.volume.and_then(Entry::of).is_some_and(is_settled);
-        Ok(Fate::of(self.claim, self.volume, if is_settled { Ok(Duration::ZERO) } else { self.retention(risk)? }))
+        Ok(Fate::of(
+            self.claim,
+            self.volume,
+            self.purged_since,
+            if is_settled { Ok(Duration::ZERO) } else { self.retention(risk)? },
+        ))
     }
 
     /// How long the config wants the disk kept, or why it does not.

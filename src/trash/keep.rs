@@ -91,9 +91,10 @@ impl Replica {
         let (trash, mut disks) = (self.trash(by, Cause::Controller), [disk]);
         trash.keep(&mut disks, occasion, reason).await?;
         if let [Disk { fate: Fate::Destroyed(loss), volume: Some(volume), claim, .. }] = &disks
+            && let Some(reason) = loss.miss()
             && self.recorded.allows(&claim.metadata.uid, Duration::from_hours(24))
         {
-            self.report.metrics.count_missed_keep(loss.miss().unwrap_or("error"), true);
+            self.report.metrics.count_missed_keep(reason, true);
             trash.record(TrashStep::Miss, volume, &claim.to_ref(), &format!("it is not kept, as {loss}"));
         }
         Ok(())

@@ -30,6 +30,7 @@ mod orphans;
 mod outage;
 mod promises;
 mod protected;
+mod purge;
 mod records;
 mod repair;
 mod replace;

@@ -11,11 +11,11 @@ use self::row::{HEADER, Row};
 use super::confirmation::Confirmation;
 use super::installation::{Installation, Source};
 use super::output::{Output, table};
-use super::target::Target;
+use super::target::Targets;
 use super::{Globals, Result};
 use crate::cluster::Query;
 use crate::model::entry::Phase;
-use crate::model::{Kind, Ref, Volume, units};
+use crate::model::{Kind, Ref, units};
 use crate::trash::{Role, Trash, permissions};
 
 /// List the volumes that are kept, purge them, or keep them longer
@@ -42,7 +42,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Expire an entry now: its reclaim policy is put back, and its provisioner destroys the disk
-    #[command(after_help = "Examples:\n  holdfast trash purge pv/pvc-5f1c --dry-run")]
+    #[command(after_help = "Examples:\n  holdfast trash purge pv/pvc-5f1c pv/pvc-7a20 --dry-run")]
     Purge {
         #[command(flatten)]
         which: Which,
@@ -66,7 +66,7 @@ enum Command {
 #[derive(clap::Args)]
 struct Which {
     #[command(flatten)]
-    target: Target,
+    targets: Targets,
     /// Every entry
     #[arg(long, conflicts_with = "words")]
     all: bool,
@@ -74,68 +74,64 @@ struct Which {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let which = args.command.as_ref().map(|(Command::Purge { which, .. } | Command::Extend { which, .. })| which);
-    let target =
-        which.filter(|which| !which.all).map(|which| which.target.parse(&[Kind::Claim, Kind::Volume])).transpose()?;
+    let named = which.filter(|which| !which.all).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume]));
+    let named = named.transpose()?.unwrap_or_default();
     let session = globals.connect().await?;
-    let (cluster, target) = (&session.reader.cluster, target.map(|target| target.within(&session.namespace)));
-    let is_wanted = |row: &Row| match &target {
-        Some(target) if target.kind == Kind::Volume => row.volume == target.name,
-        Some(target) => row.namespace == target.namespace && row.claim == target.name,
-        None => args.all_namespaces || row.namespace == session.namespace,
+    let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
+    let is_wanted = |row: &Row| match named.is_empty() {
+        true => args.all_namespaces || row.namespace == session.namespace,
+        false => named.iter().any(|object| row.is_named_by(object)),
     };
-    let reader = session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
+    let reader = &session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
     // By annotation rather than by label, so that a volume whose label was removed still shows.
     let mut rows =
-        reader.list_volumes(&Query::new(Kind::Volume, ""), |volume: Volume| Row::of(volume).filter(is_wanted)).await?;
+        reader.list_volumes(&Query::new(Kind::Volume, ""), |volume| Row::of(volume).filter(is_wanted)).await?;
     rows.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
-    let mut leave_out_ahead = |include: bool| {
-        // A claim's name means its deleted disk before its live one.
-        let is_only_choice = target.is_some() && rows.iter().all(|row| row.state == Phase::Ahead);
-        rows.retain(|row| row.state != Phase::Ahead || args.ahead || include || is_only_choice);
-        std::mem::take(&mut rows)
-    };
+    // A claim's name means its deleted disks, and never the live one that is kept ahead.
+    let is_meant = |row: &Row| row.state != Phase::Ahead || args.ahead || named.contains(&row.listed.to_ref());
 
-    match args.command {
-        None => {
-            let rows = leave_out_ahead(false);
-            args.output.show(&rows, || match rows.is_empty() {
-                true if args.all_namespaces => "The trash is empty.".into(),
-                true => format!("The trash of namespace {} is empty.", session.namespace),
-                false => table(HEADER, rows.iter().map(Row::cells)),
-            })?;
-        }
-        Some(Command::Extend { duration, .. }) => {
+    let Some(command) = args.command else {
+        rows.retain(is_meant);
+        args.output.show(&rows, || match rows.is_empty() {
+            true if args.all_namespaces => "The trash is empty.".into(),
+            true => format!("The trash of namespace {} is empty.", session.namespace),
+            false => table(HEADER, rows.iter().map(Row::cells)),
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let installation = Installation::find(&reader.cluster, globals).await?;
+    // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
+    let takes_ahead = installation.source == Source::NotInstalled && named.is_empty();
+    let (mut rows, live): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(|row| takes_ahead || is_meant(row));
+    if let Some(object) = named.iter().find(|object| !rows.iter().any(|row| row.is_named_by(object))) {
+        let hint = "; its live volume is kept ahead, which only a cluster's administrator can change, with --ahead";
+        let hint = if live.iter().any(|row| row.is_named_by(object)) { hint } else { "" };
+        return Err(format!("{object} is not in the trash{hint}").into());
+    }
+    let trash = Trash { reader, config: &installation.config, user: &session.user.name, role: Role::Administrator };
+    match command {
+        // Keeping longer loses nothing, so a claim's name means all of its volumes.
+        Command::Extend { duration, .. } => {
             let hint = "keeping a disk for longer costs money, so ask a cluster's administrator";
-            permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], hint).await?;
-            // Keeping longer loses nothing, so a claim's name means all of its volumes.
-            let rows = leave_out_ahead(false);
-            if let Some(target) = target.filter(|_| rows.is_empty()) {
-                return Err(format!("{target} is not in the trash").into());
-            }
-            let (config, role) = (&Default::default(), Role::Administrator);
-            extend::run(Trash { reader: &reader, config, user: &session.user.name, role }, &rows, duration).await?;
+            permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], hint).await?;
+            extend::run(trash, &rows, duration).await?;
         }
-        Some(Command::Purge { wait, confirmation, .. }) => {
-            let installation = Installation::find(cluster, globals).await?;
-            // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
-            let mut rows = leave_out_ahead(installation.source == Source::NotInstalled && target.is_none());
-            if let Some(target) = &target {
-                rows = vec![the_one(target, rows, &confirmation)?];
+        Command::Purge { wait, confirmation, .. } => {
+            for claim in named.iter().filter(|object| object.kind == Kind::Claim) {
+                let is_open = |row: &mut Row| row.is_named_by(claim) && !named.contains(&row.listed.to_ref());
+                let open: Vec<Row> = rows.extract_if(.., is_open).collect();
+                rows.extend(
+                    (!open.is_empty())
+                        .then(|| confirmation.choose(&claim.to_string(), open, Row::describe))
+                        .transpose()?,
+                );
             }
-            let role = permissions::role(cluster, &session.namespace).await?;
-            let trash = Trash { reader: &reader, config: &installation.config, user: &session.user.name, role };
+            let trash = Trash { role: permissions::role(&reader.cluster, &session.namespace).await?, ..trash };
             if !trash.is_team() {
-                permissions::check(cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
+                permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
             }
-            purge::run(trash, &rows, target.is_some(), wait, &confirmation).await?;
+            purge::run(trash, &rows, !named.is_empty(), wait, &confirmation).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn the_one(target: &Ref, rows: Vec<Row>, confirmation: &Confirmation) -> Result<Row> {
-    if rows.is_empty() {
-        return Err(format!("{target} is not in the trash").into());
-    }
-    confirmation.choose(&target.to_string(), rows, Row::describe)
 }

@@ -50,8 +50,7 @@ pub async fn run(
             Next::CheckSharing => confirmation.drive(async || ask(cluster, row, &mut request).await).await?,
             _ => confirmation.drive(async || carry_out(trash, row, next, &sharing).await).await?,
         }
-        let destroys = matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _));
-        doomed.extend((destroys && row.state == Phase::Kept).then_some(row));
+        doomed.extend(matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _)).then_some(row));
     }
 
     let (disks, can_wait) = (counted(doomed.len(), "disk"), !trash.is_team());
@@ -92,7 +91,7 @@ fn describe(row: &Row, next: &Next) -> String {
         Next::Shared(others) => {
             format!("remove only the object of {what}; the disk stays, as it is also that of {}", few(others))
         }
-        Next::Write(Write::Undo | Write::Finish, _) => {
+        Next::Write(Write::Undo, _) => {
             format!("put back the reclaim policy of {what}; its claim is live")
         }
         Next::Write(Write::Drop, _) => {
@@ -142,6 +141,9 @@ async fn await_destruction(cluster: &Cluster, row: &Row) -> Result<Progress, Err
         Some(volume) if volume.status.phase == "Available" => Ok(Progress::Finished),
         Some(volume) if volume.status.phase == "Failed" => {
             Err(Error::Refused(format!("the disk of {object} could not be destroyed: {}", volume.status.message)))
+        }
+        Some(volume) if !volume.is_released() => {
+            Ok(Progress::Waiting(format!("claim {} and its pods to go", row.claim)))
         }
         Some(_) => Ok(Progress::Waiting(format!("the provisioner to destroy {object}"))),
     }

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cluster::Cluster;
-use crate::model::Volume;
 use crate::model::entry::{Phase, Stored};
 use crate::model::text::clip;
 use crate::model::units::{show_duration, show_time};
+use crate::model::{Kind, Ref, Volume};
 use crate::trash::Error;
 
 pub const HEADER: [&str; 8] = ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "BY", "KEPT", "EXPIRES"];
@@ -66,6 +66,11 @@ impl Row {
         let (claim, record) = (entry.record.claim.clone(), entry.record);
         (row.namespace, row.claim, row.claim_uid) = (claim.namespace, claim.name, claim.uid);
         Some(Self { kept_by: Some(record.kept_by), kept_at: Some(record.kept_at), reason: record.reason, ..row })
+    }
+
+    /// Whether the object is its volume, or the claim that it was kept for.
+    pub fn is_named_by(&self, object: &Ref) -> bool {
+        *object == self.listed.to_ref() || *object == Kind::Claim.named(&self.namespace, &self.claim)
     }
 
     pub fn cells(&self) -> [String; 8] {

@@ -6,7 +6,7 @@ use super::report_hazard;
 use crate::cluster::Error;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::units::{after, until};
-use crate::model::{Claim, Entry, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Ref, Volume};
 use crate::policy::fate::{self, Disk, Fate, Risk};
 use crate::policy::hazards::{HazardKind, claims};
 use crate::policy::lifecycle::Occasion;
@@ -86,10 +86,8 @@ impl<'a> Terminating<'a> {
     /// The disk of a claim whose deletion no review has seen, if that should be in the trash.
     fn unkept_disk(&self, facts: &Facts, claim: &Claim) -> Known<Option<Disk>> {
         let (config, namespace) = (&self.replica.config, facts.namespace(&claim.metadata.namespace)?);
-        let is_due = |volume: &&Volume| match Entry::of(volume) {
-            Some(entry) => entry.record.ahead,
-            None => volume.spec.policy.destroys() && volume.metadata.annotation(keys::PURGED_AT).is_none(),
-        };
+        let is_due =
+            |volume: &&Volume| Entry::of(volume).map_or(volume.spec.policy.destroys(), |entry| entry.record.ahead);
         if facts.volume_of(claim)?.filter(is_due).is_none() || !config.mode_in(namespace).acts() {
             return Ok(None);
         }

@@ -43,7 +43,7 @@ pub struct Keep<'a> {
 impl Keep<'_> {
     /// What becomes of the disk, with its volume as it is now.
     pub fn fate(&self, volume: &Volume) -> Fate {
-        Fate::of(&self.disk.claim, Some(volume), Ok(self.retention))
+        Fate::of(&self.disk.claim, Some(volume), self.disk.purged_since, Ok(self.retention))
     }
 
     pub(super) fn next(&self, volume: &Volume, context: Context) -> Next {

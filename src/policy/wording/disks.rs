@@ -20,6 +20,7 @@ impl fmt::Display for Loss {
             Self::Mode(mode) => write!(f, "nothing is kept in mode {mode}"),
             Self::Scope(scope) => write!(f, "its trash scope is {scope}"),
             Self::Scratch => write!(f, "it is scratch"),
+            Self::Purged => write!(f, "it was purged"),
             Self::Terminating => write!(f, "it is itself being deleted"),
             Self::Full(most) => write!(f, "its namespace's trash is full (trash.maxPerNamespace is {most})"),
             Self::Failed(cause) => write!(f, "it could not be put in the trash: {cause}"),
@@ -123,6 +124,7 @@ impl<'a> Cascade<'a> {
             let reason = match loss {
                 Loss::Full(_) => "past trash.maxPerNamespace".into(),
                 Loss::Terminating => "terminating".into(),
+                Loss::Purged => "purged".into(),
                 Loss::Scratch => "scratch".into(),
                 Loss::Scope(scope) => format!("in trash scope {scope}"),
                 Loss::Mode(mode) => format!("in mode {mode}"),
