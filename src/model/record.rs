@@ -49,6 +49,12 @@ pub struct Record {
     /// After a refusal, or the end of protection, the keep is not undone before this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembered_until: Option<Timestamp>,
+    /// That time is the end of a protection, and no refusal has promised anything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_protected: bool,
+    /// Its claim made way for a restore.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub displaced: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -131,6 +137,8 @@ impl Record {
             ahead: false,
             protected: false,
             remembered_until: None,
+            was_protected: false,
+            displaced: false,
         }
     }
 
@@ -181,6 +189,11 @@ impl Record {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
         Self { claim, kept_at, restore: None, released_at: None, ..self.clone() }
+    }
+
+    /// Whether a refusal has said that the disk is kept if its claim goes now.
+    pub fn is_promised(&self, now: Timestamp) -> bool {
+        self.remembered_until > Some(now) && !self.was_protected
     }
 
     pub fn retention(&self) -> Duration {

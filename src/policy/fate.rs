@@ -99,6 +99,8 @@ pub struct Disk {
     /// None if it could not be read.
     pub volume: Option<Volume>,
     pub namespace_labels: Option<StringMap>,
+    /// Only worked out where a cap is set, which does not hold for a protected claim.
+    pub is_protected: bool,
     /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
     pub purged_since: Timestamp,
     pub fate: Fate,
@@ -157,6 +159,8 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
         fate: question.fate(risk)?,
         ordinary_fate: question.fate(Risk::Ordinary)?,
         claim: claim.clone(),
+        is_protected: config.trash.max_per_namespace.is_some()
+            && if_readable(protection::is_in_force(facts, claim, config))? != Some(false),
         purged_since,
         volume: question.volume.cloned(),
         namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),

@@ -76,7 +76,7 @@ pub(super) async fn ask_to_keep(
             Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))
         }
         Some(_) => Err(Error::Refused(format!(
-            "Holdfast did not keep volume {volume} of {object}; ask a cluster's administrator"
+            "Holdfast did not keep volume {volume} of {object}; the claim's Events say why, such as a trash that is full"
         ))),
         None => {
             let word = if occasion == Occasion::Replace { "replace" } else { "restore" };

@@ -1,4 +1,4 @@
-//! `trash.maxPerNamespace`: how many more volumes a namespace's trash may take.
+//! Counts a namespace's trash, for `trash.maxPerNamespace`.
 //!
 //! The cap limits cost, and a keep saves data. So whenever the count cannot be had in time, there is room.
 
@@ -11,6 +11,7 @@ use tokio::time::timeout_at;
 
 use crate::cluster::{Cluster, Error, Query};
 use crate::model::{Entry, Kind, Meta, Volume, keys};
+use crate::policy::lifecycle::cap::Usage;
 
 #[derive(Default)]
 pub struct Cap {
@@ -27,30 +28,24 @@ impl Cap {
         self.newest_version.fetch_max(volume.resource_version.parse().unwrap_or(0), Ordering::Relaxed);
     }
 
-    /// Lists a namespace's entries from the API server's cache, and returns what `pick` keeps of each.
-    pub async fn list<T>(
-        &self,
-        cluster: &Cluster,
-        namespace: &str,
-        pick: impl Fn(Entry) -> Option<T>,
-    ) -> Result<Vec<T>, Error> {
+    /// Shows `see` each of a namespace's entries, from the API server's cache.
+    pub async fn visit(&self, cluster: &Cluster, namespace: &str, mut see: impl FnMut(Entry)) -> Result<(), Error> {
         let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
         let version = self.newest_version.load(Ordering::Relaxed).max(1).to_string();
-        cluster.list_not_older_than(&query, &version, |volume: Volume| pick(Entry::of(&volume)?)).await
+        cluster.list_not_older_than(&query, &version, |volume: Volume| Entry::of(&volume).map(&mut see)).await.map(drop)
     }
 
-    /// How many volumes the namespace's trash holds, with a lock to hold until those that take the room are written.
-    /// None if they could not be counted within half of the cluster's time.
-    pub async fn count(&self, cluster: &Cluster, namespace: &str) -> Option<(usize, OwnedMutexGuard<()>)> {
+    /// What the namespace's trash holds, with a lock to hold until the volumes that take room are written. None if
+    /// that could not be counted within half of the cluster's time.
+    pub async fn usage(&self, cluster: &Cluster, namespace: &str) -> Option<(Usage, OwnedMutexGuard<()>)> {
         let cluster = cluster.with_half_the_time();
         let lock = timeout_at(cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
-        let held = self.list(&cluster, namespace, |entry| entry.is_in_trash().then_some(())).await;
-        Some((
-            held.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?.len(),
-            lock,
-        ))
+        let mut usage = Usage::default();
+        let counted = self.visit(&cluster, namespace, |entry| usage.add(&entry, cluster.now())).await;
+        counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?;
+        Some((usage, lock))
     }
 
     fn lock_of(&self, namespace: &str) -> Arc<tokio::sync::Mutex<()>> {

@@ -11,6 +11,7 @@ use crate::cluster::Error;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
 use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::lifecycle::cap::needs_room;
 use crate::policy::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
 
 const ATTEMPTS: usize = 5;
@@ -27,13 +28,16 @@ impl Trash<'_> {
 
     /// Gives up the disks that there is no room for, and writes nothing. The lock reserves the room for the rest.
     pub async fn apply_cap(self, disks: &mut [Disk], occasion: Occasion) -> Option<OwnedMutexGuard<()>> {
-        let most = self.config.trash.max_per_namespace.filter(|_| occasion == Occasion::Deletion)?;
+        let most = self.config.trash.max_per_namespace?;
         let own = Cap::default();
         let cap = if let Role::Server(replica, _) = self.role { &replica.cap } else { &own };
-        let new: Vec<&mut Disk> = disks.iter_mut().filter(|disk| matches!(disk.fate, Fate::ToKeep(_))).collect();
+        let new: Vec<&mut Disk> = disks
+            .iter_mut()
+            .filter(|disk| needs_room(disk, occasion, self.authority(), self.reader.cluster.now()))
+            .collect();
         new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
-        let (held, lock) = cap.count(&self.reader.cluster, &new.first()?.claim.metadata.namespace).await?;
-        new.into_iter().skip(most.saturating_sub(held)).for_each(|disk| disk.fate = Fate::Destroyed(Loss::Full(most)));
+        let (usage, lock) = cap.usage(&self.reader.cluster, &new.first()?.claim.metadata.namespace).await?;
+        usage.limit(most, occasion, new);
         Some(lock)
     }
 
@@ -41,6 +45,14 @@ impl Trash<'_> {
         let retention = match disk.fate {
             Fate::ToKeep(retention) | Fate::Kept { retention, .. } => retention,
             Fate::Retained { is_recorded: true } if !occasion.is_ahead() => self.config.trash.retention,
+            // It may be kept ahead for a protection that has ended.
+            Fate::Destroyed(Loss::Full(_))
+                if occasion == Occasion::Deletion
+                    && let Some(volume) = &disk.volume =>
+            {
+                self.apply(volume, Event::NoRoom).await.inspect_err(|error| tracing::warn!("{error}")).ok();
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         let error = match self.write_record(Keep { disk, retention, occasion, by: self.user, reason }).await {

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Error, Progress, Role, Trash, asking};
 use crate::model::{Claim, Kind, Meta, PartialObject, Ref, Workload, keys};
+use crate::policy::fate::{Disk, Fate};
 use crate::policy::lifecycle::Occasion;
 use crate::policy::restore::{Removal, Step};
 
@@ -42,7 +43,12 @@ impl Trash<'_> {
             Step::Keep(disk, occasion, reason) => {
                 let mut disks = [*disk];
                 self.keep(&mut disks, occasion, &reason).await?;
-                format!("kept volume {} in the trash", disks[0].volume_name())
+                match &disks[0] {
+                    disk @ Disk { fate: Fate::Destroyed(loss), .. } => {
+                        return Err(format!("{disk} cannot be kept, as {loss}").into());
+                    }
+                    disk => format!("kept volume {} in the trash", disk.volume_name()),
+                }
             }
             Step::Nudge(claim) => {
                 let note = json!({keys::RESTORED_AT: cluster.now()});

@@ -17,6 +17,7 @@ use super::{Globals, Result};
 use crate::facts::Snapshot;
 use crate::model::units::Tally;
 use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
+use crate::policy::lifecycle::cap::Usage;
 use crate::policy::{Facts, each};
 
 /// How many claims share their facts. Those are dropped afterwards.
@@ -80,15 +81,17 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         true => None,
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
-    let mut trash: HashMap<String, Tally> = HashMap::new();
-    for entry in snapshot.volumes().chain(views.iter().flatten()).filter_map(Entry::of).filter(Entry::is_in_trash) {
-        trash.entry(entry.record.claim.namespace).or_default().add(entry.volume.bytes());
+    let (mut trash, mut usage, now) = (Tally::default(), HashMap::<String, Usage>::new(), reader.cluster.now());
+    for entry in snapshot.volumes().chain(views.iter().flatten()).filter_map(Entry::of) {
+        usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
+        if entry.is_in_trash() {
+            trash.add(entry.volume.bytes());
+        }
     }
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != Source::NotInstalled;
-    let judge =
-        Judge { config: is_installed.then_some(config), advised: &advised, trash: &trash, now: reader.cluster.now() };
+    let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &usage, now };
     let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::new());
     for claims in snapshot.claims().collect::<Vec<&Claim>>().chunks(CLAIMS_AT_ONCE) {
         let question = |facts: &Facts| each(claims.iter().map(|claim| judge.row(facts, claim)));
@@ -116,7 +119,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         config: installation.source,
         claims: rows,
         totals,
-        trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then(|| trash.into_values().sum()),
+        trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
         advice: (covers.count > 0).then_some(Advice { setting, covers }),
         unread: unread.into_iter().map(|error| error.action).collect(),
     };

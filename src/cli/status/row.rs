@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::rule::spelled;
-use crate::model::units::Tally;
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
-use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
+use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::lifecycle::cap::{Usage, needs_room};
+use crate::policy::lifecycle::{Authority, Occasion};
 use crate::policy::lineage::Lineage;
 use crate::policy::{self, Facts, Known, Request, if_readable, owners, scope};
 
@@ -56,7 +57,7 @@ pub struct Judge<'a> {
     pub config: Option<&'a Config>,
     pub advised: &'a Config,
     /// By namespace.
-    pub trash: &'a HashMap<String, Tally>,
+    pub usage: &'a HashMap<String, Usage>,
     pub now: Timestamp,
 }
 
@@ -82,7 +83,7 @@ impl Judge<'_> {
         let Some(disk) = self.disk(facts, claim, self.config.unwrap_or(self.advised))? else { return Ok(row) };
         (row.bytes, row.unless_retained) = (disk.bytes(), disk.volume.is_none());
         let is_on_record = disk.volume.as_ref().and_then(Entry::of).is_some();
-        (row.fate, row.reason) = match &disk.ordinary_fate {
+        (row.fate, row.reason) = match &disk.fate {
             Fate::Retained { .. } => (Some(DiskFate::Retained), None),
             _ if self.config.is_none() && !is_on_record => {
                 (Some(DiskFate::Destroyed), Some("Holdfast is not installed".into()))
@@ -96,7 +97,7 @@ impl Judge<'_> {
         if row.fate == Some(DiskFate::Destroyed) {
             row.scratch = scope::is_scratch(facts, claim, self.advised)?;
             let advised = self.disk(facts, claim, self.advised)?;
-            row.is_covered_by_advice = advised.is_some_and(|disk| matches!(disk.ordinary_fate, Fate::ToKeep(_)));
+            row.is_covered_by_advice = advised.is_some_and(|disk| matches!(disk.fate, Fate::ToKeep(_)));
         }
         Ok(row)
     }
@@ -104,11 +105,11 @@ impl Judge<'_> {
     /// The claim's disk under a config, with the cap applied as the next deletion would find it.
     fn disk(&self, facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<Disk>> {
         let mut disk = fate::disk_of(facts, claim, Risk::Ordinary, config, self.now)?;
-        let held = self.trash.get(&claim.metadata.namespace).map_or(0, |tally| tally.count);
-        if let Some((disk, most)) = disk.as_mut().zip(config.trash.max_per_namespace.filter(|most| held >= *most))
-            && matches!(disk.ordinary_fate, Fate::ToKeep(_))
+        let usage = self.usage.get(&claim.metadata.namespace).copied().unwrap_or_default();
+        if let Some((disk, most)) = disk.as_mut().zip(config.trash.max_per_namespace)
+            && needs_room(disk, Occasion::Deletion, Authority::Administrator, self.now)
         {
-            disk.ordinary_fate = Fate::Destroyed(Loss::Full(most));
+            usage.limit(most, Occasion::Deletion, vec![disk]);
         }
         Ok(disk)
     }

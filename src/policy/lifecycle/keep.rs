@@ -13,7 +13,7 @@ use crate::policy::fate::{Disk, Fate};
 /// Why a disk is kept now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Occasion {
-    /// Its claim's deletion is let through, or has been. Only this is limited by the cap.
+    /// Its claim's deletion is let through, or has been.
     Deletion,
     /// Its claim's deletion is refused, so it is kept ahead of the next try.
     Refusal,
@@ -78,6 +78,7 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             (record.protected, record.remembered_until) = (earlier.protected, earlier.remembered_until);
+            (record.was_protected, record.displaced) = (earlier.was_protected, earlier.displaced);
             record.replace = earlier.replace.clone();
             // A controller only carries out what a person asked for, and so does not take their place.
             let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
@@ -86,7 +87,8 @@ impl Keep<'_> {
             }
         }
         match self.occasion {
-            Occasion::Deletion | Occasion::Displacement | Occasion::Restore => return record,
+            Occasion::Deletion | Occasion::Restore => return record,
+            Occasion::Displacement => return Record { displaced: true, ..record },
             Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
             Occasion::Protection => record.protected = true,
             Occasion::Refusal => {
@@ -94,7 +96,7 @@ impl Keep<'_> {
                 let remember_for = config.trash.remember_for;
                 let recent = after(now, remember_for - remember_for / 1440);
                 let current = record.remembered_until.filter(|until| *until > recent);
-                record.remembered_until = current.or(Some(after(now, remember_for)));
+                (record.remembered_until, record.was_protected) = (current.or(Some(after(now, remember_for))), false);
             }
         }
         record.ahead = earlier.is_none_or(|earlier| earlier.ahead);

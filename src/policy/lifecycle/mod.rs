@@ -1,6 +1,7 @@
 //! The life of a kept volume. The webhook, the controllers and the commands bring an [`Event`], and [`next`] alone
 //! decides what follows from it.
 
+pub mod cap;
 mod keep;
 mod restore;
 mod sharing;
@@ -28,6 +29,8 @@ const CLOCK_SKEW: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
     Keep(&'a Keep<'a>),
+    /// Its claim is being deleted, and the cap has no room for it.
+    NoRoom,
     /// Time has passed, or the volume or its claim has changed.
     Tick,
     /// It is to be kept for at least this long from now.
@@ -93,6 +96,9 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
     };
     Ok(match event {
         Event::Tick => tick::next(facts, &entry, context)?,
+        Event::NoRoom if entry.state == State::Ahead && !entry.record.is_promised(context.now) => {
+            Next::Write(Write::Undo, Some(TrashStep::Undo))
+        }
         Event::Extend(duration) => extend(entry, duration, context.now),
         Event::Replaced if entry.state != State::Reused => {
             let replace = Some(Replace { finished_at: Some(context.now) });

@@ -51,7 +51,8 @@ fn keep_ahead_or_undo(facts: &Facts, entry: &Entry, claim: &Claim, context: Cont
         (true, _) if record.protected && record.ahead => Next::Leave,
         (false, None) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         _ => {
-            let record = Record { ahead: true, protected, remembered_until, ..record.clone() };
+            let (ahead, was_protected, displaced) = (true, !record.is_promised(now), false);
+            let record = Record { ahead, protected, remembered_until, was_protected, displaced, ..record.clone() };
             Next::Write(Write::Save(record), Some(TrashStep::KeepAhead))
         }
     })

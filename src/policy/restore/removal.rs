@@ -87,7 +87,10 @@ impl Removal<'_> {
         let Some(disk) = fate::disk_of(facts, claim, Risk::ByCommand, config, now)? else { return Ok(None) };
         let is_kept = |Entry { record, .. }| {
             let is_fresh = claim.metadata.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2);
-            let is_for_this = record.replace.is_some() || occasion != Occasion::Replace;
+            let is_for_this = match occasion {
+                Occasion::Replace => record.replace.is_some(),
+                _ => record.displaced || occasion != Occasion::Displacement || claim.metadata.is_terminating(),
+            };
             record.claim.uid == claim.metadata.uid && !record.ahead && is_for_this && is_fresh
         };
         Ok(match &disk.fate {

@@ -1,5 +1,6 @@
 //! A team that has only the role `edit` or `admin`, in one namespace.
 
+mod cap;
 mod limits;
 mod undoing;
 mod views;

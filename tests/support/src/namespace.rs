@@ -184,7 +184,9 @@ impl<'a> Namespace<'a> {
 
     /// The `entry` of a volume's trash record; null if it has none.
     pub fn record_of(&self, volume: &str) -> Value {
-        let record = text(&self.get(&format!("pv/{volume}"))["metadata"]["annotations"]["holdfast.dev/trash-record"]);
+        let record = text(
+            &self.find(&format!("pv/{volume}")).unwrap_or_default()["metadata"]["annotations"]["holdfast.dev/trash-record"],
+        );
         serde_json::from_str::<Value>(&record).unwrap_or_default()["entry"].take()
     }
 

@@ -1,0 +1,59 @@
+//! `trash.maxPerNamespace`: which disks a namespace's trash has room for.
+
+use jiff::Timestamp;
+
+use super::{Authority, Occasion};
+use crate::model::Entry;
+use crate::model::entry::State;
+use crate::policy::fate::{Disk, Fate, Loss};
+
+/// What takes room in one namespace's trash.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    deleted: usize,
+    /// Kept ahead on a refusal's word. They take room from further promises, and not from real deletions.
+    promised: usize,
+    /// Mostly empty, so they have room of their own, and only a team can run out of it.
+    displaced: usize,
+}
+
+impl Usage {
+    pub fn add(&mut self, entry: &Entry, now: Timestamp) {
+        match entry.state {
+            _ if !entry.keeps_disk() => {}
+            State::Ahead => self.promised += usize::from(entry.record.is_promised(now)),
+            _ if entry.record.displaced => self.displaced += 1,
+            _ => self.deleted += 1,
+        }
+    }
+
+    /// Gives up those disks that there is no room for, of at most `most`.
+    pub fn limit(self, most: usize, occasion: Occasion, wanting: Vec<&mut Disk>) {
+        let taken = match occasion {
+            Occasion::Refusal => self.deleted + self.promised,
+            Occasion::Displacement => self.displaced,
+            _ => self.deleted,
+        };
+        wanting
+            .into_iter()
+            .skip(most.saturating_sub(taken))
+            .for_each(|disk| disk.fate = Fate::Destroyed(Loss::Full(most)));
+    }
+}
+
+/// Whether keeping the disk takes room that it does not have yet. A protected claim's disk needs none for as long as
+/// it is protected, and nor does an administrator's restore or replace.
+pub fn needs_room(disk: &Disk, occasion: Occasion, authority: Authority, now: Timestamp) -> bool {
+    let is_limited = match occasion {
+        Occasion::Refusal => true,
+        Occasion::Protection => false,
+        Occasion::Deletion => !disk.is_protected,
+        Occasion::Displacement | Occasion::Restore | Occasion::Replace => authority != Authority::Administrator,
+    };
+    let has_room = |entry: Entry| match occasion {
+        Occasion::Displacement => entry.record.displaced,
+        _ => entry.state != State::Ahead || entry.record.is_promised(now),
+    };
+    let is_wanted = matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept { .. });
+    is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)
+}

@@ -1,0 +1,100 @@
+//! `trash.maxPerNamespace`, against a team that has `edit`.
+
+use std::sync::LazyLock;
+
+use holdfast_support::{Setup, in_parallel, stays};
+
+use super::*;
+use crate::restore::{assert_runs_on, replaced_by_an_empty_disk};
+
+const CAP: usize = 2;
+
+fn team() -> Team<'static> {
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+        Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto", "maxPerNamespace": CAP}}))
+    });
+    Team::new(&CLUSTER, "edit")
+}
+
+fn five_claims(team: &Team) -> Vec<(String, String)> {
+    in_parallel(5, 5, |n| (format!("data-{n}"), team.running_pod(&format!("data-{n}"), &format!("data-{n}"))))
+}
+
+/// Deletes each claim after its pod, and says whose disks are then in the trash.
+fn delete_all(team: &Team, claims: &[(String, String)]) -> Vec<bool> {
+    let delete = |(claim, volume): &(String, String)| {
+        team.types(&format!("kubectl delete pod/{claim} pvc/{claim}")).ok();
+        eventually("the disk to be kept or to go", || {
+            !team.has_disk(volume) || team.record_of(volume)["releasedAt"].is_string()
+        });
+        team.has_disk(volume)
+    };
+    claims.iter().map(delete).collect()
+}
+
+const ONLY_TWO: [bool; 5] = [true, true, false, false, false];
+
+#[test]
+fn a_refusal_promises_only_what_there_is_room_for() {
+    let team = team();
+    let claims = five_claims(&team);
+    let is_promised = |(claim, _): &(String, String)| {
+        team.api.delete(&format!("pvc/{claim}")).refused_by("claim-in-use").contains("is kept in the trash")
+    };
+    assert_eq!(claims.iter().map(is_promised).collect::<Vec<_>>(), ONLY_TWO);
+    assert_eq!(delete_all(&team, &claims), ONLY_TWO);
+}
+
+#[test]
+fn a_refusals_promise_holds_after_the_trash_has_filled() {
+    let team = team();
+    let claims = five_claims(&team);
+    team.api.delete("pvc/data-4").refused_by("claim-in-use");
+    assert_eq!(delete_all(&team, &claims), [true, true, false, false, true]);
+}
+
+#[test]
+fn a_protection_that_has_ended_gives_no_room() {
+    let team = team();
+    let claims = five_claims(&team);
+    team.types("kubectl label pvc --all holdfast.dev/protect=true").ok();
+    eventually("all to be kept ahead", || claims.iter().all(|(_, volume)| team.is_kept(volume)));
+    team.types("kubectl label pvc --all holdfast.dev/protect-").ok();
+    eventually("that to be noticed", || claims.iter().all(|(_, volume)| team.record_of(volume)["protected"].is_null()));
+    assert_eq!(delete_all(&team, &claims), ONLY_TWO);
+}
+
+#[test]
+fn a_protected_claims_disk_is_kept_past_the_cap() {
+    let team = team();
+    let claims = five_claims(&team);
+    team.label("pvc/data-4", "holdfast.dev/protect", "true");
+    team.set("mode", "warn");
+    assert_eq!(delete_all(&team, &claims), [true, true, false, false, true]);
+}
+
+#[test]
+fn asking_for_a_keep_gives_no_room() {
+    let team = team();
+    let claims = five_claims(&team);
+    for (index, (claim, volume)) in claims.iter().enumerate() {
+        let keep_for = "holdfast.dev/keep-for=\"replace $(date -u +%FT%TZ)\"";
+        team.types(&format!("holdfast approve pvc/{claim}; kubectl annotate pvc/{claim} {keep_for}")).ok();
+        match index < CAP {
+            true => eventually("it to be kept", || team.is_kept(volume)),
+            false => assert!(text(&team.wait_event("RequestRefused")["message"]).contains("trash is full")),
+        }
+    }
+    stays("no more is kept", 2, || !claims[CAP..].iter().any(|(_, volume)| team.is_kept(volume)));
+    assert_eq!(delete_all(&team, &claims), ONLY_TWO);
+}
+
+#[test]
+fn a_displaced_disk_takes_no_room_from_a_real_one() {
+    let team = team();
+    let (old, empty) = replaced_by_an_empty_disk(&team);
+    team.types("holdfast restore pvc/data-db-0 --yes").ok();
+    assert_runs_on(&team, &old, "Delete");
+    team.assert_in_trash(&empty);
+    assert_eq!(delete_all(&team, &five_claims(&team)), ONLY_TWO);
+}
