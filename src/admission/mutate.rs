@@ -38,7 +38,7 @@ impl Admission {
                 vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(self.now()))]
             }
         };
-        if patch.is_empty() { Response::allow(review.uid) } else { Response::patch(review.uid, &patch) }
+        Response::patch(review.uid, &patch)
     }
 
     /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to

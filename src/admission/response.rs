@@ -44,8 +44,8 @@ impl Response {
 
     /// Allows the request, with a JSON patch. Never use it for a DELETE: the API server would answer 500.
     pub(super) fn patch(uid: String, operations: &[Value]) -> Self {
-        let patch = BASE64_STANDARD.encode(json!(operations).to_string());
-        Self { patch: Some(patch), patch_type: Some("JSONPatch"), ..Self::allow(uid) }
+        let patch = (!operations.is_empty()).then(|| BASE64_STANDARD.encode(json!(operations).to_string()));
+        Self { patch_type: patch.as_ref().map(|_| "JSONPatch"), patch, ..Self::allow(uid) }
     }
 
     pub fn to_json(&self) -> Vec<u8> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::claim::ClaimSpec;
+use super::claim::{ClaimSpec, Storage};
 use super::meta::StringMap;
 use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
 
@@ -194,6 +194,11 @@ impl Record {
     /// Whether a refusal has said that the disk is kept if its claim goes now.
     pub fn is_promised(&self, now: Timestamp) -> bool {
         self.remembered_until > Some(now) && !self.was_protected
+    }
+
+    /// What the saved claim asked for, but no more than the volume holds.
+    pub fn size_on<'a>(&'a self, volume: &'a Volume) -> &'a Storage {
+        std::cmp::min_by_key(&self.claim.spec.resources.requests, &volume.spec.capacity, |size| size.bytes())
     }
 
     pub fn retention(&self) -> Duration {

@@ -30,6 +30,7 @@ struct Webhook {
 enum Phase {
     Labels,
     Requests,
+    Claims,
     Mutate,
     /// With the mode that the path implies.
     Validate(Option<Mode>),
@@ -44,6 +45,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     };
     Router::new()
         .route("/mutate", route(Phase::Mutate))
+        .route("/mutate/claims", route(Phase::Claims))
         .route("/mutate/requests", route(Phase::Requests))
         .route("/validate", route(Phase::Validate(None)))
         .route("/validate/labels", route(Phase::Labels))
@@ -82,7 +84,11 @@ impl Webhook {
 
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
         let malformed = |error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
+        let arrival = Arrival { at, timeout, presumed_mode: None };
         let presumed_mode = match phase {
+            Phase::Claims => {
+                return Ok(Box::pin(self.admission.size_claim(&body, arrival)).await.map_err(malformed)?.to_json());
+            }
             Phase::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
             Phase::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),
             Phase::Mutate => None,
@@ -90,7 +96,7 @@ impl Webhook {
         };
         let review = Review::parse(&body, self.admission.known_kinds()).map_err(malformed)?;
         drop(body);
-        let arrival = Arrival { at, timeout, presumed_mode };
+        let arrival = Arrival { presumed_mode, ..arrival };
         let response = match phase {
             Phase::Mutate => {
                 let span = review.span();

@@ -23,7 +23,7 @@ pub struct Replica {
     pub report: Arc<Report>,
     /// What has just been recorded or done, and need not be again.
     pub recorded: Throttle,
-    pub(super) cap: Cap,
+    pub cap: Cap,
 }
 
 /// The trash, as one user works on it.

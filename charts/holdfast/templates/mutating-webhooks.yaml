@@ -75,3 +75,17 @@ webhooks:
       - name: not-holdfast
         expression: >-
           {{- include "holdfast.cel.isNotHoldfast" . | nindent 10 }}
+
+  # A claim is created. If a team's restore waits for it, it asks for at least the old claim's size, so that the
+  # namespace's quota counts the whole disk.
+  - name: restored-claims.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate/claims") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [persistentvolumeclaims]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    {{- if not (include "holdfast.teams" .) }}
+    matchConditions:
+      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
+    {{- end }}

@@ -120,7 +120,7 @@ impl Planner<'_> {
             }
         }
         if !matches!(state, State::Reserved | State::Returned) {
-            return Ok(self.reserve(facts));
+            return self.reserve(facts);
         }
         if state == State::Reserved && volume.status.phase != "Available" {
             return Ok(Step::Wait(format!("{object} to be Available")));
@@ -150,22 +150,29 @@ impl Planner<'_> {
         self.authority != Authority::Administrator
     }
 
-    fn reserve(&self, facts: &Facts) -> Step {
-        let (target, occupant) = (&self.goal.target, self.occupant);
-        if self.is_for_team() && self.source.volume.metadata.is_terminating() {
-            return Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into());
-        }
+    fn reserve(&self, facts: &Facts) -> Known<Step> {
+        let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
         // A provisioner abandons a disk that it is still making once the claim binds to another.
-        if self.is_patient && occupant.is_some_and(Claim::is_being_provisioned) {
-            return match Entry::of(&self.source.volume).is_some_and(|entry| !entry.is_restoring()) {
-                true => Step::StopClock(self.record()),
-                false => Step::Wait(format!("the disk that is being made for {target}")),
-            };
-        }
-        match occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) {
-            true => Step::CreateClaim,
-            false => Step::Reserve(self.record()),
-        }
+        let is_waiting = self.is_patient && self.occupant.is_some_and(Claim::is_being_provisioned);
+        // It would bind, and take a team past its quota. The next one is made with the right size.
+        let is_too_small = |claim: &&Claim| claim.spec.resources.requests.bytes() < record.size_on(volume).bytes();
+        let too_small = self
+            .occupant
+            .filter(|claim| self.is_for_team() && claim.volume().is_none_or(|name| name == volume.metadata.name))
+            .filter(is_too_small);
+        let is_clock_running = Entry::of(volume).is_some_and(|entry| !entry.is_restoring());
+        Ok(match too_small.filter(|claim| claim.metadata.uid != record.claim.uid) {
+            _ if self.is_for_team() && volume.metadata.is_terminating() => {
+                Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into())
+            }
+            too_small if (is_waiting || too_small.is_some()) && is_clock_running => Step::StopClock(self.record()),
+            _ if is_waiting => Step::Wait(format!("the disk that is being made for {target}")),
+            Some(claim) => {
+                Removal { claim, context: self.context }.next(facts, "it asks for less than the restored one")?
+            }
+            None if self.occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) => Step::CreateClaim,
+            None => Step::Reserve(self.record()),
+        })
     }
 
     /// The source's record, with this restore in it.

@@ -113,9 +113,7 @@ impl Source {
         spec.storage_class_name = Some(volume.spec.storage_class_name.clone());
         spec.volume_mode = volume.spec.volume_mode.clone();
         spec.volume_attributes_class_name = volume.spec.volume_attributes_class_name.clone();
-        if spec.resources.requests.bytes() > volume.bytes() {
-            spec.resources.requests = volume.spec.capacity.clone();
-        }
+        spec.resources.requests = self.record.size_on(volume).clone();
         spec
     }
 }

@@ -115,3 +115,37 @@ fn asking_again_and_again_does_not_stop_the_clock() {
     });
     assert!(team.steps().contains(&"restore".to_owned()));
 }
+
+#[test]
+fn a_restored_disk_counts_in_full_towards_the_namespaces_quota() {
+    let team = Team::new(cluster(), "edit");
+    let sized = |name: &str, class: &str, size: &str| {
+        with(claim(name, class), json!({"spec": {"resources": {"requests": {"storage": size}}}}))
+    };
+    team.create(&sized("big", "immediate", "100Gi")).ok();
+    let volume = team.volume_of("big");
+    team.give_up("big");
+    team.assert_in_trash(&volume);
+    let quota = |size: &str| {
+        team.shell(&format!(
+            "kubectl create quota disks --hard=requests.storage={size} --dry-run=client -o yaml | kubectl apply -f -"
+        ))
+        .ok();
+        let path = format!("/api/v1/namespaces/{}/resourcequotas/disks", team.name);
+        team.wait(&path, |quota| quota["status"]["hard"]["requests.storage"] == size);
+    };
+    quota("10Gi");
+
+    // Neither a small claim that is there already gets it, nor one that is made afterwards.
+    team.api.create(&sized("small", "", "1Mi")).ok();
+    team.ask_to_restore(&volume, "small");
+    team.wait(&format!("kept/{volume}"), |view| text(&view["status"]["message"]).contains("claim small to go"));
+    team.types("kubectl delete pvc/small").ok();
+    assert!(team.api.create(&sized("small", "", "1Mi")).message().contains("exceeded quota"));
+
+    quota("100Gi");
+    team.wait_phase(&format!("pv/{volume}"), "Available");
+    eventually("the new quota to count", || team.api.create(&sized("small", "", "1Mi")).is_ok());
+    assert_eq!(team.volume_of("small"), volume);
+    assert_eq!(team.get("pvc/small")["spec"]["resources"]["requests"]["storage"], "100Gi");
+}
