@@ -3,13 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Known, if_readable, lineage};
-use crate::model::{Action, Claim, Config, Kind, Ref, Rule};
+use crate::model::{Action, Claim, Config, Entry, Kind, Ref, Rule};
 
 /// The objects whose label protects this claim: itself, its StatefulSets and custom resources, and its namespace.
 /// An ephemeral volume's claim inherits no protection.
 pub fn labels_over(facts: &Facts, claim: &Claim) -> Known<Vec<Ref>> {
     let mut labelled: Vec<Ref> = claim.metadata.is_protected().then(|| claim.to_ref()).into_iter().collect();
-    if !claim.is_ephemeral() {
+    // Anyone who may edit a claim can make it look ephemeral, but a real one was never protected.
+    let was_protected = || {
+        Ok(if_readable(facts.volume_of(claim))?
+            .flatten()
+            .and_then(Entry::of)
+            .is_some_and(|entry| entry.record.protected))
+    };
+    if !claim.is_ephemeral() || was_protected()? {
         let workloads = lineage::stateful_workloads_of(facts, claim)?.into_iter().flatten();
         labelled.extend(
             workloads

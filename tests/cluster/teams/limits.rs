@@ -149,3 +149,17 @@ fn a_restored_disk_counts_in_full_towards_the_namespaces_quota() {
     assert_eq!(team.volume_of("small"), volume);
     assert_eq!(team.get("pvc/small")["spec"]["resources"]["requests"]["storage"], "100Gi");
 }
+
+#[test]
+fn an_owner_that_makes_a_claim_look_ephemeral_lifts_no_protection() {
+    let team = Team::of(cluster().namespace().with("protect", "true"), "edit");
+    let volume = team.bound_claim("app-data");
+    eventually("it to be kept ahead", || team.is_kept(&volume));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app", "uid": "no-such-pod"}});
+    team.api.patch("pvc/app-data", controlled_by(&pod)).ok();
+    assert!(text(&team.wait_event("Refused")["message"]).contains("garbage-collector: [protected]"));
+    team.api.delete("pvc/app-data").refused_by("protected");
+    stays("it stays protected", 3, || {
+        team.record_of(&volume)["protected"] == true && !team.is_terminating("pvc/app-data")
+    });
+}
