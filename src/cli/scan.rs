@@ -10,6 +10,7 @@ use super::installation::Installation;
 use super::output::{ListProgress, Output, note, table};
 use super::target::check_namespace;
 use super::{ERROR, Globals, Result};
+use crate::facts::Reader;
 use crate::model::Kind;
 use crate::model::text::{counted, printable};
 use crate::policy::hazards::{Hazard, Severity};
@@ -34,13 +35,13 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
-    let cluster = &session.reader.cluster;
+    let reader @ Reader { cluster, .. } = &session.reader.lenient();
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     check_namespace(cluster, namespace).await?;
 
     let progress = ListProgress::start();
     let count = |kind: Kind| progress.count(kind);
-    let mut scan = Scan::new(&session.reader, &config, namespace, &count);
+    let mut scan = Scan::new(reader, &config, namespace, &count);
     scan.everything().await?;
     progress.finish();
 
@@ -49,8 +50,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     // A team's rights end at its namespace, and that is no error in a scan of it.
     let (beyond, unread): (Vec<_>, Vec<_>) =
         unread.into_iter().partition(|error| error.is_cluster_scoped() && !args.all_namespaces);
-    let [beyond, unread]: [Vec<String>; 2] =
+    let [beyond, mut unread]: [Vec<String>; 2] =
         [beyond, unread].map(|errors| errors.into_iter().map(|error| error.action).collect());
+    unread.extend(cluster.skipped().iter().map(|object| format!("rely on {object}, which cannot be decoded")));
     let report = json!({"hazards": hazards, "unread": unread, "leftToAdministrator": beyond});
     args.output.show(&report, || describe(&hazards, unread.is_empty()))?;
     if !beyond.is_empty() {

@@ -29,6 +29,8 @@ pub enum Problem {
     /// The parser's message is left out: it quotes values, and pods carry secrets.
     #[error("the answer could not be decoded")]
     Undecodable,
+    #[error("{0} cannot be decoded")]
+    UndecodableItem(String),
     #[error("it rests on an earlier read that failed")]
     Unreadable,
 }
@@ -81,7 +83,7 @@ impl Problem {
         match (self, self.code()) {
             (Self::Timeout | Self::TooLong(_), _) => "timeout",
             (Self::Unreachable(_), _) => "unreachable",
-            (Self::Undecodable, _) => "undecodable",
+            (Self::Undecodable | Self::UndecodableItem(_), _) => "undecodable",
             (_, Some(401 | 403)) => "forbidden",
             (_, Some(429)) => "throttled",
             (_, Some(500..)) => "server",

@@ -1,5 +1,6 @@
 //! Paged lists.
 
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use kube::core::params::{ListParams, VersionMatch, WatchParams};
@@ -120,7 +121,19 @@ impl Cluster {
                 tokio::task::yield_now().await;
             }
         }
-        page.finish(sink)
+        let meta = page.finish(sink)?;
+        page.skipped.iter().try_for_each(|item| self.skip(call.kind, item)).map(|()| meta)
+    }
+
+    /// Counts and names an object that could not be decoded. Fails unless the caller can do without it.
+    pub(super) fn skip(&self, kind: Kind, item: &ListMeta) -> Result<(), Problem> {
+        let object = kind.named(&item.namespace, &item.name).args();
+        let Some(skipped) = &self.skipped else { return Err(Problem::UndecodableItem(object)) };
+        self.shared.metrics.count_error("list", kind, &Problem::Undecodable);
+        if skipped.lock().unwrap_or_else(PoisonError::into_inner).insert(object.clone()) {
+            tracing::warn!("{object} cannot be decoded, and is left out");
+        }
+        Ok(())
     }
 
     /// Hands every item to `sink`, and returns the list's resource version.

@@ -14,7 +14,8 @@ mod transport;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -46,6 +47,8 @@ pub struct Cluster {
     shared: Arc<Shared>,
     deadline: Option<Instant>,
     is_bulk: bool,
+    /// Set where lists go on without an object that cannot be decoded, and note it here.
+    skipped: Option<Arc<Mutex<BTreeSet<String>>>>,
 }
 
 struct Shared {
@@ -76,7 +79,7 @@ impl Cluster {
             discovery,
             metrics,
         });
-        Self { shared, deadline: None, is_bulk: false }
+        Self { shared, deadline: None, is_bulk: false, skipped: None }
     }
 
     /// The same cluster, with one deadline for all of its calls.
@@ -93,6 +96,16 @@ impl Cluster {
     /// The same cluster, for many calls that must not delay anyone else's.
     pub fn bulk(&self) -> Self {
         Self { is_bulk: true, ..self.clone() }
+    }
+
+    /// The same cluster, for a watch or a report, which one odd object must not stop. No decision may rest on it.
+    pub fn lenient(&self) -> Self {
+        Self { skipped: Some(Arc::default()), ..self.clone() }
+    }
+
+    /// The objects that a lenient cluster's lists have left out.
+    pub fn skipped(&self) -> Vec<String> {
+        self.skipped.iter().flat_map(|names| names.lock().unwrap_or_else(PoisonError::into_inner).clone()).collect()
     }
 
     async fn call_slot(&self) -> Option<SemaphorePermit<'_>> {

@@ -15,6 +15,16 @@ pub struct ListMeta {
     pub resource_version: String,
     pub r#continue: String,
     pub remaining_item_count: Option<u64>,
+    pub name: String,
+    pub namespace: String,
+}
+
+/// What can be read of any object, and of a watch's bookmark or error.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub metadata: ListMeta,
+    pub code: u16,
 }
 
 #[derive(Default)]
@@ -23,6 +33,8 @@ pub struct Page {
     head: Option<Vec<u8>>,
     buffer: Vec<u8>,
     left_over: usize,
+    /// The items that could not be decoded.
+    pub skipped: Vec<ListMeta>,
 }
 
 impl Page {
@@ -37,7 +49,7 @@ impl Page {
     }
 
     /// Whatever is not an item must now make up a whole list, or something was cut off or undecodable.
-    pub fn finish<T: DeserializeOwned>(mut self, sink: &mut impl FnMut(T)) -> Result<ListMeta, Problem> {
+    pub fn finish<T: DeserializeOwned>(&mut self, sink: &mut impl FnMut(T)) -> Result<ListMeta, Problem> {
         #[derive(Deserialize)]
         struct Rest<T> {
             metadata: ListMeta,
@@ -45,7 +57,7 @@ impl Page {
             items: Option<Vec<T>>,
         }
         self.drain(sink);
-        let rest = [self.head.unwrap_or_default(), self.buffer].concat();
+        let rest = [self.head.as_deref().unwrap_or_default(), &self.buffer].concat();
         let rest: Rest<T> = serde_json::from_slice(&rest).map_err(|_| Problem::Undecodable)?;
         rest.items.into_iter().flatten().for_each(sink);
         Ok(rest.metadata)
@@ -59,14 +71,30 @@ impl Page {
         let mut done = 0;
         while self.head.is_some() {
             done += self.buffer[done..].iter().take_while(|byte| **byte == b',' || byte.is_ascii_whitespace()).count();
-            let mut items = serde_json::Deserializer::from_slice(&self.buffer[done..]).into_iter();
-            let Some(Ok(item)) = items.next() else { break };
-            done += items.byte_offset();
-            sink(item);
+            done += match first(&self.buffer[done..]) {
+                Ok((item, length)) => {
+                    sink(item);
+                    length
+                }
+                Err(is_cut_off)
+                    if !is_cut_off && let Ok((Header { metadata, .. }, length)) = first(&self.buffer[done..]) =>
+                {
+                    self.skipped.push(metadata);
+                    length
+                }
+                Err(_) => break,
+            };
         }
         self.buffer.drain(..done);
         self.left_over = self.buffer.len();
     }
+}
+
+/// The value that the text begins with, and its length; or else whether more text could help.
+fn first<T: DeserializeOwned>(text: &[u8]) -> Result<(T, usize), bool> {
+    let mut items = serde_json::Deserializer::from_slice(text).into_iter();
+    let item = items.next().ok_or(true)?.map_err(|error| error.is_eof())?;
+    Ok((item, items.byte_offset()))
 }
 
 #[cfg(test)]
@@ -96,6 +124,16 @@ mod tests {
         }
         assert!(names(br#"{"metadata":{},"items":[{"metadata":{"name":7}},{}]}"#, 7).is_err());
         assert!(names(br#"{"metadata":{},"items":null}"#, 7).unwrap().0.is_empty());
+    }
+
+    #[test]
+    fn an_item_that_cannot_be_decoded_is_named_and_the_rest_follow() {
+        let text = br#"{"metadata":{},"items":[{"metadata":{"name":"odd","labels":7}},{"metadata":{"name":"b"}}]}"#;
+        let (mut page, mut names) = (Page::default(), Vec::new());
+        let mut sink = |item: PartialObject| names.push(item.metadata.name);
+        page.feed(text, &mut sink);
+        page.finish(&mut sink).unwrap();
+        assert_eq!((names, page.skipped[0].name.as_str()), (vec!["b".to_owned()], "odd"));
     }
 
     proptest! {

@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::next_chunk;
+use super::page::Header;
 use super::{Cluster, Error, Problem, Query};
+use crate::model::Kind;
 
 /// The API server ends each watch after this long, so one that outlives it has a dead connection.
 const WATCH_SECONDS: u32 = 60;
@@ -45,28 +47,21 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Progress {
-    metadata: super::page::ListMeta,
-    code: u16,
-}
-
 impl Cluster {
     /// Reports every object of the query, and then every change to one. It never returns.
     pub async fn watch_forever<T: DeserializeOwned>(&self, query: Query, mut seen: impl FnMut(WatchEvent<T>)) {
-        let mut version = String::new();
+        let (cluster, mut version) = (self.lenient(), String::new());
         let mut failures = 0u32;
         loop {
             let started = Instant::now();
             let round = async {
                 if version.is_empty() {
                     seen(WatchEvent::Listing);
-                    version = self.visit(&query, &mut |item| seen(WatchEvent::Present(item))).await?;
+                    version = cluster.visit(&query, &mut |item| seen(WatchEvent::Present(item))).await?;
                     seen(WatchEvent::Listed);
                 }
                 let watching = Instant::now();
-                let result = self.watch(&query, &mut version, &mut seen).await;
+                let result = cluster.watch(&query, &mut version, &mut seen).await;
                 if watching.elapsed() > LONGEST_PAUSE {
                     failures = 0;
                 }
@@ -103,7 +98,7 @@ impl Cluster {
                 for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
                     buffer.extend_from_slice(piece);
                     if piece.ends_with(b"\n") {
-                        *version = deliver(&std::mem::take(&mut buffer), seen)?;
+                        *version = self.deliver(call.kind, &std::mem::take(&mut buffer), seen)?;
                     }
                 }
             }
@@ -111,19 +106,24 @@ impl Cluster {
         };
         self.with_deadline(&call, Instant::now() + Duration::from_secs((WATCH_SECONDS + 10).into()), events).await
     }
-}
 
-/// Reports one line of a watch, and returns the version to resume from.
-fn deliver<T: DeserializeOwned>(line: &[u8], seen: &mut impl FnMut(WatchEvent<T>)) -> Result<String, Problem> {
-    let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
-    let text = event.object.get();
-    let progress: Progress = serde_json::from_str(text).map_err(|_| Problem::Undecodable)?;
-    let object = || serde_json::from_str(text).map_err(|_| Problem::Undecodable);
-    match event.r#type {
-        "ERROR" => return Err(Problem::from_status(progress.code, text.as_bytes())),
-        "ADDED" | "MODIFIED" => seen(WatchEvent::Present(object()?)),
-        "DELETED" => seen(WatchEvent::Deleted(object()?)),
-        _ => {}
+    /// Reports one line of a watch, and returns the version to resume from.
+    fn deliver<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        line: &[u8],
+        seen: &mut impl FnMut(WatchEvent<T>),
+    ) -> Result<String, Problem> {
+        let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
+        let text = event.object.get();
+        let Header { metadata, code } = serde_json::from_str(text).map_err(|_| Problem::Undecodable)?;
+        match (event.r#type, serde_json::from_str(text)) {
+            ("ERROR", _) => return Err(Problem::from_status(code, text.as_bytes())),
+            ("BOOKMARK", _) => {}
+            ("DELETED", Ok(object)) => seen(WatchEvent::Deleted(object)),
+            (_, Ok(object)) => seen(WatchEvent::Present(object)),
+            (_, Err(_)) => self.skip(kind, &metadata)?,
+        }
+        Ok(metadata.resource_version)
     }
-    Ok(progress.metadata.resource_version)
 }

@@ -57,6 +57,11 @@ impl Reader {
         self.with(self.cluster.bulk())
     }
 
+    /// The same reader, for a report that must not stop at an object which cannot be decoded.
+    pub fn lenient(&self) -> Self {
+        self.with(self.cluster.lenient())
+    }
+
     /// A reader that reads only what the snapshot cannot tell.
     pub fn over(&self, snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot: Some(snapshot), ..self.clone() }

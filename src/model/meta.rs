@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::text::clip;
 use super::{Kind, Ref, TrashScope, keys, units};
@@ -21,13 +21,20 @@ pub struct Meta<L: Default = StringMap, A: Default = StringMap> {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    #[serde(deserialize_with = "any_time")]
     pub creation_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "any_time")]
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
     pub labels: L,
     pub annotations: A,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerRef>,
+}
+
+/// Reads a time that users can set, as they can in a template. Kubernetes' times end a day later than jiff's.
+fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.map(|text| text.parse().unwrap_or(Timestamp::MAX)))
 }
 
 /// What is known of an object of any kind.

@@ -25,6 +25,7 @@ mod monitoring;
 mod mounts;
 mod neighbours;
 mod obstacles;
+mod oddities;
 mod operators;
 mod orphans;
 mod outage;

@@ -48,6 +48,7 @@ struct Status {
     trash: Option<Tally>,
     advice: Option<Advice>,
     unread: Vec<String>,
+    undecodable: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -67,7 +68,7 @@ struct Advice {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, installation) = globals.connect_to_installation().await?;
-    let (reader, config) = (&session.reader, &installation.config);
+    let (reader, config) = (&session.reader.lenient(), &installation.config);
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     check_namespace(&reader.cluster, namespace).await?;
 
@@ -122,6 +123,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
         advice: (covers.count > 0).then_some(Advice { setting, covers }),
         unread: unread.into_iter().map(|error| error.action).collect(),
+        undecodable: reader.cluster.skipped(),
     };
     // The table of a large cluster takes as much memory as these.
     drop((reader, snapshot));

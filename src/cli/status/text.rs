@@ -46,6 +46,7 @@ pub fn describe(status: &Status) -> String {
     if !status.unread.is_empty() {
         lines.push(format!("Left out, because you may not: {}.", printable(&status.unread.join(", "))));
     }
+    lines.extend(status.undecodable.iter().map(|object| format!("Left out, because it cannot be decoded: {object}")));
     lines.join("\n")
 }
 

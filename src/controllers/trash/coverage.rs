@@ -37,7 +37,7 @@ impl Coverage<'_> {
     }
 
     async fn count_uncovered(&self) -> Result<Tally, Error> {
-        let (cluster, config) = (&self.0.reader.cluster, &self.0.config);
+        let (cluster, config) = (&self.0.reader.cluster.lenient(), &self.0.config);
         let at_stake = |volume: Volume| {
             let held = volume.spec.claim_ref.as_ref().filter(|_| volume.spec.policy.destroys())?;
             Some((digest(&held.uid), volume.bytes()))
@@ -66,7 +66,7 @@ impl Coverage<'_> {
     }
 
     async fn list_scope_labels(&self) -> Result<Snapshot, Error> {
-        let (cluster, mut snapshot) = (&self.0.reader.cluster, Snapshot::default());
+        let (cluster, mut snapshot) = (&self.0.reader.cluster.lenient(), Snapshot::default());
         let labelled = |mut found: PartialObject| {
             found.metadata.keep_only_own_keys();
             (!found.metadata.labels.is_empty() || self.0.config.excludes(&found.metadata.name)).then_some(found)
