@@ -12,7 +12,7 @@ use crate::model::{Config, Kind, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
 const DEFINITION: &str = "keptvolumes.holdfast.dev";
-/// On the validating webhook configuration, and for teams on the CRD: `<namespace>/<ConfigMap>`.
+/// On both webhook configurations, and for teams on the CRD: `<namespace>/<ConfigMap>`.
 const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -40,21 +40,30 @@ impl Installation {
     /// Finds the installation. It starts from objects that only an administrator can make, since anyone can label a
     /// ConfigMap.
     pub async fn find(cluster: &Cluster, globals: &Globals) -> Result<Self> {
-        let query = Query::new(Kind::ValidatingWebhooks, "").labels(SELECTOR).metadata_only();
         let pointer = |found: PartialObject| {
             let (namespace, name) = found.metadata.annotation(CONFIG_ANNOTATION)?.split_once('/')?;
             Some(Kind::ConfigMap.named(namespace, name))
         };
         let usual = Kind::ConfigMap.named(&globals.holdfast_namespace, "holdfast");
         let defaults = |source, namespace| Ok(Self { source, namespace, config: Config::default() });
-        let map = match if_allowed(cluster.list(&query, pointer).await)? {
-            Some(pointers) if pointers.is_empty() => return defaults(Source::NotInstalled, usual.namespace),
-            Some(mut pointers) => pointers.pop().unwrap_or(usual),
-            None => if_allowed(cluster.get(&Kind::Definition.global(DEFINITION)).await)?
-                .flatten()
-                .and_then(pointer)
-                .unwrap_or(usual),
+        let list = async |kind: Kind| {
+            if_allowed(cluster.list(&Query::new(kind, "").labels(SELECTOR).metadata_only(), Some).await)
         };
+        let (mut found, is_unregistered) = match list(Kind::ValidatingWebhooks).await? {
+            Some(found) if found.is_empty() => (list(Kind::MutatingWebhooks).await?.unwrap_or_default(), true),
+            found => (found.unwrap_or_default(), false),
+        };
+        if found.is_empty() {
+            found.extend(if_allowed(cluster.get(&Kind::Definition.global(DEFINITION)).await)?.flatten());
+        }
+        if is_unregistered && found.is_empty() {
+            return defaults(Source::NotInstalled, usual.namespace);
+        } else if is_unregistered {
+            note(
+                "note: Holdfast's validating webhooks are missing, so no deletion is reviewed; helm upgrade puts them back",
+            );
+        }
+        let map = found.pop().and_then(pointer).unwrap_or(usual);
         let data = if_allowed(cluster.get::<ConfigMap>(&map).await)?.flatten().unwrap_or_default().data;
         let mut config = match data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes())) {
             Some(Ok((config, ignored))) if ignored.is_empty() => config,

@@ -124,3 +124,18 @@ fn a_replica_that_hangs_costs_a_terminating_namespace_a_short_review_and_no_disk
     };
     assert!(holdfast_support::items(&webhooks).iter().any(is_short));
 }
+
+#[test]
+fn the_commands_still_go_by_the_installed_config_after_the_glass_is_broken() {
+    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"retention": "30d"}}));
+    let ns = cluster.namespace();
+    let volume = ns.running_db(1);
+    cluster.stop_server();
+    ns.kubectl("delete validatingwebhookconfiguration holdfast").ok();
+    assert_eq!(
+        ns.holdfast("status -o json").ok().says("validating webhooks are missing").json()["config"],
+        "installed"
+    );
+    ns.holdfast("replace pvc/data-db-0 --yes").ok();
+    assert_eq!(ns.record_of(&volume)["retentionSeconds"], 30 * 86_400);
+}

@@ -2,10 +2,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
-  {{- with include "holdfast.webhook.annotations" . }}
   annotations:
-    {{- . | nindent 4 }}
-  {{- end }}
+    holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
+    {{- include "holdfast.webhook.annotations" . | nindent 4 }}
 webhooks:
   # An approval is written, changed or copied. Holdfast stamps it with who and when.
   - name: approvals.holdfast.dev

@@ -39,7 +39,7 @@ rules:
   {{- include "holdfast.workloadPermissions" (list . "get" "list") | trim | nindent 2 }}
   # To find the configured retention.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
