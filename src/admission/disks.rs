@@ -38,9 +38,9 @@ impl Admission {
             let claims = &claims;
             move |facts: &Facts| fate::disks_of(facts, claims, risk, &self.replica.config, self.now())
         };
-        let (mut disks, unread) = hurried.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
+        let (mut disks, has_failed) = hurried.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
         // A label that could not be read may have asked for a keep.
-        if unread.is_some() && request.deletes(Kind::Claim) {
+        if has_failed && request.deletes(Kind::Claim) {
             (disks, _) = hurried.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
         }
         verdict.disks = disks.unwrap_or_default();

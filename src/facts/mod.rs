@@ -74,16 +74,7 @@ impl Reader {
 
     /// Asks `question`, reads what it lacks, and asks again, until it has an answer or a read fails.
     pub async fn answer<T>(&self, facts: &mut Facts, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
-        facts.kinds = self.kinds;
-        loop {
-            match question(facts) {
-                Ok(answer) => return Ok(answer),
-                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut strictly).await?,
-                Err(Missing::Unreadable) => {
-                    return Err(Error { action: "decide".into(), problem: Problem::Unreadable });
-                }
-            }
-        }
+        self.answer_or(facts, question, strictly).await?.ok_or_else(unreadable)
     }
 
     /// As [`Self::answer`], but goes on without what the user may not read, and notes that in `unread`.
@@ -94,40 +85,44 @@ impl Reader {
         unread: &mut Vec<Error>,
         question: impl Fn(&Facts) -> Known<T>,
     ) -> Result<Option<T>, Error> {
-        facts.kinds = self.kinds;
-        loop {
-            match question(facts) {
-                Ok(answer) => return Ok(Some(answer)),
-                Err(Missing::Unreadable) => return Ok(None),
-                Err(Missing::Reads(needs)) => {
-                    self.supply(facts, needs, &mut |_, error| note_if_forbidden(error, unread)).await?
-                }
-            }
-        }
+        self.answer_or(facts, question, |_, error| note_if_forbidden(error, unread)).await
     }
 
-    /// As [`Self::answer`], but goes on without whatever cannot be read. Also returns the last error.
+    /// As [`Self::ask`], without what the user may not read if the answer can do without it.
+    pub async fn ask_if_allowed<T>(&self, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
+        let mut unread = Vec::new();
+        let answer = self.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?;
+        answer.ok_or_else(|| unread.pop().unwrap_or_else(unreadable))
+    }
+
+    /// As [`Self::answer`], but goes on without whatever cannot be read. Also says whether a read failed.
     pub async fn answer_despite_errors<T>(
         &self,
         facts: &mut Facts,
         question: impl Fn(&Facts) -> Known<T>,
-    ) -> (Option<T>, Option<Error>) {
+    ) -> (Option<T>, bool) {
+        let mut has_failed = false;
+        let note = |batch: &[Need], error: Error| {
+            has_failed |=
+                strictly(batch, error).inspect_err(|error| tracing::warn!("{error}; going on without it")).is_err();
+            Ok(())
+        };
+        (self.answer_or(facts, question, note).await.unwrap_or_default(), has_failed)
+    }
+
+    /// `on_error` says whether a failed read ends the question. None if the answer rests on one that did not.
+    async fn answer_or<T>(
+        &self,
+        facts: &mut Facts,
+        question: impl Fn(&Facts) -> Known<T>,
+        mut on_error: impl FnMut(&[Need], Error) -> Result<(), Error> + Send,
+    ) -> Result<Option<T>, Error> {
         facts.kinds = self.kinds;
-        let mut last_error = None;
         loop {
-            let needs = match question(facts) {
-                Ok(answer) => return (Some(answer), last_error),
-                Err(Missing::Unreadable) => return (None, last_error),
-                Err(Missing::Reads(needs)) => needs,
-            };
-            let mut note = |batch: &[Need], error: Error| {
-                if let Err(error) = strictly(batch, error) {
-                    tracing::warn!("{error}; going on without it");
-                    last_error = Some(error);
-                }
-                Ok(())
-            };
-            let _always_ok = self.supply(facts, needs, &mut note).await;
+            match question(facts) {
+                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut on_error).await?,
+                answer => return Ok(answer.ok()),
+            }
         }
     }
 
@@ -162,6 +157,10 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn unreadable() -> Error {
+    Error { action: "decide".into(), problem: Problem::Unreadable }
 }
 
 /// Passes on any error but one: a known kind that may not be read counts as an unknown kind.

@@ -16,7 +16,6 @@ pub mod pod;
 pub mod record;
 pub mod registration;
 pub mod rule;
-pub mod selector;
 pub mod text;
 pub mod units;
 pub mod user;

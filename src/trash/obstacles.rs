@@ -1,12 +1,12 @@
 //! What would leave a restore or replace stuck after it has stopped a pod. Each is found before the first write,
 //! and its message names the object and a step that works.
 
-use serde::Deserialize;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::core::Selector;
 use serde_json::Value;
 
 use super::Error;
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
-use crate::model::selector::LabelSelector;
 use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, Volume, keys};
 use crate::policy::restore::RemovalPlan;
@@ -79,24 +79,6 @@ async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>
 /// Refuses if a disruption budget keeps any of these pods, or lets only some of them go. They must all stop before
 /// their claim can.
 async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Budget {
-        metadata: Meta,
-        spec: BudgetSpec,
-        status: BudgetStatus,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct BudgetSpec {
-        selector: Option<LabelSelector>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct BudgetStatus {
-        disruptions_allowed: usize,
-    }
-
     let refuse = |budget: Ref, why: String| {
         let relax =
             format!(r#"kubectl patch {} -p '{{"spec":{{"minAvailable":0,"maxUnavailable":null}}}}'"#, budget.args());
@@ -118,18 +100,18 @@ async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
     let ready: Vec<&Pod> = pods.iter().filter(|pod| pod.is_ready()).collect();
     let [first, _, ..] = ready.as_slice() else { return Ok(()) };
     let namespace = &first.metadata.namespace;
-    let tight = |budget: Budget| (budget.status.disruptions_allowed < ready.len()).then_some(budget);
-    for budget in
-        if_allowed(cluster.list(&Query::new(Kind::DisruptionBudget, namespace), tight).await)?.unwrap_or_default()
-    {
-        let Some(selector) = &budget.spec.selector else { continue };
+    let budgets = if_allowed(cluster.list(&Query::new(Kind::DisruptionBudget, namespace), Some).await)?;
+    for PodDisruptionBudget { metadata, spec, status } in budgets.unwrap_or_default() {
+        let allowed = status.map_or(0, |status| status.disruptions_allowed as usize);
+        let selector = spec.and_then(|spec| Selector::try_from(spec.selector?).ok());
+        let Some(selector) = selector.filter(|_| allowed < ready.len()) else { continue };
         let query = Query::new(Kind::Pod, namespace).labels(selector.to_string()).metadata_only();
         let is_evicted =
             |found: PartialObject| ready.iter().any(|pod| pod.metadata.uid == found.metadata.uid).then_some(());
-        let (covered, allowed) = (cluster.list(&query, is_evicted).await?.len(), budget.status.disruptions_allowed);
+        let covered = cluster.list(&query, is_evicted).await?.len();
         if covered > allowed {
             let why = format!("lets only {allowed} of the {covered} pods go that must all stop");
-            return refuse(budget.metadata.to_ref(Kind::DisruptionBudget), why);
+            return refuse(Kind::DisruptionBudget.named(namespace, &metadata.name.unwrap_or_default()), why);
         }
     }
     Ok(())

@@ -64,7 +64,8 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
 
     let Some(claim) = claim else { return refuse(&format!("does not exist in {}", target.namespace)) };
     if !trash
-        .ask(|facts| fit::sets_making(facts, target))
+        .reader
+        .ask_if_allowed(|facts| fit::sets_making(facts, target))
         .await?
         .iter()
         .any(|set| set.wanted_ordinal(&target.name).is_some())
@@ -73,8 +74,8 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     }
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
     let removal = Removal { claim: &claim, context: trash.context(None) };
-    trash.ask(|facts| removal.keepable(facts)).await??;
-    let removal = trash.ask(|facts| removal.plan(facts, &[])).await??;
+    trash.reader.ask_if_allowed(|facts| removal.keepable(facts)).await??;
+    let removal = trash.reader.ask_if_allowed(|facts| removal.plan(facts, &[])).await??;
     obstacles::check_removal(cluster, &removal).await?;
     let steps = [vec![format!("keep volume {volume} in the trash")], removal.steps, vec![wait]].concat();
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
@@ -90,7 +91,7 @@ async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, 
         }))
     };
     let otherwise = || "is not the claim of a StatefulSet's replica, so nothing would make a new one".into();
-    Ok(trash.ask(advice).await?.unwrap_or_else(otherwise))
+    Ok(trash.reader.ask_if_allowed(advice).await?.unwrap_or_else(otherwise))
 }
 
 impl Plan {
@@ -104,7 +105,7 @@ impl Plan {
                 let next = |facts: &Facts| {
                     removal.keep(facts, Occasion::Replace, REASON)?.map_or_else(|| removal.next(facts, REASON), Ok)
                 };
-                trash.take(trash.ask(next).await?).await
+                trash.take(trash.reader.ask_if_allowed(next).await?).await
             }
             Some(new) if new.is_bound() && trash.is_team() => Ok(Progress::Finished),
             Some(new) if new.is_bound() => {

@@ -91,8 +91,10 @@ impl Trash<'_> {
 
     /// Takes the step that puts a claim's disk in the trash, unless it is there.
     pub async fn keep_disk(self, claim: &Claim, occasion: Occasion, reason: &str) -> Result<Progress, Error> {
-        let step =
-            self.ask(|facts| Removal { claim, context: self.context(None) }.keep(facts, occasion, reason)).await?;
+        let step = self
+            .reader
+            .ask_if_allowed(|facts| Removal { claim, context: self.context(None) }.keep(facts, occasion, reason))
+            .await?;
         self.take(step.unwrap_or(Step::Done)).await
     }
 
@@ -112,7 +114,7 @@ impl Trash<'_> {
     pub(super) async fn wake_sets_making(self, claim: &Ref) -> Result<(), Error> {
         let cluster = &self.reader.cluster;
         let sets: Vec<Workload> =
-            self.ask(|facts| Ok(facts.sets_making(claim)?.into_iter().cloned().collect())).await?;
+            self.reader.ask_if_allowed(|facts| Ok(facts.sets_making(claim)?.into_iter().cloned().collect())).await?;
         for set in sets {
             let note = json!({keys::WOKEN_AT: cluster.now()});
             let woken = match self.role {

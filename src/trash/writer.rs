@@ -13,7 +13,6 @@ use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
 use crate::model::{Config, Kind, Ref, Volume};
 use crate::policy::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
-use crate::policy::{Facts, Known};
 use crate::report::{Actor, Report, Throttle};
 
 /// What the webhook and the controllers of one replica share.
@@ -160,13 +159,5 @@ impl<'a> Trash<'a> {
             Cause::Request { object, uid, .. } => Some((object, uid)),
         };
         replica.report.record_trash_step(replica.actor(self.user), step, (volume, claim), also_on, message);
-    }
-
-    /// Answers a question, without what the user may not read if the answer can do without it.
-    pub(super) async fn ask<T>(self, question: impl Fn(&Facts) -> Known<T>) -> Result<T, cluster::Error> {
-        let mut unread = Vec::new();
-        let answer = self.reader.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?;
-        let unreadable = || cluster::Error { action: "decide".into(), problem: Problem::Unreadable };
-        answer.ok_or_else(|| unread.pop().unwrap_or_else(unreadable))
     }
 }

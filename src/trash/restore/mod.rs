@@ -83,7 +83,7 @@ impl Restore {
             is_patient: self.began_at.get_or_insert_with(Instant::now).elapsed() < patience,
             context: trash.context(None),
         };
-        let step = trash.ask(|facts| planner.next(facts, stage)).await?;
+        let step = trash.reader.ask_if_allowed(|facts| planner.next(facts, stage)).await?;
         let is_claim_first = matches!(step, Step::CreateClaim) && source.state() != State::Reserved;
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));

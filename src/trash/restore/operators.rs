@@ -37,7 +37,8 @@ pub async fn check_initialisers(
         let mut resources = facts.every_workload(kind, &target.namespace)?.into_iter();
         Ok(resources.find(|found| found.initialises(&target.name) && !(is_name_free && is_controller(found))).cloned())
     };
-    let found = trash.ask(|facts| each(kinds.iter().map(|kind| if_readable(of_kind(facts, *kind))))).await?;
+    let found =
+        trash.reader.ask_if_allowed(|facts| each(kinds.iter().map(|kind| if_readable(of_kind(facts, *kind))))).await?;
 
     let owners =
         record.claim.owners.iter().chain(occupant.into_iter().flat_map(|claim| &claim.metadata.owner_references));

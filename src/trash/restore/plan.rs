@@ -49,7 +49,7 @@ impl Plan {
         }
         let (in_the_way, context) = (occupant.filter(|claim| source.is_blocked_by(claim)), trash.context(None));
         if let Some(claim) = in_the_way.as_ref().filter(|claim| source.displaces_disk_of(claim)) {
-            let present = trash.ask(|facts| Removal { claim, context }.keepable(facts)).await??;
+            let present = trash.reader.ask_if_allowed(|facts| Removal { claim, context }.keepable(facts)).await??;
             first.extend(present.map(|present| format!("keep the claim's present volume {present} in the trash")));
             plan.displaces = true;
         }
@@ -66,12 +66,14 @@ impl Plan {
         }
         plan.steps.splice(..0, first);
 
-        let former = trash.ask(|facts: &Facts| Ok(source.former_claim(facts, target)?.cloned())).await?;
+        let former =
+            trash.reader.ask_if_allowed(|facts: &Facts| Ok(source.former_claim(facts, target)?.cloned())).await?;
         plan.notes.extend(
             former.iter().map(|claim| format!("whatever uses {} now loses this disk to {target}", claim.to_ref())),
         );
         for claim in former.iter().chain(&in_the_way) {
-            let removal = trash.ask(|facts| Removal { claim, context }.plan(facts, together)).await??;
+            let removal =
+                trash.reader.ask_if_allowed(|facts| Removal { claim, context }.plan(facts, together)).await??;
             plan.steps.extend(removal.steps.clone());
             plan.displaces |= removal.keeps;
             plan.removals.push(removal);
@@ -99,7 +101,7 @@ impl Plan {
         let restore = Restore::new(source, Goal { target: target.clone(), agreed_occupant, pinned_pod: None });
         let (steps, notes, displaces, removals, needs) = Default::default();
         let (mut plan, object) = (Self { restore, steps, notes, displaces, removals, needs }, source.volume.to_ref());
-        for set in trash.ask(|facts| fit::sets_making(facts, target)).await? {
+        for set in trash.reader.ask_if_allowed(|facts| fit::sets_making(facts, target)).await? {
             let Some((template, ordinal)) = set.origin_of(&target.name) else { continue };
             let Some(lack) = fit::shortfall(&template.spec, &source.volume) else { continue };
             let misfit = format!("{object} does not fit the claim template of {}, which asks for {lack}", set.to_ref());
