@@ -74,6 +74,11 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             (record.policy, record.finalizers) = (earlier.policy, earlier.finalizers.clone());
         }
+        // A restore made this claim, and had yet to give it its labels and annotations.
+        if let Some(restored) = earlier.filter(|earlier| earlier.restore.is_some()).map(Record::restored_claim) {
+            record.claim.labels = restored.labels.into_iter().chain(record.claim.labels).collect();
+            record.claim.annotations = restored.annotations.into_iter().chain(record.claim.annotations).collect();
+        }
         let earlier = earlier.filter(|earlier| earlier.claim.uid == record.claim.uid);
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);

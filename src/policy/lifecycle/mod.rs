@@ -106,8 +106,11 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         }
         Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
         Event::Withdraw(_) if entry.is_restoring() && entry.state != State::Returned => restore::withdraw(&entry),
-        Event::Finish if entry.state == State::Returned => Next::Write(Write::Finish, Some(TrashStep::Finish)),
+        Event::Finish if entry.state == State::Returned && staying_claim(facts, &entry)?.is_some() => {
+            Next::Write(Write::Finish, Some(TrashStep::Finish))
+        }
         Event::Purge(authority) => purge(facts, &entry, authority, context)?,
+        Event::VolumeDeleted(..) if entry.is_restoring() => Next::Refuse("a restore wants it".into()),
         Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
             match may_destroy(volume, request, verdict, context.config) {
                 true => destroy(&entry, TrashStep::Purge, context),
