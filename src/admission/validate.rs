@@ -3,7 +3,7 @@
 use tracing::{Instrument, Level, Span};
 
 use super::{Admission, Arrival, Response, Review};
-use crate::cluster::Error;
+use crate::cluster::{Error, Problem};
 use crate::model::text::printable;
 use crate::model::{Decision, Kind, Mode};
 use crate::policy::fate::Risk;
@@ -137,8 +137,12 @@ impl Admission {
             verdict.volume = volume.cloned();
         }
 
-        let refuses =
-            |mode: Mode| request.fails_closed(&self.replica.config, mode) && !verdict.in_terminating_namespace;
+        // No retry cures an object that cannot be decoded, so an approval gets past it.
+        let is_protected = request.hints.protected || namespace.is_none_or(|found| found.metadata.is_protected());
+        let is_waived = matches!(error.problem, Problem::UndecodableItem(_)) && verdict.is_approved() && !is_protected;
+        let refuses = |mode: Mode| {
+            request.fails_closed(&self.replica.config, mode) && !verdict.in_terminating_namespace && !is_waived
+        };
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };
         let message = wording::unchecked_warning(subject, &cause);

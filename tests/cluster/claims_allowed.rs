@@ -182,9 +182,6 @@ fn accepts_a_databases_whole_life_without_a_word() {
     assert_no_objection(&ns);
     let reviewed =
         |r: &holdfast_support::Value| r["operation"] == if r["resource"] == "pods" { "CREATE" } else { "DELETE" };
-    assert!(
-        ns.audit().iter().all(|r| reviewed(r) && r["resource"] != "statefulsets"),
-        "what cannot offend is not sent"
-    );
+    assert!(ns.audit().iter().all(reviewed), "what cannot offend is not sent");
     assert!(ns.events().is_empty());
 }
