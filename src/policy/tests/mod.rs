@@ -2,6 +2,8 @@
 
 mod fate;
 mod hazards;
+mod invariants;
+mod lifecycle;
 mod model;
 mod objects;
 mod rules;

@@ -47,6 +47,13 @@ pub fn seconds(after_now: i64) -> Timestamp {
     Timestamp::from_second(NOW.as_second() + after_now).unwrap()
 }
 
+fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
 impl Objects {
     /// StatefulSet `db` with one running replica on a bound claim.
     pub fn database() -> Self {
@@ -76,6 +83,10 @@ impl Objects {
         self
     }
 
+    pub fn has(&self, short: &str) -> bool {
+        self.0.iter().any(|(found, _)| *found == object(short))
+    }
+
     pub fn remove(mut self, short: &str) -> Self {
         self.0.retain(|(found, _)| *found != object(short));
         self
@@ -84,6 +95,7 @@ impl Objects {
     pub fn patch(mut self, short: &str, patch: Value) -> Self {
         let (_, manifest) = self.0.iter_mut().find(|(found, _)| *found == object(short)).unwrap();
         *manifest = with(manifest.take(), patch);
+        drop_nulls(manifest);
         self
     }
 
