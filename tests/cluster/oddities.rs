@@ -32,7 +32,8 @@ fn a_resource_that_cannot_be_decoded_is_named_and_no_claim_beside_it_is_taken_fo
         json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": "odd"}, "spec": deep});
     ns.call("POST", &ns.custom_path(kind), &odd).ok();
     cluster.install(json!({}));
-    [&ns, &other].map(|ns| ns.bound_claim("data"));
+    ns.bound_claim("data");
+    other.bound_claim("data");
 
     let status = ns.holdfast("status -A -o json").ok().json();
     assert_eq!(items(&status["claims"]).len(), 2);
