@@ -1,5 +1,6 @@
 //! One HTTP exchange: its deadline, retries and errors.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::core::ApiResource;
 use kube::core::subresource::LogParams;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::ServiceExt;
 
 use super::request::{Call, Operation, built_in};
@@ -96,13 +97,29 @@ impl Cluster {
     pub(super) async fn open_with_retries(&self, call: &Call<'_>, deadline: Instant) -> Result<Body, Problem> {
         let mut pauses = RETRY_PAUSES.into_iter().filter(|_| call.verb() != "create");
         loop {
-            match self.open(call).await {
-                Err(problem) if problem.is_transient() => match pauses.next() {
-                    Some(pause) if Instant::now() + pause < deadline => sleep(pause).await,
-                    _ => return Err(problem),
-                },
+            match self.open_despite_silence(call, deadline).await {
+                Err(problem) if problem.is_transient() => {
+                    match pauses.next().map(|pause| pause.max(problem.retry_after())) {
+                        Some(pause) if Instant::now() + pause < deadline => sleep(pause).await,
+                        _ => return Err(problem),
+                    }
+                }
                 result => return result,
             }
+        }
+    }
+
+    /// A call that has no answer after a third of its time may be on a dead connection, and so may the next. The pool
+    /// is then dropped, and the call is made again on a new one. The first stays open, in case it is only slow.
+    async fn open_despite_silence(&self, call: &Call<'_>, deadline: Instant) -> Result<Body, Problem> {
+        let (pool, mut first) = (self.shared.pool.renewals(), pin!(self.open(call)));
+        if let Ok(answer) = timeout(deadline.saturating_duration_since(Instant::now()) / 3, &mut first).await {
+            return answer;
+        }
+        self.shared.pool.renew(&pool);
+        tokio::select! {
+            answer = first => answer,
+            answer = Box::pin(self.open(call)), if call.verb() != "create" => answer,
         }
     }
 
@@ -139,14 +156,16 @@ impl Cluster {
     pub(super) async fn send_http(&self, request: http::Request<Vec<u8>>) -> Result<Body, Problem> {
         let request = request.map(Into::into);
         let sent = Instant::now();
-        let response = self.shared.transport.clone().oneshot(request).await?;
+        let response = self.shared.pool.transport().oneshot(request).await?;
         self.shared.clock.observe(response.headers(), sent.elapsed());
         if response.status().is_success() {
             return Ok(response.into_body());
         }
         let code = response.status().as_u16();
+        let retry_after =
+            response.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let status = Limited::new(response.into_body(), 64 * 1024).collect().await;
-        Err(Problem::from_status(code, &status.map(|body| body.to_bytes()).unwrap_or_default()))
+        Err(Problem::from_status(code, retry_after, &status.map(|body| body.to_bytes()).unwrap_or_default()))
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::error::root_cause;
-use super::{Cluster, Distance, transport};
+use super::transport::Pool;
+use super::{Cluster, Distance};
 
 #[derive(Debug, Default)]
 pub struct Credentials {
@@ -56,6 +57,6 @@ impl Cluster {
         let agent = http::HeaderValue::from_static(concat!("holdfast/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
         let namespace = config.default_namespace.clone();
-        Ok(Self::new(transport::new(config, distance).map_err(unusable)?, namespace, timeout))
+        Ok(Self::new(Pool::new(config, distance).map_err(unusable)?, namespace, timeout))
     }
 }

@@ -1,5 +1,7 @@
 //! Why a call failed, in words that never quote an object.
 
+use std::time::Duration;
+
 use kube::core::Status;
 
 use crate::model::text::clip;
@@ -22,7 +24,7 @@ pub enum Problem {
     Unreachable(String),
     /// `rule` is set when it was Holdfast's webhook that refused.
     #[error("{message}")]
-    Refused { code: u16, message: String, rule: Option<String> },
+    Refused { code: u16, message: String, rule: Option<String>, retry_after_seconds: Option<u16> },
     /// The API server said that this very object does not exist. A bare 404, as from a proxy, is not that.
     #[error("it does not exist")]
     NotFound,
@@ -36,7 +38,7 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
+    pub(super) fn from_status(code: u16, retry_after_seconds: Option<u16>, body: &[u8]) -> Self {
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let (name, group, causes) =
             status.details.map(|details| (details.name, details.group, details.causes)).unwrap_or_default();
@@ -46,14 +48,19 @@ impl Problem {
         let cause = causes.into_iter().next();
         // An eviction's own message does not name the budget.
         if let Some(budget) = cause.as_ref().filter(|cause| cause.reason == "DisruptionBudget") {
-            return Self::Refused { code, message: clip(&budget.message, 1024).into_owned(), rule: None };
+            return Self::Refused {
+                code,
+                message: clip(&budget.message, 1024).into_owned(),
+                rule: None,
+                retry_after_seconds,
+            };
         }
         let cause = cause.filter(|_| group == "holdfast.dev");
         let message = match status.message.as_str() {
             "" => format!("HTTP status {code}"),
             message => clip(message, 1024).into_owned(),
         };
-        Self::Refused { code, message, rule: cause.map(|cause| cause.reason) }
+        Self::Refused { code, message, rule: cause.map(|cause| cause.reason), retry_after_seconds }
     }
 
     pub(super) fn unreachable(error: impl Into<tower::BoxError>) -> Self {
@@ -72,6 +79,12 @@ impl Problem {
     pub fn disruption_budget(&self) -> Option<&str> {
         let Self::Refused { code: 429, message, .. } = self else { return None };
         message.strip_prefix("The disruption budget ")?.split(' ').next()
+    }
+
+    /// How long the API server has asked to be left alone.
+    pub(super) fn retry_after(&self) -> Duration {
+        let seconds = if let Self::Refused { retry_after_seconds, .. } = self { *retry_after_seconds } else { None };
+        Duration::from_secs(seconds.unwrap_or(0).into())
     }
 
     pub fn is_transient(&self) -> bool {

@@ -31,7 +31,7 @@ pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
 pub use self::transport::Distance;
-use self::transport::Transport;
+use self::transport::Pool;
 pub use self::watch::WatchEvent;
 pub use self::write::Access;
 
@@ -52,7 +52,7 @@ pub struct Cluster {
 }
 
 struct Shared {
-    transport: Transport,
+    pool: Pool,
     default_namespace: String,
     /// The deadline of a call that was given none.
     timeout: Duration,
@@ -65,20 +65,11 @@ struct Shared {
 }
 
 impl Cluster {
-    fn new(transport: Transport, default_namespace: String, timeout: Duration) -> Self {
+    fn new(pool: Pool, default_namespace: String, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
         let (clock, discovery, metrics) = Default::default();
-        let shared = Arc::new(Shared {
-            transport,
-            default_namespace,
-            timeout,
-            calls,
-            bulk_calls,
-            pages,
-            clock,
-            discovery,
-            metrics,
-        });
+        let shared =
+            Arc::new(Shared { pool, default_namespace, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
         Self { shared, deadline: None, is_bulk: false, skipped: None }
     }
 

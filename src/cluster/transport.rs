@@ -10,6 +10,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
+use tokio::sync::watch;
 use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
@@ -18,6 +19,8 @@ use super::Problem;
 
 /// A connection keeps its buffer while it is idle, and hyper's would grow to 400 kB.
 const BUFFER_BYTES: usize = 64 * 1024;
+/// A connection to a machine that has died is never reset. Three missed probes, this far apart, end it.
+const KEEPALIVE: Duration = Duration::from_secs(5);
 
 pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
 pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
@@ -31,7 +34,39 @@ pub enum Distance {
     Far,
 }
 
-pub(super) fn new(config: kube::Config, distance: Distance) -> Result<Transport, kube::Error> {
+/// The connections to the API server, which can all be given up at once.
+pub(super) struct Pool {
+    config: kube::Config,
+    distance: Distance,
+    current: watch::Sender<Transport>,
+}
+
+impl Pool {
+    pub fn new(config: kube::Config, distance: Distance) -> Result<Self, kube::Error> {
+        Ok(Self { current: watch::Sender::new(new(config.clone(), distance)?), config, distance })
+    }
+
+    pub fn transport(&self) -> Transport {
+        self.current.borrow().clone()
+    }
+
+    /// Tells when the connections that are open now have been given up.
+    pub fn renewals(&self) -> watch::Receiver<Transport> {
+        self.current.subscribe()
+    }
+
+    /// Has later calls use new connections, unless that has happened since `seen` was taken.
+    pub fn renew(&self, seen: &watch::Receiver<Transport>) {
+        if seen.has_changed().is_ok_and(|has_changed| !has_changed) {
+            match new(self.config.clone(), self.distance) {
+                Ok(transport) => drop(self.current.send_replace(transport)),
+                Err(error) => tracing::warn!("cannot renew the connections to the API server: {error}"),
+            }
+        }
+    }
+}
+
+fn new(config: kube::Config, distance: Distance) -> Result<Transport, kube::Error> {
     if distance == Distance::Near && config.proxy_url.is_none() {
         return direct(&config);
     }
@@ -46,6 +81,9 @@ pub(super) fn new(config: kube::Config, distance: Distance) -> Result<Transport,
 fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    tcp.set_keepalive(Some(KEEPALIVE));
+    tcp.set_keepalive_interval(Some(KEEPALIVE));
+    tcp.set_keepalive_retries(Some(3));
     // Its own timeout is shared out among a name's addresses, and does not cover the TLS handshake.
     tcp.set_connect_timeout(config.connect_timeout);
     let tls = config.rustls_https_connector_with_connector(tcp)?;

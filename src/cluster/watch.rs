@@ -80,7 +80,7 @@ impl Cluster {
             if !is_expired && !matches!(error.problem, Problem::NotFound) && failures.is_power_of_two() {
                 tracing::warn!(failures, "{error}");
             }
-            sleep(FIRST_PAUSE.saturating_mul(failures).min(LONGEST_PAUSE)).await;
+            sleep(FIRST_PAUSE.saturating_mul(failures).max(error.problem.retry_after()).min(LONGEST_PAUSE)).await;
         }
     }
 
@@ -104,7 +104,13 @@ impl Cluster {
             }
             Ok(())
         };
-        self.with_deadline(&call, Instant::now() + Duration::from_secs((WATCH_SECONDS + 10).into()), events).await
+        let (deadline, mut pool) =
+            (Instant::now() + Duration::from_secs((WATCH_SECONDS + 10).into()), self.shared.pool.renewals());
+        tokio::select! {
+            result = self.with_deadline(&call, deadline, events) => result,
+            // Another call has met a silent connection, and this one may be as dead.
+            _ = pool.changed() => Ok(()),
+        }
     }
 
     /// Reports one line of a watch, and returns the version to resume from.
@@ -118,7 +124,7 @@ impl Cluster {
         let text = event.object.get();
         let Header { metadata, code } = serde_json::from_str(text).map_err(|_| Problem::Undecodable)?;
         match (event.r#type, serde_json::from_str(text)) {
-            ("ERROR", _) => return Err(Problem::from_status(code, text.as_bytes())),
+            ("ERROR", _) => return Err(Problem::from_status(code, None, text.as_bytes())),
             ("BOOKMARK", _) => {}
             ("DELETED", Ok(object)) => seen(WatchEvent::Deleted(object)),
             (_, Ok(object)) => seen(WatchEvent::Present(object)),

@@ -119,3 +119,40 @@ fn it_stays_ready_through_a_stall_and_a_restart_of_the_api_server_and_recovers()
     // Expiry needs the watch on volumes to be back.
     ns.wait_gone(&format!("pv/{volume}"));
 }
+
+#[test]
+fn silent_connections_lose_no_disk_and_refuse_nobody_twice() {
+    let cluster = Cluster::guarded(behind_proxy(), json!({"trash": {"scope": "auto"}}));
+    let (ns, doomed) = (cluster.namespace(), cluster.namespace());
+    let volumes = in_parallel(8, 8, |n| doomed.bound_claim(&format!("data-{n}")));
+    let volume = ns.bound_claim("data");
+    let fill_the_pool = || in_parallel(16, 16, |_| ns.delete_dry("pvc/data").ok());
+
+    fill_the_pool();
+    cluster.proxy().listener.silence();
+    doomed.delete(&doomed.object()).ok();
+    volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
+
+    fill_the_pool();
+    cluster.proxy().listener.silence();
+    assert!(ns.delete("pvc/data").is_ok() || ns.delete("pvc/data").is_ok());
+    ns.assert_in_trash(&volume);
+}
+
+#[test]
+fn a_read_is_not_repeated_sooner_than_the_api_server_asks() {
+    let cluster = Cluster::guarded(behind_proxy(), json!({}));
+    let (ns, (sender, tries)) = (cluster.namespace(), mpsc::channel());
+    ns.bound_claim("data");
+    let mut faults = vec![Fault::RetryAfter(2)];
+    cluster.proxy().inject(move |request| {
+        let is_watched = request.starts_with("GET") && request.contains("/persistentvolumeclaims/data");
+        is_watched
+            .then(|| sender.send(std::time::Instant::now()).ok().and(faults.pop()))
+            .flatten()
+            .unwrap_or(Fault::None)
+    });
+    ns.delete_dry("pvc/data").ok();
+    let [first, second] = [(); 2].map(|()| tries.recv_timeout(DEADLINE).unwrap());
+    assert!((second - first).as_secs() >= 2);
+}

@@ -20,6 +20,7 @@ pub struct Listener {
     pub port: u16,
     task: JoinHandle<()>,
     cut: Arc<tokio::sync::Notify>,
+    silence: Arc<tokio::sync::Notify>,
 }
 
 impl Drop for Listener {
@@ -32,7 +33,8 @@ impl Listener {
     fn start<F: Future<Output = ()> + Send + 'static>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self {
         let socket = runtime().block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, cut) = (socket.local_addr().unwrap().port(), Arc::new(tokio::sync::Notify::new()));
-        let cutting = cut.clone();
+        let silence = Arc::new(tokio::sync::Notify::new());
+        let (cutting, silencing) = (cut.clone(), silence.clone());
         let task = runtime().spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -41,13 +43,20 @@ impl Listener {
                     () = cutting.notified() => connections.abort_all(),
                     Ok((stream, _)) = socket.accept() => {
                         stream.set_nodelay(true).ok();
-                        connections.spawn(serve(stream));
+                        let (serving, silencing) = (serve(stream), silencing.clone());
+                        connections.spawn(async move {
+                            let mut serving = std::pin::pin!(serving);
+                            tokio::select! {
+                                () = &mut serving => {}
+                                () = silencing.notified() => std::future::pending().await,
+                            }
+                        });
                     }
                     Some(_) = connections.join_next() => {}
                 }
             }
         });
-        Self { port, task, cut }
+        Self { port, task, cut, silence }
     }
 
     fn https<F>(plane: &ControlPlane, handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static) -> Self
@@ -68,6 +77,11 @@ impl Listener {
 
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// Leaves every open connection open, and never answers on it again, as when a machine dies.
+    pub fn silence(&self) {
+        self.silence.notify_waiters();
     }
 
     /// Ends every open connection.
@@ -122,6 +136,8 @@ pub fn balancer(ports: Arc<Mutex<Vec<u16>>>) -> Listener {
 pub enum Fault {
     None,
     Status(u16),
+    /// A 429 that asks for a pause of this many seconds.
+    RetryAfter(u16),
     /// A watch that opens, and then reports that its version has expired.
     ExpiredWatch,
     /// The request never arrives.
@@ -160,6 +176,11 @@ impl Proxy {
                 match fault {
                     Fault::None => return forward.await,
                     Fault::Status(code) => return Ok(json_response(code, &status(code))),
+                    Fault::RetryAfter(seconds) => {
+                        let mut response = json_response(429, &status(429));
+                        response.headers_mut().insert("retry-after", seconds.into());
+                        return Ok(response);
+                    }
                     Fault::ExpiredWatch => {
                         let event = format!("{}\n", json!({"type": "ERROR", "object": status(410)}));
                         return Ok(Response::new(event.into_bytes().into()));
