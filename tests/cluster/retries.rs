@@ -197,7 +197,10 @@ fn what_is_kept_ahead_survives_while_holdfast_is_down_and_the_loop_catches_the_r
     eventually("the restored claim to be kept ahead", || ns.is_kept(volume));
     ns.holdfast("trash purge --all --yes").ok().says("nothing to purge");
     cluster.stop_server();
-    ["validating/holdfast", "mutating/holdfast"].iter().for_each(|object| drop(ns.delete(object).ok()));
+    for object in ["validating/holdfast", "mutating/holdfast", "crd/keptvolumes.holdfast.dev"] {
+        ns.delete(object).ok();
+        ns.wait_gone(object);
+    }
     ns.holdfast("trash purge --all --yes").ok().says("its claim is live");
     assert!(ns.policy_of(volume) == "Delete" && ns.has_disk(volume));
 }

@@ -66,10 +66,13 @@ fn a_protection_that_has_ended_gives_no_room() {
 
 #[test]
 fn a_protected_claims_disk_is_kept_past_the_cap() {
-    let team = team();
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+        let trash = json!({"scope": "auto", "maxPerNamespace": CAP});
+        Cluster::guarded(Setup::default(), json!({"rules": {"protected": "warn"}, "trash": trash}))
+    });
+    let team = Team::new(&CLUSTER, "edit");
     let claims = five_claims(&team);
     team.label("pvc/data-4", "holdfast.dev/protect", "true");
-    team.set("mode", "warn");
     assert_eq!(delete_all(&team, &claims), [true, true, false, false, true]);
 }
 
