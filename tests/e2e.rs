@@ -76,7 +76,7 @@ fn wait_for_replicas(home: &Namespace) {
 fn assert_nothing_is_left(home: &Namespace) {
     let mine =
         |kind: &&str| home.list(kind).iter().any(|object| text(&object["metadata"]["name"]).contains("holdfast"));
-    assert!(!["validating", "mutating"].iter().any(mine));
+    assert!(!["validating", "mutating", "policy", "binding"].iter().any(mine));
     let kinds =
         ["secret", "cm", "sa", "pod", "svc", "pdb", "role", "clusterrole", "clusterrolebinding", "flowschema", "level"];
     eventually("everything of Holdfast's to go", || !kinds.iter().any(mine));
@@ -167,8 +167,12 @@ fn from_install_to_uninstall() {
     });
 
     step("with every replica down");
+    helm(&home, 4, "upgrade", "--set config.trash.scope=auto");
+    let held = shop.volume_of("data-db-0");
+    shop.wait_marked(&held);
     helm(&home, 4, "upgrade", "--set replicas=0");
     wait_for_replicas(&home);
+    shop.delete(&shop.object()).ok();
     let other = cluster.namespace();
     other.run(&disposable_set("db", 2, "immediate"));
     other.scale("sts/db", 1).ok();
@@ -181,6 +185,12 @@ fn from_install_to_uninstall() {
     eventually("breaking the glass to lift the refusal", || ns.delete("pvc/unused").is_ok());
     helm(&home, 4, "upgrade", "--reset-values");
     is_guarded();
+
+    step("the disk of a namespace that went meanwhile was held, and comes back");
+    shop.wait_gone(&shop.object());
+    shop.assert_restores("data-db-0", &held);
+    shop.helm_release(4, &release).ok();
+    assert_file_is_from(&shop, &writer);
 
     step("after its namespace was deleted, an install adopts what stayed");
     home.delete(&home.object()).ok();

@@ -5,6 +5,7 @@ mod busy;
 mod chart;
 mod deletions;
 mod floor;
+mod marks;
 mod peers;
 mod pods;
 mod repair;
@@ -20,15 +21,16 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("repair", repair::run),
         ("busy", busy::run),
+        ("marks", marks::run),
         ("teardown", teardown::run),
     ];
     let is_known = |argument: &String| parts.iter().any(|(name, _)| name == argument);
-    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy and teardown");
+    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy, marks and teardown");
     for (name, run) in parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|a| a == name)) {
         println!("\n== {name}: median (least to most)");
         run();

@@ -17,10 +17,13 @@ pub fn auto() -> Value {
 
 /// Only the API server runs, so that its CPU is all due to what is being measured.
 pub fn quiet_cluster() -> Cluster {
-    Cluster::guarded(
-        Setup { plane: Options { without_controllers: true, ..Options::default() }, ..Setup::default() },
-        auto(),
-    )
+    let cluster = bare_cluster();
+    cluster.install(json!({"config": auto(), "backstop": {"enabled": false}}));
+    cluster
+}
+
+pub fn bare_cluster() -> Cluster {
+    Cluster::bare(Setup { plane: Options { without_controllers: true, ..Options::default() }, ..Setup::default() })
 }
 
 /// About 4 kB as the API server returns it.
@@ -56,6 +59,9 @@ pub fn create_bound(api: &Api, name: &str, patch: Value) {
     let uid = api.create(&with(bound_claim(name, &disk), patch)).ok()["metadata"]["uid"].take();
     let spec = json!({"claimRef": {"namespace": api.namespace, "name": name, "uid": uid}, "persistentVolumeReclaimPolicy": "Delete"});
     api.create(&with(volume(&disk, "fast", "1Gi"), json!({"spec": spec}))).ok();
+    for object in [format!("pvc/{name}/status"), format!("pv/{disk}/status")] {
+        api.patch(&object, json!({"status": {"phase": "Bound"}})).ok();
+    }
 }
 
 pub fn populate(cluster: &Cluster, numbers: Range<usize>) {

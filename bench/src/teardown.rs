@@ -32,6 +32,7 @@ pub fn run() {
         without.0.push(seconds_to_delete(&ns));
         volumes.iter().for_each(|volume| ns.wait_destroyed(volume));
         let (ns, volumes) = with_claims(&guarded, 500);
+        volumes.iter().for_each(|volume| ns.wait_marked(volume));
         with.0.push(seconds_to_delete(&ns));
         // What is left of the work must not slow the next round without Holdfast.
         clocks.0.push(milliseconds(|| volumes.iter().for_each(|volume| ns.wait_for_clock(volume))) / 1e3);
@@ -53,6 +54,7 @@ pub fn run() {
     let healthy = guarded.launch(free_port(), &guarded.certificate_flags(), None);
     healthy.wait_until_ready();
     let [(few, _), (more, volumes)] = [2, 12].map(|count| with_claims(&guarded, count));
+    volumes.iter().for_each(|volume| more.wait_marked(volume));
     guarded.server().process.signal("STOP");
     let each = (seconds_to_delete(&more) - seconds_to_delete(&few)) / 10.0;
     volumes.iter().for_each(|volume| more.assert_in_trash(volume));

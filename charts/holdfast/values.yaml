@@ -10,6 +10,11 @@ config:
 # Never intercepted and never repaired, with their volumes. kube-system and the release's own always are.
 excludedNamespaces: []
 
+backstop:
+  # An admission policy that holds the disks which the trash would keep, even while no replica is up.
+  # Turning it off destroys what it holds at that moment. See docs/operations.md.
+  enabled: true
+
 teams:
   # Shows each kept volume in its claim's namespace as a KeptVolume, so that the roles edit and admin can restore and
   # purge it. false removes the CRD and all of its roles.

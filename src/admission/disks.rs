@@ -17,8 +17,6 @@ use crate::trash::{Cause, Trash};
 
 /// The name under which a failure of the trash appears among the rules.
 const TRASH: &str = "trash";
-/// How often a cascade's keeps are tried after the answer. Each claim's own deletion is one more try.
-const LATER_ROUNDS: usize = 3;
 
 impl Admission {
     /// Works out the fate of the verdict's disks, and writes the records that are due. Returns what stopped that.
@@ -107,30 +105,12 @@ impl Admission {
                 }
             }
         } else {
-            if failure.is_some() {
-                self.keep_later(pending, verdict.disks.clone());
-            }
+            // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
             self.hand_down_scope(&cluster, verdict, pending.dry_run).await
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
         outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
-    }
-
-    /// Goes on with a cascade that had more volumes than fit in one review's time. Each claim's own deletion is
-    /// reviewed later too, but fails open, and Holdfast may be down by then.
-    fn keep_later(&self, pending: &Pending, mut disks: Vec<Disk>) {
-        let (replica, by) = (self.replica.clone(), pending.request.user.name.clone());
-        let reason = usual_reason(&pending.request.subject);
-        self.spawn(async move {
-            let reader = replica.reader.bulk();
-            let (trash, mut result) = (Trash { reader: &reader, ..replica.trash(&by, Cause::Review) }, Ok(()));
-            for _ in 0..LATER_ROUNDS {
-                disks.retain(|disk| matches!(disk.fate, Fate::ToKeep(_)));
-                result = trash.keep(&mut disks, Occasion::Deletion, &reason).await;
-            }
-            result
-        });
     }
 
     /// Has a kept volume's disk go with it, so that it is not left billed with no object. Returns what to tell the
@@ -151,7 +131,13 @@ impl Admission {
                     trash.write(volume, &write, step).await?;
                 }
                 let when = if volume.is_released() { "" } else { " when its claim goes" };
-                (Some(format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}")), true)
+                let line = match Entry::of(volume).is_some_and(|entry| entry.record.finalizers.is_empty()) {
+                    true => format!(
+                        "[trash] volume {name} has no provisioner's finalizer, so its disk may be left behind; only `holdfast trash purge` is sure to destroy one"
+                    ),
+                    false => format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}"),
+                };
+                (Some(line), true)
             }
             Next::Shared(others) => {
                 let others = few(others);

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::Reviewed;
 use super::trash_steps::RecordChange;
-use crate::model::{Kind, User};
+use crate::model::{Kind, Record, User};
 use crate::policy::approval::{self, Stamp};
 use crate::policy::{Change, Hints, Reclaim, Request};
 
@@ -100,7 +100,12 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
     let Reviewed { metadata, spec, status } = object;
     // `request.name` is empty in a collection delete, and a new pod may have only a prefix so far.
     let name = if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name };
-    let bound_in = spec.claim_ref.filter(|_| status.phase == "Bound").map(|claim| claim.namespace);
+    let is_kept = !spec.persistent_volume_reclaim_policy.destroys()
+        && metadata
+            .trash_record()
+            .and_then(|text| Record::decode(text).ok())
+            .is_some_and(|record| record.policy.destroys());
+    let bound_in = spec.claim_ref.filter(|_| status.phase == "Bound" || is_kept).map(|claim| claim.namespace);
     check_names([name, &metadata.uid].into_iter().chain(&bound_in))?;
     let is_namespaced = kind.is_namespaced();
     if is_namespaced && envelope.namespace.is_empty() {

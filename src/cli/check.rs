@@ -8,7 +8,7 @@ use super::{Globals, Result};
 use crate::model::Kind;
 use crate::model::registration::Configuration;
 
-/// Check that Holdfast is registered and that the API server reaches it
+/// Check that the API server reaches Holdfast, and that the backstop is in force
 #[derive(clap::Args)]
 #[command(after_help = "\
 It creates a claim as a dry run, in a namespace that must not be excluded.
@@ -24,13 +24,20 @@ pub struct Args {
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let session = globals.connect().await?;
     let cluster = &session.reader.cluster;
+    let mut has_backstop = false;
     for kind in [Kind::ValidatingWebhooks, Kind::MutatingWebhooks] {
         let object = kind.global(&args.webhook_name);
         let found: Configuration = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
+        has_backstop |= found.metadata.annotation("holdfast.dev/backstop") == Some("true");
         if let Some(entry) = found.webhooks.iter().find(|entry| entry.client_config.ca_bundle.is_empty()) {
             return Err(format!("{object} has no caBundle for {}", entry.name).into());
         }
     }
+    // First, since it matters most when the server is down.
+    if has_backstop && !cluster.has_backstop(&session.namespace).await? {
+        return Err("the backstop is not in force; `helm upgrade` puts its policy and binding back".into());
+    }
+    print(if has_backstop { "The backstop is in force." } else { "The backstop is off." });
     if !cluster.reaches_webhook(&session.namespace).await? {
         let namespace = &session.namespace;
         return Err(format!("the API server does not reach Holdfast, or namespace {namespace} is excluded").into());

@@ -88,6 +88,7 @@ impl Installation {
         };
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
+        config.backstop = data.get("backstop").is_some_and(|value| value == "true");
         Ok(Self { source: Source::Installed, namespace: map.namespace, config })
     }
 }

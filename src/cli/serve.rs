@@ -46,6 +46,9 @@ pub struct Args {
     /// Namespaces to leave alone, besides kube-system
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = session::namespace)]
     exclude_namespaces: Vec<String>,
+    /// Mark the volumes that the chart's admission policy is to hold while no replica is up
+    #[arg(long)]
+    backstop: bool,
     /// How long to go on serving after SIGTERM, while the Service forgets this replica
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = units::duration)]
     shutdown_delay: Duration,
@@ -72,6 +75,7 @@ fn read_config(file: &Path) -> Result<Config> {
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let mut config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     config.excluded_namespaces.extend(args.exclude_namespaces);
+    config.backstop = args.backstop;
     let certificate = match args.tls_cert.zip(args.tls_key) {
         Some((chain, key)) => Certificate::Files { chain, key },
         None => Certificate::SelfManaged(SelfManaged {

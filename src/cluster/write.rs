@@ -109,10 +109,21 @@ impl Cluster {
     /// that Holdfast removes in every mode.
     pub async fn reaches_webhook(&self, namespace: &str) -> Result<bool, Error> {
         let metadata = json!({"generateName": "holdfast-check-", "annotations": {keys::APPROVED_BY: "holdfast check"}});
+        Ok(self.rehearse_claim(namespace, metadata).await?.metadata.annotation(keys::APPROVED_BY).is_none())
+    }
+
+    /// Whether the backstop's admission policy is in force. It refuses this one dry run too, to show that.
+    pub async fn has_backstop(&self, namespace: &str) -> Result<bool, Error> {
+        let metadata = json!({"generateName": "holdfast-check-", "labels": {keys::COVERED: "true"}});
+        match self.rehearse_claim(namespace, metadata).await {
+            Err(error) if error.to_string().contains("[backstop]") => Ok(true),
+            result => result.map(|_| false),
+        }
+    }
+
+    async fn rehearse_claim(&self, namespace: &str, metadata: Value) -> Result<PartialObject, Error> {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1"}}});
-        let claim: PartialObject =
-            self.exchange(&creation(Kind::Claim, namespace, json!({"metadata": metadata, "spec": spec}), true)).await?;
-        Ok(claim.metadata.annotation(keys::APPROVED_BY).is_none())
+        self.exchange(&creation(Kind::Claim, namespace, json!({"metadata": metadata, "spec": spec}), true)).await
     }
 
     /// Deletes an object. The server's RBAC allows that for a KeptVolume alone.

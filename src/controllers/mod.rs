@@ -14,7 +14,7 @@ use futures::future::join_all;
 
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
 use self::teams::{KeepRequests, Views};
-use self::trash::{Coverage, Leaving, Protected, Upkeep};
+use self::trash::{Marks, Protected, Upkeep};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
@@ -26,17 +26,19 @@ const SOON: Duration = Duration::from_secs(1);
 pub async fn run(replica: &Replica) {
     let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
     let upkeep = Upkeep::new(replica, &sweeper);
-    let (protected, leaving) = (Protected::new(&upkeep), Leaving::new(&upkeep));
+    let (protected, marks) = (Protected::new(&upkeep), Marks::new(&upkeep));
     let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
 
     let on_set = |event: WatchEvent<WorkloadFields>| {
         let Some((set, exists)) = event.object() else { return };
         let set = set.clone().of_kind(Kind::StatefulSet);
         protected.on_labels(Kind::StatefulSet, &set.metadata, exists);
+        marks.on_workload(Kind::StatefulSet, &set.metadata, exists);
         sets.on_set(&set, exists);
     };
     let on_claim = |event: WatchEvent<Claim>| {
         sets.on_claim(&event);
+        marks.on_claim(&event);
         let Some((claim, exists)) = event.object() else { return };
         protected.on_claim(claim, exists);
         unbound.on_claim(claim, exists);
@@ -47,6 +49,7 @@ pub async fn run(replica: &Replica) {
     let on_volume = |event: WatchEvent<Volume>| {
         views.on_volume(&event);
         upkeep.on_volume(&event);
+        marks.on_volume(&event);
         let WatchEvent::Present(volume) = event else { return };
         protected.on_volume(&volume);
         sweeper.on_volume(&volume);
@@ -55,12 +58,14 @@ pub async fn run(replica: &Replica) {
         sweeper.on_node(&event);
         unbound.on_node(event);
     };
+    let namespaces_listed = tokio::sync::Notify::new();
     let on_namespace = |event: WatchEvent<PartialObject>| {
+        matches!(event, WatchEvent::Listed).then(|| namespaces_listed.notify_one());
         views.on_namespace(&event);
         let Some((PartialObject { metadata }, exists)) = event.object() else { return };
         protected.on_labels(Kind::Namespace, metadata, exists);
         upkeep.on_namespace(metadata);
-        leaving.on_namespace(metadata, exists);
+        marks.on_namespace(metadata, exists);
     };
     let (cluster, all) = (&replica.reader.cluster, |kind: Kind| Query::new(kind, ""));
     let watch_protected = async |kind: &Kind| {
@@ -69,16 +74,27 @@ pub async fn run(replica: &Replica) {
         };
         cluster.watch_forever(all(*kind).labels(format!("{}=true", keys::PROTECT)).metadata_only(), on_resource).await
     };
+    let watch_scoped = async |kind: &Kind| {
+        let on_workload = |event: WatchEvent<PartialObject>| {
+            event.object().inspect(|(workload, exists)| marks.on_workload(*kind, &workload.metadata, *exists));
+        };
+        cluster.watch_forever(all(*kind).labels(keys::TRASH_SCOPE).metadata_only(), on_workload).await
+    };
     tokio::join!(
+        join_all([Kind::Deployment, Kind::CronJob].iter().chain(replica.reader.kinds()).map(watch_scoped)),
         cluster.watch_forever(all(Kind::StatefulSet), on_set),
-        cluster.watch_forever(all(Kind::Claim), on_claim),
+        async {
+            // A claim's mark is foreseen from its namespace's labels.
+            namespaces_listed.notified().await;
+            cluster.watch_forever(all(Kind::Claim), on_claim).await
+        },
         cluster.watch_forever(all(Kind::Volume), on_volume),
         cluster.watch_forever(all(Kind::Node).metadata_only(), on_node),
         cluster.watch_forever(all(Kind::Namespace).metadata_only(), on_namespace),
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
         async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
-        async { tokio::join!(upkeep.run(), protected.run(), leaving.run(), Coverage(replica).run()) },
+        async { tokio::join!(upkeep.run(), protected.run(), marks.run()) },
         async { tokio::join!(views.run(), keeps.run()) },
     );
 }

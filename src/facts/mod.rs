@@ -11,7 +11,6 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use self::reads::SharedLists;
-pub use self::reads::{TEMPLATED, list_workloads};
 pub use self::snapshot::Snapshot;
 use crate::cluster::{Cluster, Error, Problem};
 use crate::model::{Config, CustomKind, Kind};

@@ -1,9 +1,14 @@
 //! Reads volumes, and for a user who may not, their KeptVolumes. A volume that has none stays unreadable: it is
 //! never taken to be gone.
 
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
 use super::Reader;
-use crate::cluster::{Error, Query};
-use crate::model::{KeptVolume, Kind, Volume};
+use crate::cluster::{Error, Query, if_allowed};
+use crate::model::text::digest;
+use crate::model::{KeptVolume, Kind, PartialObject, Volume, keys, mark};
 
 /// Turns a KeptVolume API that is missing or forbidden into None.
 fn if_offered<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
@@ -28,13 +33,57 @@ impl Reader {
         }
     }
 
-    /// Lists volumes, or else the kept ones that the user is shown.
+    /// As [`Self::volume`], and sees whether the backstop holds it.
+    pub async fn volume_maybe_held(&self, name: &str) -> Result<Option<Volume>, Error> {
+        let Some(mut volume) = self.volume(name).await? else { return Ok(None) };
+        if let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| volume.is_covered()) {
+            let claim: Option<PartialObject> = self.cluster.get(&held.to_ref()).await?;
+            if claim.is_none_or(|claim| claim.metadata.uid != held.uid) {
+                let namespace = self.cluster.get(&Kind::Namespace.global(&held.namespace)).await?;
+                volume.held_since = Some(mark::held_since(&volume, namespace.as_ref(), self.cluster.now()));
+            }
+        }
+        Ok(Some(volume))
+    }
+
+    /// The volumes that the backstop holds for a namespace, or for all. None that the user may not read.
+    pub async fn held_volumes(&self, namespace: &str) -> Result<Vec<Volume>, Error> {
+        let covered = |volume: Volume| {
+            let held =
+                volume.spec.claim_ref.as_ref().filter(|held| namespace.is_empty() || held.namespace == namespace)?;
+            volume.is_covered().then(|| (digest(&held.uid), volume.metadata.name.clone()))
+        };
+        let marked = Query::new(Kind::Volume, "").labels(format!("{}=true", keys::COVERED));
+        let mut suspects = if_allowed(self.cluster.list(&marked, covered).await)?.unwrap_or_default();
+        if !suspects.is_empty() {
+            let (claims, uid) =
+                (Query::new(Kind::Claim, namespace), |claim: PartialObject| Some(digest(claim.metadata.uid)));
+            let live =
+                if_allowed(self.cluster.list(&claims.metadata_only(), uid).await)?.map(HashSet::<u64>::from_iter);
+            suspects.retain(|(uid, _)| live.as_ref().is_some_and(|live| !live.contains(uid)));
+        }
+        let read = futures::future::try_join_all(suspects.iter().map(|(_, name)| self.volume_maybe_held(name))).await?;
+        Ok(read.into_iter().flatten().filter(|volume| volume.held_since.is_some()).collect())
+    }
+
+    /// Lists volumes, or else the kept ones that the user is shown. It sees which are held for these namespaces.
     pub async fn list_volumes<T>(
         &self,
         query: &Query,
+        namespaces: &[&str],
         mut pick: impl FnMut(Volume) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        match self.cluster.list(query, &mut pick).await {
+        let mut held: HashMap<String, Option<Timestamp>> = HashMap::new();
+        for namespace in namespaces {
+            held.extend(
+                self.held_volumes(namespace).await?.into_iter().map(|found| (found.metadata.uid, found.held_since)),
+            );
+        }
+        let see = |volume: Volume| {
+            let held_since = held.get(&volume.metadata.uid).copied().flatten().filter(|_| volume.is_covered());
+            pick(Volume { held_since, ..volume })
+        };
+        match self.cluster.list(query, see).await {
             Err(error) if error.is_forbidden() => self.list_views(pick).await?.ok_or(error),
             result => result,
         }

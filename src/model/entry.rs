@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::record::RecordError;
 use super::rule::spelled;
-use super::{Record, Ref, Volume, keys};
+use super::{Record, Ref, Volume, keys, mark};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -21,6 +21,9 @@ pub enum State {
     Bound,
     /// Released from the saved claim.
     Released,
+    /// Its claim is gone, and only the backstop stops its release. A terminating volume stays so for all of its time in
+    /// the trash, since `Retain` would let its object go without the disk.
+    Held,
     /// Reserved by a restore.
     Reserved,
     /// Bound to the claim that a restore made; only its last steps remain.
@@ -35,6 +38,7 @@ spelled! {
         Ahead = "ahead",
         Bound = "bound",
         Kept = "kept",
+        Held = "held",
         Restoring = "restoring",
         Retained = "retained",
         Reused = "reused",
@@ -53,19 +57,28 @@ pub enum Stored {
 
 impl Stored {
     pub fn on(volume: &Volume) -> Self {
-        match volume.metadata.annotation(keys::TRASH_RECORD).map(Record::decode) {
+        let stored = match volume.metadata.annotation(keys::TRASH_RECORD).map(Record::decode) {
             None => Self::Nothing,
             Some(Err(error)) => Self::Damaged(error),
             Some(Ok(record)) if record.volume_uid != volume.metadata.uid => Self::Copy(record.into()),
             Some(Ok(record)) => Self::Entry(Entry::new(volume.clone(), record).into()),
+        };
+        match (stored, volume.held_since) {
+            (Self::Entry(entry), _) if entry.state == State::Held && entry.record.released_at.is_some() => {
+                Self::Entry(entry)
+            }
+            (_, Some(since)) => Self::Entry(Entry::new(volume.clone(), mark::held_record(volume, since)).into()),
+            (stored, None) => stored,
         }
     }
 }
 
 impl Entry {
     pub fn new(volume: Volume, record: Record) -> Self {
-        // A record is only ever written together with `Retain`.
+        let is_held = volume.held_since.is_some() || (volume.metadata.is_terminating() && record.released_at.is_some());
+        // Any other record is written together with `Retain`.
         let state = match volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) {
+            _ if is_held && volume.is_covered() => State::Held,
             Some(held) if held.uid == record.claim.uid => match volume.is_released() {
                 true => State::Released,
                 false if record.ahead => State::Ahead,
@@ -114,13 +127,14 @@ impl Entry {
             _ if !self.record.policy.destroys() => Phase::Retained,
             State::Ahead => Phase::Ahead,
             State::Bound => Phase::Bound,
+            State::Held => Phase::Held,
             _ => Phase::Kept,
         }
     }
 
     /// When its disk is destroyed, if its clock is running.
     pub fn expires_at(&self) -> Option<Timestamp> {
-        self.record.expires_at().filter(|_| self.phase() == Phase::Kept)
+        self.record.expires_at().filter(|_| matches!(self.phase(), Phase::Kept | Phase::Held))
     }
 
     /// The claim that it was kept for.

@@ -90,7 +90,7 @@ impl View {
 
 /// The fields of a volume that a restore reads. It has no resource version, so it changes only when they do.
 fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
-    let Volume { metadata, spec, status } = volume;
+    let Volume { metadata, spec, status, .. } = volume;
     let own_secrets = volume.mount_secrets().into_iter().filter(|secret| secret.namespace == record.claim.namespace);
     let fields = ["nodeStageSecretRef", "nodePublishSecretRef", "controllerPublishSecretRef"].map(String::from);
     let csi: serde_json::Map<_, _> = fields.into_iter().zip(own_secrets.map(|secret| json!(secret))).collect();
@@ -98,6 +98,7 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
         "metadata": {
             "name": metadata.name, "uid": metadata.uid, "creationTimestamp": metadata.creation_timestamp,
             "deletionTimestamp": metadata.deletion_timestamp,
+            "labels": {keys::COVERED: volume.is_covered().to_string()},
             "annotations": {keys::TRASH_RECORD: metadata.annotation(keys::TRASH_RECORD)},
         },
         "spec": {

@@ -7,6 +7,8 @@ pub const PROTECT: &str = "holdfast.dev/protect";
 pub const TRASH_SCOPE: &str = "holdfast.dev/trash";
 pub const RETENTION: &str = "holdfast.dev/retention";
 pub const KEPT_FROM: &str = "holdfast.dev/kept-from";
+/// On a volume: the chart's admission policy holds it when its claim goes.
+pub const COVERED: &str = "holdfast.dev/covered";
 
 pub const APPROVE: &str = "holdfast.dev/approve-deletion";
 pub const APPROVED_BY: &str = "holdfast.dev/approved-by";
@@ -21,6 +23,10 @@ pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
 /// On a claim that looks like scratch: the deleted StatefulSet whose replica it belonged to.
 pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
+/// On a covered volume: the trash record that it gets if it is held.
+pub const COVERED_RECORD: &str = "holdfast.dev/covered-record";
+/// When a deletion found no room in the trash, and took the volume's mark off.
+pub const NO_ROOM_AT: &str = "holdfast.dev/no-room-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";

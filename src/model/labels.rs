@@ -82,7 +82,7 @@ impl IneffectiveLabel {
     }
 
     fn of(kind: Kind, key: &str, value: &str) -> Option<Self> {
-        if !is_meant_for_holdfast(key) || (key, kind) == (keys::KEPT_FROM, Kind::Volume) {
+        if !is_meant_for_holdfast(key) || (kind == Kind::Volume && [keys::KEPT_FROM, keys::COVERED].contains(&key)) {
             return None;
         }
         let found = |why: String, correction| Some(Self { key: key.into(), value: value.into(), why, correction });

@@ -10,6 +10,7 @@ pub mod kept_volume;
 pub mod keys;
 pub mod kind;
 pub mod labels;
+pub mod mark;
 pub mod meta;
 pub mod node;
 pub mod pod;

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::claim::{ClaimSpec, Storage};
+use super::claim::{ClaimSpec, Resources, Storage};
 use super::meta::StringMap;
+use super::volume::ClaimRef;
 use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
 
 const VERSION: u32 = 1;
@@ -55,6 +56,9 @@ pub struct Record {
     /// Its claim made way for a restore.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub displaced: bool,
+    /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_retention_seconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -139,6 +143,7 @@ impl Record {
             remembered_until: None,
             was_protected: false,
             displaced: false,
+            min_retention_seconds: None,
         }
     }
 
@@ -237,6 +242,14 @@ impl SavedClaim {
             spec: claim.spec.clone(),
             owners: claim.metadata.owner_references.iter().take(SAVED_OWNERS).cloned().collect(),
         }
+    }
+
+    /// As much of a claim as its volume tells.
+    pub fn suiting(volume: &Volume) -> Self {
+        let ClaimRef { namespace, name, uid } = volume.spec.claim_ref.clone().unwrap_or_default();
+        let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
+        let spec = ClaimSpec { access_modes: volume.spec.access_modes.clone(), resources, ..ClaimSpec::default() };
+        Self { namespace, name, uid, spec, ..Self::default() }
     }
 
     pub fn to_ref(&self) -> Ref {

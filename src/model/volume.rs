@@ -1,5 +1,6 @@
 //! PersistentVolumes.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::affinity::Affinity;
@@ -13,6 +14,9 @@ pub struct Volume {
     pub metadata: Meta,
     pub spec: VolumeSpec,
     pub status: VolumeStatus,
+    /// Set by whoever has seen that it is covered and its claim is gone, to when that counts as deleted.
+    #[serde(skip)]
+    pub held_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -80,6 +84,15 @@ impl Volume {
 
     pub fn is_released(&self) -> bool {
         matches!(self.status.phase.as_str(), "Released" | "Failed")
+    }
+
+    /// Whether the backstop holds it when its claim goes. The chart's admission policy says the same.
+    pub fn is_covered(&self) -> bool {
+        self.is_marked() && self.spec.policy.destroys() && self.status.phase == "Bound"
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.metadata.label(keys::COVERED) == Some("true")
     }
 
     pub fn claim_namespace(&self) -> Option<&str> {

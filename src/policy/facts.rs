@@ -128,10 +128,6 @@ macro_rules! typed {
 }
 
 impl Facts {
-    pub fn knowing(kinds: &'static [Kind]) -> Self {
-        Self { kinds, ..Self::default() }
-    }
-
     pub fn learn(&mut self, need: Need, objects: Vec<Object>) {
         self.reads.insert(need, Some(objects));
     }

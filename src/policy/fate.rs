@@ -38,6 +38,20 @@ pub enum Fate {
     Destroyed(Loss),
 }
 
+/// How long the config wants a disk kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Term {
+    pub most: Duration,
+    /// Set where it is kept for as long as it has existed.
+    pub least: Option<Duration>,
+}
+
+impl Term {
+    fn fixed(most: Duration) -> Self {
+        Self { most, least: None }
+    }
+}
+
 /// Why a disk is not kept.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loss {
@@ -106,6 +120,7 @@ pub struct Disk {
     pub fate: Fate,
     /// What a deletion in the safe order does, if nothing is written before it.
     pub ordinary_fate: Fate,
+    pub term: Option<Term>,
 }
 
 impl Disk {
@@ -155,9 +170,11 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
         _ => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
     };
     let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
+    let term = question.term(risk)?;
     Ok(Some(Disk {
-        fate: question.fate(risk)?,
-        ordinary_fate: question.fate(Risk::Ordinary)?,
+        term: term.clone().ok(),
+        fate: question.fate(term),
+        ordinary_fate: question.fate(question.term(Risk::Ordinary)?),
         claim: claim.clone(),
         is_protected: config.trash.max_per_namespace.is_some()
             && if_readable(protection::is_in_force(facts, claim, config))? != Some(false),
@@ -183,20 +200,21 @@ struct Question<'a> {
 }
 
 impl Question<'_> {
-    fn fate(&self, risk: Risk) -> Known<Fate> {
-        // Once a deletion has passed, no more reads can change what was promised.
-        let is_settled = |entry: Entry| entry.record.policy.destroys() && !entry.record.ahead && risk == Risk::Ordinary;
-        let is_settled = self.volume.and_then(Entry::of).is_some_and(is_settled);
-        Ok(Fate::of(
-            self.claim,
-            self.volume,
-            self.purged_since,
-            if is_settled { Ok(Duration::ZERO) } else { self.retention(risk)? },
-        ))
+    fn fate(&self, term: Result<Term, Loss>) -> Fate {
+        // A volume that may not be read is at least as old as its claim, or very nearly.
+        let made_at = self.volume.map_or(&self.claim.metadata, |volume| &volume.metadata).creation_timestamp;
+        let age = made_at.map(|made_at| units::whole_seconds(units::until(self.now, made_at)));
+        let retention = |Term { most, least }| age.zip(least).map_or(most, |(age, least)| age.max(least).min(most));
+        Fate::of(self.claim, self.volume, self.purged_since, term.map(retention))
     }
 
     /// How long the config wants the disk kept, or why it does not.
-    fn retention(&self, risk: Risk) -> Known<Result<Duration, Loss>> {
+    fn term(&self, risk: Risk) -> Known<Result<Term, Loss>> {
+        // Once a deletion has passed, no more reads can change what was promised.
+        let is_settled = |entry: Entry| entry.record.policy.destroys() && !entry.record.ahead && risk == Risk::Ordinary;
+        if self.volume.and_then(Entry::of).is_some_and(is_settled) {
+            return Ok(Ok(Term::fixed(Duration::ZERO)));
+        }
         let Self { facts, claim, config, .. } = *self;
         let class =
             self.volume.map(|volume| &volume.spec.storage_class_name).or(claim.spec.storage_class_name.as_ref());
@@ -205,7 +223,7 @@ impl Question<'_> {
         let full =
             labelled.or_else(|| config.trash.storage_classes.get(class)?.retention).unwrap_or(config.trash.retention);
         if risk == Risk::ByCommand || if_readable(protection::is_in_force(facts, claim, config))? == Some(true) {
-            return Ok(Ok(full));
+            return Ok(Ok(Term::fixed(full)));
         }
         let mode = config.mode_in(self.namespace);
         if !mode.acts() {
@@ -216,13 +234,8 @@ impl Question<'_> {
             (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
-            (TrashScope::Auto, Risk::Ordinary) => {
-                // A volume that may not be read is at least as old as its claim, or very nearly.
-                let made_at = self.volume.map_or(&claim.metadata, |volume| &volume.metadata).creation_timestamp;
-                let age = made_at.map_or(full, |made_at| units::whole_seconds(units::until(self.now, made_at)));
-                Ok(age.max(config.trash.min_retention).min(full))
-            }
-            _ => Ok(full),
+            (TrashScope::Auto, Risk::Ordinary) => Ok(Term { most: full, least: Some(config.trash.min_retention) }),
+            _ => Ok(Term::fixed(full)),
         })
     }
 }

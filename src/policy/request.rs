@@ -49,7 +49,7 @@ pub enum Reclaim {
 pub struct Hints {
     pub protected: bool,
     pub terminating: bool,
-    /// The namespace of a Bound volume's claim.
+    /// The namespace of the claim of a volume that is Bound or kept.
     pub bound_in: Option<String>,
     /// Counts only by being the live volume's.
     pub trash_token: Option<String>,

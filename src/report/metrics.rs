@@ -37,6 +37,7 @@ pub struct Metrics {
     trash: [Gauge; 2],
     trash_by_namespace: [Family<[(&'static str, String); 1], Gauge>; 2],
     uncovered: [Gauge; 2],
+    pub held_volumes: Gauge,
     pub audit_lost: Counter,
     pub events_dropped: Counter,
 }
@@ -89,6 +90,7 @@ impl Metrics {
                 new(r, "uncovered_claims", "Claims, other than scratch, whose disk an uninstall would destroy"),
                 new(r, "uncovered_bytes", "The capacity of those disks"),
             ],
+            held_volumes: new(r, "held_volumes", "Volumes whose claim is gone, and that only the backstop keeps"),
             audit_lost: new(r, "audit_records_lost", "Audit records dropped because standard output was blocked"),
             events_dropped: new(r, "events_dropped", "Events that could not be written"),
             registry,

@@ -42,6 +42,9 @@ impl<'a> Scan<'a> {
         let mut waiting = self.workloads().await?;
         self.volumes(&mut waiting).await?;
         self.judge_waiting(waiting).await?;
+        self.hazards.extend(
+            self.reader.held_volumes(self.namespace).await?.iter().filter_map(crate::policy::hazards::volumes::held),
+        );
         self.labels().await
     }
 

@@ -10,7 +10,7 @@ use super::{Cause, Replica, Role, Trash};
 use crate::cluster::Error;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
-use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::fate::{Disk, Fate};
 use crate::policy::lifecycle::cap::needs_room;
 use crate::policy::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
 
@@ -45,12 +45,15 @@ impl Trash<'_> {
         let retention = match disk.fate {
             Fate::ToKeep(retention) | Fate::Kept { retention, .. } => retention,
             Fate::Retained { is_recorded: true } if !occasion.is_ahead() => self.config.trash.retention,
-            // It may be kept ahead for a protection that has ended.
-            Fate::Destroyed(Loss::Full(_))
+            // It may be marked, or kept ahead for a protection that has ended.
+            Fate::Destroyed(ref loss)
                 if occasion == Occasion::Deletion
                     && let Some(volume) = &disk.volume =>
             {
-                self.apply(volume, Event::NoRoom).await.inspect_err(|error| tracing::warn!("{error}")).ok();
+                // Once the policy of one that was kept ahead is back, its mark counts again.
+                let undone = self.apply_afresh(volume, Event::LetGo(loss)).await;
+                let unmarked = async { self.apply_afresh(&undone?, Event::LetGo(loss)).await };
+                unmarked.await.inspect_err(|error| tracing::warn!("{error}")).ok();
                 return Ok(());
             }
             _ => return Ok(()),

@@ -44,7 +44,7 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     let query = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, target.namespace));
     // A team cannot note the end of a replace on the volume. A successor that is Bound says the same, and so does time.
     let successor = claim.as_ref().filter(|claim| claim.is_bound()).and_then(|claim| claim.metadata.creation_timestamp);
-    let earlier = trash.reader.list_volumes(&query, |volume: Volume| {
+    let earlier = trash.reader.list_volumes(&query, &[], |volume: Volume| {
         let Entry { record, .. } =
             Entry::of(&volume).filter(|entry| entry.claim() == *target && !entry.is_restoring())?;
         let is_over = claim.as_ref().is_none_or(|claim| claim.metadata.uid != record.claim.uid);

@@ -1,5 +1,6 @@
 //! Finds the volumes that can be restored.
 
+use super::restore::twin;
 use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
@@ -9,7 +10,8 @@ use crate::policy::{Facts, each};
 impl Trash<'_> {
     /// Reads a volume as the source of a restore. None if its claim is live.
     pub async fn source(self, name: &str) -> Result<Option<Source>, Error> {
-        let volume = self.reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
+        let volume =
+            self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
         let holder: Option<Claim> = match &volume.spec.claim_ref {
             Some(held) => self.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
             None => None,
@@ -29,7 +31,13 @@ impl Sources {
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
             (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
         };
-        trash.reader.list_volumes(&Query::new(Kind::Volume, ""), pick).await.map(Self)
+        trash.reader.list_volumes(&Query::new(Kind::Volume, ""), namespaces, pick).await.map(|mut found| {
+            // A twin's restore has to start from the volume that it replaces, for as long as that is held.
+            let held = found.iter().map(|(volume, _)| volume).filter(|volume| volume.held_since.is_some());
+            let twins: Vec<String> = held.map(twin::name).collect();
+            found.retain(|(volume, _)| !twins.contains(&volume.metadata.name));
+            Self(found)
+        })
     }
 
     /// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
@@ -51,7 +59,7 @@ impl Sources {
         let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
         let holders = trash.reader.ask(question).await?;
         let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
-            let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys();
+            let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys() && Entry::of(volume).is_none();
             let source = Source::of(volume, holder.as_ref(), trash.user, trash.context(None)).map_err(Error::Refused);
             Some((name, source.transpose().filter(|_| !is_being_destroyed)?))
         });

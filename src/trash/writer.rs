@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use ring::rand::SystemRandom;
+use tokio::time::Instant;
 
 use super::Error;
 use super::cap::Cap;
@@ -23,6 +24,7 @@ pub struct Replica {
     /// What has just been recorded or done, and need not be again.
     pub recorded: Throttle,
     pub cap: Cap,
+    started: Instant,
 }
 
 /// The trash, as one user works on it.
@@ -60,7 +62,7 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        Self { reader, config, report, recorded: Throttle::default(), cap: Cap::default() }
+        Self { reader, config, report, recorded: Throttle::default(), cap: Cap::default(), started: Instant::now() }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
@@ -86,7 +88,13 @@ impl<'a> Trash<'a> {
     }
 
     pub fn context(self, sharing: Option<&'a Sharing>) -> Context<'a> {
-        Context { config: self.config, now: self.reader.cluster.now(), sharing }
+        let now = self.reader.cluster.now();
+        let up_since = if let Role::Server(replica, _) = self.role {
+            now.checked_sub(replica.started.elapsed()).ok()
+        } else {
+            None
+        };
+        Context { config: self.config, now, sharing, up_since }
     }
 
     /// Decides what the event does, and does it. Returns the volume as it is then.
@@ -95,6 +103,18 @@ impl<'a> Trash<'a> {
             Next::Write(write, step) => Ok(self.write(volume, &write, step).await?),
             Next::Refuse(why) => Err(Error::Refused(format!("{} {why}", volume.to_ref()))),
             _ => Ok(volume.clone()),
+        }
+    }
+
+    /// As [`Self::apply`], and once more if the volume has changed since it was read.
+    pub(super) async fn apply_afresh(self, volume: &Volume, event: Event<'_>) -> Result<Volume, Error> {
+        match self.apply(volume, event).await {
+            Err(Error::Cluster(error)) if error.is_conflict() => {
+                let again = self.reader.cluster.get::<Volume>(&volume.to_ref()).await?;
+                let uid = |volume: &Volume| volume.spec.claim_ref.as_ref().map(|held| held.uid.clone());
+                self.apply(&again.filter(|again| uid(again) == uid(volume)).ok_or(error)?, event).await
+            }
+            result => result,
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use holdfast_support::manifests::{statefulset, with};
 use holdfast_support::process::free_port;
-use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, json, proxy, text};
+use holdfast_support::{Cluster, Namespace, eventually, in_parallel, json, proxy, text};
 use jiff::{SignedDuration, Timestamp};
 
 const USERS: usize = 4;
@@ -124,13 +124,14 @@ fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_sl
     let (length, seed) = (Duration::from_secs(setting("CHURN_SECONDS", 60)), setting("CHURN_SEED", 1));
     let trash =
         json!({"scope": "auto", "retention": "35s", "minRetention": "5s", "rememberFor": "10s", "undoAfter": "20s"});
-    let cluster = Cluster::guarded(Setup::default(), json!({"trash": trash}));
+    let cluster = Cluster::guarded(crate::behind_proxy(), json!({"trash": trash}));
     let (steady, port) = (cluster.server(), free_port());
     let endpoints = Arc::new(Mutex::new(vec![steady.port, port]));
     let service = proxy::balancer(endpoints.clone());
     cluster.register(service.port, Some(&cluster.plane.authority.bundle()));
     let (namespaces, until) = ([(); USERS].map(|()| cluster.namespace()), Instant::now() + length);
 
+    let collected = cluster.namespace();
     let disturb = || {
         let (mut rng, mut memory) = (Rng::with_seed(seed), Vec::new());
         while Instant::now() < until {
@@ -144,13 +145,20 @@ fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_sl
             memory.push(steady.process.memory("VmRSS").unwrap());
             drop(victim);
             if memory.len() % 3 == 0 {
+                let name = format!("data-{}", memory.len());
+                let volume = collected.bound_claim(&name);
+                collected.wait_marked(&volume);
                 // No replica is up: the other one is frozen, and the Service has no endpoint.
                 let all = std::mem::take(&mut *endpoints.lock().unwrap());
                 service.cut();
                 steady.process.signal("STOP");
+                collected.as_user("system:kube-controller-manager", &[]).delete(&format!("pvc/{name}")).ok();
                 sleep(Duration::from_millis(rng.u64(500..3000)));
                 steady.process.signal("CONT");
                 *endpoints.lock().unwrap() = all;
+                collected.assert_in_trash(&volume);
+            } else if memory.len() % 3 == 1 {
+                cluster.proxy().listener.silence();
             }
         }
         memory

@@ -3,6 +3,7 @@
 mod accidents;
 mod agreement;
 mod approvals;
+mod backstop;
 mod bad_input;
 mod cascade;
 mod certificates;

@@ -1,7 +1,7 @@
 //! What the registrations alone do, while no replica answers.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, json};
+use holdfast_support::{Cluster, Setup, json, stays};
 
 use crate::OPERATOR;
 
@@ -103,6 +103,7 @@ fn a_replica_that_hangs_costs_a_terminating_namespace_a_short_review_and_no_disk
     healthy.wait_until_ready();
     let ns = cluster.namespace();
     let volumes = ["a", "b", "c"].map(|name| ns.bound_claim(name));
+    volumes.iter().for_each(|volume| ns.wait_marked(volume));
     // Every review goes to this one.
     cluster.server().process.signal("STOP");
     ns.delete(&ns.object()).passes_quietly();
@@ -138,4 +139,39 @@ fn the_commands_still_go_by_the_installed_config_after_the_glass_is_broken() {
     );
     ns.holdfast("replace pvc/data-db-0 --yes").ok();
     assert_eq!(ns.record_of(&volume)["retentionSeconds"], 30 * 86_400);
+}
+
+#[test]
+fn a_person_cannot_orphan_a_kept_disk_while_no_replica_answers() {
+    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto"}}));
+    let ns = cluster.namespace();
+    let [kept, retained] = ["kept", "retained"].map(|name| ns.bound_claim(name));
+    ns.patch(&format!("pv/{retained}"), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).ok();
+    ns.kubectl("delete pvc kept retained").ok();
+    [&kept, &retained].into_iter().for_each(|volume| ns.assert_in_trash(volume));
+    cluster.stop_server();
+    ns.delete(&format!("pv/{kept}")).fails_closed();
+    ns.delete(&format!("pv/{retained}")).ok();
+    ns.holdfast("trash purge pvc/kept --yes --wait").ok();
+    ns.wait_destroyed(&kept);
+}
+
+#[test]
+fn what_fell_due_during_an_outage_can_still_be_restored_after_it() {
+    let cluster = Cluster::guarded(
+        Setup::default(),
+        json!({"trash": {"scope": "all", "retention": "4s", "minRetention": "20s"}}),
+    );
+    let ns = cluster.namespace();
+    let [wanted, unwanted] = ["wanted", "unwanted"].map(|name| ns.bound_claim(name));
+    ns.kubectl("delete pvc wanted unwanted").ok();
+    [&wanted, &unwanted].into_iter().for_each(|volume| ns.assert_in_trash(volume));
+    cluster.stop_server();
+    stays("nothing expires", 7, || ns.has_disk(&unwanted));
+    cluster.start_server();
+    stays("there is time to ask", 4, || ns.has_disk(&unwanted));
+    ns.grant("edit", "team");
+    ns.holdfast_as("team", "restore pvc/wanted --yes").ok();
+    ns.wait_destroyed(&unwanted);
+    assert_eq!(ns.volume_of("wanted"), wanted);
 }

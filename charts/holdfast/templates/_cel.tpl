@@ -83,6 +83,13 @@ true
 (oldObject != null && oldObject.?status.?phase.orValue('') == 'Bound')
 {{- end }}
 
+{{/* The volume is Bound, or is `Retain` only because it is in the trash. */}}
+{{- define "holdfast.cel.isBoundOrKept" -}}
+({{ include "holdfast.cel.isBound" . }}
+|| (oldObject != null && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'
+&& oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue('').matches('"volumeUid":"[^"]*","policy":"(Delete|Recycle)"')))
+{{- end }}
+
 {{- define "holdfast.cel.hasTrashRecord" -}}
 (oldObject != null && oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].hasValue())
 {{- end }}
@@ -142,7 +149,7 @@ src/model/labels.rs holds the same table.
 {{- $effective := dict
   "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|retention=([1-9][0-9]*[dhms])+")
   "/PersistentVolumeClaim" $onClaims
-  "/PersistentVolume" "kept-from=.*"
+  "/PersistentVolume" "kept-from=.*|covered=.*"
   "apps/StatefulSet" $onClaims
   "apps/Deployment" $trash
   "batch/CronJob" $trash

@@ -37,3 +37,8 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- define "holdfast.teams" -}}
 {{- if dig "teams" "enabled" true .Values.AsMap }}true{{ end -}}
 {{- end }}
+
+{{/* Whether the backstop is on. An upgrade with --reuse-values has no such value. */}}
+{{- define "holdfast.backstop" -}}
+{{- if dig "backstop" "enabled" true .Values.AsMap }}true{{ end -}}
+{{- end }}

@@ -5,6 +5,7 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml (.Values.config | default dict) | nindent 4 }}
+  backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
   {{- with .Values.certificates.clientCA }}
   client-ca.crt: {{ quote . }}

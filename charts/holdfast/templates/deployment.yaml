@@ -56,6 +56,9 @@ spec:
             - --admin-listen=[::]:{{ .Values.admin.port }}
             - --config=/etc/holdfast/config/config.yaml
             - --exclude-namespaces={{ include "holdfast.excluded" . }}
+            {{- if include "holdfast.backstop" . }}
+            - --backstop
+            {{- end }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             {{- /* Left out at their defaults, so that the chart still runs an image from before these flags. */}}
             {{- with dig "log" "level" "info" .Values.AsMap | trimPrefix "info" }}

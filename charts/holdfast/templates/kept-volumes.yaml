@@ -58,8 +58,8 @@ spec:
                 state:
                   type: string
                   description: >-
-                    ahead (its claim is live), bound (its claim is going), kept (it is expiring), restoring, or retained
-                    (it never expires).
+                    ahead (its claim is live), bound (its claim is going), kept (it is expiring), held (the same, but
+                    its volume is terminating), restoring, or retained (it never expires).
                 keptBy: {type: string, description: Who deleted the claim.}
                 keptAt: {type: string, format: date-time, description: When the volume was kept.}
                 expiresAt: {type: string, format: date-time, description: When the disk is destroyed.}

@@ -5,6 +5,7 @@ metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
   annotations:
     holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
+    holdfast.dev/backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
     {{- include "holdfast.webhook.annotations" . | nindent 4 }}
 webhooks:
   # A person or tool deletes a claim where the mode is enforce. Fails closed.
@@ -70,7 +71,7 @@ webhooks:
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
 
   # The namespace controller deletes a namespace's claims, one after the other, so a replica that hangs would cost it
-  # the whole timeout for each. Their disks are kept by then: at the namespace's own review, or else by the loop.
+  # the whole timeout for each. Their disks are kept at the namespace's own review, or held by the backstop.
   - name: claims-of-namespace.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate/lenient") | nindent 4 }}
     failurePolicy: Ignore
@@ -115,7 +116,7 @@ webhooks:
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
       {{- end }}
 
-  # A person or tool deletes a Bound volume. Fails closed. Provisioners delete Released ones, which never come here.
+  # A person or tool deletes a volume that is Bound or kept. Fails closed. A provisioner deletes neither.
   - name: volumes.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: {{ include "holdfast.failurePolicy.volumes" . }}
@@ -127,9 +128,9 @@ webhooks:
       {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
       {{- include "holdfast.webhook.disabled" . | nindent 6 }}
       {{- else }}
-      - name: bound
+      - name: bound-or-kept
         expression: >-
-          {{- include "holdfast.cel.isBound" . | nindent 10 }}
+          {{- include "holdfast.cel.isBoundOrKept" . | nindent 10 }}
       - name: by-a-person
         expression: >-
           {{- include "holdfast.cel.isPerson" . | nindent 10 }}
@@ -141,7 +142,7 @@ webhooks:
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
       {{- end }}
 
-  # An exempt user deletes a Bound volume, or anyone a volume that is in the trash.
+  # An exempt user does the same, or anyone deletes another volume that has a trash record.
   # With volume-bound off it takes every kept volume, whose policy must be put back for its disk to go with it.
   - name: volumes-open.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
@@ -156,7 +157,7 @@ webhooks:
           {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
           {{- include "holdfast.cel.hasTrashRecord" . | nindent 10 }}
           {{- else }}
-          {{ include "holdfast.cel.isBound" . | indent 10 | trim }}
+          {{ include "holdfast.cel.isBoundOrKept" . | indent 10 | trim }}
           ? {{ include "holdfast.cel.isNotPerson" . | indent 10 | trim }}
           : {{ include "holdfast.cel.hasTrashRecord" . | indent 10 | trim }}
           {{- end }}

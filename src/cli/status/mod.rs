@@ -57,6 +57,8 @@ struct Totals {
     scratch: Tally,
     kept: Tally,
     retained: Tally,
+    /// By the backstop.
+    covered: Tally,
 }
 
 /// The chart values that would keep more, and how much more.
@@ -111,6 +113,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             Some(DiskFate::Kept) => totals.kept.add(row.bytes),
             Some(DiskFate::Retained) => totals.retained.add(row.bytes),
             None => {}
+        }
+        if row.covered == Some(true) {
+            totals.covered.add(row.bytes);
         }
         if row.is_covered_by_advice {
             covers.add(row.bytes);

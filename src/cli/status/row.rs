@@ -40,6 +40,8 @@ pub struct Row {
     pub scratch: bool,
     /// Its volume could not be read, and may be `Retain`.
     pub unless_retained: bool,
+    /// Whether the backstop covers its disk, which then outlasts a deletion while Holdfast is down. None if unknown.
+    pub covered: Option<bool>,
     #[serde(skip)]
     pub is_covered_by_advice: bool,
 }
@@ -82,6 +84,8 @@ impl Judge<'_> {
         }
         let Some(disk) = self.disk(facts, claim, self.config.unwrap_or(self.advised))? else { return Ok(row) };
         (row.bytes, row.unless_retained) = (disk.bytes(), disk.volume.is_none());
+        row.covered =
+            disk.volume.as_ref().map(|volume| volume.is_covered() && self.config.is_some_and(|config| config.backstop));
         let is_on_record = disk.volume.as_ref().and_then(Entry::of).is_some();
         (row.fate, row.reason) = match &disk.fate {
             Fate::Retained { .. } => (Some(DiskFate::Retained), None),

@@ -16,7 +16,7 @@ fn amount(tally: Tally, noun: &str) -> String {
 
 pub fn describe(status: &Status) -> String {
     let mut lines = Vec::new();
-    let Totals { destroyed, scratch, kept, retained } = status.totals;
+    let Totals { destroyed, scratch, kept, retained, .. } = status.totals;
     if status.claims.is_empty() {
         lines.push("There are no claims.".into());
     } else {
@@ -27,6 +27,9 @@ pub fn describe(status: &Status) -> String {
         lines.push(
             totals.map(|(fate, tally)| format!("{fate}: {}.", amount(tally, "claim"))).collect::<Vec<_>>().join(" "),
         );
+    }
+    if status.totals.covered.count > 0 {
+        lines.push(format!("The backstop covers {}.", amount(status.totals.covered, "claim")));
     }
     lines.extend(status.trash.map(|trash| match trash.count {
         0 => "The trash is empty.".into(),
@@ -69,6 +72,9 @@ fn cells(row: &Row) -> [String; 6] {
         (Some(fate), _, Some(reason)) => format!("{fate}: {reason}"),
         (Some(fate), ..) => fate.to_string(),
     };
+    if row.covered == Some(true) {
+        disk += ", even with Holdfast down";
+    }
     if row.unless_retained {
         disk += ", unless it is Retain";
     }

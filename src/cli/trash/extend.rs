@@ -20,7 +20,7 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result<(
     for row in rows {
         let mut attempts = 1..ATTEMPTS;
         let extended = loop {
-            match trash.apply(&row.read_again(&trash.reader.cluster).await?, Event::Extend(duration)).await {
+            match trash.apply(&row.read_again(trash.reader).await?, Event::Extend(duration)).await {
                 Err(Error::Cluster(error)) if error.is_conflict() && attempts.next().is_some() => {}
                 Err(Error::Refused(_)) => break None,
                 volume => break Entry::of(&volume?),

@@ -42,7 +42,14 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Expire an entry now: its reclaim policy is put back, and its provisioner destroys the disk
-    #[command(after_help = "Examples:\n  holdfast trash purge pv/pvc-5f1c pv/pvc-7a20 --dry-run")]
+    #[command(after_help = "\
+To tear a cluster down and leave no disk behind:
+  helm uninstall holdfast -n holdfast
+  kubectl delete namespace NAME...
+  holdfast trash purge --all -A --yes --wait
+
+Examples:
+  holdfast trash purge pv/pvc-5f1c pv/pvc-7a20 --dry-run")]
     Purge {
         #[command(flatten)]
         which: Which,
@@ -84,8 +91,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     let reader = &session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
     // By annotation rather than by label, so that a volume whose label was removed still shows.
-    let mut rows =
-        reader.list_volumes(&Query::new(Kind::Volume, ""), |volume| Row::of(volume).filter(is_wanted)).await?;
+    let is_anywhere = args.all_namespaces || named.iter().any(|object| object.kind == Kind::Volume);
+    let namespaces = [if is_anywhere { "" } else { &session.namespace }];
+    let mut rows = reader
+        .list_volumes(&Query::new(Kind::Volume, ""), &namespaces, |volume| Row::of(volume).filter(is_wanted))
+        .await?;
     rows.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
     // A claim's name means its deleted disks, and never the live one that is kept ahead.
     let is_meant = |row: &Row| row.state != Phase::Ahead || args.ahead || named.contains(&row.listed.to_ref());

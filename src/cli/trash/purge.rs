@@ -91,6 +91,7 @@ fn describe(row: &Row, next: &Next) -> String {
         Next::Shared(others) => {
             format!("remove only the object of {what}; the disk stays, as it is also that of {}", few(others))
         }
+        Next::Write(Write::Retain, _) => format!("let go of {what}; the disk stays, as it is also another volume's"),
         Next::Write(Write::Undo, _) => {
             format!("put back the reclaim policy of {what}; its claim is live")
         }
@@ -104,7 +105,7 @@ fn describe(row: &Row, next: &Next) -> String {
 
 async fn carry_out(trash: Trash<'_>, row: &Row, planned: &Next, sharing: &Sharing) -> Result<Progress, Error> {
     let cluster = &trash.reader.cluster;
-    let volume = row.read_again(cluster).await?;
+    let volume = row.read_again(trash.reader).await?;
     let (object, uid) = (volume.to_ref(), &volume.metadata.uid);
     match trash.decide_with(&volume, Event::Purge(trash.authority()), Some(sharing)).await? {
         next if next != *planned => return Err(row.has_changed()),

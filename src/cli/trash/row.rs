@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cluster::Cluster;
+use crate::facts::Reader;
 use crate::model::entry::{Phase, Stored};
 use crate::model::text::clip;
 use crate::model::units::{show_duration, show_time};
@@ -60,6 +60,7 @@ impl Row {
             (Phase::Ahead | Phase::Bound | Phase::Kept, _) => {
                 format!("{} after release", show_duration(entry.record.retention()))
             }
+            (Phase::Held, _) => format!("{} after Holdfast is back", show_duration(entry.record.retention())),
             (Phase::Restoring, _) => "-".into(),
             _ => row.expiry,
         };
@@ -87,8 +88,8 @@ impl Row {
     }
 
     /// Reads the volume again, and refuses if it is no longer what the user saw.
-    pub async fn read_again(&self, cluster: &Cluster) -> Result<Volume, Error> {
-        let now = cluster.get::<Volume>(&self.listed.to_ref()).await?.and_then(Self::of);
+    pub async fn read_again(&self, reader: &Reader) -> Result<Volume, Error> {
+        let now = reader.volume_maybe_held(&self.volume).await?.and_then(Self::of);
         // One whose claim has gone since it was shown as kept ahead would lose its disk, which nobody agreed to.
         let is_same =
             |now: &Self| now.claim_uid == self.claim_uid && (self.state != Phase::Ahead || now.state == Phase::Ahead);

@@ -1,16 +1,15 @@
 //! The trash's upkeep: takes each volume that has a record through its life, and keeps what no review has kept.
 
-mod coverage;
-mod leaving;
+mod marks;
 mod protected;
+mod scopes;
 
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
-pub use self::coverage::Coverage;
-pub use self::leaving::Leaving;
+pub use self::marks::Marks;
 pub use self::protected::Protected;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};
@@ -124,7 +123,7 @@ impl<'a> Upkeep<'a> {
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let (trash, now) = (self.trash(), self.replica.now());
-        let Some(volume) = trash.reader.cluster.get::<Volume>(object).await? else { return Ok(Requeue::Never) };
+        let Some(volume) = trash.reader.volume_maybe_held(&object.name).await? else { return Ok(Requeue::Never) };
         self.follow(&volume, state);
         if let Some(hazard) = records::check(&volume, trash.config, now) {
             report_hazard(self.replica, &hazard).await?;

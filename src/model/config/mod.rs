@@ -30,6 +30,9 @@ pub struct Config {
     /// Never intercepted and never repaired. The registration decides this, so it is not in the file.
     #[serde(skip)]
     pub excluded_namespaces: Vec<String>,
+    /// Whether the chart has installed the backstop's admission policy.
+    #[serde(skip)]
+    pub backstop: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -72,6 +75,7 @@ impl Default for Config {
             trash: TrashConfig::default(),
             workloads: Vec::new(),
             excluded_namespaces: vec!["kube-system".into()],
+            backstop: false,
         }
     }
 }

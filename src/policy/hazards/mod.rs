@@ -31,6 +31,7 @@ spelled! {
         HeldByPod = "held-by-pod",
         HeldByFinalizer = "held-by-finalizer",
         StaleAttachment = "stale-attachment",
+        HeldVolume = "held-volume",
         AbandonedRestore = "abandoned-restore",
         SharedDisk = "shared-disk",
         DamagedRecord = "damaged-record",

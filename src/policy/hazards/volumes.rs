@@ -44,6 +44,18 @@ pub fn on_dead_node(facts: &Facts, volume: &Volume, config: &Config) -> Known<Op
     )))
 }
 
+/// A volume that the backstop holds, and that no replica has taken into the trash.
+pub fn held(volume: &Volume) -> Option<Hazard> {
+    let claim = Entry::of(volume).filter(|entry| entry.record.released_at.is_none())?.claim().qualified();
+    let outcome = format!("its claim {claim} is gone, and only the backstop keeps its disk until Holdfast is back");
+    Some(Hazard::on_volume(
+        HazardKind::HeldVolume,
+        volume,
+        outcome,
+        format!("holdfast restore {}", volume.to_ref().args()),
+    ))
+}
+
 /// A volume in the trash whose disk is also the volume `other`'s.
 pub fn shared_disk(volume: &Volume, other: &str) -> Hazard {
     let outcome = format!("its disk is also volume {other}'s, so it does not expire; a purge removes only this object");

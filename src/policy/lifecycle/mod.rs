@@ -1,6 +1,7 @@
 //! The life of a kept volume. The webhook, the controllers and the commands bring an [`Event`], and [`next`] alone
 //! decides what follows from it.
 
+pub mod backstop;
 pub mod cap;
 mod keep;
 mod restore;
@@ -17,6 +18,7 @@ pub use self::keep::{Keep, Occasion};
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
+use super::fate::Loss;
 use super::{Facts, Known, Request, Verdict};
 use crate::model::entry::{Phase, State, Stored};
 use crate::model::record::Replace;
@@ -29,8 +31,10 @@ const CLOCK_SKEW: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
     Keep(&'a Keep<'a>),
-    /// Its claim is being deleted, and the cap has no room for it.
-    NoRoom,
+    /// Its claim is being deleted, and its disk is not to be kept.
+    LetGo(&'a Loss),
+    /// Its claim is live, and this is the mark that it should have.
+    Mark(Option<&'a Record>),
     /// Time has passed, or the volume or its claim has changed.
     Tick,
     /// It is to be kept for at least this long from now.
@@ -81,6 +85,16 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub now: Timestamp,
     pub sharing: Option<&'a Sharing>,
+    /// When the replica started. None for a command.
+    pub up_since: Option<Timestamp>,
+}
+
+impl Context<'_> {
+    /// When the entry's disk goes. Nobody could ask for one that fell due during an outage, so that gets more time.
+    fn due(self, entry: &Entry) -> Option<Timestamp> {
+        let expiry = entry.expires_at()?;
+        Some(self.up_since.filter(|up| expiry < *up).map_or(expiry, |up| after(up, self.config.trash.min_retention)))
+    }
 }
 
 /// Decides what an event does to a volume.
@@ -90,13 +104,15 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         (Event::StopClock(record) | Event::Reserve(record), _) => {
             return Ok(restore::begin(volume, record, event, context));
         }
+        (Event::Mark(wanted), _) => return Ok(backstop::mark(volume, wanted)),
+        (Event::LetGo(loss), _) if volume.is_covered() => return Ok(backstop::let_go(loss)),
         (_, Stored::Entry(entry)) => *entry,
         (Event::Extend(_) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
         _ => return Ok(Next::Leave),
     };
     Ok(match event {
         Event::Tick => tick::next(facts, &entry, context)?,
-        Event::NoRoom if entry.state == State::Ahead && !entry.record.is_promised(context.now) => {
+        Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead && !entry.record.is_promised(context.now) => {
             Next::Write(Write::Undo, Some(TrashStep::Undo))
         }
         Event::Extend(duration) => extend(entry, duration, context.now),
@@ -125,6 +141,8 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
 fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
     match context.sharing.and_then(|sharing| sharing.check(&entry.volume)) {
         None => Next::CheckSharing,
+        // A hold can end at any time, and must not take another volume's disk along.
+        Some(Err(_)) if entry.state == State::Held => Next::Write(Write::Retain, Some(TrashStep::Drop)),
         Some(Err(others)) => Next::Shared(others),
         Some(Ok(unshared)) => Next::Write(Write::Destroy(unshared), Some(step)),
     }
@@ -145,10 +163,12 @@ fn extend(entry: Entry, duration: Duration, now: Timestamp) -> Next {
     let spent = entry.record.released_at.map(|released| until(now, released)).unwrap_or_default();
     let retention_seconds = (spent + duration).as_secs();
     match entry.phase() {
-        Phase::Ahead | Phase::Bound | Phase::Kept if retention_seconds > entry.record.retention_seconds => {
+        Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held
+            if retention_seconds > entry.record.retention_seconds =>
+        {
             Next::Write(Write::Save(Record { retention_seconds, ..entry.record }), Some(TrashStep::Extend))
         }
-        Phase::Ahead | Phase::Bound | Phase::Kept => Next::Leave,
+        Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held => Next::Leave,
         phase => Next::Refuse(format!("is {phase}")),
     }
 }
@@ -156,15 +176,17 @@ fn extend(entry: Entry, duration: Duration, now: Timestamp) -> Next {
 fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
     let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
     Ok(match (authority, entry.phase()) {
-        (Authority::Team { asked_at }, Phase::Kept) if after(asked_at, CLOCK_SKEW) < entry.record.kept_at => {
+        (Authority::Team { asked_at }, Phase::Kept | Phase::Held)
+            if after(asked_at, CLOCK_SKEW) < entry.record.kept_at =>
+        {
             Next::Refuse("was kept after this request was made; ask again".into())
         }
-        (Authority::Team { .. }, Phase::Kept) => match destroy(entry, TrashStep::Purge, context) {
+        (Authority::Team { .. }, Phase::Kept | Phase::Held) => match destroy(entry, TrashStep::Purge, context) {
             Next::Shared(_) => not_for_a_team("shares its disk with another volume"),
             next => next,
         },
         (Authority::Team { .. }, phase) => not_for_a_team(&format!("is {phase}")),
-        (_, Phase::Kept) => destroy(entry, TrashStep::Purge, context),
+        (_, Phase::Kept | Phase::Held) => destroy(entry, TrashStep::Purge, context),
         (_, Phase::Bound) => match destroy(entry, TrashStep::Purge, context) {
             Next::Shared(others) => Next::Refuse(format!("is still bound, and shares its disk with {}", others[0])),
             next => next,

@@ -11,9 +11,13 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
     let stored = Entry::of(volume);
     // Otherwise a team could stop the clock for ever, by asking again and again.
     if record.restore_asked_by().is_some()
-        && stored.as_ref().and_then(Entry::expires_at).is_some_and(|at| at <= context.now)
+        && stored.as_ref().and_then(|entry| context.due(entry)).is_some_and(|at| at <= context.now)
     {
         return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
+    }
+    // Its disk has moved to a twin.
+    if volume.metadata.is_terminating() && stored.as_ref().is_some_and(|entry| entry.state == State::Held) {
+        return Next::Write(Write::Retain, None);
     }
     let mut record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
     // A reservation would remove it at once. It is only made to go without its disk, which moves to a twin.

@@ -12,6 +12,11 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
         // Someone has set its policy back. A record that stayed would undo a `Retain` that they set later.
         State::Reused if volume.spec.policy.destroys() => return Ok(Next::Write(Write::Drop, Some(TrashStep::Drop))),
         State::Reused => None,
+        State::Held if record.released_at.is_none() => {
+            let record = Record { released_at: Some(now), ..record.clone() };
+            return Ok(Next::Write(Write::Save(record), Some(TrashStep::Keep)));
+        }
+        State::Held => context.due(entry),
         // A restore may be moving its disk to another volume.
         _ if volume.metadata.is_terminating() => None,
         _ if entry.is_restoring() => return restore::tick(facts, entry, context),
@@ -23,14 +28,14 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
         _ if entry.keeps_disk() && volume.metadata.annotation(keys::TRASH_TOKEN).is_none() => {
             return Ok(Next::Write(Write::Save(record.clone()), None));
         }
-        State::Released => record.expires_at(),
+        State::Released => context.due(entry),
         _ if !record.ahead => Some(after(record.kept_at, config.trash.undo_after)),
         _ => Some(record.remembered_until.filter(|_| !record.protected).unwrap_or(now)),
     };
     Ok(match (due, state) {
         (None, _) => Next::Leave,
         (Some(due), _) if now < due => Next::Wait(due),
-        (_, State::Released) => destroy(entry, TrashStep::Expire, context),
+        (_, State::Released | State::Held) => destroy(entry, TrashStep::Expire, context),
         // An undo puts back a policy that destroys the disk when its claim goes, so the claim must be staying.
         _ => match staying_claim(facts, entry)? {
             None => Next::Leave,

@@ -9,7 +9,7 @@ use crate::model::{Entry, ReclaimPolicy, Record, Volume, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// Sets `Retain`, and stores the record.
+    /// Stores the record, and sets `Retain` unless the volume must stay held.
     Save(Record),
     /// The same, and reserves the volume for the next claim of the name that the record's restore gives.
     Reserve(Record),
@@ -23,6 +23,13 @@ pub enum Write {
     Drop,
     /// Puts the policy back, so that the provisioner destroys the disk once its claim is gone.
     Destroy(Unshared),
+    /// Ends a hold, and leaves the disk to the other volume that has it.
+    Retain,
+    /// Gives a live volume the backstop's mark, with this record in it.
+    Mark(Record),
+    Unmark {
+        has_no_room: bool,
+    },
 }
 
 impl Write {
@@ -37,7 +44,18 @@ impl Write {
 
     /// The merge patch that carries it out on the volume that it was decided for. `token` must be random.
     pub fn patch(&self, volume: &Volume, now: Timestamp, token: &str) -> Value {
-        let Some(record) = self.record(volume) else { return json!({}) };
+        let record = match (self, self.record(volume)) {
+            (Self::Mark(record), _) => return marking(json!({}), Some(record)),
+            (Self::Unmark { has_no_room }, _) => {
+                return marking(
+                    json!({"metadata": {"annotations": {keys::NO_ROOM_AT: has_no_room.then_some(now)}}}),
+                    None,
+                );
+            }
+            (_, Some(record)) => record,
+            (_, None) => return json!({}),
+        };
+        let state = Entry::of(volume).map(|entry| entry.state);
         let saved_claim =
             json!({"namespace": record.claim.namespace, "name": record.claim.name, "uid": record.claim.uid});
         let mut patch = match self {
@@ -56,11 +74,27 @@ impl Write {
                 patch["spec"]["claimRef"] =
                     json!({"namespace": claim.namespace, "name": claim.name, "uid": null, "resourceVersion": null});
             }
+            Self::Save(_) if state == Some(State::Held) && volume.metadata.is_terminating() => {
+                patch["spec"] = json!({})
+            }
             Self::Withdraw(_) => patch["spec"]["claimRef"] = saved_claim,
+            // No replica may be up to make the mark the new claim's.
+            Self::Finish if volume.is_marked() => {
+                let restored = record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |held| &held.uid));
+                let mark = Record::new(volume, restored.claim, record.retention(), now);
+                let namespace_labels =
+                    record.namespace_labels.filter(|_| mark.claim.namespace == record.claim.namespace);
+                patch = marking(patch, Some(&Record { namespace_labels, ..mark }));
+            }
+            Self::Retain => {
+                patch = marking(patch, None);
+                patch["spec"] = json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain});
+            }
             Self::Destroy(_) => {
+                patch = marking(patch, None);
                 patch["metadata"]["annotations"][keys::PURGED_AT] = json!(now);
                 // A provisioner destroys only a volume that is Released.
-                if Entry::of(volume).is_some_and(|entry| entry.state == State::Reserved) {
+                if state == Some(State::Reserved) {
                     patch["spec"]["claimRef"] = saved_claim;
                 }
             }
@@ -79,6 +113,12 @@ fn storing(record: &Record, token: &str) -> Value {
         "metadata": {"labels": {keys::KEPT_FROM: record.claim.namespace}, "annotations": annotations},
         "spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain},
     })
+}
+
+fn marking(mut patch: Value, mark: Option<&Record>) -> Value {
+    patch["metadata"]["labels"][keys::COVERED] = json!(mark.map(|_| "true"));
+    patch["metadata"]["annotations"][keys::COVERED_RECORD] = json!(mark.map(Record::encode));
+    patch
 }
 
 fn dropping() -> Value {

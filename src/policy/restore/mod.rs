@@ -160,7 +160,8 @@ impl Planner<'_> {
             .occupant
             .filter(|claim| self.is_for_team() && claim.volume().is_none_or(|name| name == volume.metadata.name))
             .filter(is_too_small);
-        let is_clock_running = Entry::of(volume).is_some_and(|entry| !entry.is_restoring());
+        let is_clock_running =
+            Entry::of(volume).is_some_and(|entry| !entry.is_restoring()) && !volume.metadata.is_terminating();
         Ok(match too_small.filter(|claim| claim.metadata.uid != record.claim.uid) {
             _ if self.is_for_team() && volume.metadata.is_terminating() => {
                 Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into())

@@ -1,7 +1,7 @@
 //! A volume whose data can come back, and the record that it comes back with.
 
 use super::fit;
-use crate::model::claim::{ClaimSpec, Resources};
+use crate::model::claim::ClaimSpec;
 use crate::model::custom::Initialises;
 use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
@@ -31,10 +31,11 @@ impl Source {
         if is_in_use && state != Some(State::Returned) && !volume.metadata.is_terminating() {
             return Ok(None);
         }
-        if holder.is_none() && volume.metadata.is_terminating() {
+        let is_going = holder.is_none() && state != Some(State::Held);
+        if is_going && volume.metadata.is_terminating() {
             return refuse("is terminating and its claim is gone, so it is about to go too");
         }
-        if holder.is_none() && volume.spec.policy.destroys() {
+        if is_going && volume.spec.policy.destroys() {
             return refuse("is released and not kept: its provisioner is destroying the disk");
         }
         let Some(held) = volume.spec.claim_ref.as_ref().filter(|held| record.is_some() || !held.uid.is_empty()) else {
@@ -43,14 +44,11 @@ impl Source {
 
         let is_stray = record.is_none() && holder.is_none();
         let mut record = record.unwrap_or_else(|| {
-            let claim = holder.map_or_else(|| claim_suiting(volume), SavedClaim::of);
+            let claim = holder.map_or_else(|| SavedClaim::suiting(volume), SavedClaim::of);
             let record = Record::new(volume, claim, context.config.trash.retention, context.now);
             Record { kept_by: user.into(), reason: "rescued by restore".into(), ..record }
         });
-        if is_stray {
-            (record.claim.namespace, record.claim.name) = (held.namespace.clone(), held.name.clone());
-            record.claim.uid = held.uid.clone();
-        } else if state == Some(State::Returned) && !is_in_use {
+        if state == Some(State::Returned) && !is_in_use {
             record = record.after_restore(&held.uid);
         }
         if let Some(holder) = holder.filter(|_| record.ahead) {
@@ -116,11 +114,4 @@ impl Source {
         spec.resources.requests = self.record.size_on(volume).clone();
         spec
     }
-}
-
-/// The claim that a volume with no record would have suited.
-fn claim_suiting(volume: &Volume) -> SavedClaim {
-    let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
-    let spec = ClaimSpec { access_modes: volume.spec.access_modes.clone(), resources, ..ClaimSpec::default() };
-    SavedClaim { spec, ..SavedClaim::default() }
 }

@@ -102,7 +102,7 @@ impl World {
         let (mut sharing, mut other) = (Sharing::of([&volume]), volume.clone());
         other.metadata.name = if self.is_shared { "other".into() } else { other.metadata.name };
         sharing.see(&other, &[]);
-        let context = Context { config: &self.config, now, sharing: Some(&sharing) };
+        let context = Context { config: &self.config, now, sharing: Some(&sharing), up_since: None };
         let next = self.objects.answer(|facts| next(facts, &volume, event, context));
         let Next::Write(write, _) = &next else { return next };
         assert!(!self.is_doomed, "3: {write:?} after a purge or an expiry");
@@ -172,7 +172,7 @@ impl World {
     /// Takes one step of a restore. False if there is nothing more to do.
     fn restore(&mut self, by_team: bool) -> bool {
         let (volume, occupant) = (self.volume(), self.claim());
-        let context = Context { config: &self.config, now: self.now, sharing: None };
+        let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
         let holder = occupant.as_ref().filter(|claim| volume.is_bound_to(claim));
         let Ok(Some(source)) = Source::of(&volume, holder, "dev", context) else { return false };
         let goal = Goal { target: object(CLAIM), agreed_occupant: None, pinned_pod: None };

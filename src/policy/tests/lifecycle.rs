@@ -7,7 +7,7 @@ use serde_json::json;
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::{Claim, Config, Entry, ReclaimPolicy, Record, User, Volume, keys};
-use crate::policy::fate::{Risk, disk_of};
+use crate::policy::fate::{Loss, Risk, disk_of};
 use crate::policy::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, next};
 use crate::policy::{Request, Verdict};
 
@@ -35,7 +35,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
         other.metadata.name = "other".into();
         sharing.see(&other, &[]);
     }
-    let context = Context { config: &config, now: NOW, sharing: Some(&sharing) };
+    let context = Context { config: &config, now: NOW, sharing: Some(&sharing), up_since: None };
     let (live, claim): (_, Claim) = (Objects::database(), Objects::database().get(CLAIM));
     let disk = live.answer(|facts| disk_of(facts, &claim, Risk::Risky, &config, NOW)).unwrap();
     let keep =
@@ -48,7 +48,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
     let lenient = Verdict::allowing(&deletion, crate::model::Mode::Warn);
     let events: [Event; EVENTS.len()] = [
         Event::Keep(&keep),
-        Event::NoRoom,
+        Event::LetGo(&Loss::Full(1)),
         Event::Tick,
         Event::Extend(Duration::from_hours(99)),
         Event::Replaced,
@@ -62,7 +62,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
     ];
     let word = |event: Event| match objects.answer(|facts| next(facts, &volume, event, context)) {
         Next::Leave => "-".into(),
-        Next::Write(write, _) => format!("{write:?}").split('(').next().unwrap().to_owned(),
+        Next::Write(write, _) => format!("{write:?}").split(['(', ' ']).next().unwrap().to_owned(),
         other => format!("{other:?}").split('(').next().unwrap().to_lowercase(),
     };
     events.map(word).join(" ")
@@ -82,6 +82,10 @@ fn each_state_has_an_answer_to_each_event() {
             (record.ahead, record.remembered_until, record.was_protected) = (true, Some(seconds(9)), was_protected)
         })
     };
+    let held = || {
+        let expired = db().keep(|record| record.released_at = Some(seconds(-3600))).remove(CLAIM).terminate(VOLUME);
+        expired.label(VOLUME, "covered", "true").spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"}))
+    };
     let states = [
         ("no record", db(), false),
         ("promised", ahead(false), false),
@@ -98,6 +102,9 @@ fn each_state_has_an_answer_to_each_event() {
         ("returned", restoring(0, "old", CLAIM), false),
         ("returned, abandoned", restoring(-3600, "old", CLAIM), false),
         ("returned, claim gone", restoring(0, "old", CLAIM).release(), false),
+        ("covered", db().label(VOLUME, "covered", "true"), false),
+        ("held", held(), false),
+        ("held, shared", held(), true),
         ("retained", db().keep(|record| record.policy = ReclaimPolicy::Retain).release(), false),
         ("reused", released_at(-3600).spec(VOLUME, json!({"claimRef": {"name": "other", "uid": "other"}})), false),
         ("set back", released_at(-1).spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"})), false),

@@ -90,7 +90,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ),
     ] {
         let volume: Volume = objects.get(VOLUME);
-        let context = Context { config: &Config::default(), now: NOW, sharing: None };
+        let context = Context { config: &Config::default(), now: NOW, sharing: None, up_since: None };
         let found = match objects.answer(|facts| next(facts, &volume, Event::Tick, context)) {
             Next::Wait(time) => Step::Wait(time),
             Next::ResumeRestore => Step::Resume,

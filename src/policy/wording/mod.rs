@@ -16,6 +16,8 @@ use crate::model::text::{clip, few, listed, printable};
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Ref, Volume, keys};
 
+const TEARDOWN: &str = "To tear a cluster down, see `holdfast trash purge --help`";
+
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
 
@@ -195,13 +197,13 @@ impl Verdict {
                 claims.first().map(Ref::args).unwrap_or_default()
             ),
             Objection::VolumeBound { claim } => format!(
-                "Delete the claim's workload and the claim instead (kubectl delete {}). {} Or {}",
+                "Delete the claim's workload and the claim instead (kubectl delete {}). {} {TEARDOWN}. Or {}",
                 claim.args(),
                 self.disks.first().map(Disk::prospect).unwrap_or_default(),
                 self.approval_hint(),
             ),
             Objection::VolumeKept { .. } | Objection::PolicySetBack { .. } => format!(
-                "Its data could no longer be restored. To get it back: holdfast restore {0}. To destroy it now: \
+                "Its data could no longer be restored. {TEARDOWN}. To get it back: holdfast restore {0}. To destroy it now: \
                  holdfast trash purge {0}",
                 subject.args()
             ),

@@ -3,7 +3,7 @@
 mod namespace;
 mod operators;
 mod plan;
-mod twin;
+pub(super) mod twin;
 
 use std::time::{Duration, Instant};
 
@@ -117,9 +117,9 @@ impl Restore {
                 Ok(Progress::Did(format!("stopped the clock of {}", volume.to_ref())))
             }
             Step::Reserve(record) => {
-                trash.apply(volume, Event::Reserve(&record)).await?;
-                if volume.metadata.is_terminating() {
-                    self.volume = twin::create(trash, volume, &record).await?;
+                match volume.metadata.is_terminating() {
+                    true => self.volume = twin::move_disk(trash, source, &record).await?,
+                    false => drop(trash.apply(volume, Event::Reserve(&record)).await?),
                 }
                 Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
             }

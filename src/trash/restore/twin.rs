@@ -3,8 +3,11 @@
 
 use serde_json::{Value, json};
 
+use crate::model::ReclaimPolicy;
+use crate::model::entry::State;
 use crate::model::{Kind, Record, Volume, keys};
 use crate::policy::lifecycle::Event;
+use crate::policy::restore::Source;
 use crate::trash::{Error, Trash};
 
 /// The new volume's name. It is always the same, so that a second run finds what the first one made.
@@ -12,9 +15,16 @@ pub fn name(volume: &Volume) -> String {
     format!("restored-{}", volume.metadata.uid)
 }
 
-/// Makes the new volume, reserved as `record` says, and returns its name. The old one must be `Retain` by now,
-/// so that it goes without its disk.
-pub async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<String, Error> {
+/// Makes the new volume, reserved as `record` says, and sets the old one to go without its disk. Returns the new name.
+pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Result<String, Error> {
+    let old = &source.volume;
+    // A held volume's object goes the moment that it is `Retain`. One whose claim is left could lose its disk until then.
+    let twin = if source.state() == State::Held { Some(create(trash, old, record).await?) } else { None };
+    trash.apply(old, Event::Reserve(record)).await?;
+    if let Some(twin) = twin { Ok(twin) } else { create(trash, old, record).await }
+}
+
+async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<String, Error> {
     let cluster = &trash.reader.cluster;
     let (object, target) =
         (Kind::Volume.global(&name(old)), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
@@ -24,6 +34,7 @@ pub async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<S
     annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != "pv.kubernetes.io/bound-by-controller");
     manifest["metadata"] = json!({"name": object.name, "labels": old.metadata.labels, "annotations": annotations});
     manifest["spec"]["claimRef"] = json!({"namespace": target.namespace, "name": target.name});
+    manifest["spec"]["persistentVolumeReclaimPolicy"] = json!(ReclaimPolicy::Retain);
     manifest["status"] = json!({});
     cluster
         .create(Kind::Volume, "", manifest)

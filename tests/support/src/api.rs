@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{items, pki, runtime, text};
 
 /// Short name, kind, API path and whether it is namespaced.
-const KINDS: [(&str, &str, &str, bool); 30] = [
+const KINDS: [(&str, &str, &str, bool); 32] = [
     ("ns", "Namespace", "api/v1/namespaces", false),
     ("node", "Node", "api/v1/nodes", false),
     ("pv", "PersistentVolume", "api/v1/persistentvolumes", false),
@@ -29,6 +29,13 @@ const KINDS: [(&str, &str, &str, bool); 30] = [
     ("sc", "StorageClass", "apis/storage.k8s.io/v1/storageclasses", false),
     ("attachment", "VolumeAttachment", "apis/storage.k8s.io/v1/volumeattachments", false),
     ("snapshot", "VolumeSnapshot", "apis/snapshot.storage.k8s.io/v1/volumesnapshots", true),
+    ("policy", "ValidatingAdmissionPolicy", "apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies", false),
+    (
+        "binding",
+        "ValidatingAdmissionPolicyBinding",
+        "apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
+        false,
+    ),
     ("crd", "CustomResourceDefinition", "apis/apiextensions.k8s.io/v1/customresourcedefinitions", false),
     ("role", "Role", "apis/rbac.authorization.k8s.io/v1/roles", true),
     ("rolebinding", "RoleBinding", "apis/rbac.authorization.k8s.io/v1/rolebindings", true),

@@ -17,7 +17,7 @@ use crate::stand_in::StandIn;
 use crate::{Namespace, eventually, items, manifests, text};
 
 /// What the chart makes for the server, other than the pods that a real node would run.
-const APPLIED: [&str; 9] = [
+const APPLIED: [&str; 11] = [
     "CustomResourceDefinition",
     "ServiceAccount",
     "ConfigMap",
@@ -27,6 +27,8 @@ const APPLIED: [&str; 9] = [
     "RoleBinding",
     "PriorityLevelConfiguration",
     "FlowSchema",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
 ];
 
 #[derive(Default)]

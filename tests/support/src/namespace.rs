@@ -182,6 +182,15 @@ impl<'a> Namespace<'a> {
             .is_some_and(|volume| !volume["metadata"]["annotations"]["holdfast.dev/trash-record"].is_null())
     }
 
+    pub fn is_marked(&self, volume: &str) -> bool {
+        self.get(&format!("pv/{volume}"))["metadata"]["labels"]["holdfast.dev/covered"] == "true"
+    }
+
+    #[track_caller]
+    pub fn wait_marked(&self, volume: &str) {
+        eventually(&format!("{volume} to be marked"), || self.is_marked(volume));
+    }
+
     /// The `entry` of a volume's trash record; null if it has none.
     pub fn record_of(&self, volume: &str) -> Value {
         let record = text(

@@ -1,0 +1,46 @@
+//! Which live volumes carry the backstop's mark. The chart's admission policy refuses to let those become Released, so
+//! that their disks outlast a deletion which no replica sees.
+
+use jiff::Timestamp;
+
+use super::{Next, Write};
+use crate::model::record::SavedClaim;
+use crate::model::units::after;
+use crate::model::{Config, Record, Volume, keys, mark};
+use crate::policy::fate::{Disk, Fate, Loss};
+
+/// The mark of a volume whose disk an ordinary deletion would keep. It does not change as time passes.
+pub fn wanted_mark(disk: &Disk, config: &Config) -> Option<Record> {
+    let (Fate::ToKeep(_), Some(term), true) = (&disk.fate, disk.term, config.backstop) else { return None };
+    let existed_at = disk.claim.metadata.creation_timestamp.unwrap_or_default();
+    Some(Record {
+        namespace_labels: disk.namespace_labels.clone(),
+        min_retention_seconds: term.least.map(|least| least.as_secs()),
+        finalizers: Vec::new(),
+        ..Record::new(disk.volume.as_ref()?, SavedClaim::of(&disk.claim), term.most, existed_at)
+    })
+}
+
+/// Until when a volume gets no mark, because its disk has just been given up and its claim's deletion may yet land.
+pub fn unmarked_until(volume: &Volume, config: &Config) -> Option<Timestamp> {
+    let times = [keys::PURGED_AT, keys::NO_ROOM_AT].map(|key| volume.metadata.annotation(key)?.parse().ok());
+    times.into_iter().flatten().max().map(|at| after(at, config.trash.undo_after))
+}
+
+pub(super) fn mark(volume: &Volume, wanted: Option<&Record>) -> Next {
+    match wanted {
+        Some(wanted) if !volume.is_marked() || mark::record_on(volume).as_ref() != Some(wanted) => {
+            Next::Write(Write::Mark(wanted.clone()), None)
+        }
+        None if volume.is_marked() => Next::Write(Write::Unmark { has_no_room: false }, None),
+        _ => Next::Leave,
+    }
+}
+
+/// A disk that Holdfast failed to keep is just what the backstop is for. Any other goes with its claim.
+pub(super) fn let_go(loss: &Loss) -> Next {
+    match loss {
+        Loss::Failed(_) => Next::Leave,
+        _ => Next::Write(Write::Unmark { has_no_room: matches!(loss, Loss::Full(_)) }, None),
+    }
+}
