@@ -9,6 +9,7 @@ mod marks;
 mod peers;
 mod pods;
 mod repair;
+mod restores;
 mod reviews;
 mod samples;
 mod scale;
@@ -21,16 +22,17 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("repair", repair::run),
         ("busy", busy::run),
         ("marks", marks::run),
+        ("restores", restores::run),
         ("teardown", teardown::run),
     ];
     let is_known = |argument: &String| parts.iter().any(|(name, _)| name == argument);
-    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy, marks and teardown");
+    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy, marks, restores and teardown");
     for (name, run) in parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|a| a == name)) {
         println!("\n== {name}: median (least to most)");
         run();

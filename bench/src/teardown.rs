@@ -1,4 +1,4 @@
-//! Deleting a large namespace, and restoring one.
+//! Deleting a large namespace.
 
 use holdfast_support::manifests::claim;
 use holdfast_support::process::free_port;
@@ -8,7 +8,7 @@ use crate::samples::{Samples, milliseconds};
 
 const ROUNDS: usize = 5;
 
-fn with_claims(cluster: &Cluster, count: usize) -> (Namespace<'_>, Vec<String>) {
+pub fn with_claims(cluster: &Cluster, count: usize) -> (Namespace<'_>, Vec<String>) {
     let ns = cluster.namespace();
     in_parallel(count, 4, |n| ns.create(&claim(&format!("data-{n}"), "immediate")).ok());
     eventually("them to be bound", || ns.list("pvc").iter().all(|claim| claim["status"]["phase"] == "Bound"));
@@ -26,7 +26,7 @@ fn seconds_to_delete(ns: &Namespace) -> f64 {
 
 pub fn run() {
     let (bare, guarded) = (Cluster::bare(Setup::default()), Cluster::guarded(Setup::default(), crate::pods::auto()));
-    let [mut without, mut with, mut clocks, mut restores] = <[Samples; 4]>::default();
+    let [mut without, mut with, mut clocks] = <[Samples; 3]>::default();
     for _ in 0..ROUNDS {
         let (ns, volumes) = with_claims(&bare, 500);
         without.0.push(seconds_to_delete(&ns));
@@ -42,14 +42,6 @@ pub fn run() {
     with.print("    with it, and none lost", "s");
     with.zip(&without, |a, b| a / b).print_against("    one over the other", "x", 1.5);
     clocks.print("    from then until the last volume's clock has started", "s");
-
-    for _ in 0..ROUNDS {
-        let (ns, _) = with_claims(&guarded, 100);
-        seconds_to_delete(&ns);
-        restores.0.push(milliseconds(|| ns.holdfast("restore --all --yes").ok()) / 1e3);
-        assert_eq!(ns.list("pvc").len(), 100);
-    }
-    restores.print_against("restore --all of 100 claims", "s", 20.0);
 
     let healthy = guarded.launch(free_port(), &guarded.certificate_flags(), None);
     healthy.wait_until_ready();

@@ -41,7 +41,8 @@ impl Admission {
         if has_failed && request.deletes(Kind::Claim) {
             (disks, _) = hurried.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
         }
-        verdict.disks = disks.unwrap_or_default();
+        let given_up = verdict.given_up();
+        verdict.disks = disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect();
 
         let occasion = match decision {
             Decision::Deny if request.deletes(Kind::Claim) && verdict.mode.acts() => Occasion::Refusal,

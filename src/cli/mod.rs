@@ -10,6 +10,7 @@ mod output;
 mod replace;
 mod restore;
 mod scan;
+mod selection;
 mod serve;
 mod session;
 mod status;

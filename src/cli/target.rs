@@ -56,6 +56,10 @@ impl Target {
 }
 
 impl Targets {
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
     /// The objects named on the command line. Fails if there are none.
     pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<ParsedTarget>> {
         match self.words.as_slice() {

@@ -34,6 +34,8 @@ pub struct CustomKind {
     pub template_ref: Option<JsonPath>,
     /// It wants nothing while its `spec.replicas` is 0.
     pub scales: bool,
+    /// It gives a new pod a new name, and one of the claims that it controls and that no pod uses, or else a new one.
+    pub reuses_claims: bool,
     /// The operator's own way to give an instance a fresh disk.
     pub replace_advice: Option<String>,
     pub initialises: Option<Initialises>,

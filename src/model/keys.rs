@@ -37,13 +37,17 @@ pub const KEEP_FOR: &str = "holdfast.dev/keep-for";
 /// On a KeptVolume: the stamp of its request.
 pub const REQUEST: &str = "holdfast.dev/request";
 pub const RESTORED_AT: &str = "holdfast.dev/restored-at";
+/// On a restored claim: when the deletion that was undone took place.
+pub const UNDID: &str = "holdfast.dev/undid-deletion-at";
+/// On a claim that was restored under another name: its old name, labels and owners.
+pub const ORIGINAL: &str = "holdfast.dev/original";
 pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
 pub const ASKED_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
-/// On a pod, while `restore` must keep its StatefulSet from making a claim.
+/// On a pod or a claim, while `restore` must keep its StatefulSet from making a new claim.
 pub const RESTORING: &str = "holdfast.dev/restoring";
 /// The finalizers that keep a volume's object until its disk is destroyed: CSI's, and the in-tree plugins'.
 pub const PROVISIONER_FINALIZERS: [&str; 2] =

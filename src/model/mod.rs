@@ -17,6 +17,7 @@ pub mod pod;
 pub mod record;
 pub mod registration;
 pub mod rule;
+pub mod saved_claim;
 pub mod text;
 pub mod units;
 pub mod user;

@@ -8,15 +8,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::claim::{ClaimSpec, Resources, Storage};
+use super::claim::Storage;
 use super::meta::StringMap;
-use super::volume::ClaimRef;
-use super::{Claim, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, keys, units};
+pub use super::saved_claim::SavedClaim;
+use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
-/// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
-const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
-const SAVED_OWNERS: usize = 16;
+const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,6 +39,11 @@ pub struct Record {
     /// The labels of the claim's namespace. None if they could not be read, or the first release kept it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace_labels: Option<StringMap>,
+    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
+    pub namespace_annotations: StringMap,
+    /// How its claim was given up on purpose: `approval`, `operator`, `exemption` or `scale-down`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_up: Option<String>,
     /// Kept ahead: no deletion of the claim has been let through yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead: bool,
@@ -61,19 +64,6 @@ pub struct Record {
     pub min_retention_seconds: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct SavedClaim {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub labels: StringMap,
-    pub annotations: StringMap,
-    pub spec: ClaimSpec,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub owners: Vec<OwnerRef>,
-}
-
 /// A restore under way, to the claim `name`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,7 +76,7 @@ pub struct Restore {
     /// The owners that the claim gets, as far as they still live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<OwnerRef>,
-    /// What the claim gets on top of the saved labels and annotations.
+    /// Those of the claim whose place it takes.
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
     pub labels: StringMap,
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
@@ -138,6 +128,8 @@ impl Record {
             replace: None,
             finalizers: volume.provisioner_finalizers(),
             namespace_labels: None,
+            namespace_annotations: StringMap::new(),
+            given_up: None,
             ahead: false,
             protected: false,
             remembered_until: None,
@@ -183,8 +175,15 @@ impl Record {
     /// The claim as its restore makes it.
     pub fn restored_claim(&self) -> SavedClaim {
         let (mut claim, Some(restore)) = (self.claim.clone(), self.restore.clone()) else { return self.claim.clone() };
-        claim.labels.extend(restore.labels);
-        claim.annotations.extend(restore.annotations);
+        if let Some((namespace, release_namespace)) =
+            restore.namespace.clone().zip(claim.annotations.get_mut(HELM_NAMESPACE))
+        {
+            *release_namespace = namespace;
+        }
+        if restore.name != claim.name {
+            claim.disown();
+        }
+        claim.hand_to_manager_of(&restore.labels, &restore.annotations);
         let namespace = restore.namespace.unwrap_or(claim.namespace);
         SavedClaim { namespace, name: restore.name, owners: restore.owners, ..claim }
     }
@@ -194,6 +193,11 @@ impl Record {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
         Self { claim, kept_at, restore: None, released_at: None, ..self.clone() }
+    }
+
+    /// Whether its disk was put aside by someone who meant to.
+    pub fn is_on_purpose(&self) -> bool {
+        self.given_up.is_some() || self.displaced || self.replace.is_some()
     }
 
     /// Whether a refusal has said that the disk is kept if its claim goes now.
@@ -216,47 +220,6 @@ impl Record {
     }
 }
 
-impl SavedClaim {
-    /// Saves a claim, without the annotations that belong to its binding or to its deletion.
-    pub fn of(claim: &Claim) -> Self {
-        const DROPPED: [&str; 4] = [
-            keys::PREFIX,
-            "pv.kubernetes.io/",
-            "volume.kubernetes.io/",
-            "volume.beta.kubernetes.io/storage-provisioner",
-        ];
-        let mut room = SAVED_ANNOTATION_BYTES;
-        let mut annotations = claim.metadata.annotations.clone();
-        annotations.retain(|key, value| {
-            let is_dropped = DROPPED.iter().any(|prefix| key.starts_with(prefix)) || key.ends_with(keys::LAST_APPLIED);
-            let left = room.checked_sub(key.len() + value.len()).filter(|_| !is_dropped);
-            room = left.unwrap_or(room);
-            left.is_some()
-        });
-        Self {
-            namespace: claim.metadata.namespace.clone(),
-            name: claim.metadata.name.clone(),
-            uid: claim.metadata.uid.clone(),
-            labels: claim.metadata.labels.clone(),
-            annotations,
-            spec: claim.spec.clone(),
-            owners: claim.metadata.owner_references.iter().take(SAVED_OWNERS).cloned().collect(),
-        }
-    }
-
-    /// As much of a claim as its volume tells.
-    pub fn suiting(volume: &Volume) -> Self {
-        let ClaimRef { namespace, name, uid } = volume.spec.claim_ref.clone().unwrap_or_default();
-        let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
-        let spec = ClaimSpec { access_modes: volume.spec.access_modes.clone(), resources, ..ClaimSpec::default() };
-        Self { namespace, name, uid, spec, ..Self::default() }
-    }
-
-    pub fn to_ref(&self) -> Ref {
-        Kind::Claim.named(&self.namespace, &self.name)
-    }
-}
-
 /// The first 64 bits of SHA-256, in hex.
 pub fn checksum(text: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
@@ -266,6 +229,7 @@ pub fn checksum(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Claim, keys};
 
     const V1: &str = include_str!("../../tests/formats/trash-record-v1.json");
 

@@ -26,6 +26,17 @@ pub fn is_orphaning(context: &Context) -> Known<bool> {
     Ok(orphan.unwrap_or(facts.lifecycle(&request.subject)?.is_some_and(|set| set.is_orphaning)))
 }
 
+/// Whether the request scales a StatefulSet down, or deletes a claim that a running one has been scaled away from.
+pub fn is_scale_down(context: &Context) -> Known<bool> {
+    let Context { request, facts, .. } = *context;
+    if !request.deletes(Kind::Claim) {
+        return Ok(matches!(request.change, Change::Scale { .. }));
+    }
+    let sets = facts.sets_making(&request.subject)?;
+    Ok(!sets.is_empty()
+        && sets.iter().all(|set| set.is_active() && set.wanted_ordinal(&request.subject.name).is_none()))
+}
+
 /// The claims that go if the request is allowed.
 pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
     let Context { request, facts, .. } = *context;

@@ -167,6 +167,7 @@ impl Evaluation<'_> {
         {
             self.verdict.claims = deletion::claims(&self.context)?.into_iter().cloned().collect();
         }
+        self.verdict.is_scale_down = !self.verdict.in_terminating_namespace && deletion::is_scale_down(&self.context)?;
         if self.verdict.mode.acts() && !self.verdict.in_terminating_namespace {
             self.verdict.notes = deletion::notes(&self.context, now)?;
         }

@@ -9,6 +9,7 @@ use super::scope::{self, is_scratch};
 use super::{Facts, Known, Verdict, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
+use crate::model::saved_claim::saved_annotations;
 use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
 
 /// How the claim comes to be deleted.
@@ -113,6 +114,9 @@ pub struct Disk {
     /// None if it could not be read.
     pub volume: Option<Volume>,
     pub namespace_labels: Option<StringMap>,
+    pub namespace_annotations: StringMap,
+    /// How its claim is being given up on purpose, if it is. The review sets it.
+    pub given_up: Option<&'static str>,
     /// Only worked out where a cap is set, which does not hold for a protected claim.
     pub is_protected: bool,
     /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
@@ -180,6 +184,10 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
             && if_readable(protection::is_in_force(facts, claim, config))? != Some(false),
         purged_since,
         volume: question.volume.cloned(),
+        given_up: None,
+        namespace_annotations: namespace
+            .map(|found| saved_annotations(&found.metadata.annotations, |_| false))
+            .unwrap_or_default(),
         namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),
     }))
 }

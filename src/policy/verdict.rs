@@ -187,6 +187,8 @@ pub struct Verdict {
     /// The annotations that a deleted workload leaves on its claims.
     pub notes: Vec<(Claim, StringMap)>,
     pub in_terminating_namespace: bool,
+    /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
+    pub is_scale_down: bool,
 }
 
 impl Verdict {
@@ -206,6 +208,7 @@ impl Verdict {
             departed_owners: Vec::new(),
             notes: Vec::new(),
             in_terminating_namespace: false,
+            is_scale_down: false,
         }
     }
 
@@ -232,6 +235,12 @@ impl Verdict {
     /// Whether a rule objected or an approval was used, in a mode that lets Holdfast say so in the cluster.
     pub fn is_notable(&self) -> bool {
         self.findings.iter().any(|finding| finding.mode.acts()) || (self.is_approved() && self.mode.acts())
+    }
+
+    /// How the request gives its disks up on purpose, if it does.
+    pub fn given_up(&self) -> Option<&'static str> {
+        let word = self.waiver.as_ref().map(Waiver::as_str).or(self.is_scale_down.then_some("scale-down"));
+        word.filter(|_| self.decision() != Decision::Deny)
     }
 
     pub fn is_approved(&self) -> bool {

@@ -59,8 +59,8 @@ impl Trash<'_> {
             _ => return Ok(()),
         };
         let error = match self.write_record(Keep { disk, retention, occasion, by: self.user, reason }).await {
-            Ok(fate) => {
-                disk.fate = fate;
+            Ok((fate, volume)) => {
+                (disk.fate, disk.volume) = (fate, Some(volume));
                 return Ok(());
             }
             Err(error) => error,
@@ -76,7 +76,7 @@ impl Trash<'_> {
     }
 
     /// One guarded write. If the volume has changed since it was read, it is read again.
-    async fn write_record(self, keep: Keep<'_>) -> Result<Fate, Error> {
+    async fn write_record(self, keep: Keep<'_>) -> Result<(Fate, Volume), Error> {
         let (cluster, mut disk) = (&self.reader.cluster, keep.disk.clone());
         if disk.claim.is_abridged {
             let whole: Option<Claim> = cluster.get(&disk.claim.to_ref()).await?;
@@ -90,11 +90,11 @@ impl Trash<'_> {
                 None => cluster.get(&disk.volume_ref()).await?.unwrap_or_default(),
             };
             let Next::Write(write, step) = self.decide_with(&volume, Event::Keep(&keep), None).await? else {
-                return Ok(keep.fate(&volume));
+                return Ok((keep.fate(&volume), volume));
             };
             match self.write(&volume, &write, step).await {
                 Err(error) if error.is_stale() && attempts.next().is_some() => {}
-                written => return Ok(keep.fate(&written?)),
+                written => return written.map(|written| (keep.fate(&written), written)),
             }
         }
     }

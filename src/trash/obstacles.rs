@@ -9,16 +9,15 @@ use super::Error;
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
 use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, Volume, keys};
-use crate::policy::restore::RemovalPlan;
 use crate::policy::wording::commands;
 
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection";
-/// Kubernetes removes these by itself once the claim's pods are gone.
-const PASSING: [&str; 3] = [keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
+/// Kubernetes or the restore removes these once the claim's pods are gone.
+const PASSING: [&str; 4] = [keys::RESTORING, keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
 
 /// Looks for what would hold the claim or its pods, and tries the deletion and the evictions as dry runs.
-pub async fn check_removal(cluster: &Cluster, RemovalPlan { claim, evicted, .. }: &RemovalPlan) -> Result<(), Error> {
+pub async fn check_removal(cluster: &Cluster, claim: &Claim, evicted: &[Pod]) -> Result<(), Error> {
     check_finalizers(cluster, claim).await?;
     if !claim.metadata.is_terminating()
         && let Err(error) = cluster.delete(&claim.to_ref(), &claim.metadata.uid, true).await

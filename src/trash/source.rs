@@ -1,10 +1,14 @@
 //! Finds the volumes that can be restored.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::restore::twin;
-use super::{Error, Trash};
+use super::{Error, Role, Trash};
 use crate::cluster::{self, Query};
+use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
 use crate::policy::restore::Source;
+use crate::policy::restore::choice::ONE_DELETION;
 use crate::policy::{Facts, each};
 
 impl Trash<'_> {
@@ -27,7 +31,8 @@ impl Sources {
     pub async fn list(trash: Trash<'_>, namespaces: &[&str]) -> Result<Self, cluster::Error> {
         let pick = |volume: Volume| {
             let (held, record) = (volume.spec.claim_ref.as_ref()?, Entry::of(&volume).map(|entry| entry.record));
-            let is_here = namespaces.contains(&held.namespace.as_str())
+            let is_here = namespaces.contains(&"")
+                || namespaces.contains(&held.namespace.as_str())
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
             (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
         };
@@ -40,22 +45,23 @@ impl Sources {
         })
     }
 
-    /// The volumes of a namespace's deleted and terminating claims, each with its claim's name. With `claim`,
+    /// The volumes of a namespace's deleted and terminating claims, each with its claim. With `claim`,
     /// only that one's.
     pub async fn of_claims(
         &self,
         trash: Trash<'_>,
         namespace: &str,
         claim: Option<&str>,
-    ) -> Result<Vec<(String, Result<Source, Error>)>, cluster::Error> {
+    ) -> Result<Vec<(Ref, Result<Source, Error>)>, cluster::Error> {
         let volumes = self.0.iter().filter_map(|(volume, record)| {
             let held = volume.spec.claim_ref.as_ref().map(|held| held.to_ref());
             let mut names = held.into_iter().chain(record.as_ref().map(|record| record.claim.to_ref()));
-            let named =
-                names.find(|named| named.namespace == namespace && claim.is_none_or(|name| named.name == name))?;
-            Some((named.name, volume))
+            let named = names.find(|named| {
+                (namespace.is_empty() || named.namespace == namespace) && claim.is_none_or(|name| named.name == name)
+            })?;
+            Some((named, volume))
         });
-        let volumes: Vec<(String, &Volume)> = volumes.collect();
+        let volumes: Vec<(Ref, &Volume)> = volumes.collect();
         let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
         let holders = trash.reader.ask(question).await?;
         let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
@@ -64,6 +70,41 @@ impl Sources {
             Some((name, source.transpose().filter(|_| !is_being_destroyed)?))
         });
         Ok(sources.collect())
+    }
+
+    /// Only those that a restore has begun to bring back as this claim. A replica knows them without a list.
+    pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
+        let Role::Server(replica, _) = trash.role else { return Self::list(trash, &[&target.namespace]).await };
+        let mut found = Vec::new();
+        for name in replica.restoring_as(target) {
+            found.extend(
+                trash
+                    .reader
+                    .volume(&name)
+                    .await?
+                    .as_ref()
+                    .and_then(Entry::of)
+                    .map(|entry| (entry.volume, Some(entry.record))),
+            );
+        }
+        Ok(Self(found))
+    }
+
+    /// The claims that were lost along with these, and whose names differ from theirs only in the ordinal.
+    pub fn lost_with<'a>(&self, records: impl Iterator<Item = &'a Record>) -> BTreeSet<Ref> {
+        let stem =
+            |record: &Record| Some((record.claim.namespace.clone(), split_ordinal(&record.claim.name)?.0.to_owned()));
+        let lost_at: HashMap<_, _> = records.filter_map(|record| Some((stem(record)?, record.kept_at))).collect();
+        let is_sibling = |other: &&Record| {
+            let lost_at = stem(other).and_then(|stem| lost_at.get(&stem)).filter(|_| !other.ahead && !other.displaced);
+            lost_at.is_some_and(|at| at.duration_since(other.kept_at).unsigned_abs() < ONE_DELETION)
+        };
+        self.0
+            .iter()
+            .filter_map(|(_, other)| other.as_ref())
+            .filter(is_sibling)
+            .map(|other| other.claim.to_ref())
+            .collect()
     }
 
     pub fn count(&self) -> usize {

@@ -25,8 +25,11 @@ impl Trash<'_> {
             }
             (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
             (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
-            (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
-            (Role::Server(..), Step::Evict(_, claim)) => to_go(claim),
+            (
+                Role::Server(..),
+                Step::Delete(claim, _) | Step::FreeClaim(claim) | Step::HoldClaim(claim) | Step::ReleaseClaim(claim),
+            ) => to_go(&claim.to_ref()),
+            (Role::Server(..), Step::Evict(_, claim) | Step::DeletePod(_, claim)) => to_go(claim),
             (Role::Server(..), Step::HoldPod(_)) => to_go(target),
             (Role::Server(..), Step::ReleasePod(pod)) => format!("`holdfast restore` to let {} go", pod.to_ref()),
             _ => return None,
@@ -67,6 +70,18 @@ impl Trash<'_> {
                     return Ok(Progress::Waiting(format!("disruption budget {budget} to let {pod} go")));
                 }
             },
+            Step::DeletePod(pod, _) => {
+                cluster.delete(&pod.to_ref(), &pod.metadata.uid, false).await?;
+                format!("deleted {}", pod.to_ref())
+            }
+            Step::HoldClaim(claim) => {
+                self.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, true).await?;
+                format!("held {} until its siblings have stopped", claim.to_ref())
+            }
+            Step::ReleaseClaim(claim) => {
+                self.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await?;
+                format!("let {} go", claim.to_ref())
+            }
             Step::HoldPod(pod) => {
                 self.set_finalizer(Kind::Pod, &pod.metadata, keys::RESTORING, true).await?;
                 format!("held {}", pod.to_ref())
@@ -98,16 +113,16 @@ impl Trash<'_> {
         self.take(step.unwrap_or(Step::Done)).await
     }
 
-    async fn set_finalizer(
+    pub async fn set_finalizer(
         self,
         kind: Kind,
         object: &Meta<impl Default, impl Default>,
         finalizer: &str,
         is_wanted: bool,
-    ) -> Result<IgnoredAny, Error> {
+    ) -> Result<IgnoredAny, crate::cluster::Error> {
         let others = object.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
         let finalizers: Vec<&str> = others.chain(is_wanted.then_some(finalizer)).collect();
-        Ok(self.reader.cluster.patch(kind, object, json!({"metadata": {"finalizers": finalizers}})).await?)
+        self.reader.cluster.patch(kind, object, json!({"metadata": {"finalizers": finalizers}})).await
     }
 
     /// Has the controller look again at the StatefulSets that make this claim. A team may not write to a status.

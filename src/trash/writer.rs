@@ -1,7 +1,8 @@
 //! The one writer of volumes. It asks the lifecycle what an event does, carries that out if the volume is still as
 //! it was read, and logs, counts and records the step.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use super::Error;
 use super::cap::Cap;
 use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
-use crate::model::{Config, Kind, Ref, Volume};
+use crate::model::{Config, Entry, Kind, Ref, Volume};
 use crate::policy::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::report::{Actor, Report, Throttle};
 
@@ -25,6 +26,8 @@ pub struct Replica {
     pub recorded: Throttle,
     pub cap: Cap,
     started: Instant,
+    /// By volume, the claim that the watch has shown it being restored as.
+    restoring: Mutex<HashMap<String, Ref>>,
 }
 
 /// The trash, as one user works on it.
@@ -62,11 +65,30 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        Self { reader, config, report, recorded: Throttle::default(), cap: Cap::default(), started: Instant::now() }
+        Self {
+            reader,
+            config,
+            report,
+            recorded: Throttle::default(),
+            cap: Cap::default(),
+            started: Instant::now(),
+            restoring: Mutex::default(),
+        }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
         Trash { reader: &self.reader, config: &self.config, user, role: Role::Server(self, cause) }
+    }
+
+    pub fn note_restore(&self, volume: &str, target: Option<Ref>) {
+        let mut restoring = self.restoring.lock().unwrap_or_else(PoisonError::into_inner);
+        restoring.remove(volume);
+        restoring.extend(target.map(|target| (volume.into(), target)));
+    }
+
+    pub(super) fn restoring_as(&self, target: &Ref) -> Vec<String> {
+        let restoring = self.restoring.lock().unwrap_or_else(PoisonError::into_inner);
+        restoring.iter().filter(|(_, other)| *other == target).map(|(volume, _)| volume.clone()).collect()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -164,6 +186,10 @@ impl<'a> Trash<'a> {
         let written: Volume = cluster.patch(Kind::Volume, &volume.metadata, patch).await?;
         if let Role::Server(replica, _) = self.role {
             replica.cap.note_version(&written.metadata);
+            replica.note_restore(
+                &written.metadata.name,
+                Entry::of(&written).and_then(|entry| entry.record.restore_target()),
+            );
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
             self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));

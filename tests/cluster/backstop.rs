@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use holdfast_support::manifests::*;
-use holdfast_support::process::{free_port, repository};
+use holdfast_support::process::free_port;
 use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, items, json, stays, text};
 
 const TRASH: &str = "holdfast.dev/trash";
@@ -239,9 +239,7 @@ fn the_recipe_for_a_teardown_leaves_no_disk_with_the_server_gone() {
     cluster.stop_server();
     delete_namespace(&earlier);
 
-    let manual = std::fs::read_to_string(repository().join("docs/operations.md")).unwrap();
-    let recipe = manual.split("## Tearing a cluster down").nth(1).unwrap().split("```").nth(1).unwrap();
-    for line in recipe.lines().skip(1) {
+    for line in crate::recipe("operations.md", "## Tearing a cluster down", "shop") {
         // The tests install the chart's objects without Helm.
         if line.starts_with("helm uninstall") {
             let objects = [
@@ -254,7 +252,7 @@ fn the_recipe_for_a_teardown_leaves_no_disk_with_the_server_gone() {
             objects.into_iter().for_each(|object| drop(ns.delete(object).ok()));
             eventually("the webhooks to go", || ns.delete_dry("pvc/live").is_ok());
         } else {
-            ns.shell(line).ok();
+            ns.shell(&line).ok();
         }
     }
     volumes.iter().for_each(|volume| ns.wait_destroyed(volume));

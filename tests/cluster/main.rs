@@ -21,6 +21,7 @@ mod interruptions;
 mod labels;
 mod lifecycle;
 mod managed;
+mod metadata;
 mod modes;
 mod monitoring;
 mod mounts;
@@ -33,12 +34,15 @@ mod outage;
 mod promises;
 mod protected;
 mod purge;
+mod recipes;
 mod records;
 mod repair;
 mod replace;
+mod replicas;
 mod restore;
 mod retries;
 mod scan;
+mod selecting;
 mod status;
 mod teams;
 mod trash;
@@ -81,6 +85,13 @@ fn advice(refusal: &str) -> &str {
     refusal[refusal.find("(kubectl ").unwrap() + 1..].split(')').next().unwrap()
 }
 
+/// The lines of the first block of commands under a heading of the manual, for this namespace in place of `shop`.
+fn recipe(page: &str, heading: &str, namespace: &str) -> Vec<String> {
+    let manual = std::fs::read_to_string(holdfast_support::process::repository().join("docs").join(page)).unwrap();
+    let block = manual.split_once(heading).unwrap().1.split("```").nth(1).unwrap();
+    block.lines().skip(1).map(|line| line.replace("shop", namespace)).collect()
+}
+
 /// Replaces what differs between runs: UIDs, times, the node and the namespace's number.
 fn stable(text: &str) -> String {
     let mut text = text.to_owned();
@@ -103,7 +114,12 @@ fn stable(text: &str) -> String {
             text.replace_range(start..start + shape.len(), name);
         }
     }
+    let text = text.split(' ').map(|word| if is_seconds(word) { "AGE" } else { word }).collect::<Vec<_>>().join(" ");
     // The API server may review a deletion twice, and then merges only the warnings that name the same second.
     let mut seen = std::collections::HashSet::new();
     text.lines().filter(|line| !line.starts_with("[trash]") || seen.insert(*line)).collect::<Vec<_>>().join("\n")
+}
+
+fn is_seconds(word: &str) -> bool {
+    word.trim_end_matches(';').strip_suffix('s').is_some_and(|number| number.parse::<u32>().is_ok())
 }

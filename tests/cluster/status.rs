@@ -34,11 +34,13 @@ fn tells_each_disks_fate_before_and_after_an_install_and_the_webhook_agrees() {
     eventually("the metrics", || uncovered() == [4.0, (14u64 << 30) as f64]);
     crate::trash::kept_claim(&ns, "old");
     eventually("the trash by namespace", || cluster.server().metric("trash_namespace_volumes", &[&ns.name]) == 1.0);
+    ns.wait_marked(&ns.volume_of("uploads"));
     shown.push(ns.holdfast("status").ok().stdout);
 
     assert_eq!(ns.holdfast("status -o json").ok().json()["advice"]["setting"], "config.trash.scope=auto");
     cluster.install(json!({"config": {"trash": {"scope": "auto"}}}));
     eventually("the metrics", || uncovered() == [1.0, (2u64 << 30) as f64]);
+    ["notebook", "data-db-0", "reports"].into_iter().for_each(|claim| ns.wait_marked(&ns.volume_of(claim)));
     shown.push(ns.holdfast("status").ok().stdout);
     insta::assert_snapshot!(stable(&shown.join("\n----\n")));
 

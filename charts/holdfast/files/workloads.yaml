@@ -52,6 +52,7 @@
   ownsClaims: true
   claimPaths: ["$.spec.template.spec.volumes[*].persistentVolumeClaim.claimName"]
   scales: true
+  reusesClaims: true
   replaceAdvice: label the pod with apps.kruise.io/specified-delete=true
 
 - group: apps.kruise.io

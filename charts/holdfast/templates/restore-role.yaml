@@ -15,7 +15,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

@@ -11,9 +11,10 @@ use wildmatch::WildMatch;
 
 use self::summary::{GroupBy, Summary};
 use super::output::{Format, Output, note, print};
+use super::selection::When;
 use super::{Globals, Result};
 use crate::model::text::{counted, printable};
-use crate::model::units::{self, show_time};
+use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Rule};
 use crate::report::audit::AuditRecord;
 use crate::report::audit_reader::AuditReader;
@@ -72,9 +73,7 @@ fn glob(text: &str) -> Result<WildMatch, String> {
 }
 
 fn time(text: &str) -> Result<Timestamp, String> {
-    let ago = || Timestamp::now().checked_sub(units::duration(text).ok()?).ok();
-    let exact = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
-    exact.ok().or_else(ago).ok_or_else(|| "expected a time such as 2026-01-31T09:00:00Z, 2026-01-31 or 24h".into())
+    Ok(text.parse::<When>()?.at(Timestamp::now()))
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {

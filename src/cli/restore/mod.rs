@@ -1,23 +1,25 @@
 //! `holdfast restore`.
 
+mod report;
 mod search;
 mod team;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::search::Search;
-use super::confirmation::{Confirmation, show_plan};
+use self::search::{Chosen, Search};
+use super::confirmation::Confirmation;
 use super::installation::Installation;
 use super::output::{note, print};
+use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result, session};
-use crate::model::text::{printable, shell};
+use crate::model::units::after;
 use crate::model::{Kind, Ref};
 use crate::policy::restore::{Source, Stage};
-use crate::trash::restore::{NamespacePlan, Plan, Restore};
+use crate::trash::restore::{NamespacePlan, Plan};
 use crate::trash::{Trash, permissions};
 
 /// How many claims are worked on side by side.
@@ -28,18 +30,20 @@ const AT_ONCE: usize = 16;
 #[command(after_help = "\
 Pods that use the claim are evicted, and a disk that it was given since goes into the trash.
 Restore a pod's claims together, so that it never starts on a mix of old and new disks.
-If it is interrupted, run it again.
+With --since, each claim gets the disk that it had
+at that time. If it is interrupted, run it again.
 
 Examples:
   holdfast restore pvc/data-db-0 -n shop
   holdfast restore pvc/data-db-0 pvc/wal-db-0 -n shop
   holdfast restore pv/pvc-5f1c --as data-db-0-old
   holdfast restore pvc/uploads -n shop --to-namespace shop-v2
-  holdfast restore --all -n shop --dry-run")]
+  holdfast restore --all -n shop --dry-run
+  holdfast restore --all -A --since 2h -l app=db")]
 pub struct Args {
     #[command(flatten)]
     targets: Targets,
-    /// Every deleted or terminating claim of the namespace, but no disk that was given up by replace
+    /// Every deleted or terminating claim, except what was given up or made again before the latest deletion
     #[arg(long, conflicts_with_all = ["words", "new_name"])]
     all: bool,
     /// Restore it under another name; if a claim has that name, its disk goes into the trash
@@ -50,6 +54,8 @@ pub struct Args {
     to_namespace: Option<String>,
     #[command(flatten)]
     confirmation: Confirmation,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 /// Parses a claim's name. The volume is reserved under it before any claim is made, so a bad one must fail here.
@@ -70,21 +76,25 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if args.new_name.is_some() && named.len() > 1 {
         return Err("--as takes one claim or volume".into());
     }
+    if args.selection.all_namespaces && (!args.all || args.to_namespace.is_some()) {
+        return Err("-A goes with --all, and not with --to-namespace".into());
+    }
     let (session, Installation { config, source: installed, .. }) = globals.connect_to_installation().await?;
     let reader = &session.reader;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
     if trash.is_team() {
-        if args.to_namespace.is_some() {
-            return Err("--to-namespace takes a cluster's administrator".into());
+        if args.to_namespace.is_some() || args.selection.all_namespaces {
+            return Err("-A or --to-namespace takes a cluster's administrator".into());
         }
         team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
     }
     let to_namespace = args.to_namespace.as_deref();
-    let mut search = Search { trash, sources: None, new_name: args.new_name.as_deref(), to_namespace };
+    let mut search =
+        Search { trash, sources: None, selection: &args.selection, new_name: args.new_name.as_deref(), to_namespace };
     let chosen = match args.all {
-        true => search.all(&session.namespace, &args.confirmation).await?,
+        true => search.all(args.selection.namespace(&session.namespace), &args.confirmation).await?,
         false => search.named(&named, &session.namespace, &args.confirmation).await?,
     };
     let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty()) else { return Ok(ExitCode::SUCCESS) };
@@ -96,33 +106,32 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         namespaces.extend(NamespacePlan::of(trash, name, &sources).await?);
     }
     let together: Vec<Ref> = chosen.keys().cloned().collect();
-    let plans = stream::iter(&chosen)
-        .map(async |(target, source)| Plan::new(trash, source, target, &together, all).await?.rehearse(trash).await);
+    let plans =
+        stream::iter(&chosen).map(async |(target, source)| Plan::new(trash, source, target, &together, all).await);
     let mut plans: Vec<Plan> = plans.buffered(AT_ONCE).try_collect().await?;
 
-    if !namespaces.is_empty() {
-        show_plan("First:", &namespaces.iter().map(NamespacePlan::describe).collect::<Vec<_>>());
-    }
-    for Plan { restore: Restore { goal, volume, .. }, steps, notes, .. } in &plans {
-        let target = &goal.target;
-        show_plan(&format!("Restore {target} in {} from volume {volume}:", target.namespace), steps);
-        notes.iter().for_each(|text| note(&format!("note: {}", printable(text))));
-    }
+    Plan::find_siblings(&mut plans);
+    stream::iter(&plans).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| plan.rehearse(trash)).await?;
+
+    report::show(&namespaces, &plans, &chosen);
     if plans.iter().any(|plan| plan.displaces) {
         installed.note_if_nothing_expires();
     }
-    note_neighbours(&search, &plans).await?;
+    report::note_neighbours(&search, &plans).await?;
+    report::note_siblings(all, &chosen);
     if args.confirmation.confirm()? {
         for namespace in &namespaces {
             args.confirmation.drive(async || namespace.carry_out(trash).await).await?;
         }
-        carry_out(trash, &mut plans, &args.confirmation).await?;
+        carry_out(trash, &mut plans, &chosen, &args.confirmation).await?;
+        report::show_what_is_left(trash, &chosen).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Reserves every volume before any pod is evicted. Claims whose restore stops a pod then go one at a time.
-async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirmation) -> Result<()> {
+/// Reserves every volume before any pod is stopped. Replicas that come back together all stop before any starts again.
+/// Other claims whose restore stops a pod go one at a time.
+async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], chosen: &Chosen, confirmation: &Confirmation) -> Result<()> {
     let drive = async |Plan { restore, .. }: &mut Plan, stage: Stage| {
         confirmation.drive(async || restore.step(trash, stage, confirmation.patience()).await).await?;
         if stage == Stage::Restored {
@@ -131,27 +140,19 @@ async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], confirmation: &Confirma
         }
         Result::Ok(())
     };
-    for stage in [Stage::Begun, Stage::Ready] {
-        stream::iter(plans.iter_mut()).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, stage)).await?;
-    }
-    let (evicting, quiet): (Vec<_>, Vec<_>) = plans.iter_mut().partition(|plan| plan.evicts());
-    stream::iter(quiet).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| drive(plan, Stage::Restored)).await?;
-    stream::iter(evicting).map(Ok).try_for_each(|plan| drive(plan, Stage::Restored)).await
-}
-
-/// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
-/// log, or the reverse, can do itself harm.
-async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result<()> {
-    for claim in
-        plans.iter().flat_map(|plan| &plan.removals).flat_map(|removal| &removal.neighbours).collect::<BTreeSet<_>>()
-    {
-        if search.has_volume_for(claim).await? {
-            note(&format!(
-                "note: a pod that this evicts also uses {claim}, which has a volume to restore as well; \
-                 to bring them back together, add {}",
-                shell(&claim.short())
-            ));
-        }
-    }
-    Ok(())
+    let mut take = async |stage: Stage, at_once: usize, which: &dyn Fn(&Plan) -> bool| {
+        let picked = stream::iter(plans.iter_mut().filter(|plan| which(plan)));
+        picked.map(Ok).try_for_each_concurrent(at_once, |plan| drive(plan, stage)).await
+    };
+    let has_siblings = |plan: &Plan| plan.restore.goal.has_siblings;
+    // Such a replica could start the moment that its volume is reserved, which is what a team's first request does.
+    let must_wait = |plan: &Plan| has_siblings(plan) && !plan.has_replacement;
+    let soon = after(trash.reader.cluster.now(), confirmation.patience() * 10);
+    let expires_soon = |plan: &Plan| chosen[&plan.restore.goal.target].record.expires_at().is_some_and(|at| at < soon);
+    take(Stage::Begun, AT_ONCE, &|plan| !trash.is_team() || !must_wait(plan) || expires_soon(plan)).await?;
+    take(Stage::Ready, AT_ONCE, &|plan| !must_wait(plan)).await?;
+    take(Stage::Stopped, AT_ONCE, &|plan| has_siblings(plan) && !must_wait(plan)).await?;
+    take(Stage::Stopped, AT_ONCE, &must_wait).await?;
+    take(Stage::Restored, AT_ONCE, &|plan| has_siblings(plan) || !plan.evicts()).await?;
+    take(Stage::Restored, 1, &|plan| !has_siblings(plan) && plan.evicts()).await
 }

@@ -1,22 +1,27 @@
 //! Which volume each claim comes back on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::cli::Result;
 use crate::cli::confirmation::Confirmation;
 use crate::cli::output::{note, print};
+use crate::cli::selection::Selection;
+use crate::cluster::Query;
+use crate::model::text::printable;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::restore::Source;
+use crate::policy::restore::choice::{self, Candidates};
 use crate::trash::{Error, Sources, Trash};
 
 /// By the claim that each is to become.
-type Chosen = BTreeMap<Ref, Source>;
+pub type Chosen = BTreeMap<Ref, Source>;
 
 pub struct Search<'a> {
     pub trash: Trash<'a>,
     /// The one list of volumes, once it is made.
     pub sources: Option<Sources>,
+    pub selection: &'a Selection,
     pub to_namespace: Option<&'a str>,
     pub new_name: Option<&'a str>,
 }
@@ -32,29 +37,52 @@ impl Search<'_> {
         &self,
         namespace: &str,
         claim: Option<&str>,
-    ) -> Result<Vec<(String, Result<Source, Error>)>, Error> {
+    ) -> Result<Vec<(Ref, Result<Source, Error>)>, Error> {
         let Some(sources) = &self.sources else { return Ok(Vec::new()) };
-        Ok(sources.of_claims(self.trash, namespace, claim).await?)
+        let (mut found, now) =
+            (sources.of_claims(self.trash, namespace, claim).await?, self.trash.reader.cluster.now());
+        found.retain(|(_, source)| self.selection.includes(source.as_ref().ok().map(|source| &source.record), now));
+        Ok(found)
     }
 
     /// Chooses a volume for every deleted or terminating claim of the namespace.
     pub async fn all(&mut self, namespace: &str, confirmation: &Confirmation) -> Result<Chosen> {
         self.list(vec![namespace]).await?;
-        let mut by_claim: BTreeMap<String, Vec<Result<Source, Error>>> = BTreeMap::new();
-        for (name, source) in self.candidates(namespace, None).await? {
-            by_claim.entry(name).or_default().push(source);
+        let mut by_claim: BTreeMap<Ref, Vec<Result<Source, Error>>> = BTreeMap::new();
+        for (claim, source) in self.candidates(namespace, None).await? {
+            by_claim.entry(claim).or_default().push(source);
         }
-        let mut chosen = Chosen::new();
-        for (name, found) in by_claim {
-            let claim = Kind::Claim.named(namespace, &name);
-            let mut sources = self.shortlist(&claim, found).await?;
-            sources.retain(Source::is_lost_by_accident);
-            if !sources.is_empty() {
-                self.add(&mut chosen, confirmation.choose(&claim.to_string(), sources, describe)?)?;
+        // What an earlier run has restored still tells which deletion was the latest.
+        let mut times = Vec::new();
+        let pick = |claim: Claim| {
+            times.extend(choice::undone_deletion(&claim));
+            (!claim.metadata.is_terminating()).then(|| (claim.to_ref(), claim.abridged()))
+        };
+        let query = Query::new(Kind::Claim, self.to_namespace.unwrap_or(namespace)).metadata_only();
+        let mut live: HashMap<Ref, Claim> = self.trash.reader.cluster.list(&query, pick).await?.into_iter().collect();
+
+        let mut all = Vec::new();
+        for (claim, found) in by_claim {
+            let mut candidates = self.shortlist(found, live.remove(&self.target(&claim.namespace, &claim.name)))?;
+            candidates
+                .sources
+                .retain(|source| source.is_lost_by_accident() || (self.selection.since.is_some() && !source.is_stray));
+            times.extend(candidates.sources.iter().map(|source| source.record.kept_at));
+            all.push((claim, candidates));
+        }
+        let (latest, mut chosen) =
+            (choice::latest_deletion(times).filter(|_| self.selection.since.is_none()), Chosen::new());
+        for (claim, mut candidates) in all {
+            for text in latest.map(|latest| candidates.leave_out_before(latest)).unwrap_or_default() {
+                note(&format!("note: {}", printable(&text)));
+            }
+            if !candidates.sources.is_empty() {
+                self.add(&mut chosen, confirmation.choose(&claim.to_string(), candidates.sources, describe)?)?;
             }
         }
         if chosen.is_empty() {
-            self.say_none_found(&format!("Nothing to restore in namespace {namespace}."));
+            let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+            self.say_none_found(&format!("Nothing to restore in {place}."));
         }
         Ok(chosen)
     }
@@ -75,7 +103,7 @@ impl Search<'_> {
             };
             if sources.is_empty() {
                 self.say_none_found(&format!(
-                    "Nothing to restore: {object} is in use. `holdfast trash` lists what else is kept."
+                    "Nothing to restore: {object} is not deleted. `holdfast trash` lists what else is kept."
                 ));
             } else {
                 self.add(&mut chosen, confirmation.choose(&object.to_string(), sources, describe)?)?;
@@ -109,32 +137,31 @@ impl Search<'_> {
                 ),
                 false => format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept"),
             };
-            return match self.live_target(claim).await? {
-                Some(_) => Ok(Vec::new()),
-                None => Err(Error::Refused(lost)),
+            let own: Option<Claim> = self.trash.reader.cluster.get(claim).await?;
+            return match (self.live_target(claim).await?, own.filter(|own| !own.metadata.is_terminating())) {
+                (_, Some(_)) if self.target(namespace, name) != *claim => Err(Error::Refused(format!(
+                    "{claim} is not deleted, and has no earlier disk in the trash; to move its disk, delete it first"
+                ))),
+                (Some(_), _) => Ok(Vec::new()),
+                (None, _) if self.selection.is_narrowed() => {
+                    Err(Error::Refused(format!("no disk of {claim} in the trash matches; `holdfast trash` lists them")))
+                }
+                (None, _) => Err(Error::Refused(lost)),
             };
         }
-        self.shortlist(claim, found.into_iter().map(|(_, source)| source).collect()).await
+        let found = found.into_iter().map(|(_, source)| source).collect();
+        Ok(self.shortlist(found, self.live_target(claim).await?)?.sources)
     }
 
-    /// Those of a claim's volumes that the user can mean, oldest first.
-    async fn shortlist(&self, claim: &Ref, found: Vec<Result<Source, Error>>) -> Result<Vec<Source>, Error> {
+    /// Those of a claim's volumes that the user can mean.
+    fn shortlist(&self, found: Vec<Result<Source, Error>>, live: Option<Claim>) -> Result<Candidates, Error> {
         let (usable, refused): (Vec<_>, Vec<_>) = found.into_iter().partition(Result::is_ok);
-        let mut sources: Vec<Source> = usable.into_iter().flatten().collect();
-        if let Some(Err(why)) = refused.into_iter().next().filter(|_| sources.is_empty()) {
+        let mut candidates = Candidates { sources: usable.into_iter().flatten().collect(), live };
+        if let Some(Err(why)) = refused.into_iter().next().filter(|_| candidates.sources.is_empty()) {
             return Err(why);
         }
-        let live = self.live_target(claim).await?;
-        if sources.iter().any(|source| source.record.restore.is_some()) {
-            sources.retain(|source| source.record.restore.is_some());
-        } else if live.is_some_and(|live| live.metadata.annotation(keys::RESTORED_AT).is_some()) {
-            // Running it again must not swap back in the disk that the first run displaced.
-            sources.retain(|source| source.volume.metadata.is_terminating());
-        } else if sources.iter().any(|source| !source.is_stray) {
-            sources.retain(|source| !source.is_stray);
-        }
-        sources.sort_by_key(|source| source.record.kept_at);
-        Ok(sources)
+        candidates.shortlist(self.selection.since.map(|since| since.at(self.trash.reader.cluster.now())));
+        Ok(candidates)
     }
 
     fn target(&self, namespace: &str, name: &str) -> Ref {

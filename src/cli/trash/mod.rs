@@ -11,11 +11,12 @@ use self::row::{HEADER, Row};
 use super::confirmation::Confirmation;
 use super::installation::{Installation, Source};
 use super::output::{Output, table};
+use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result};
 use crate::cluster::Query;
 use crate::model::entry::Phase;
-use crate::model::{Kind, Ref, units};
+use crate::model::{Entry, Kind, Ref, units};
 use crate::trash::{Role, Trash, permissions};
 
 /// List the volumes that are kept, purge them, or keep them longer
@@ -25,18 +26,18 @@ Examples:
   holdfast trash -A
   holdfast trash extend pvc/data-db-0 -n shop --for 14d
   holdfast trash purge pvc/data-db-0 -n shop
+  holdfast trash purge -l app=preview -A
   holdfast trash purge --all -A --yes --wait")]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// In every namespace
-    #[arg(short = 'A', long, global = true)]
-    all_namespaces: bool,
     /// Also the volumes that are kept ahead, whose claims are still live
     #[arg(long, global = true)]
     ahead: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(clap::Subcommand)]
@@ -74,28 +75,32 @@ Examples:
 struct Which {
     #[command(flatten)]
     targets: Targets,
-    /// Every entry
+    /// Every entry, or all that --since and -l choose
     #[arg(long, conflicts_with = "words")]
     all: bool,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let which = args.command.as_ref().map(|(Command::Purge { which, .. } | Command::Extend { which, .. })| which);
-    let named = which.filter(|which| !which.all).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume]));
+    let is_by_name = |which: &&Which| !which.all && !(args.selection.is_narrowed() && which.targets.is_empty());
+    let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume]));
     let named = named.transpose()?.unwrap_or_default();
     let session = globals.connect().await?;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let is_wanted = |row: &Row| match named.is_empty() {
-        true => args.all_namespaces || row.namespace == session.namespace,
+        true => args.selection.all_namespaces || row.namespace == session.namespace,
         false => named.iter().any(|object| row.is_named_by(object)),
     };
-    let reader = &session.reader.clone().viewing(if args.all_namespaces { "" } else { &session.namespace });
+    let reader = &session.reader.clone().viewing(if args.selection.all_namespaces { "" } else { &session.namespace });
     // By annotation rather than by label, so that a volume whose label was removed still shows.
-    let is_anywhere = args.all_namespaces || named.iter().any(|object| object.kind == Kind::Volume);
+    let is_anywhere = args.selection.all_namespaces || named.iter().any(|object| object.kind == Kind::Volume);
     let namespaces = [if is_anywhere { "" } else { &session.namespace }];
     let mut rows = reader
         .list_volumes(&Query::new(Kind::Volume, ""), &namespaces, |volume| Row::of(volume).filter(is_wanted))
         .await?;
+    rows.retain(|row| {
+        args.selection.includes(Entry::of(&row.listed).as_ref().map(|entry| &entry.record), reader.cluster.now())
+    });
     rows.sort_by(|a, b| (&a.namespace, &a.claim, a.kept_at).cmp(&(&b.namespace, &b.claim, b.kept_at)));
     // A claim's name means its deleted disks, and never the live one that is kept ahead.
     let is_meant = |row: &Row| row.state != Phase::Ahead || args.ahead || named.contains(&row.listed.to_ref());
@@ -103,7 +108,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let Some(command) = args.command else {
         rows.retain(is_meant);
         args.output.show(&rows, || match rows.is_empty() {
-            true if args.all_namespaces => "The trash is empty.".into(),
+            true if args.selection.is_narrowed() => "Nothing in the trash matches.".into(),
+            true if args.selection.all_namespaces => "The trash is empty.".into(),
             true => format!("The trash of namespace {} is empty.", session.namespace),
             false => table(HEADER, rows.iter().map(Row::cells)),
         })?;

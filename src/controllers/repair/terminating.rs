@@ -6,13 +6,13 @@ use super::report_hazard;
 use crate::cluster::Error;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::units::{after, until};
-use crate::model::{Claim, Entry, Ref, Volume};
+use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
 use crate::policy::fate::{self, Disk, Fate, Risk};
 use crate::policy::hazards::{HazardKind, claims};
 use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, Known, each, owners};
 use crate::report::HOLDFAST;
-use crate::trash::Replica;
+use crate::trash::{Cause, Replica};
 
 /// Nearly every claim is gone well within this, and then costs no read.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -55,6 +55,17 @@ impl<'a> Terminating<'a> {
             Ok(facts.claim(object)?.filter(|claim| claim.metadata.is_terminating()).cloned())
         };
         let found = reader.answer(facts, |facts| each(objects.iter().map(|object| terminating(facts, object)))).await?;
+
+        // A restore that was abandoned must not keep its replicas down for good.
+        let is_abandoned = |claim: &&Claim| {
+            let meta = &claim.metadata;
+            meta.has_finalizer(keys::RESTORING)
+                && meta.deletion_timestamp.is_some_and(|at| after(at, config.trash.abandon_after) <= now)
+        };
+        for claim in found.iter().flatten().filter(is_abandoned) {
+            let trash = self.replica.trash(HOLDFAST, Cause::Controller);
+            trash.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await?;
+        }
 
         let unkept = |facts: &Facts| each(found.iter().flatten().map(|claim| self.unkept_disk(facts, claim)));
         let mut kept = Ok(());

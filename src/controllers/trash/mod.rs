@@ -67,6 +67,10 @@ impl<'a> Upkeep<'a> {
 
     /// Follows a volume for as long as it has a record.
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
+        if let Some((volume, exists)) = event.object() {
+            let target = Entry::of(volume).filter(|_| exists).and_then(|entry| entry.record.restore_target());
+            self.replica.note_restore(&volume.metadata.name, target);
+        }
         match event {
             WatchEvent::Listing => self.queue.track_all(|state| {
                 state.is_unlisted = true;

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::facts::Snapshot;
+use crate::model::saved_claim::saved_annotations;
 use crate::model::text::digest;
 use crate::model::volume::ClaimRef;
 use crate::model::{Claim, Config, Kind, Meta, PartialObject, ReclaimPolicy, Record, Ref, Volume, keys};
@@ -24,7 +25,7 @@ pub struct Outlook {
 
 #[derive(Default)]
 pub struct Scopes {
-    /// Each with only Holdfast's labels, and a digest of them all.
+    /// Each with only Holdfast's labels, and a digest of what a record saves of it.
     namespaces: HashMap<Box<str>, (Meta, u64)>,
     /// By namespace: the workloads with a trash label, each with a digest of that and of its generation.
     labelled: HashMap<Box<str>, HashMap<Ref, u64>>,
@@ -32,7 +33,7 @@ pub struct Scopes {
 
 /// A digest of what a mark says, apart from what the volume itself tells.
 pub fn essence(mark: &Record) -> u64 {
-    essence_with(mark, digest(mark.namespace_labels.clone().unwrap_or_default()))
+    essence_with(mark, digest((mark.namespace_labels.clone().unwrap_or_default(), &mark.namespace_annotations)))
 }
 
 fn essence_with(mark: &Record, namespace_labels: u64) -> u64 {
@@ -43,7 +44,8 @@ fn essence_with(mark: &Record, namespace_labels: u64) -> u64 {
 impl Scopes {
     /// Returns whether that changes the marks of claims which have been seen already.
     pub fn see_namespace(&mut self, namespace: &Meta, exists: bool) -> bool {
-        let (was, labels) = (self.namespaces.remove(namespace.name.as_str()), digest(&namespace.labels));
+        let labels = digest((&namespace.labels, saved_annotations(&namespace.annotations, |_| false)));
+        let was = self.namespaces.remove(namespace.name.as_str());
         if !exists || namespace.is_terminating() {
             return false;
         }

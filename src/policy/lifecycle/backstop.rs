@@ -15,6 +15,7 @@ pub fn wanted_mark(disk: &Disk, config: &Config) -> Option<Record> {
     let existed_at = disk.claim.metadata.creation_timestamp.unwrap_or_default();
     Some(Record {
         namespace_labels: disk.namespace_labels.clone(),
+        namespace_annotations: disk.namespace_annotations.clone(),
         min_retention_seconds: term.least.map(|least| least.as_secs()),
         finalizers: Vec::new(),
         ..Record::new(disk.volume.as_ref()?, SavedClaim::of(&disk.claim), term.most, existed_at)

@@ -71,6 +71,8 @@ impl Keep<'_> {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
+        (record.namespace_annotations, record.given_up) =
+            (self.disk.namespace_annotations.clone(), self.disk.given_up.map(String::from));
         if let Some(earlier) = earlier {
             (record.policy, record.finalizers) = (earlier.policy, earlier.finalizers.clone());
         }
@@ -89,6 +91,7 @@ impl Keep<'_> {
             let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
             if is_following_up || self.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
+                record.given_up = earlier.given_up.clone();
             }
         }
         match self.occasion {

@@ -81,10 +81,12 @@ impl Write {
             // No replica may be up to make the mark the new claim's.
             Self::Finish if volume.is_marked() => {
                 let restored = record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |held| &held.uid));
-                let mark = Record::new(volume, restored.claim, record.retention(), now);
-                let namespace_labels =
-                    record.namespace_labels.filter(|_| mark.claim.namespace == record.claim.namespace);
-                patch = marking(patch, Some(&Record { namespace_labels, ..mark }));
+                let mut mark = Record::new(volume, restored.claim, record.retention(), now);
+                if mark.claim.namespace == record.claim.namespace {
+                    (mark.namespace_labels, mark.namespace_annotations) =
+                        (record.namespace_labels, record.namespace_annotations);
+                }
+                patch = marking(patch, Some(&mark));
             }
             Self::Retain => {
                 patch = marking(patch, None);

@@ -5,6 +5,7 @@
 //! volume is reserved *before* the claim in its way goes, so that whoever makes the next claim of that name, Holdfast
 //! or the StatefulSet controller, gets this volume; and its policy is put back last.
 
+pub mod choice;
 pub mod fit;
 mod removal;
 mod source;
@@ -18,11 +19,11 @@ use super::lifecycle::{Authority, Context, Occasion};
 use super::{Facts, Known, Need, if_readable};
 use crate::model::entry::{Phase, State};
 use crate::model::record::{Restore, SavedClaim};
+use crate::model::saved_claim::names_a_manager;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Pod, Record, Ref, keys};
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
-const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// One step of a restore or a replace.
 #[derive(Debug)]
@@ -42,6 +43,11 @@ pub enum Step {
     Delete(Box<Claim>, String),
     /// Evicts a pod, to free this claim.
     Evict(Box<Pod>, Ref),
+    /// Deletes a pod past its disruption budget, to free this claim.
+    DeletePod(Box<Pod>, Ref),
+    /// Keeps a claim from going, so that its replica does not start again before its siblings have stopped.
+    HoldClaim(Box<Claim>),
+    ReleaseClaim(Box<Claim>),
     /// Keeps a pod's object, so that its StatefulSet makes no claim meanwhile.
     HoldPod(Box<Pod>),
     /// Lifts the protection of a claim that only such a pod still holds.
@@ -62,6 +68,8 @@ pub enum Stage {
     Begun,
     /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
     Ready,
+    /// No pod runs on the disk that is being displaced.
+    Stopped,
     Restored,
 }
 
@@ -75,6 +83,8 @@ pub struct Goal {
     /// The pod of a StatefulSet whose claim template the volume does not fit. The set makes claims only for a replica
     /// that has no pod, so a finalizer keeps the stopped pod's object until the restored claim exists.
     pub pinned_pod: Option<Ref>,
+    /// Other replicas of its workload are restored too, and all must stop before any starts again.
+    pub has_siblings: bool,
 }
 
 /// A restore as it stands now.
@@ -125,7 +135,18 @@ impl Planner<'_> {
         if state == State::Reserved && volume.status.phase != "Available" {
             return Ok(Step::Wait(format!("{object} to be Available")));
         }
-        if stage == Stage::Ready && in_the_way.is_none_or(|claim| claim.metadata.is_terminating()) {
+        let replacement = in_the_way.filter(|claim| self.source.displaces_disk_of(claim));
+        let can_be_held =
+            |claim: &&Claim| !claim.metadata.is_terminating() && !claim.metadata.has_finalizer(keys::RESTORING);
+        if let Some(claim) = replacement.filter(can_be_held).filter(|_| self.goal.has_siblings) {
+            return Ok(Step::HoldClaim(claim.clone().into()));
+        }
+        let is_there = match (stage, replacement) {
+            (Stage::Ready, _) => in_the_way.is_none_or(|claim| claim.metadata.is_terminating()),
+            (Stage::Stopped, Some(claim)) => removal(claim).is_stopped(facts)?,
+            (stage, _) => stage == Stage::Stopped,
+        };
+        if is_there {
             return Ok(Step::Done);
         }
         if let Some(former) = self.source.former_claim(facts, target)? {
@@ -135,7 +156,15 @@ impl Planner<'_> {
         let pinned = self.goal.pinned_pod.as_ref().map(|pod| facts.pod(pod)).transpose()?.flatten();
         Ok(match (in_the_way, pinned) {
             (Some(_), Some(pod)) if let Some(step) = removal(claim).hold(facts, pod)? => step,
-            (Some(_), _) => removal(claim).next(facts, &reason)?,
+            (Some(_), _) if claim.metadata.has_finalizer(keys::RESTORING) && removal(claim).is_stopped(facts)? => {
+                Step::ReleaseClaim(claim.clone().into())
+            }
+            (Some(_), _) => match removal(claim).next(facts, &reason)? {
+                Step::Evict(pod, object) if self.goal.has_siblings || claim.metadata.has_finalizer(keys::RESTORING) => {
+                    Step::DeletePod(pod, object)
+                }
+                step => step,
+            },
             // Before the restore is finished, since nothing would come back for the pod afterwards.
             (None, Some(pod)) if pod.metadata.has_finalizer(keys::RESTORING) => Step::ReleasePod(pod.clone().into()),
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
@@ -189,15 +218,12 @@ impl Planner<'_> {
             started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
             ..Restore::default()
         };
-        if restore.namespace.is_some() && record.claim.annotations.contains_key(HELM_NAMESPACE) {
-            restore.annotations.insert(HELM_NAMESPACE.into(), target.namespace.clone());
-        }
+        // It takes another claim's place, so whatever manages that claim must know it. Under its own name it keeps its
+        // other annotations, in which an operator may have noted what is on the disk.
+        (restore.labels, restore.annotations) = (occupant.labels, occupant.annotations);
+        restore.annotations.retain(|key, _| !is_own_name || names_a_manager(key));
         if is_own_name {
             restore.owners.extend(record.claim.owners.iter().cloned());
-        } else {
-            // It takes another claim's place, so whatever manages that claim must know it.
-            restore.labels = occupant.labels;
-            restore.annotations.extend(occupant.annotations);
         }
         Record { restore: Some(restore), ..record.clone() }.into()
     }

@@ -38,6 +38,12 @@ impl Removal<'_> {
         Ok(facts.pods_using(self.claim)?.into_iter().filter(|pod| pod.node().is_some()).collect())
     }
 
+    /// Whether it is terminating, and every pod that holds it has stopped.
+    pub(super) fn is_stopped(self, facts: &Facts) -> Known<bool> {
+        let has_stopped = |pod: &&Pod| pod.metadata.deletion_grace_period_seconds == Some(0);
+        Ok(self.claim.metadata.is_terminating() && self.holders(facts)?.iter().all(has_stopped))
+    }
+
     /// The other claims of these pods.
     fn neighbours<'a>(self, facts: &'a Facts, pods: &[&Pod]) -> Known<Vec<&'a Claim>> {
         let Meta { namespace, name: own, .. } = &self.claim.metadata;

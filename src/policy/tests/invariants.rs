@@ -175,7 +175,7 @@ impl World {
         let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
         let holder = occupant.as_ref().filter(|claim| volume.is_bound_to(claim));
         let Ok(Some(source)) = Source::of(&volume, holder, "dev", context) else { return false };
-        let goal = Goal { target: object(CLAIM), agreed_occupant: None, pinned_pod: None };
+        let goal = Goal { target: object(CLAIM), agreed_occupant: None, pinned_pod: None, has_siblings: false };
         let (occupant, authority) = (occupant.as_ref(), self.authority(by_team));
         let planner =
             Planner { goal: &goal, source: &source, occupant, user: "dev", authority, is_patient: true, context };

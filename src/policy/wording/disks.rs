@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::commands;
 use crate::model::text::{counted, listed, shell};
 use crate::model::units::{after, show_bytes, show_duration, show_time};
-use crate::model::{Ref, TrashScope, keys};
+use crate::model::{Entry, Ref, TrashScope, keys};
 use crate::policy::fate::{Disk, Fate, Loss};
 
 /// How many volumes a `cascade` warning names, a line each.
@@ -61,12 +61,22 @@ impl Disk {
         }
     }
 
+    /// When its record says that its claim was deleted.
+    fn deleted_at(&self, now: Timestamp) -> Timestamp {
+        let entry = self.volume.as_ref().and_then(Entry::of).filter(|entry| !entry.record.ahead);
+        entry.map_or(now, |entry| entry.record.kept_at)
+    }
+
     /// The warnings for a deletion of its claim that is let through. The clock starts when the last pod lets go,
     /// so the time is the earliest.
     pub(super) fn outcome(&self, now: Timestamp) -> Vec<String> {
         let volume = self.volume_name();
         let until = |retention: &_| format!("in the trash until at least {}", show_time(after(now, *retention)));
-        let undo = format!("to undo: holdfast restore {}", self.claim.to_ref().args());
+        let undo = format!(
+            "to undo: holdfast restore {} --since {}",
+            self.claim.to_ref().args(),
+            show_time(self.deleted_at(now))
+        );
         match &self.fate {
             Fate::Retained { .. } => {
                 vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), undo]
@@ -150,7 +160,8 @@ impl<'a> Cascade<'a> {
         });
         if let Some(shortest) = retentions.min() {
             lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(now, shortest))));
-            lines.push(format!("to undo: holdfast restore --all -n {}", shell(namespace)));
+            let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
+            lines.push(format!("to undo: holdfast restore --all -n {} --since {}", shell(namespace), show_time(since)));
         }
         if self.destroyed.iter().any(|(_, loss)| **loss == Loss::Scope(TrashScope::Risky)) {
             lines.push(format!("the namespace label {}=auto keeps volumes in the trash instead", keys::TRASH_SCOPE));

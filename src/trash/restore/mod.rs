@@ -3,6 +3,7 @@
 mod namespace;
 mod operators;
 mod plan;
+pub mod sequel;
 pub(super) mod twin;
 
 use std::time::{Duration, Instant};
@@ -43,7 +44,7 @@ impl Trash<'_> {
             self.source(volume).await?.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
         let mut plan = match source.record.restore_target().as_ref() == Some(target) {
             true => Plan::resume(self, &source, target, self.reader.cluster.get(target).await?.as_ref()).await?,
-            false => Plan::new(self, &source, target, &[], &Sources::list(self, &[&target.namespace]).await?).await?,
+            false => Plan::new(self, &source, target, &[], &Sources::restoring_as(self, target).await?).await?,
         };
         loop {
             match plan.restore.step(self, Stage::Restored, patience).await? {
@@ -124,15 +125,16 @@ impl Restore {
                 Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
             }
             Step::CreateClaim => {
-                let mut metadata = operators::metadata(trash, source, target).await?;
+                let mut metadata = operators::metadata(trash, source, target, None).await?;
                 metadata["name"] = json!(target.name);
                 let claim = json!({"metadata": metadata, "spec": source.claim_spec()});
                 cluster.create(Kind::Claim, &target.namespace, claim).await?;
                 Ok(Progress::Did(format!("created {target}")))
             }
             Step::Finish(claim) => {
-                let mut metadata = operators::metadata(trash, source, target).await?;
+                let mut metadata = operators::metadata(trash, source, target, Some(&claim)).await?;
                 metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
+                metadata["annotations"][keys::UNDID] = json!(source.record.kept_at);
                 // Whoever made the claim has given it owners of their own.
                 if let Some(metadata) = metadata.as_object_mut().filter(|_| !claim.metadata.owner_references.is_empty())
                 {

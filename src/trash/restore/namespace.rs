@@ -12,6 +12,7 @@ use crate::trash::{Error, Progress, Trash};
 pub struct NamespacePlan {
     name: String,
     labels: Option<StringMap>,
+    annotations: StringMap,
 }
 
 impl NamespacePlan {
@@ -29,19 +30,26 @@ impl NamespacePlan {
                 Err(Error::Refused(format!("namespace {name} is terminating; restore once it is gone")))
             }
             (Some(_), _) => Ok(None),
-            (None, Some(newest)) => Ok(Some(Self { name: name.into(), labels: newest.namespace_labels.clone() })),
+            (None, Some(newest)) => Ok(Some(Self {
+                name: name.into(),
+                labels: newest.namespace_labels.clone(),
+                annotations: newest.namespace_annotations.clone(),
+            })),
             (None, None) => Err(Error::Refused(format!("namespace {name} does not exist; create it first"))),
         }
     }
 
     pub fn describe(&self) -> String {
-        let labels =
-            if self.labels.is_some() { "with its old labels" } else { "without its old labels, which were not saved" };
+        let labels = if self.labels.is_some() {
+            "with its old labels and annotations"
+        } else {
+            "without its old labels, which were not saved"
+        };
         format!("create namespace {}, {labels}", self.name)
     }
 
     pub async fn carry_out(&self, trash: Trash<'_>) -> Result<Progress, Error> {
-        let metadata = json!({"name": self.name, "labels": self.labels});
+        let metadata = json!({"name": self.name, "labels": self.labels, "annotations": self.annotations});
         match trash.reader.cluster.create(Kind::Namespace, "", json!({"metadata": metadata})).await {
             Ok(()) => Ok(Progress::Did(format!("created namespace {}", self.name))),
             Err(error) if error.is_conflict() => Ok(Progress::Finished),

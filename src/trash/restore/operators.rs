@@ -6,8 +6,8 @@ use crate::cluster::{self, if_allowed};
 use crate::model::custom::Initialises;
 use crate::model::record::SavedClaim;
 use crate::model::text::shell;
-use crate::model::{Claim, Kind, OwnerRef, Ref, Workload};
-use crate::policy::restore::Source;
+use crate::model::{Claim, Kind, OwnerRef, PartialObject, Ref, Workload, keys};
+use crate::policy::restore::{RemovalPlan, Source};
 use crate::policy::{Facts, each, if_readable};
 use crate::trash::{Error, Trash};
 
@@ -75,10 +75,20 @@ fn stop_command(resource: &Workload) -> String {
 
 /// The restored claim's metadata: its labels and annotations, and the owners that still live. An owner that may not be
 /// read is left out, since one that is gone would have the garbage collector delete the claim again.
-pub async fn metadata(trash: Trash<'_>, source: &Source, target: &Ref) -> Result<serde_json::Value, cluster::Error> {
-    let SavedClaim { labels, mut annotations, owners: possible, .. } = source.record.restored_claim();
+pub async fn metadata(
+    trash: Trash<'_>,
+    source: &Source,
+    target: &Ref,
+    made: Option<&Claim>,
+) -> Result<serde_json::Value, cluster::Error> {
+    let mut claim = source.record.restored_claim();
+    if let Some(made) = made.map(SavedClaim::of) {
+        claim.hand_to_manager_of(&made.labels, &made.annotations);
+    }
+    let SavedClaim { labels, mut annotations, owners: possible, .. } = claim;
     let mut owners: Vec<OwnerRef> = Vec::new();
     for owner in possible {
+        let owner = successor_of(trash, &target.namespace, &owner).await?.unwrap_or(owner);
         let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
         if is_new && if_allowed(trash.reader.cluster.is_live(&target.namespace, &owner).await)? == Some(true) {
             owners.push(owner);
@@ -87,4 +97,38 @@ pub async fn metadata(trash: Trash<'_>, source: &Source, target: &Ref) -> Result
     let adopted_by = source.initialiser(trash.reader.kinds()).and_then(|initialiser| initialiser.adopted_by.clone());
     annotations.extend(adopted_by.filter(|_| owners.is_empty()).map(|key| (key, target.name.clone())));
     Ok(json!({"labels": labels, "annotations": annotations, "ownerReferences": owners}))
+}
+
+/// The live resource of an owner's name, if that is of a kind which uses only the claims that it controls.
+pub async fn successor_of(
+    trash: Trash<'_>,
+    namespace: &str,
+    owner: &OwnerRef,
+) -> Result<Option<OwnerRef>, cluster::Error> {
+    let Some(kind) = reusing_kind(trash, owner) else { return Ok(None) };
+    let live: Option<PartialObject> =
+        if_allowed(trash.reader.cluster.get(&kind.named(namespace, &owner.name)).await)?.flatten();
+    Ok(live
+        .filter(|live| !live.metadata.is_terminating())
+        .map(|live| OwnerRef { uid: live.metadata.uid, ..owner.clone() }))
+}
+
+pub fn reusing_kind(trash: Trash<'_>, owner: &OwnerRef) -> Option<Kind> {
+    owner
+        .kind_among(trash.reader.kinds())
+        .filter(|kind| owner.controller && kind.custom().is_some_and(|kind| kind.reuses_claims))
+}
+
+/// Refuses to stop a pod whose successor would get a new name, and so a new claim, in place of the restored one.
+pub fn check_not_in_vain(trash: Trash<'_>, removal: &RemovalPlan) -> Result<(), Error> {
+    let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
+    let mut owners =
+        running.filter_map(|pod| pod.metadata.controller()).filter(|owner| reusing_kind(trash, owner).is_some());
+    let Some(owner) = owners.next() else { return Ok(()) };
+    let resource = format!("{} -n {}", shell(&owner.short()), shell(&removal.claim.metadata.namespace));
+    Err(Error::Refused(format!(
+        "{owner} would give a new pod a new claim, so stopping this one gains nothing; have its disks kept, scale it to \
+         zero, and then restore: kubectl label {resource} --overwrite {}=all && kubectl scale {resource} --replicas=0",
+        keys::TRASH_SCOPE
+    )))
 }

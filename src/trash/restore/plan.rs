@@ -1,5 +1,7 @@
 //! Checks everything about one restore that can be checked, and writes nothing.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Restore, operators, twin};
 use crate::cluster::Access;
 use crate::model::{Claim, Kind, Ref, keys};
@@ -16,6 +18,10 @@ pub struct Plan {
     /// Another disk goes into the trash to make way.
     pub displaces: bool,
     pub removals: Vec<RemovalPlan>,
+    /// The workload that wants the claim, and which of its replicas does.
+    replica: Option<(String, String)>,
+    /// The claim in its way has a disk of its own.
+    pub has_replacement: bool,
     /// The permissions that this case needs beyond the usual ones, each with what to say if they are missing.
     needs: Vec<(Vec<Access>, String)>,
 }
@@ -51,7 +57,7 @@ impl Plan {
         if let Some(claim) = in_the_way.as_ref().filter(|claim| source.displaces_disk_of(claim)) {
             let present = trash.reader.ask_if_allowed(|facts| Removal { claim, context }.keepable(facts)).await??;
             first.extend(present.map(|present| format!("keep the claim's present volume {present} in the trash")));
-            plan.displaces = true;
+            (plan.displaces, plan.has_replacement) = (true, true);
         }
         if volume.metadata.is_terminating() {
             let hint = "the volume is terminating, so its disk needs a new one, which takes a cluster's administrator";
@@ -74,6 +80,12 @@ impl Plan {
         for claim in former.iter().chain(&in_the_way) {
             let removal =
                 trash.reader.ask_if_allowed(|facts| Removal { claim, context }.plan(facts, together)).await??;
+            operators::check_not_in_vain(trash, &removal)?;
+            let by_pod = removal
+                .evicted
+                .iter()
+                .find_map(|pod| Some((pod.metadata.controller()?.uid.clone(), pod.metadata.name.clone())));
+            plan.replica = plan.replica.or(by_pod);
             plan.steps.extend(removal.steps.clone());
             plan.displaces |= removal.keeps;
             plan.removals.push(removal);
@@ -98,11 +110,21 @@ impl Plan {
         occupant: Option<&Claim>,
     ) -> Result<Self, Error> {
         let agreed_occupant = occupant.map(|claim| claim.metadata.uid.clone());
-        let restore = Restore::new(source, Goal { target: target.clone(), agreed_occupant, pinned_pod: None });
-        let (steps, notes, displaces, removals, needs) = Default::default();
-        let (mut plan, object) = (Self { restore, steps, notes, displaces, removals, needs }, source.volume.to_ref());
+        let has_siblings = occupant.is_some_and(|claim| claim.metadata.has_finalizer(keys::RESTORING));
+        let restore =
+            Restore::new(source, Goal { target: target.clone(), agreed_occupant, pinned_pod: None, has_siblings });
+        let (steps, notes, displaces, removals, replica, has_replacement, needs) = Default::default();
+        let (mut plan, object) = (
+            Self { restore, steps, notes, displaces, removals, replica, has_replacement, needs },
+            source.volume.to_ref(),
+        );
         for set in trash.reader.ask_if_allowed(|facts| fit::sets_making(facts, target)).await? {
             let Some((template, ordinal)) = set.origin_of(&target.name) else { continue };
+            plan.replica = Some((set.metadata.uid.clone(), set.pod_name(ordinal)));
+            let class = &source.volume.spec.storage_class_name;
+            if let Some(asked) = template.spec.storage_class_name.as_ref().filter(|asked| *asked != class) {
+                plan.notes.push(format!("{object} stays a disk of class {class:?}, although the claim may show {asked:?}, which {} asks for", set.to_ref()));
+            }
             let Some(lack) = fit::shortfall(&template.spec, &source.volume) else { continue };
             let misfit = format!("{object} does not fit the claim template of {}, which asks for {lack}", set.to_ref());
             if !fit::has_same_mode(&template.spec, &source.volume) {
@@ -121,19 +143,46 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Finds the replicas that must all stop before any starts again: those of a workload that runs on a replacement.
+    /// A database could otherwise copy an empty replica over a restored one.
+    pub fn find_siblings(plans: &mut [Self]) {
+        let mut workloads: HashMap<String, (HashSet<String>, bool)> = HashMap::new();
+        for (plan, (workload, replica)) in plans.iter().filter_map(|plan| Some((plan, plan.replica.clone()?))) {
+            let (replicas, has_replacement) = workloads.entry(workload).or_default();
+            replicas.insert(replica);
+            *has_replacement |= plan.has_replacement;
+        }
+        for plan in plans {
+            let workload = plan.replica.as_ref().and_then(|(workload, _)| workloads.get(workload));
+            plan.restore.goal.has_siblings |=
+                workload.is_some_and(|(replicas, has_replacement)| replicas.len() > 1 && *has_replacement);
+            if plan.restore.goal.has_siblings {
+                plan.needs.push((
+                    vec![may("delete", Kind::Pod, "")],
+                    "replicas that are restored together are deleted, not evicted".into(),
+                ));
+                for step in plan.steps.iter_mut().filter(|step| step.starts_with("evict ")) {
+                    *step = step.replacen("evict", "delete", 1)
+                        + ", past any disruption budget, together with its siblings";
+                }
+            }
+        }
+    }
+
     /// Whether it stops a pod that is running.
     pub fn evicts(&self) -> bool {
         self.removals.iter().flat_map(|removal| &removal.evicted).any(|pod| !pod.is_finished())
     }
 
     /// Checks that the user could take the steps on claims and pods, which the server leaves to others.
-    pub async fn rehearse(self, trash: Trash<'_>) -> Result<Self, Error> {
+    pub async fn rehearse(&self, trash: Trash<'_>) -> Result<(), Error> {
         for (needed, hint) in &self.needs {
             permissions::check(&trash.reader.cluster, &self.restore.goal.target.namespace, needed, hint).await?;
         }
         for removal in &self.removals {
-            obstacles::check_removal(&trash.reader.cluster, removal).await?;
+            let evicted = if self.restore.goal.has_siblings { &[][..] } else { &removal.evicted };
+            obstacles::check_removal(&trash.reader.cluster, &removal.claim, evicted).await?;
         }
-        Ok(self)
+        Ok(())
     }
 }

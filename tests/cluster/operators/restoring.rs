@@ -73,3 +73,47 @@ fn replace_works_for_an_openkruise_replica() {
     assert_ne!(ns.volume_of("data-db-0"), volume);
     ns.assert_in_trash(&volume);
 }
+
+/// A CloneSet `web` with one pod and its claim. Returns the volume.
+fn clone_set(ns: &Namespace, id: &str) -> String {
+    let set = create(ns, CLONE_SET, "web", json!({"spec": {"replicas": 1}}));
+    let volume = owned_claim(ns, &format!("data-web-{id}"), &set);
+    owned_pod(ns, &format!("web-{id}"), &[&format!("data-web-{id}")], &set);
+    volume
+}
+
+fn lost_clone_set() -> (Namespace<'static>, String) {
+    let ns = cluster().namespace().with("trash", "auto");
+    let volume = clone_set(&ns, "old");
+    ns.delete(&path(&ns, CLONE_SET, "web")).ok();
+    ns.assert_in_trash(&volume);
+    (ns, volume)
+}
+
+#[test]
+fn a_clone_set_that_exists_becomes_the_controller_of_its_restored_claims() {
+    let (ns, _) = lost_clone_set();
+    let set = create(&ns, CLONE_SET, "web", json!({"spec": {"replicas": 0}}));
+    ns.holdfast("restore --all --yes").ok().says("now controls the claims");
+    assert_eq!(owners_of(&ns, "data-web-old"), [text(&set["metadata"]["uid"])]);
+}
+
+#[test]
+fn the_printed_step_hands_a_restored_claim_to_a_later_clone_set() {
+    let (ns, _) = lost_clone_set();
+    let said = ns.holdfast("restore --all --yes").ok().says("replicas: 0").stdout;
+    let set = create(&ns, CLONE_SET, "web", json!({"spec": {"replicas": 0}}));
+    ns.shell(
+        said.lines().find_map(|line| line.strip_prefix("  - ").filter(|step| step.starts_with("kubectl"))).unwrap(),
+    )
+    .ok();
+    assert_eq!(owners_of(&ns, "data-web-old"), [text(&set["metadata"]["uid"])]);
+}
+
+#[test]
+fn a_clone_sets_pod_is_not_displaced_for_nothing() {
+    let (ns, volume) = lost_clone_set();
+    clone_set(&ns, "new");
+    ns.holdfast(&format!("restore pv/{volume} --as data-web-new --yes")).fails_with("gains nothing");
+    assert!(!ns.is_terminating("pod/web-new") && !ns.is_terminating("pvc/data-web-new"));
+}

@@ -1,0 +1,95 @@
+//! What `restore` says before it asks, and when it is done.
+
+use std::collections::BTreeSet;
+
+use super::search::{Chosen, Search};
+use crate::cli::Result;
+use crate::cli::confirmation::show_plan;
+use crate::cli::output::{note, print};
+use crate::model::text::{few, printable, shell};
+use crate::model::units::{show_age, show_time, until};
+use crate::model::{Entry, Ref};
+use crate::policy::restore::Source;
+use crate::trash::restore::{NamespacePlan, Plan, sequel};
+use crate::trash::{Sources, Trash};
+
+pub fn show(namespaces: &[NamespacePlan], plans: &[Plan], chosen: &Chosen) {
+    if !namespaces.is_empty() {
+        show_plan("First:", &namespaces.iter().map(NamespacePlan::describe).collect::<Vec<_>>());
+    }
+    let mut disruptions = Vec::new();
+    for Plan { restore, steps, notes, removals, .. } in plans {
+        let target = &restore.goal.target;
+        let title = format!("Restore {target} in {} from volume {}", target.namespace, restore.volume);
+        show_plan(&format!("{title} ({}):", history(&chosen[target])), steps);
+        notes.iter().for_each(|text| note(&format!("note: {}", printable(text))));
+        for removal in removals {
+            let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
+            let loses = if removal.claim.volume() == Some(&restore.volume) {
+                "restarts"
+            } else {
+                "loses the disk that it has now"
+            };
+            disruptions.extend(
+                running.map(|pod| format!("{} {loses}, on claim {}", pod.to_ref(), removal.claim.to_ref().qualified())),
+            );
+        }
+    }
+    if !disruptions.is_empty() {
+        show_plan("Warning: this takes disks from running pods:", &disruptions);
+    }
+}
+
+fn history(Source { volume, record, .. }: &Source) -> String {
+    let Some(entry) = Entry::of(volume).filter(|entry| !entry.record.ahead) else { return "not in the trash".into() };
+    let lived = show_age(until(record.kept_at, volume.metadata.creation_timestamp.unwrap_or(record.kept_at)));
+    let expiry = entry.expires_at().map_or("not expiring yet".into(), |at| format!("expires {}", show_time(at)));
+    format!("deleted {} by {}, after living {lived}; {expiry}", show_time(record.kept_at), record.kept_by)
+}
+
+/// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
+/// log, or the reverse, can do itself harm.
+pub async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result<()> {
+    for claim in
+        plans.iter().flat_map(|plan| &plan.removals).flat_map(|removal| &removal.neighbours).collect::<BTreeSet<_>>()
+    {
+        if search.has_volume_for(claim).await? {
+            note(&format!(
+                "note: a pod that this evicts also uses {claim}, which has a volume to restore as well; \
+                 to bring them back together, add {}",
+                shell(&claim.short())
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Warns of replicas that were lost together with these, and would stay on other disks.
+pub fn note_siblings(all: &Sources, chosen: &Chosen) {
+    let restored: BTreeSet<Ref> = chosen.values().map(|source| source.record.claim.to_ref()).collect();
+    let in_place = chosen.iter().filter(|(target, source)| target.name == source.record.claim.name);
+    let lost = all.lost_with(in_place.map(|(_, source)| &source.record));
+    let left: Vec<String> = lost.difference(&restored).map(|claim| shell(&claim.short())).collect();
+    if !left.is_empty() {
+        note(&format!(
+            "warning: this restores only some of the replicas that were lost together, and a database may copy an empty \
+             one over a restored one; to bring them back together, add {}",
+            few(left).replace(", ", " ")
+        ));
+    }
+}
+
+pub async fn show_what_is_left(trash: Trash<'_>, chosen: &Chosen) -> Result<()> {
+    let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
+    for (_, source) in chosen.iter().filter(|(target, source)| target.name == source.record.claim.name) {
+        for step in sequel::steps_for(trash, &source.record.claim).await? {
+            steps.extend((!steps.contains(&step)).then_some(step));
+        }
+    }
+    steps.push(
+        "A generated password or key is not on the disk: if its Secret was made again, put the old one back.".into(),
+    );
+    print("Left to do:");
+    steps.iter().for_each(|step| _ = print(&format!("  - {}", printable(step))));
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! What a trash record saves of a claim, and the metadata that the claim comes back with.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::claim::{ClaimSpec, Resources};
+use super::meta::StringMap;
+use super::volume::ClaimRef;
+use super::{Claim, Kind, OwnerRef, Ref, Volume, keys};
+
+/// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
+const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
+const SAVED_OWNERS: usize = 16;
+/// What is in the keys by which Helm, kapp, Argo CD and Flux tell their own objects.
+const MANAGERS: [&str; 6] = [
+    "meta.helm.sh/",
+    "kapp.k14s.io/",
+    "argocd.argoproj.io/",
+    ".toolkit.fluxcd.io/",
+    "app.kubernetes.io/managed-by",
+    "app.kubernetes.io/instance",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SavedClaim {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub spec: ClaimSpec,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<OwnerRef>,
+}
+
+impl SavedClaim {
+    /// Saves a claim, without the annotations that belong to its binding or to its deletion.
+    pub fn of(claim: &Claim) -> Self {
+        const DROPPED: [&str; 3] =
+            ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+        let annotations =
+            saved_annotations(&claim.metadata.annotations, |key| DROPPED.iter().any(|prefix| key.starts_with(prefix)));
+        Self {
+            namespace: claim.metadata.namespace.clone(),
+            name: claim.metadata.name.clone(),
+            uid: claim.metadata.uid.clone(),
+            labels: claim.metadata.labels.clone(),
+            annotations,
+            spec: claim.spec.clone(),
+            owners: claim.metadata.owner_references.iter().take(SAVED_OWNERS).cloned().collect(),
+        }
+    }
+
+    /// As much of a claim as its volume tells.
+    pub fn suiting(volume: &Volume) -> Self {
+        let ClaimRef { namespace, name, uid } = volume.spec.claim_ref.clone().unwrap_or_default();
+        let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
+        let spec = ClaimSpec { access_modes: volume.spec.access_modes.clone(), resources, ..ClaimSpec::default() };
+        Self { namespace, name, uid, spec, ..Self::default() }
+    }
+
+    /// Moves whatever could select it into an annotation, since an operator deletes a claim of its own that it does not
+    /// expect. Holdfast's labels stay.
+    pub fn disown(&mut self) {
+        let labels: StringMap = self.labels.extract_if(.., |key, _| !key.starts_with(keys::PREFIX)).collect();
+        let annotations: StringMap = self.annotations.extract_if(.., |key, _| names_a_manager(key)).collect();
+        let original = json!({"name": self.name, "labels": labels, "annotations": annotations, "owners": std::mem::take(&mut self.owners)});
+        self.annotations.insert(keys::ORIGINAL.into(), original.to_string());
+    }
+
+    /// Takes on another claim's labels and annotations. If those name a manager, it no longer belongs to its own.
+    pub fn hand_to_manager_of(&mut self, labels: &StringMap, annotations: &StringMap) {
+        let is_managed = labels.keys().chain(annotations.keys()).any(|key| names_a_manager(key));
+        for (own, other) in [(&mut self.labels, labels), (&mut self.annotations, annotations)] {
+            own.retain(|key, _| !(is_managed && names_a_manager(key)));
+            own.extend(other.clone());
+        }
+    }
+
+    pub fn to_ref(&self) -> Ref {
+        Kind::Claim.named(&self.namespace, &self.name)
+    }
+}
+
+pub fn names_a_manager(key: &str) -> bool {
+    MANAGERS.iter().any(|part| key.contains(part))
+}
+
+/// As many of the annotations as fit in a record, without Holdfast's own and those that `is_dropped` picks.
+pub fn saved_annotations(annotations: &StringMap, is_dropped: impl Fn(&str) -> bool) -> StringMap {
+    let (mut room, mut annotations) = (SAVED_ANNOTATION_BYTES, annotations.clone());
+    annotations.retain(|key, value| {
+        let is_dropped = key.starts_with(keys::PREFIX) || key.ends_with(keys::LAST_APPLIED) || is_dropped(key);
+        let left = room.checked_sub(key.len() + value.len()).filter(|_| !is_dropped);
+        room = left.unwrap_or(room);
+        left.is_some()
+    });
+    annotations
+}
