@@ -56,7 +56,9 @@ impl Admission {
         };
         let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
         if pending.dry_run || !verdict.disks.iter().any(needs_write) {
-            trash.apply_cap(&mut verdict.disks, occasion).await;
+            for disks in verdict.disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
+                trash.apply_cap(disks, occasion).await;
+            }
             return None;
         }
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
@@ -183,7 +185,7 @@ impl Outcome {
 fn usual_reason(subject: &Ref) -> String {
     match subject.kind {
         Kind::StatefulSet => format!("its claim went by the retention policy of {subject}"),
-        Kind::Custom(_) => format!("its {subject} was deleted"),
+        Kind::Custom(_) | Kind::Definition => format!("its {subject} was deleted"),
         kind => format!("its {} was deleted", kind.noun()),
     }
 }

@@ -97,7 +97,14 @@ impl Admission {
             && verdict.mode.acts()
             && self.replica.recorded.allows((&uid, user), EVENT_EVERY)
         {
-            let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now});
+            let owners: Vec<&str> = verdict
+                .claims
+                .iter()
+                .flat_map(|claim| &claim.metadata.owner_references)
+                .map(|owner| &*owner.uid)
+                .collect();
+            let owners = request.user.is_garbage_collector().then(|| owners.join(","));
+            let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now, keys::REFUSED_OWNERS: owners});
             self.spawn(async move {
                 sleep(REFUSAL_SETTLES).await;
                 cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop)

@@ -5,13 +5,22 @@ use serde_json::value::RawValue;
 
 use super::reviewed::Bounded;
 use crate::model::Kind;
+use crate::model::custom::DISK_KINDS;
 use crate::model::text::{clip, printable};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 const DEEPEST: usize = 256;
 const LONGEST_NAME: usize = 1024;
-const REVIEWED: [Kind; 7] =
-    [Kind::Pod, Kind::Claim, Kind::Volume, Kind::StatefulSet, Kind::Namespace, Kind::Deployment, Kind::CronJob];
+const REVIEWED: [Kind; 8] = [
+    Kind::Pod,
+    Kind::Claim,
+    Kind::Volume,
+    Kind::StatefulSet,
+    Kind::Namespace,
+    Kind::Deployment,
+    Kind::CronJob,
+    Kind::Definition,
+];
 
 /// Why a body is not a review. Only its sender may see this, since it can quote the body.
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +120,7 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
     pub fn kind(&self, known: &[Kind]) -> Option<Kind> {
         let Resource { group, resource } = &self.resource;
         let built_in = REVIEWED.into_iter().find(|kind| kind.api().plural == resource && kind.api().group == group);
-        let kind = built_in.or_else(|| self.kind_among(known));
+        let kind = built_in.or_else(|| self.kind_among(known.iter().chain(&*DISK_KINDS)));
         kind.filter(|_| matches!(self.sub_resource.as_str(), "" | "status" | "scale"))
     }
 }

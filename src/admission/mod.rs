@@ -72,7 +72,11 @@ impl Admission {
     /// do not compete with other reviews'.
     fn reader_for(&self, request: &Request, deadline: Instant) -> Reader {
         let cluster = self.replica.reader.cluster.until(deadline);
-        self.replica.reader.with(if request.subject.kind == Kind::Namespace { cluster.bulk() } else { cluster })
+        self.replica.reader.with(if matches!(request.subject.kind, Kind::Namespace | Kind::Definition) {
+            cluster.bulk()
+        } else {
+            cluster
+        })
     }
 
     pub fn known_kinds(&self) -> &'static [Kind] {

@@ -30,7 +30,9 @@ impl Review {
         let mut envelope = Envelope::<IgnoredAny>::open(text)?;
         match envelope.kind(known) {
             None => Ok(Self::without_request(&mut envelope)),
-            Some(Kind::Custom(_)) => Self::of(Envelope::<MetadataOnly>::open(text)?, known),
+            Some(Kind::Custom(_) | Kind::Disk(_) | Kind::Definition) => {
+                Self::of(Envelope::<MetadataOnly>::open(text)?, known)
+            }
             Some(_) => Err(error),
         }
     }

@@ -14,7 +14,7 @@ use tower::ServiceExt;
 use super::request::{Call, Operation, built_in};
 use super::transport::Body;
 use super::{Cluster, Error, Problem};
-use crate::model::{OwnerRef, PartialObject, Ref};
+use crate::model::{Meta, OwnerRef, PartialObject, Ref};
 
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -46,11 +46,13 @@ impl Cluster {
         }
     }
 
-    /// Whether an owner of any namespaced kind still exists, and is not being deleted.
-    pub async fn is_live(&self, namespace: &str, owner: &OwnerRef) -> Result<bool, Error> {
+    /// The metadata of an owner of any namespaced kind. None if it is gone, or is being deleted.
+    pub async fn live_owner(&self, namespace: &str, owner: &OwnerRef) -> Result<Option<Meta>, Error> {
         match self.exchange::<PartialObject>(&Call::owner(namespace, owner)).await {
-            Err(Error { problem: Problem::NotFound, .. }) => Ok(false),
-            result => result.map(|live| live.metadata.uid == owner.uid && !live.metadata.is_terminating()),
+            Err(Error { problem: Problem::NotFound, .. }) => Ok(None),
+            result => {
+                result.map(|live| Some(live.metadata).filter(|live| live.uid == owner.uid && !live.is_terminating()))
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem};
-use crate::model::user::Permission;
+use crate::model::user::{Permission, Right};
 use crate::model::{Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
 /// A permission: a verb on a kind, or on one of its subresources.
@@ -154,20 +154,18 @@ impl Cluster {
         Ok(answer["status"]["allowed"] == true)
     }
 
-    /// Whether another user may update something.
-    pub async fn may_update(&self, question: &Permission) -> Result<bool, Error> {
-        let Permission { user, namespace, object, subresource } = question;
-        let (group, resource, name) = match object {
-            None => ("no-such-group.holdfast.dev", "anything".to_owned(), ""),
-            Some(owner) => match self.locate(owner.group(), &owner.kind).await? {
-                Some(served) => (owner.group(), served.resource.plural, owner.name.as_str()),
-                None => return Ok(false),
-            },
+    /// Whether another user has a permission.
+    pub async fn grants(&self, Permission { user, namespace, right }: &Permission) -> Result<bool, Error> {
+        let mut attributes = match right {
+            Right::Wildcard => json!({"verb": "update", "resource": "no-such-resource"}),
+            Right::Impersonate => json!({"verb": "impersonate", "resource": "serviceaccounts"}),
+            Right::Update(owner, subresource) => {
+                let Some(served) = self.locate(owner.group(), &owner.kind).await? else { return Ok(false) };
+                let (group, resource) = (owner.group(), served.resource.plural);
+                json!({"verb": "update", "group": group, "resource": resource, "subresource": subresource, "name": owner.name})
+            }
         };
-        let attributes = json!({
-            "verb": "update", "group": group, "resource": resource, "subresource": subresource,
-            "namespace": namespace, "name": name,
-        });
+        attributes["namespace"] = json!(namespace);
         let review = json!({"spec": {"user": user.name, "groups": user.groups, "resourceAttributes": attributes}});
         let answer: Value = self.exchange(&creation(Kind::SubjectReview, "", review, false)).await?;
         Ok(answer["status"]["allowed"] == true)

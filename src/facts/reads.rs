@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Reader;
 use crate::cluster::{Cluster, Error, ListCoalescer, Problem, Query};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Kind, Node, Pod, Ref, Workload};
+use crate::model::{Claim, Kind, Node, Pod, Ref, Volume, Workload};
 use crate::policy::{Need, Object, Users};
 
 /// The claims that one asker wants the users of.
@@ -42,8 +42,12 @@ impl Reader {
             Some(Need::Users(users, claim)) => Box::pin(self.users(*users, &claim.namespace, batch)).await?,
             Some(Need::Every(kind, namespace)) => vec![Box::pin(self.every(*kind, namespace)).await?],
             Some(Need::Permission(permission)) => {
-                let is_granted = Box::pin(self.cluster.may_update(permission)).await?;
+                let is_granted = Box::pin(self.cluster.grants(permission)).await?;
                 vec![is_granted.then(|| Object::Partial(Arc::default())).into_iter().collect()]
+            }
+            Some(Need::VolumesOn(backing)) => {
+                let pick = |volume: Volume| volume.backings().contains(backing).then(|| Object::Volume(volume.into()));
+                vec![Box::pin(self.cluster.list(&Query::new(Kind::Volume, ""), pick)).await?]
             }
             Some(Need::NodeLabelled { key, value }) => {
                 let query = Query::new(Kind::Node, "").labels(format!("{key}={value}")).metadata_only();

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 
 use jsonpath_rust::parser::model::JpQuery;
 use jsonpath_rust::parser::parse_json_path;
@@ -13,6 +14,13 @@ use wildmatch::WildMatch;
 use super::{Kind, Meta};
 
 const BUILT_IN: &str = include_str!("../../charts/holdfast/files/workloads.yaml");
+
+/// The kinds of [`Kind::Disk`].
+pub static DISK_KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    let kinds: Vec<CustomKind> =
+        serde_saphyr::from_str(include_str!("../../charts/holdfast/files/disks.yaml")).unwrap_or_default();
+    kinds.leak().iter().map(Kind::Disk).collect()
+});
 
 /// One entry of the config's `workloads`. Two entries are equal if they have the same group and kind.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,6 +34,10 @@ pub struct CustomKind {
     version: String,
     /// It wants the claims that it controls.
     pub owns_claims: bool,
+    /// It controls StatefulSets, whose claims its labels then hold for.
+    pub owns_sets: bool,
+    /// For a disk: the CSI driver whose volume handles are its names.
+    pub csi_driver: String,
     /// It wants the claims that it names here.
     pub claim_paths: Vec<JsonPath>,
     /// It wants claims by ordinal, and has the fields of a StatefulSet.
@@ -36,7 +48,7 @@ pub struct CustomKind {
     pub scales: bool,
     /// It gives a new pod a new name, and one of the claims that it controls and that no pod uses, or else a new one.
     pub reuses_claims: bool,
-    /// The operator's own way to give an instance a fresh disk.
+    /// The operator's own way to give an instance a fresh disk. `{name}`, `{namespace}`, `{claim}` and `{pod}` are filled in.
     pub replace_advice: Option<String>,
     pub initialises: Option<Initialises>,
 }
@@ -124,9 +136,9 @@ impl CustomKind {
         if !kind.starts_with(|c: char| c.is_ascii_uppercase()) || !kind.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(format!("kind {kind:?} is not a kind such as Cluster"));
         }
-        match self.owns_claims || self.names_claims() {
+        match self.owns_claims || self.owns_sets || self.names_claims() {
             true => Ok(()),
-            false => Err(format!("{kind} wants no claims: give it ownsClaims, claimPaths or ordinals")),
+            false => Err(format!("{kind} wants no claims: give it ownsClaims, ownsSets, claimPaths or ordinals")),
         }
     }
 

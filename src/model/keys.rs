@@ -19,9 +19,13 @@ pub const REQUESTED_AT: &str = "holdfast.dev/deletion-requested-at";
 pub const REQUESTED_WHY: &str = "holdfast.dev/deletion-reason";
 pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
 pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
+/// The UIDs of the claim's owners at that time.
+pub const REFUSED_OWNERS: &str = "holdfast.dev/refused-deletion-owners";
 pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
 /// On a claim that looks like scratch: the deleted StatefulSet whose replica it belonged to.
 pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
+/// On a claim: as JSON, the scratch owner of the deleted StatefulSet that made it.
+pub const SCRATCH_OF: &str = "holdfast.dev/scratch-of";
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
 /// On a covered volume: the trash record that it gets if it is held.
 pub const COVERED_RECORD: &str = "holdfast.dev/covered-record";

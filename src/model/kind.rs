@@ -17,6 +17,8 @@ pub enum Kind {
     Node,
     /// A custom resource that is known to be a workload.
     Custom(&'static CustomKind),
+    /// A storage system's own object for a disk, whose deletion destroys the data below a volume.
+    Disk(&'static CustomKind),
     StatefulSet,
     Deployment,
     ReplicaSet,
@@ -75,7 +77,10 @@ impl Kind {
 
     /// Whether its objects are in a namespace, for the kinds that users name or label.
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Namespace | Self::Node | Self::Volume | Self::Attachment | Self::StorageClass)
+        !matches!(
+            self,
+            Self::Namespace | Self::Node | Self::Volume | Self::Attachment | Self::StorageClass | Self::Definition
+        )
     }
 
     /// Whether it controls pods.
@@ -90,7 +95,8 @@ impl Kind {
 
     pub fn api(self) -> Api {
         match self {
-            Self::Custom(CustomKind { group, kind, plural, .. }) => Api { group, version: "", kind, plural },
+            Self::Custom(CustomKind { group, kind, plural, .. })
+            | Self::Disk(CustomKind { group, kind, plural, .. }) => Api { group, version: "", kind, plural },
             Self::StorageClass => api::<storage::v1::StorageClass>(),
             Self::Definition => api::<apiextensions::v1::CustomResourceDefinition>(),
             Self::SubjectReview => api::<authorization::v1::SubjectAccessReview>(),
@@ -135,7 +141,7 @@ impl Kind {
         match self {
             Self::Claim => "pvc".into(),
             Self::Volume => "pv".into(),
-            Self::Custom(custom) => format!("{}.{}", custom.kind.to_lowercase(), custom.group),
+            Self::Custom(custom) | Self::Disk(custom) => format!("{}.{}", custom.kind.to_lowercase(), custom.group),
             _ => self.api().kind.to_lowercase(),
         }
     }

@@ -8,14 +8,22 @@ pub struct User {
     pub groups: Vec<String>,
 }
 
-/// The permission to update a subresource of one custom resource.
+/// Something that a user may do in a namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Permission {
     pub user: User,
     pub namespace: String,
-    /// None for a kind that does not exist, which only a wildcard grants.
-    pub object: Option<OwnerRef>,
-    pub subresource: &'static str,
+    pub right: Right,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Right {
+    /// To update this subresource of a custom resource.
+    Update(OwnerRef, &'static str),
+    /// To update a core resource that does not exist, which only a wildcard grants.
+    Wildcard,
+    /// To act as a service account, which the roles `edit` and `admin` grant, and an operator's hardly ever does.
+    Impersonate,
 }
 
 /// Named one by one, because tools are installed in `kube-system` too. The chart holds the same list as CEL.

@@ -1,5 +1,7 @@
 //! Which claims a request deletes: by name, or through a namespace, a custom resource or a retention policy.
 
+use std::collections::{BTreeSet, HashSet};
+
 use jiff::Timestamp;
 
 use super::rules::Context;
@@ -48,24 +50,41 @@ pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
             None => Ok(Vec::new()),
         },
         Kind::Custom(_) if !is_orphaning(context)? => {
-            let goes = |claim: &'a Claim| Ok(goes_with(facts, &claim.metadata, &request.uid, 0)?.then_some(claim));
-            Ok(each(facts.claims_in(&request.subject.namespace)?.into_iter().map(goes))?
-                .into_iter()
-                .flatten()
-                .collect())
+            collected(facts, &request.subject.namespace, &HashSet::from([&*request.uid]))
+        }
+        Kind::Definition => {
+            let resources = resources_of_definition(context)?;
+            let uids = resources.iter().map(|resource| &*resource.metadata.uid).collect();
+            let namespaces: BTreeSet<&str> = resources.iter().map(|resource| &*resource.metadata.namespace).collect();
+            Ok(each(namespaces.into_iter().map(|namespace| collected(facts, namespace, &uids)))?.concat())
         }
         _ => Ok(Vec::new()),
     }
 }
 
-/// Whether the garbage collector deletes the object once the one with this UID goes: each of its owners is that
-/// one, or goes with it.
-fn goes_with(facts: &Facts, object: &Meta, uid: &str, depth: usize) -> Known<bool> {
-    let owners = object.owner_references.iter().filter(|owner| owner.uid != uid).map(|owner| {
+/// The resources that go with the CRD of a known kind, if the request deletes one. No webhook sees them go.
+pub fn resources_of_definition<'a>(context: &Context<'a>) -> Known<Vec<&'a Workload>> {
+    let Context { request, facts, config, .. } = *context;
+    let is_defined = |kind: &&Kind| request.subject.name == format!("{}.{}", kind.api().plural, kind.api().group);
+    let kinds = facts.kinds.iter().filter(|_| request.deletes(Kind::Definition)).filter(is_defined);
+    let mut resources = each(kinds.map(|kind| facts.every_workload(*kind, "")))?.concat();
+    resources.retain(|resource| !config.excludes(&resource.metadata.namespace));
+    Ok(resources)
+}
+
+/// The claims of a namespace that the garbage collector deletes once the objects with these UIDs go.
+fn collected<'a>(facts: &'a Facts, namespace: &str, uids: &HashSet<&str>) -> Known<Vec<&'a Claim>> {
+    let goes = |claim: &'a Claim| Ok(goes_with(facts, &claim.metadata, uids, 0)?.then_some(claim));
+    Ok(each(facts.claims_in(namespace)?.into_iter().map(goes))?.into_iter().flatten().collect())
+}
+
+/// Whether each of the object's owners is one of those, or goes with them.
+fn goes_with(facts: &Facts, object: &Meta, uids: &HashSet<&str>, depth: usize) -> Known<bool> {
+    let owners = object.owner_references.iter().filter(|owner| !uids.contains(&*owner.uid)).map(|owner| {
         let owner = if depth < lineage::LONGEST_CHAIN { facts.owner(&object.namespace, owner)? } else { None };
         // Following only single owners bounds the work for a forged web of them.
         let owner = owner.filter(|owner| owner.metadata.owner_references.len() == 1);
-        owner.map_or(Ok(false), |owner| goes_with(facts, &owner.metadata, uid, depth + 1))
+        owner.map_or(Ok(false), |owner| goes_with(facts, &owner.metadata, uids, depth + 1))
     });
     Ok(!object.owner_references.is_empty() && !each(owners)?.contains(&false))
 }

@@ -81,7 +81,7 @@ impl Evaluation<'_> {
         }
         let claim_namespace = match subject.kind {
             Kind::Volume => facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
-            _ => None,
+            _ => facts.volumes_on(subject)?.first().and_then(|volume| volume.claim_namespace()),
         };
         self.enter(claim_namespace.unwrap_or(request.namespace()))?;
         let needs_no_approval =

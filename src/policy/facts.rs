@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::model::backing::Backing;
 use crate::model::meta::Lifecycle;
 use crate::model::user::Permission;
 use crate::model::workload::possible_sets;
@@ -20,6 +21,8 @@ pub enum Need {
     Permission(Box<Permission>),
     /// Every object of a kind in a namespace, or in the cluster.
     Every(Kind, String),
+    /// The volumes with this CSI driver and handle.
+    VolumesOn(Backing),
     /// Any one node with this label.
     NodeLabelled {
         key: String,
@@ -206,6 +209,16 @@ impl Facts {
     pub fn volume_of(&self, claim: &Claim) -> Known<Option<&Volume>> {
         let volume = claim.volume().map(|name| self.volume(name)).transpose()?;
         Ok(volume.flatten().filter(|volume| volume.is_bound_to(claim)))
+    }
+
+    /// The volumes on a storage system's disk. A provisioner names the volume after the disk, which spares a list.
+    pub fn volumes_on(&self, disk: &Ref) -> Known<Vec<&Volume>> {
+        let Kind::Disk(kind) = disk.kind else { return Ok(Vec::new()) };
+        let backing = Backing::Csi { driver: kind.csi_driver.clone(), handle: disk.name.clone() };
+        match self.volume(&disk.name)?.filter(|volume| volume.backings().contains(&backing)) {
+            Some(volume) => Ok(vec![volume]),
+            None => Ok(typed!(self, Need::VolumesOn(backing), Volume).collect()),
+        }
     }
 
     pub fn claim_of(&self, volume: &Volume) -> Known<Option<&Claim>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::scope::{self, is_scratch};
-use super::{Facts, Known, Verdict, each, if_readable, protection};
+use super::{Facts, Known, Verdict, Waiver, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::saved_claim::saved_annotations;
@@ -19,8 +19,12 @@ pub enum Risk {
     Ordinary,
     /// Against a rule's objection, by approval, unchecked, or under a live pod.
     Risky,
+    /// By its operator, against a rule's objection.
+    Routine,
     /// By `restore` or `replace`, which keep the disk whatever the scope and the mode.
     ByCommand,
+    /// The same, to make way for a restore.
+    Displaced,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,7 +149,11 @@ impl Verdict {
     /// A claim's deletion is risky if it is refused too, since a refusal is usually followed by another try.
     pub fn risk(&self) -> Risk {
         let is_objected_to = self.is_notable() || self.decision() == Decision::Deny;
-        if self.subject.kind == Kind::Claim && is_objected_to { Risk::Risky } else { Risk::Ordinary }
+        match self.subject.kind == Kind::Claim && is_objected_to {
+            true if self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow => Risk::Routine,
+            true => Risk::Risky,
+            false => Risk::Ordinary,
+        }
     }
 }
 
@@ -170,7 +178,7 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
         .filter_map(|meta| meta.deletion_timestamp)
         .min();
     let purged_since = match risk {
-        Risk::ByCommand => Timestamp::MAX,
+        Risk::ByCommand | Risk::Displaced => Timestamp::MAX,
         _ => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
     };
     let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
@@ -219,7 +227,9 @@ impl Question<'_> {
     /// How long the config wants the disk kept, or why it does not.
     fn term(&self, risk: Risk) -> Known<Result<Term, Loss>> {
         // Once a deletion has passed, no more reads can change what was promised.
-        let is_settled = |entry: Entry| entry.record.policy.destroys() && !entry.record.ahead && risk == Risk::Ordinary;
+        let is_settled = |entry: Entry| {
+            entry.record.policy.destroys() && !entry.record.ahead && (risk == Risk::Ordinary || entry.record.displaced)
+        };
         if self.volume.and_then(Entry::of).is_some_and(is_settled) {
             return Ok(Ok(Term::fixed(Duration::ZERO)));
         }
@@ -234,15 +244,18 @@ impl Question<'_> {
             return Ok(Ok(Term::fixed(full)));
         }
         let mode = config.mode_in(self.namespace);
-        if !mode.acts() {
+        if !mode.acts() && risk != Risk::Displaced {
             return Ok(Err(Loss::Mode(mode)));
         }
         let scope = scope::of(facts, claim, class, config, self.now)?;
+        let by_age = Term { most: full, least: Some(config.trash.min_retention) };
         Ok(match (scope, risk) {
+            (TrashScope::Auto, Risk::Routine | Risk::Displaced) => Ok(by_age),
+            (_, Risk::Displaced) => Ok(Term::fixed(full)),
             (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
-            (TrashScope::Auto, Risk::Ordinary) => Ok(Term { most: full, least: Some(config.trash.min_retention) }),
+            (TrashScope::Auto, Risk::Ordinary) => Ok(by_age),
             _ => Ok(Term::fixed(full)),
         })
     }

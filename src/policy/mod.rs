@@ -4,6 +4,7 @@
 //! are made. So the order of a rule's lines is the order of its reads, and it pays for none that it does not reach.
 
 pub mod approval;
+mod collection;
 mod dead_node;
 mod deletion;
 mod evaluation;

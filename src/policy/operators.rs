@@ -3,16 +3,16 @@
 use super::lineage::Lineage;
 use super::rules::Context;
 use super::verdict::Blocker;
-use super::{Known, Objection, each, owners};
-use crate::model::user::Permission;
+use super::{Known, Objection, each, owners, scope};
+use crate::model::user::{Permission, Right};
 use crate::model::{Claim, OwnerRef};
 
 /// What a user's permissions say about some custom resources.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Stranger,
-    /// The account may do everything, as a GitOps controller's may, so its permissions prove nothing.
-    Omnipotent,
+    /// The account has `edit` or a wildcard, as a pipeline's or a GitOps controller's has, so its permissions prove nothing.
+    Deployer,
     Operator,
 }
 
@@ -23,13 +23,13 @@ fn standing(context: &Context, resources: &[OwnerRef], subresource: &'static str
     if !config.exempt.operators || !user.is_service_account() || user.is_control_plane() {
         return Ok(Standing::Stranger);
     }
-    let may_update = |object: Option<OwnerRef>| {
-        let namespace = request.subject.namespace.clone();
-        facts.is_granted(Permission { user: user.clone(), namespace, object, subresource })
+    let may = |right: Right| {
+        facts.is_granted(Permission { user: user.clone(), namespace: request.subject.namespace.clone(), right })
     };
-    Ok(match each(resources.iter().cloned().map(Some).map(may_update))?.contains(&true) {
+    let updates = resources.iter().map(|resource| Right::Update(resource.clone(), subresource));
+    Ok(match each(updates.map(may))?.contains(&true) {
         false => Standing::Stranger,
-        true if may_update(None)? => Standing::Omnipotent,
+        true if each([Right::Wildcard, Right::Impersonate].map(may))?.contains(&true) => Standing::Deployer,
         true => Standing::Operator,
     })
 }
@@ -53,8 +53,14 @@ pub fn operates_subject(context: &Context) -> Known<bool> {
 /// Whether the user runs the jobs that a scratch claim belongs to. Argo Workflows' controller has no permission on
 /// a status, so one on the finalizers counts here too.
 pub fn runs_jobs_of(context: &Context, claim: &Claim) -> Known<bool> {
-    let owners: Vec<OwnerRef> =
-        claim.metadata.owner_references.iter().filter(|owner| owner.is_custom()).cloned().collect();
+    let owners: Vec<OwnerRef> = claim
+        .metadata
+        .owner_references
+        .iter()
+        .filter(|owner| owner.is_custom())
+        .cloned()
+        .chain(scope::job_over_set_of(context.facts, claim, context.config)?)
+        .collect();
     Ok(standing(context, &owners, "status")? == Standing::Operator
         || standing(context, &owners, "finalizers")? == Standing::Operator)
 }
@@ -75,7 +81,7 @@ pub fn is_waived(context: &Context, objection: &Objection) -> Known<bool> {
     let standings = each(blockers.iter().map(|blocker| standing(context, &blocker.resources, "status")))?;
     Ok(match (standings.into_iter().min(), facts.claim(&request.subject)?) {
         (Some(Standing::Operator), _) => true,
-        (Some(Standing::Omnipotent), Some(claim)) => {
+        (Some(Standing::Deployer), Some(claim)) => {
             blockers.iter().all(|blocker| blocker.is_wanted_by_resource) && owners::live_pods(facts, claim)?.is_empty()
         }
         _ => false,

@@ -66,7 +66,8 @@ impl Request {
 
     /// Whether it is of a kind that can take claims away, by name or by a cascade.
     pub fn may_delete_claims(&self) -> bool {
-        matches!(self.change, Change::Delete { .. } | Change::Scale { .. }) && self.subject.kind != Kind::Volume
+        matches!(self.change, Change::Delete { .. } | Change::Scale { .. })
+            && !matches!(self.subject.kind, Kind::Volume | Kind::Disk(_))
     }
 
     /// The namespace whose mode applies.

@@ -8,17 +8,27 @@ use jiff::Timestamp;
 use super::{Facts, Known, each, if_readable, lineage};
 use crate::model::meta::StringMap;
 use crate::model::units::{after, show_time};
-use crate::model::{Claim, Config, TrashScope, Workload, keys};
+use crate::model::{Claim, Config, OwnerRef, TrashScope, Workload, keys};
 
 /// How long a note can still make a claim's scope narrower. It can widen it for good.
 const NARROWED_FOR: Duration = Duration::from_hours(1);
 
-/// Whether the claim holds only temporary data. A StatefulSet's replica never does.
+/// Whether the claim holds only temporary data. A StatefulSet's replica does only if a scratch owner controls the set.
 pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
     let has_set = || Ok(if_readable(facts.sets_making(&claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
     let looks_like_scratch =
         config.trash.scratch.includes(claim) && claim.metadata.annotation(keys::REPLICA_OF).is_none();
-    Ok(claim.is_ephemeral() || (looks_like_scratch && !has_set()?))
+    Ok(claim.is_ephemeral() || (looks_like_scratch && !has_set()?) || job_over_set_of(facts, claim, config)?.is_some())
+}
+
+/// The scratch owner that controls the claim's StatefulSet, or did when that was deleted.
+pub fn job_over_set_of(facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<OwnerRef>> {
+    let owner = match if_readable(facts.sets_making(&claim.to_ref()))?.as_deref() {
+        Some([set]) => set.metadata.controller().cloned(),
+        Some([]) => claim.metadata.annotation(keys::SCRATCH_OF).and_then(|note| serde_json::from_str(note).ok()),
+        _ => None,
+    };
+    Ok(owner.filter(|owner| owner.is_custom() && config.trash.scratch.lists(owner)))
 }
 
 /// The scope that the claim's label sets, or else its workloads', its namespace's, its class's or the config's.
@@ -63,7 +73,9 @@ fn naming<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Vec<&'a Workload>>> 
 /// The annotations that make a claim fare after a workload's deletion as it would before. Most claims need none.
 pub fn notes(facts: &Facts, claim: &Claim, deleted: &Workload, config: &Config, now: Timestamp) -> Known<StringMap> {
     let mut notes = StringMap::new();
-    if deleted.ordinal_of(&claim.metadata.name).is_some() && config.trash.scratch.includes(claim) {
+    if let Some(owner) = job_over_set_of(facts, claim, config)? {
+        notes.insert(keys::SCRATCH_OF.into(), serde_json::json!(owner).to_string());
+    } else if deleted.ordinal_of(&claim.metadata.name).is_some() && config.trash.scratch.includes(claim) {
         notes.insert(keys::REPLICA_OF.into(), deleted.metadata.name.clone());
     }
     let workloads = each([lineage::stateful_workloads_of(facts, claim), naming(facts, claim)])?.concat().concat();

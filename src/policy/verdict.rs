@@ -32,6 +32,12 @@ pub enum Objection {
     VolumeKept {
         claim: Ref,
     },
+    /// The deletion of a storage system's object for the disk of this volume.
+    DiskInUse {
+        volume: Ref,
+        claim: Ref,
+        is_kept: bool,
+    },
     /// A kept volume is set back to a policy that destroys its disk.
     PolicySetBack {
         claim: Ref,
@@ -101,6 +107,7 @@ impl Objection {
             Self::ClaimInUse { .. } => Rule::ClaimInUse,
             Self::ClaimTerminating { .. } => Rule::ClaimTerminating,
             Self::VolumeBound { .. }
+            | Self::DiskInUse { .. }
             | Self::VolumeKept { .. }
             | Self::PolicySetBack { .. }
             | Self::NotKeptForGood { .. } => Rule::VolumeBound,
@@ -130,6 +137,7 @@ pub enum Excuse {
     ClaimIsLive,
     DestroysNothing,
     UnknownKind,
+    Unused,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,11 +1,11 @@
 //! The part of a scan that looks for labels which do nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::Scan;
 use crate::cluster::{Error, Query, if_allowed};
 use crate::model::labels::{CHECKED_KINDS, is_meant_for_holdfast};
-use crate::model::{Kind, Meta, PartialObject};
+use crate::model::{Kind, Meta, OwnerRef, PartialObject};
 use crate::policy::hazards::labels;
 
 impl Scan<'_> {
@@ -13,6 +13,7 @@ impl Scan<'_> {
     pub(super) async fn labels(&mut self) -> Result<(), Error> {
         // A template hands its labels to every pod, so each is reported once in a namespace.
         let mut seen: HashSet<(String, String, String)> = HashSet::new();
+        let mut owners: BTreeMap<(String, OwnerRef), (Kind, Meta)> = BTreeMap::new();
         for kind in self.reader.kinds().iter().chain(&CHECKED_KINDS).copied() {
             let query = match kind {
                 Kind::Namespace if !self.namespace.is_empty() => {
@@ -26,6 +27,18 @@ impl Scan<'_> {
                 (self.progress)(kind);
                 metadata.annotations.clear();
                 metadata.labels.retain(|key, _| is_meant_for_holdfast(key));
+                let is_unknown =
+                    |owner: &&OwnerRef| owner.is_custom() && owner.kind_among(self.reader.kinds()).is_none();
+                for owner in metadata
+                    .owner_references
+                    .iter()
+                    .filter(is_unknown)
+                    .filter(|_| matches!(kind, Kind::Claim | Kind::StatefulSet))
+                {
+                    owners
+                        .entry((metadata.namespace.clone(), owner.clone()))
+                        .or_insert_with(|| (kind, metadata.clone()));
+                }
                 let is_of_interest = kind.is_workload() || labels::check(kind, &metadata).next().is_some();
                 (is_of_interest && !metadata.labels.is_empty()).then_some(metadata)
             };
@@ -38,6 +51,10 @@ impl Scan<'_> {
                 });
                 self.hazards.extend(labels::check(kind, &object));
             }
+        }
+        for ((namespace, owner), (kind, dependent)) in owners {
+            let live = if_allowed(self.reader.cluster.live_owner(&namespace, &owner).await)?.flatten();
+            self.hazards.extend(live.and_then(|live| labels::on_unknown_owner(kind, &dependent, &owner, &live)));
         }
         Ok(())
     }

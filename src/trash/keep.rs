@@ -18,12 +18,17 @@ const ATTEMPTS: usize = 5;
 const WRITES_AT_ONCE: usize = 8;
 
 impl Trash<'_> {
-    /// Keeps those of one namespace's disks that are to be kept, and sets each one's fate to what came of it. After an
+    /// Keeps those of the disks that are to be kept, and sets each one's fate to what came of it. After an
     /// error, those whose record is not written are still [`Fate::ToKeep`].
     pub async fn keep(self, disks: &mut [Disk], occasion: Occasion, reason: &str) -> Result<(), Error> {
-        let _lock = self.apply_cap(disks, occasion).await;
-        let writes: Vec<_> = disks.iter_mut().map(|disk| self.keep_one(disk, occasion, reason)).collect();
-        stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).fold(Ok(()), async |all, one| all.and(one)).await
+        let mut result = Ok(());
+        for disks in disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
+            let _lock = self.apply_cap(disks, occasion).await;
+            let writes: Vec<_> = disks.iter_mut().map(|disk| self.keep_one(disk, occasion, reason)).collect();
+            result =
+                stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).fold(result, async |all, one| all.and(one)).await;
+        }
+        result
     }
 
     /// Gives up the disks that there is no room for, and writes nothing. The lock reserves the room for the rest.

@@ -7,8 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::permissions::{self, ROLE_HINT};
 use super::{Error, Progress, Trash, obstacles};
 use crate::cluster::Query;
+use crate::model::text::shell;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, keys};
 use crate::policy::lifecycle::{Event, Occasion};
 use crate::policy::restore::{Removal, fit};
 use crate::policy::{Facts, lineage};
@@ -85,8 +86,13 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
 async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, Error> {
     let advice = |facts: &Facts| {
         let chains = lineage::stateful_workloads_of(facts, claim)?;
+        let pod = facts.pods_using(claim)?.first().map_or("POD", |pod| &pod.metadata.name);
         Ok(chains.into_iter().flatten().find_map(|resource| {
-            let advice = resource.kind.custom()?.replace_advice.as_ref()?;
+            let Meta { namespace, name, .. } = &claim.metadata;
+            let words =
+                [("{name}", &*resource.metadata.name), ("{namespace}", namespace), ("{claim}", name), ("{pod}", pod)];
+            let advice = resource.kind.custom()?.replace_advice.clone()?;
+            let advice = words.iter().fold(advice, |advice, (key, word)| advice.replace(key, &shell(word)));
             Some(format!("belongs to {}, whose operator has its own way to a fresh disk: {advice}", resource.to_ref()))
         }))
     };

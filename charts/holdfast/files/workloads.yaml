@@ -4,7 +4,8 @@
   kind: Cluster
   ownsClaims: true
   replaceAdvice: >-
-    approve the instance's claims with `holdfast approve`, then run `kubectl cnpg destroy CLUSTER INSTANCE`
+    approve each of the instance's claims, as with `holdfast approve pvc/{claim} -n {namespace}`, then run
+    `kubectl cnpg destroy {name} {pod} -n {namespace}`
   initialises:
     names: $.metadata.name
     suffixes: ["-#", "-#-wal", "-#-tbs-*"]
@@ -14,7 +15,8 @@
   kind: StrimziPodSet
   claimPaths: ["$.spec.pods[*].spec.volumes[*].persistentVolumeClaim.claimName"]
   replaceAdvice: >-
-    approve the pod's claims with `holdfast approve`, then annotate the pod with strimzi.io/delete-pod-and-pvc=true
+    approve each of the pod's claims, as with `holdfast approve pvc/{claim} -n {namespace}`, then run
+    `kubectl annotate pod/{pod} -n {namespace} strimzi.io/delete-pod-and-pvc=true`
 
 - group: kubevirt.io
   kind: VirtualMachine
@@ -22,7 +24,11 @@
   claimPaths:
     - $.spec.template.spec.volumes[*].persistentVolumeClaim.claimName
     - $.spec.template.spec.volumes[*].dataVolume.name
-  replaceAdvice: stop the VM and delete the disk's DataVolume, which its dataVolumeTemplates make again
+    - $.spec.template.spec.volumes[*].memoryDump.claimName
+  # The claim must go first: the VM makes the DataVolume again at once, and that adopts a claim which is still there.
+  replaceAdvice: >-
+    stop the VM, then run `holdfast approve pvc/{claim} -n {namespace}`, `kubectl delete pvc/{claim} -n {namespace}`
+    and `kubectl delete datavolume.cdi.kubevirt.io/{claim} -n {namespace}`, in that order
   initialises:
     names: $.spec.dataVolumeTemplates[*].metadata.name
 
@@ -32,11 +38,14 @@
   claimPaths:
     - $.spec.volumes[*].persistentVolumeClaim.claimName
     - $.spec.volumes[*].dataVolume.name
+    - $.spec.volumes[*].memoryDump.claimName
 
 - group: cdi.kubevirt.io
   kind: DataVolume
   ownsClaims: true
-  replaceAdvice: delete the DataVolume and apply it again
+  replaceAdvice: >-
+    stop what uses it, run `kubectl delete datavolume.cdi.kubevirt.io/{name} -n {namespace} --cascade=foreground`, and
+    apply the DataVolume again
   initialises:
     names: $.metadata.name
     adoptedBy: cdi.kubevirt.io/storage.populatedFor
@@ -53,8 +62,16 @@
   claimPaths: ["$.spec.template.spec.volumes[*].persistentVolumeClaim.claimName"]
   scales: true
   reusesClaims: true
-  replaceAdvice: label the pod with apps.kruise.io/specified-delete=true
+  replaceAdvice: run `kubectl label pod/{pod} -n {namespace} apps.kruise.io/specified-delete=true`
 
 - group: apps.kruise.io
   kind: StatefulSet
   ordinals: true
+
+- {group: elasticsearch.k8s.elastic.co, kind: Elasticsearch, ownsSets: true}
+- {group: rabbitmq.com, kind: RabbitmqCluster, ownsSets: true, ownsClaims: true}
+- {group: monitoring.coreos.com, kind: Prometheus, ownsSets: true}
+- {group: monitoring.coreos.com, kind: Alertmanager, ownsSets: true}
+- {group: pxc.percona.com, kind: PerconaXtraDBCluster, ownsSets: true}
+- {group: clickhouse.altinity.com, kind: ClickHouseInstallation, ownsSets: true}
+- {group: scylla.scylladb.com, kind: ScyllaCluster, ownsSets: true}

@@ -31,3 +31,10 @@ version matches requests for all.
 - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: {{ toJson (rest $) }}}
 {{- end }}
 {{- end }}
+
+{{/* The names of the known kinds' CRDs, as a JSON list. */}}
+{{- define "holdfast.workloadDefinitions" -}}
+{{- $names := list -}}
+{{- range include "holdfast.workloads" . | fromJsonArray }}{{ $names = append $names (print .plural "." .group) }}{{ end -}}
+{{- toJson $names -}}
+{{- end }}

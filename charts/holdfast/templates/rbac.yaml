@@ -64,7 +64,14 @@ rules:
     resources: [keptvolumes/status]
     verbs: [patch]
   {{- end }}
+  {{- range .Files.Get "files/disks.yaml" | fromYamlArray }}
+  - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get]}
+  {{- end }}
   # The known kinds.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: {{ include "holdfast.workloadDefinitions" . }}
+    verbs: [get]
   {{- include "holdfast.workloadPermissions" (list . "get" "list" "watch") | trim | nindent 2 }}
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]

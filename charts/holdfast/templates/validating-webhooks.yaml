@@ -268,6 +268,26 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
 
+  # The CRD of a known kind is deleted, or a storage system's own object for a disk.
+  - name: custom.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [customresourcedefinitions]}
+      {{- range .Files.Get "files/disks.yaml" | fromYamlArray }}
+      - {apiGroups: [{{ .group }}], apiVersions: ["*"], scope: Namespaced, operations: [DELETE], resources: [{{ .plural }}]}
+      {{- end }}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+      - name: known
+        expression: >-
+          request.resource.resource != 'customresourcedefinitions'
+          || (oldObject != null && oldObject.metadata.name in {{ include "holdfast.workloadDefinitions" . }})
+
   # A StatefulSet loses a replica, and may delete its claims. A Scale does not show the retention policy.
   - name: scale.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}

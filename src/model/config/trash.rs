@@ -70,7 +70,14 @@ impl Default for TrashConfig {
 
 impl Default for Scratch {
     fn default() -> Self {
-        let owners = ["Pod", "Job", "Workflow.argoproj.io", "PipelineRun.tekton.dev", "TaskRun.tekton.dev"];
+        let owners = [
+            "Pod",
+            "Job",
+            "Workflow.argoproj.io",
+            "PipelineRun.tekton.dev",
+            "TaskRun.tekton.dev",
+            "DataUpload.velero.io",
+        ];
         let labels = ["volsync.backube/cleanup", "spark-app-selector"];
         Self { owners: owners.map(String::from).into(), labels: labels.map(String::from).into() }
     }
@@ -95,7 +102,7 @@ impl Scratch {
     }
 
     /// A kind with no group means the built-in one, if there is one: Volcano's `Job` is not Kubernetes'.
-    fn lists(&self, owner: &OwnerRef) -> bool {
+    pub fn lists(&self, owner: &OwnerRef) -> bool {
         let is_namesake = owner.built_in().is_none() && Kind::OWNERS.iter().any(|kind| kind.api().kind == owner.kind);
         self.owners.iter().any(|listed| match listed.split_once('.') {
             Some((kind, group)) => kind.eq_ignore_ascii_case(&owner.kind) && group.eq_ignore_ascii_case(owner.group()),

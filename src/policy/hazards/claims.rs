@@ -6,10 +6,10 @@ use serde_json::json;
 use super::{Hazard, HazardKind, Severity};
 use crate::model::text::{few, shell};
 use crate::model::units::{show_bytes, show_duration, show_time};
-use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, User, keys};
+use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, keys};
 use crate::policy::fate::{self, Fate, Risk};
 use crate::policy::wording::commands;
-use crate::policy::{Facts, Known, dead_node, if_readable, lineage, owners, protection};
+use crate::policy::{Facts, Known, collection, dead_node, if_readable, lineage, owners, protection};
 
 /// The garbage collector retries at most 1000 s apart, so after this long it has stopped.
 const COLLECTOR_GAVE_UP: SignedDuration = SignedDuration::from_mins(20);
@@ -106,9 +106,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     let (meta, object) = (&claim.metadata, claim.to_ref());
     let at = meta.annotation(keys::REFUSED_AT).and_then(|at| at.parse::<Timestamp>().ok());
     let Some((by, at)) = meta.annotation(keys::REFUSED_BY).zip(at) else { return Ok(None) };
-    let is_retried = User::named(by).is_garbage_collector()
-        && !meta.owner_references.is_empty()
-        && now.duration_since(at) < COLLECTOR_GAVE_UP;
+    let is_retried = now.duration_since(at) < COLLECTOR_GAVE_UP && collection::is_refused_garbage(facts, meta)?;
     let is_left_behind = || {
         Ok(facts.workloads_naming(&object)?.is_empty()
             && lineage::stateful_workloads_of(facts, claim)?.is_empty()
@@ -133,7 +131,8 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     finish.extend(is_retried.then(|| format!("holdfast approve {}", object.args())));
     finish.push(format!("kubectl delete {} --ignore-not-found --wait=false", object.args()));
 
-    let mut metadata = json!({"annotations": {keys::REFUSED_BY: null, keys::REFUSED_AT: null}});
+    let mut metadata =
+        json!({"annotations": {keys::REFUSED_BY: null, keys::REFUSED_AT: null, keys::REFUSED_OWNERS: null}});
     let (severity, outcome) = if is_retried {
         metadata["ownerReferences"] = json!(null);
         let owners = few(meta.owner_references.iter());

@@ -90,7 +90,8 @@ impl Removal<'_> {
     /// kept afresh now and then, because the server undoes a keep that nothing follows.
     pub fn keep(self, facts: &Facts, occasion: Occasion, reason: &str) -> Known<Option<Step>> {
         let Self { claim, context: Context { config, now, .. } } = self;
-        let Some(disk) = fate::disk_of(facts, claim, Risk::ByCommand, config, now)? else { return Ok(None) };
+        let risk = if occasion == Occasion::Displacement { Risk::Displaced } else { Risk::ByCommand };
+        let Some(disk) = fate::disk_of(facts, claim, risk, config, now)? else { return Ok(None) };
         let is_kept = |Entry { record, .. }| {
             let is_fresh = claim.metadata.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2);
             let is_for_this = match occasion {

@@ -11,8 +11,8 @@ use crate::policy::{Known, Objection};
 pub fn check(context: &Context) -> Known<Option<Concern>> {
     let claim = excuse::claim_unless_cleaned_up(context)?;
     let Some(claim) = claim.filter(|claim| claim.volume().is_some()) else { return Ok(None) };
-    let mut live = owners::live_pods(context.facts, claim)?;
-    live.retain(|live| !excuse::goes_with_claim(context, claim, &live.controllers));
+    let live = owners::live_pods(context.facts, claim)?;
+    let live = excuse::staying(context, claim, live, |live| &live.pod.metadata.owner_references)?;
     if live.is_empty() {
         return Ok(None);
     }

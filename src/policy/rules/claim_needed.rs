@@ -9,8 +9,10 @@ use crate::policy::{Known, Objection, operators, scope};
 /// Objects to deleting a claim that an active workload wants: by its ordinal, by its name, or by controlling it.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
     let Some(claim) = excuse::claim_unless_cleaned_up(context)? else { return Ok(None) };
-    let mut wants = owners::workloads_wanting(context.facts, claim)?;
-    wants.retain(|want| !excuse::goes_with_claim(context, claim, &want.lineage));
+    let wants = owners::workloads_wanting(context.facts, claim)?;
+    let wants = excuse::staying(context, claim, wants, |want| {
+        want.lineage.workloads.first().map_or(&[], |nearest| &nearest.metadata.owner_references)
+    })?;
     let mut workloads: Vec<Blocker> = wants.iter().filter_map(Want::blocker).collect();
     workloads.sort();
     workloads.dedup_by(|a, b| a.object == b.object);

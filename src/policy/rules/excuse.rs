@@ -1,27 +1,34 @@
 //! Why deleting a claim that is needed or in use can still be right.
 
 use super::Context;
-use crate::model::Claim;
-use crate::policy::lineage::Lineage;
+use crate::model::{Claim, OwnerRef};
+use crate::policy::collection::Collection;
 use crate::policy::verdict::Excuse;
-use crate::policy::{Known, dead_node, if_readable, operators, owners, scope};
+use crate::policy::{Known, dead_node, each, if_readable, operators, owners, scope};
 
 /// The claim that the request deletes, unless that is a clean-up: its owners are leaving, or it is scratch and the
 /// garbage collector or its operator deletes it.
 pub fn claim_unless_cleaned_up<'a>(context: &Context<'a>) -> Known<Option<&'a Claim>> {
     let Context { request, facts, config, .. } = *context;
     let Some(claim) = facts.claim(&request.subject)? else { return Ok(None) };
-    let is_routine = !claim.metadata.owner_references.is_empty()
-        && scope::is_scratch(facts, claim, config)?
-        && (request.user.is_garbage_collector() || operators::runs_jobs_of(context, claim)?);
+    let is_collected = request.user.is_garbage_collector() && !claim.metadata.owner_references.is_empty();
+    let is_routine =
+        scope::is_scratch(facts, claim, config)? && (is_collected || operators::runs_jobs_of(context, claim)?);
     Ok((!is_routine && !owners::is_garbage(facts, claim)?).then_some(claim))
 }
 
-/// Whether a workload hangs on the same unreadable resource as the claim that the garbage collector is deleting.
-/// The collector has then seen that resource go, and takes the workload too.
-pub fn goes_with_claim(context: &Context, claim: &Claim, lineage: &Lineage) -> bool {
-    context.request.user.is_garbage_collector()
-        && lineage.unknown.is_some_and(|owner| claim.metadata.is_owned_by(&owner.uid))
+/// Those of the claim's users that stay when it goes. `owners_of` gives each one's owners.
+pub fn staying<'a, T>(
+    context: &Context<'a>,
+    claim: &'a Claim,
+    users: Vec<T>,
+    owners_of: impl Fn(&T) -> &'a [OwnerRef],
+) -> Known<Vec<T>> {
+    let stays = |user: T| {
+        let goes = Collection::after(context.facts, claim, &context.request.user).takes(owners_of(&user))?;
+        Ok((!goes).then_some(user))
+    };
+    Ok(each(users.into_iter().map(stays))?.into_iter().flatten().collect())
 }
 
 /// The claim's node is gone, or it has no data and no replica waits for it.

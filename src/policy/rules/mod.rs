@@ -67,7 +67,7 @@ const fn rule(
 }
 
 /// The rules, in the order in which they are asked. The first refusal ends that, so cheaper rules come first.
-pub const RULES: [RuleProperties; 9] = [
+pub const RULES: [RuleProperties; 10] = [
     RuleProperties {
         can_be_waived: false,
         namespace_can_relax: false,
@@ -98,6 +98,11 @@ pub const RULES: [RuleProperties; 9] = [
         judges_control_plane: false,
         holds_in_terminating_namespace: true,
         ..rule(Rule::VolumeBound, volume_bound::applies_to, volume_bound::check)
+    },
+    RuleProperties {
+        judges_control_plane: false,
+        holds_in_terminating_namespace: true,
+        ..rule(Rule::VolumeBound, |request| matches!(request.subject.kind, Kind::Disk(_)), volume_bound::check_disk)
     },
     RuleProperties {
         judges_control_plane: false,

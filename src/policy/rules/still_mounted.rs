@@ -2,13 +2,14 @@
 
 use super::{Concern, Context};
 use crate::model::{Kind, Pod, Ref};
-use crate::policy::{Change, Known, Objection, Request, each};
+use crate::policy::{Change, Known, Objection, Request, each, operators, scope};
 
 pub fn applies_to(request: &Request) -> bool {
     matches!(request.change, Change::Update { strips_finalizer: true, .. })
 }
 
-/// Objects to removing that finalizer while a pod on an existing node may have the disk mounted.
+/// Objects to removing that finalizer while a pod on an existing node may have the disk mounted. An
+/// operator may do so to its own scratch.
 pub fn check(context: &Context) -> Known<Option<Concern>> {
     let (facts, subject) = (context.facts, &context.request.subject);
     let claim = match subject.kind {
@@ -21,5 +22,10 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
         Ok(node.flatten().map(|_| pod.to_ref()))
     };
     let pods: Vec<Ref> = each(facts.pods_using(claim)?.into_iter().map(mounting))?.into_iter().flatten().collect();
-    Ok((!pods.is_empty()).then(|| Objection::StillMounted { claim: claim.to_ref(), pods }.into()))
+    let is_own_scratch = || {
+        Ok(subject.kind == Kind::Claim
+            && scope::is_scratch(facts, claim, context.config)?
+            && operators::runs_jobs_of(context, claim)?)
+    };
+    Ok((!pods.is_empty() && !is_own_scratch()?).then(|| Objection::StillMounted { claim: claim.to_ref(), pods }.into()))
 }

@@ -4,7 +4,7 @@ use super::{Concern, Context};
 use crate::model::entry::State;
 use crate::model::{Entry, Kind};
 use crate::policy::verdict::Excuse;
-use crate::policy::{Change, Known, Objection, Reclaim, Request, dead_node, if_readable};
+use crate::policy::{Change, Known, Objection, Reclaim, Request, dead_node, if_readable, owners};
 
 pub fn applies_to(request: &Request) -> bool {
     request.deletes(Kind::Volume) || matches!(request.change, Change::Update { reclaim: Some(_), .. })
@@ -40,4 +40,26 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     };
     let dead_node = if_readable(dead_node::of_volume(facts, volume, config))?.flatten();
     Ok(Some(Concern { objection, excuse: dead_node.map(Excuse::DeadNode) }))
+}
+
+/// Objects to deleting a storage system's own object for a disk whose volume is kept or held, or whose claim is needed.
+pub fn check_disk(context: &Context) -> Known<Option<Concern>> {
+    let facts = context.facts;
+    for volume in facts.volumes_on(&context.request.subject)? {
+        let (claim, entry) = (facts.claim_of(volume)?, Entry::keeping(volume));
+        let is_needed = |claim| {
+            Ok(!owners::workloads_wanting(facts, claim)?.is_empty() || !owners::live_pods(facts, claim)?.is_empty())
+        };
+        let (is_kept, excuse) = match claim.filter(|claim| !claim.metadata.is_terminating()) {
+            Some(claim) => (false, (entry.is_none() && !is_needed(claim)?).then_some(Excuse::Unused)),
+            None if entry.is_some() || (claim.is_none() && volume.is_covered()) => (true, None),
+            None => continue,
+        };
+        let claim = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
+        return Ok(Some(Concern {
+            objection: Objection::DiskInUse { volume: volume.to_ref(), claim, is_kept },
+            excuse,
+        }));
+    }
+    Ok(None)
 }

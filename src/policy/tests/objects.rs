@@ -185,7 +185,7 @@ impl Objects {
             // The service account `operator` operates every custom resource, and `admin` may do everything.
             Need::Permission(permission) => {
                 let is_granted = match permission.user.name.rsplit(':').next() {
-                    Some("operator") => permission.object.is_some(),
+                    Some("operator") => matches!(permission.right, crate::model::user::Right::Update(..)),
                     name => name == Some("admin"),
                 };
                 is_granted && found.kind == Kind::Namespace
@@ -196,6 +196,7 @@ impl Objects {
                     && manifest["spec"].to_string().contains(&format!(r#""claimName":"{}""#, claim.name))
             }
             Need::Every(kind, _) => found.kind == *kind,
+            Need::VolumesOn(_) => false,
             Need::NodeLabelled { key, value } => {
                 found.kind == Kind::Node && manifest["metadata"]["labels"][key] == **value
             }

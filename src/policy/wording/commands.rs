@@ -5,11 +5,12 @@ use crate::model::{OwnerRef, ReclaimPolicy, Ref, keys};
 use crate::policy::approval::InvalidApproval;
 use crate::policy::verdict::{Blocker, Stop};
 
-/// One kubectl command for the first few objects, which are in one namespace or in none.
+/// One kubectl command for the first few objects, as far as they are in one namespace or in none.
 pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
     let shown = &objects[..objects.len().min(FEW)];
-    let names: Vec<String> = shown.iter().map(|object| shell(&object.short())).collect();
     let namespace = shown.iter().map(|object| &object.namespace).find(|namespace| !namespace.is_empty());
+    let is_there = |object: &&Ref| object.namespace.is_empty() || Some(&object.namespace) == namespace;
+    let names: Vec<String> = shown.iter().filter(is_there).map(|object| shell(&object.short())).collect();
     let namespace = namespace.map(|namespace| format!(" -n {}", shell(namespace))).unwrap_or_default();
     format!("kubectl {verb} {}{namespace}", names.join(" "))
 }

@@ -161,7 +161,8 @@ impl<'a> Cascade<'a> {
         if let Some(shortest) = retentions.min() {
             lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(now, shortest))));
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
-            lines.push(format!("to undo: holdfast restore --all -n {} --since {}", shell(namespace), show_time(since)));
+            let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
+            lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
         }
         if self.destroyed.iter().any(|(_, loss)| **loss == Loss::Scope(TrashScope::Risky)) {
             lines.push(format!("the namespace label {}=auto keeps volumes in the trash instead", keys::TRASH_SCOPE));

@@ -121,6 +121,10 @@ impl Verdict {
             }
             Objection::VolumeBound { claim } => format!("{subject} is bound to claim {}", claim.qualified()),
             Objection::VolumeKept { claim } => format!("{subject} is in the trash for claim {}", claim.qualified()),
+            Objection::DiskInUse { volume, claim, is_kept } => {
+                let relation = if *is_kept { "is in the trash for" } else { "is bound to" };
+                format!("this destroys the data of {volume}, which {relation} claim {}", claim.qualified())
+            }
             Objection::PolicySetBack { claim } => {
                 format!("{subject} is kept for claim {}, and this lets its disk be destroyed", claim.qualified())
             }
@@ -141,6 +145,9 @@ impl Verdict {
             Objection::Protected { labelled, .. } if labelled == std::slice::from_ref(subject) => {
                 format!("{subject} is labelled {}=true", keys::PROTECT)
             }
+            Objection::Protected { labelled, claims } if claims.is_empty() => {
+                format!("this deletes {}, labelled {}=true", few(labelled), keys::PROTECT)
+            }
             Objection::Protected { labelled, claims } => {
                 format!("this deletes {}, which the label on {} protects", listed("claim", claims), few(labelled))
             }
@@ -152,6 +159,7 @@ impl Verdict {
             Some(Excuse::ClaimIsLive) => " if the claim goes while Holdfast is down".into(),
             Some(Excuse::DestroysNothing) => ", even if you set Retain".into(),
             Some(Excuse::UnknownKind) => ", which may still need it".into(),
+            Some(Excuse::Unused) => "; the trash cannot keep it".into(),
             None => String::new(),
         };
         format!("[{}] {fact}{excuse}", finding.objection.rule())
@@ -184,7 +192,9 @@ impl Verdict {
                 commands::stop(blockers),
                 if blockers.iter().any(|blocker| blocker.takes_claims) {
                     ", which deletes all of its claims and destroys the disks that are not kept,"
-                } else if blockers.iter().any(|blocker| blocker.owner.is_some()) {
+                } else if blockers.iter().any(|blocker| blocker.owner.is_some()
+                    || blocker.object.kind.custom().is_some_and(|kind| kind.owns_sets))
+                {
                     ", which may delete all of its claims and destroy the disks that are not kept,"
                 } else {
                     ""
@@ -207,6 +217,13 @@ impl Verdict {
                  holdfast trash purge {0}",
                 subject.args()
             ),
+            Objection::DiskInUse { volume, is_kept: true, .. } => {
+                format!("To destroy it now: holdfast trash purge {}", volume.args())
+            }
+            Objection::DiskInUse { claim, .. } => format!(
+                "Delete its workload and the claim instead; for the commands, run: holdfast explain {}",
+                claim.args()
+            ),
             Objection::NotKeptForGood { .. } | Objection::ClaimOwned { .. } => String::new(),
             Objection::StillMounted { pods, .. } => format!(
                 "Without its finalizer the disk can go while it is being written to. Let the pods stop first ({}); \
@@ -228,6 +245,7 @@ impl Verdict {
                         "Delete its workloads and claims first; for the commands, run: holdfast explain {}",
                         subject.args()
                     ),
+                    Kind::Definition => "Delete its resources first.".into(),
                     Kind::Custom(_) => format!(
                         "Have it leave them, and delete those by name: kubectl delete {} --cascade=orphan",
                         subject.args()

@@ -90,7 +90,7 @@ pub async fn metadata(
     for owner in possible {
         let owner = successor_of(trash, &target.namespace, &owner).await?.unwrap_or(owner);
         let is_new = owners.iter().all(|known| known.uid != owner.uid && !(known.controller && owner.controller));
-        if is_new && if_allowed(trash.reader.cluster.is_live(&target.namespace, &owner).await)? == Some(true) {
+        if is_new && if_allowed(trash.reader.cluster.live_owner(&target.namespace, &owner).await)?.flatten().is_some() {
             owners.push(owner);
         }
     }

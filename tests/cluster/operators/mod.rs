@@ -1,9 +1,12 @@
 //! Operators and their custom resources. The CRDs have the real groups and kinds, and each operator's requests are
 //! replayed in its real order, under a service account with that operator's kind of RBAC.
 
+mod advice;
+mod around;
 mod guarding;
 mod kinds;
 mod restoring;
+mod routine;
 mod waivers;
 
 use std::sync::LazyLock;
@@ -22,6 +25,9 @@ const CLONE_SET: &str = "CloneSet.apps.kruise.io";
 const KRUISE_SET: &str = "StatefulSet.apps.kruise.io";
 const KNOWN: [&str; 8] = [POSTGRES, POD_SET, VM, VM_INSTANCE, DATA_VOLUME, ROLLOUT, CLONE_SET, KRUISE_SET];
 
+const PIPELINE_RUN: &str = "PipelineRun.tekton.dev";
+const DATA_UPLOAD: &str = "DataUpload.velero.io";
+const PROMETHEUS: &str = "Prometheus.monitoring.coreos.com";
 const CRUNCHY: &str = "PostgresCluster.postgres-operator.crunchydata.com";
 /// Scylla, cass-operator, Redpanda and TiDB, whose resources control a StatefulSet.
 const OVER_SETS: [&str; 4] = [
@@ -35,7 +41,7 @@ const OVER_SETS: [&str; 4] = [
 fn cluster() -> &'static Cluster {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         let cluster = Cluster::bare(Setup::default());
-        let kinds = || KNOWN.into_iter().chain(OVER_SETS).chain([CRUNCHY]);
+        let kinds = || KNOWN.into_iter().chain(OVER_SETS).chain([CRUNCHY, PIPELINE_RUN, DATA_UPLOAD, PROMETHEUS]);
         {
             let ns = cluster.namespace();
             kinds().for_each(|kind| define(&ns, kind));
@@ -67,10 +73,11 @@ fn path(ns: &Namespace, kind: &str, name: &str) -> String {
 /// A service account that manages one kind, with its status, and the pods and claims of the namespace.
 fn operator_of(ns: &Namespace, kind: &str) -> Api {
     let (name, group) = kind.split_once('.').unwrap();
-    let plural = format!("{}s", name.to_lowercase());
+    let plural = plural_of(name);
     let rules = json!([
         {"apiGroups": [group], "resources": [plural, format!("{plural}/status")], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["pods", "persistentvolumeclaims"], "verbs": ["*"]},
+        {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["*"]},
     ]);
     let role = format!("{plural}.{group}");
     ns.apply(&json!({"kind": "ClusterRole", "metadata": {"name": role}, "rules": rules}));

@@ -80,12 +80,16 @@ pub fn controlled_by(owner: &Value) -> Value {
     json!({"metadata": {"ownerReferences": [reference]}})
 }
 
+pub fn plural_of(kind: &str) -> String {
+    format!("{}{}s", kind.to_lowercase(), if kind.ends_with(['s', 'h']) { "e" } else { "" })
+}
+
 /// A namespaced kind that takes any fields, and has a status.
 pub fn crd(group: &str, kind: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version =
         json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-    let plural = format!("{}s", kind.to_lowercase());
+    let plural = plural_of(kind);
     json!({
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},

@@ -269,7 +269,7 @@ impl<'a> Namespace<'a> {
 
     /// Waits until the garbage collector watches a new custom kind. It looks for new kinds every 30 s.
     pub fn wait_until_collected(&self, kind: &str) {
-        let plural = format!("resource=\"{}s\"", kind.split('.').next().unwrap().to_lowercase());
+        let plural = format!("resource=\"{}\"", manifests::plural_of(kind.split('.').next().unwrap()));
         let group = format!("group=\"{}\"", kind.split_once('.').unwrap().1);
         eventually("the garbage collector to watch it", || {
             let metrics = String::from_utf8_lossy(&self.bytes("/metrics")).into_owned();
@@ -286,7 +286,7 @@ impl<'a> Namespace<'a> {
     /// The API path of a custom kind, given as `Kind.group`.
     pub fn custom_path(&self, kind: &str) -> String {
         let (kind, group) = kind.split_once('.').unwrap();
-        format!("/apis/{group}/v1/namespaces/{}/{}s", self.name, kind.to_lowercase())
+        format!("/apis/{group}/v1/namespaces/{}/{}", self.name, manifests::plural_of(kind))
     }
 
     pub fn has_disk(&self, volume: &str) -> bool {
