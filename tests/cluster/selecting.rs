@@ -78,7 +78,7 @@ fn a_selector_chooses_the_same_entries_in_every_namespace_for_every_command() {
     one.holdfast(&format!("restore --all -A -l app={app} --yes")).ok();
     assert_eq!([one.volume_of("data"), other.volume_of("data")], wanted);
     assert!(other.is_kept(&old) && other.find("pvc/cache").is_none());
-    one.holdfast("trash purge -l app=a=b").fails_with("is not key");
+    one.holdfast("trash purge -l app=a=b").exits(2).says("is not key");
 }
 
 #[test]

@@ -284,7 +284,7 @@ fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
     });
     assert!(volumes[..3].iter().all(|volume| slow.is_kept(volume)));
 
-    // A namespace's deletion says "kept" only of what is on record, and keeps the rest after it has answered.
+    // A namespace's deletion says "kept" only of what is on record, and each claim's own review keeps the rest.
     let stuck: Vec<String> =
         volumes[8..].iter().map(|volume| format!("PATCH /api/v1/persistentvolumes/{volume}")).collect();
     cluster.proxy().inject(
@@ -293,9 +293,7 @@ fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
     (3..12).for_each(|n| slow.hold(&format!("pvc/data{n}")));
     assert!(slow.delete(&slow.object()).warns("cascade").contains("5 kept, 4 still to be kept, 0 destroyed"));
     cluster.proxy().heal();
-    eventually("all to be kept, in the person's name", || {
-        volumes.iter().all(|volume| slow.record_of(volume)["keptBy"] == "developer")
-    });
+    eventually("all to be kept", || volumes.iter().all(|volume| slow.is_kept(volume)));
 }
 
 #[test]

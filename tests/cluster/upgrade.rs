@@ -57,7 +57,8 @@ fn restores_expires_and_refuses_as_before() {
     home.wait("crd/keptvolumes.holdfast.dev", |crd| crd["status"]["acceptedNames"]["kind"] == "KeptVolume");
 
     // The stand-in nodes run no container, so the server is started here, and registered at its own address.
-    cluster.prepare(home.helm(4, "get values holdfast -o json").ok().json());
+    let short_grace = json!({"config": {"trash": {"minRetention": "1s"}}});
+    cluster.prepare(with(home.helm(4, "get values holdfast -o json").ok().json(), short_grace));
     ["validating", "mutating"].iter().for_each(|kind| drop(home.delete(&format!("{kind}/holdfast")).ok()));
     cluster.register(cluster.webhook_port, None);
     let server = cluster.launch(cluster.webhook_port, &[], None);
