@@ -94,10 +94,10 @@ fn main() {
     assert!(has_its_data(&ns));
 
     heading("The audit log");
-    let records = ns.audit();
-    records.iter().filter(|record| record["decision"] == "deny").take(1).for_each(|record| println!("{record}\n"));
+    // This waits until the log is written.
+    ns.audit();
     let log = cluster.plane.sandbox.write("audit.log", cluster.server().process.stdout());
-    run(&ns, &format!("holdfast audit --claim data-db-0 --user developer {log}"));
+    run(&ns, &format!("holdfast audit --claim data-db-0 {log}"));
 
     if std::env::var("KEEP").is_ok_and(|keep| !matches!(keep.as_str(), "" | "0")) {
         let folders = [kubernetes("kubectl"), tool("helm-4", "helm"), holdfast_binary()]

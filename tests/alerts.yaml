@@ -66,3 +66,23 @@ tests:
           - exp_labels: {severity: warning, hazard: stranded-set}
             exp_annotations:
               summary: A pod is stranded by its storage (stranded-set), and no repair has helped.
+
+  - name: a team is told of its own disks
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_empty_replacements{claim_namespace="shop"}', values: 1x20}
+      - {series: 'holdfast_empty_replacements{claim_namespace="(other)"}', values: 0x20}
+      - {series: 'holdfast_expiring_volumes{claim_namespace="blog"}', values: 2x20}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: HoldfastEmptyReplacement
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, claim_namespace: shop}
+            exp_annotations:
+              summary: A claim in shop runs on a new disk, while its former one expires in the trash.
+      - eval_time: 6m
+        alertname: HoldfastDiskExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: blog, claim_namespace: blog}
+            exp_annotations:
+              summary: A deleted disk of blog is about to be destroyed.

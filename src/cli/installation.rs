@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::output::note;
 use super::{Globals, Result};
 use crate::cluster::{Cluster, Query, if_allowed};
-use crate::model::text::printable;
-use crate::model::{Config, Kind, PartialObject};
+use crate::model::text::{printable, shell};
+use crate::model::{Config, Kind, Meta, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
 const DEFINITION: &str = "keptvolumes.holdfast.dev";
@@ -26,6 +26,7 @@ pub enum Source {
 pub struct Installation {
     pub source: Source,
     pub namespace: String,
+    release: String,
     /// The defaults, unless `source` is `Installed`.
     pub config: Config,
 }
@@ -33,6 +34,7 @@ pub struct Installation {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ConfigMap {
+    metadata: Meta,
     data: BTreeMap<String, String>,
 }
 
@@ -45,7 +47,8 @@ impl Installation {
             Some(Kind::ConfigMap.named(namespace, name))
         };
         let usual = Kind::ConfigMap.named(&globals.holdfast_namespace, "holdfast");
-        let defaults = |source, namespace| Ok(Self { source, namespace, config: Config::default() });
+        let defaults =
+            |source, namespace| Ok(Self { source, namespace, release: "holdfast".into(), config: Config::default() });
         let list = async |kind: Kind| {
             if_allowed(cluster.list(&Query::new(kind, "").labels(SELECTOR).metadata_only(), Some).await)
         };
@@ -64,7 +67,7 @@ impl Installation {
             );
         }
         let map = found.pop().and_then(pointer).unwrap_or(usual);
-        let data = if_allowed(cluster.get::<ConfigMap>(&map).await)?.flatten().unwrap_or_default().data;
+        let ConfigMap { metadata, data } = if_allowed(cluster.get(&map).await)?.flatten().unwrap_or_default();
         let mut config = match data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes())) {
             Some(Ok((config, ignored))) if ignored.is_empty() => config,
             Some(Ok((config, ignored))) => {
@@ -89,7 +92,22 @@ impl Installation {
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
         config.backstop = data.get("backstop").is_some_and(|value| value == "true");
-        Ok(Self { source: Source::Installed, namespace: map.namespace, config })
+        let release = metadata.annotation("meta.helm.sh/release-name").unwrap_or("holdfast").into();
+        Ok(Self { source: Source::Installed, namespace: map.namespace, release, config })
+    }
+
+    /// The whole command that sets these chart values, and leaves every other as it is.
+    pub fn command_to_set(&self, values: &str) -> String {
+        let (verb, flag) = if self.source == Source::NotInstalled {
+            ("install", "--create-namespace")
+        } else {
+            ("upgrade", "--reuse-values")
+        };
+        format!(
+            "helm {verb} {} charts/holdfast -n {} {flag} --set {values}",
+            shell(&self.release),
+            shell(&self.namespace)
+        )
     }
 }
 

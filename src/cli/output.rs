@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Result;
 use crate::model::Kind;
-use crate::model::text::printable;
+use crate::model::text::{printable, printable_document};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -32,8 +32,8 @@ impl Output {
     pub fn show(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
         let text = match self.format {
             Format::Table => for_people(),
-            Format::Json => serde_json::to_string_pretty(value)?,
-            Format::Yaml => serde_saphyr::to_string(value)?,
+            Format::Json => printable_document(serde_json::to_string_pretty(value)?),
+            Format::Yaml => printable_document(serde_saphyr::to_string(value)?),
         };
         print(text.trim_end());
         Ok(())

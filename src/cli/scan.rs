@@ -75,10 +75,8 @@ fn describe(hazards: &[Hazard], is_complete: bool) -> String {
     let mut text = format!("{}\n", lines.next().unwrap_or_default());
     for (line, hazard) in lines.zip(hazards) {
         let line = if hazard.severity == Severity::DataLoss { style(line).red() } else { style(line).yellow() };
-        let _ = writeln!(text, "{}\n  {}\n  fix: {}", line.bold(), printable(&hazard.outcome), printable(&hazard.fix));
-        if let Some(call_off) = &hazard.call_off {
-            let _ = writeln!(text, "  or call it off: {}", printable(call_off));
-        }
+        let _ = writeln!(text, "{}\n  {}", line.bold(), printable(&hazard.outcome));
+        hazard.advice().iter().for_each(|advice| _ = writeln!(text, "  {}", printable(advice)));
     }
     text + &format!("\n{} found.", counted(hazards.len(), "hazard"))
 }

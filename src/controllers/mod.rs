@@ -14,7 +14,7 @@ use futures::future::join_all;
 
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
 use self::teams::{KeepRequests, Views};
-use self::trash::{Marks, Protected, Upkeep};
+use self::trash::{Marks, Notices, Protected, Upkeep};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
@@ -26,7 +26,7 @@ const SOON: Duration = Duration::from_secs(1);
 pub async fn run(replica: &Replica) {
     let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
     let upkeep = Upkeep::new(replica, &sweeper);
-    let (protected, marks) = (Protected::new(&upkeep), Marks::new(&upkeep));
+    let (protected, marks, notices) = (Protected::new(&upkeep), Marks::new(&upkeep), Notices::new(replica));
     let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
 
     let on_set = |event: WatchEvent<WorkloadFields>| {
@@ -42,6 +42,7 @@ pub async fn run(replica: &Replica) {
         let Some((claim, exists)) = event.object() else { return };
         protected.on_claim(claim, exists);
         unbound.on_claim(claim, exists);
+        notices.on_claim(claim, exists);
         terminating.on_claim(claim, exists);
         views.on_claim(claim);
         keeps.on_claim(claim);
@@ -50,6 +51,7 @@ pub async fn run(replica: &Replica) {
         views.on_volume(&event);
         upkeep.on_volume(&event);
         marks.on_volume(&event);
+        notices.on_volume(&event);
         let WatchEvent::Present(volume) = event else { return };
         protected.on_volume(&volume);
         sweeper.on_volume(&volume);
@@ -94,7 +96,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
         async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
-        async { tokio::join!(upkeep.run(), protected.run(), marks.run()) },
+        async { tokio::join!(upkeep.run(), protected.run(), marks.run(), notices.run()) },
         async { tokio::join!(views.run(), keeps.run()) },
     );
 }

@@ -85,6 +85,10 @@ impl Snapshot {
         self.objects.values().filter_map(|object| if let Object::Claim(claim) = object { Some(&**claim) } else { None })
     }
 
+    pub fn claim(&self, claim: &Ref) -> Option<&Claim> {
+        if let Object::Claim(claim) = self.objects.get(claim)? { Some(claim) } else { None }
+    }
+
     pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.objects
             .values()

@@ -1,9 +1,12 @@
 //! A volume with its trash record, and the state that the two are in. Nothing else reads the stored record.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::record::RecordError;
 use super::rule::spelled;
+use super::units::{show_duration, show_time, until};
 use super::{Record, Ref, Volume, keys, mark};
 
 #[derive(Clone, Debug)]
@@ -135,6 +138,17 @@ impl Entry {
     /// When its disk is destroyed, if its clock is running.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.record.expires_at().filter(|_| matches!(self.phase(), Phase::Kept | Phase::Held))
+    }
+
+    /// How long it is kept, as the rest of a sentence.
+    pub fn term(&self) -> String {
+        let unstarted = || format!("for {} once its claim has gone", show_duration(self.record.retention()));
+        self.expires_at().map_or_else(unstarted, |expiry| format!("until {}", show_time(expiry)))
+    }
+
+    /// How long its disk had existed when it was deleted.
+    pub fn age(&self) -> Duration {
+        until(self.record.kept_at, self.volume.metadata.creation_timestamp.unwrap_or(self.record.kept_at))
     }
 
     /// The claim that it was kept for.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::text::{printable, printable_document};
 use super::units::{after, show_time};
 use super::{Entry, Meta, Record, Volume, keys};
 
@@ -25,6 +26,8 @@ pub struct KeptVolume {
 pub struct Ask {
     pub restore_as: Option<String>,
     pub purge: bool,
+    /// A duration from the time of the request.
+    pub keep_for: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -75,12 +78,16 @@ impl View {
             claim: record.claim.name.clone(),
             size: volume.spec.capacity.storage.clone(),
             state: entry.phase().to_string(),
-            kept_by: record.kept_by.clone(),
+            kept_by: printable(&record.kept_by).into(),
             kept_at: show_time(record.kept_at),
             expires_at: entry.expires_at().map(show_time),
-            reason: record.reason.clone(),
-            volume: manifest_for_team(volume, record).to_string(),
+            reason: printable(&record.reason).into(),
+            volume: printable_document(manifest_for_team(volume, record).to_string()),
         }
+    }
+
+    pub fn has_deadline(&self) -> bool {
+        self.expires_at.is_some()
     }
 
     pub fn volume(&self) -> Option<Volume> {
@@ -129,8 +136,14 @@ impl KeptVolume {
             Some(stamp) if now >= after(stamp.at, lifetime) => {
                 Err("the request lapsed before a claim was bound; ask again")
             }
-            Some(Stamp { spec: Ask { restore_as: Some(_), purge: true }, .. }) => {
-                Err("ask for a restore or a purge, not both")
+            Some(Stamp { spec, .. })
+                if [spec.restore_as.is_some(), spec.purge, spec.keep_for.is_some()]
+                    .iter()
+                    .filter(|is_asked| **is_asked)
+                    .count()
+                    > 1 =>
+            {
+                Err("ask for a restore or a purge, not both, and for more time by itself")
             }
             stamp => Ok(stamp),
         }

@@ -56,6 +56,9 @@ pub struct Record {
     /// That time is the end of a protection, and no refusal has promised anything.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_protected: bool,
+    /// An administrator has extended it, so no team may purge it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extended: bool,
     /// Its claim made way for a restore.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub displaced: bool,
@@ -135,6 +138,7 @@ impl Record {
             remembered_until: None,
             was_protected: false,
             displaced: false,
+            extended: false,
             min_retention_seconds: None,
         }
     }

@@ -12,11 +12,23 @@ pub fn shell(word: &str) -> String {
 
 /// Escapes what would move a cursor, start a line or reorder one.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_active = |c: char| c.is_control() || reorders(c);
     if !text.contains(is_active) {
         return text.into();
     }
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn reorders(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes what would reorder a line of JSON or YAML, in the way that both read back within double quotes.
+pub fn printable_document(text: String) -> String {
+    if !text.contains(reorders) {
+        return text;
+    }
+    text.chars().map(|c| if reorders(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 /// At most `limit` bytes, ending in `...` if it was cut.

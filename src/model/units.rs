@@ -27,11 +27,13 @@ pub fn show_duration(duration: Duration) -> String {
     if text.is_empty() { "0s".into() } else { text }
 }
 
-/// In its largest unit that gives at least two: `3d`, `47h`, `12m`, `90s`.
+/// In one unit, and never so coarse that it misleads: `9d`, `71h`, `12m`, `90s`.
 pub fn show_age(duration: Duration) -> String {
     let seconds = duration.as_secs();
-    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(length, _)| seconds >= 2 * length);
-    unit.map_or_else(|| format!("{seconds}s"), |(length, unit)| format!("{}{unit}", seconds / length))
+    let unit = [(86_400, 4, 'd'), (3600, 2, 'h'), (60, 2, 'm')]
+        .into_iter()
+        .find(|(length, least, _)| seconds >= least * length);
+    unit.map_or_else(|| format!("{seconds}s"), |(length, _, unit)| format!("{}{unit}", seconds / length))
 }
 
 pub fn after(time: Timestamp, duration: Duration) -> Timestamp {

@@ -237,9 +237,7 @@ impl Question<'_> {
         let class =
             self.volume.map(|volume| &volume.spec.storage_class_name).or(claim.spec.storage_class_name.as_ref());
         let class = class.map_or("", String::as_str);
-        let labelled = self.namespace.and_then(|namespace| namespace.metadata.retention());
-        let full =
-            labelled.or_else(|| config.trash.storage_classes.get(class)?.retention).unwrap_or(config.trash.retention);
+        let full = config.trash.retention_in(self.namespace, class);
         if risk == Risk::ByCommand || if_readable(protection::is_in_force(facts, claim, config))? == Some(true) {
             return Ok(Ok(Term::fixed(full)));
         }

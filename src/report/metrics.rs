@@ -22,6 +22,8 @@ const LATENCY_BUCKETS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0
 
 /// The namespaces with the most bytes in the trash get a series each, and the rest share one.
 const NAMED_NAMESPACES: usize = 20;
+/// The same for the alerts, which are routed by namespace.
+const ALERTED_NAMESPACES: usize = 300;
 
 pub struct Metrics {
     registry: Registry,
@@ -37,6 +39,8 @@ pub struct Metrics {
     trash: [Gauge; 2],
     trash_by_namespace: [Family<[(&'static str, String); 1], Gauge>; 2],
     uncovered: [Gauge; 2],
+    /// Empty replacements, and disks that are about to expire.
+    alerts: [Family<[(&'static str, String); 1], Gauge>; 2],
     pub held_volumes: Gauge,
     pub audit_lost: Counter,
     pub events_dropped: Counter,
@@ -89,6 +93,10 @@ impl Metrics {
             uncovered: [
                 new(r, "uncovered_claims", "Claims, other than scratch, whose disk an uninstall would destroy"),
                 new(r, "uncovered_bytes", "The capacity of those disks"),
+            ],
+            alerts: [
+                new(r, "empty_replacements", "Claims on a new disk while their former one is in the trash"),
+                new(r, "expiring_volumes", "Volumes in the trash that are about to expire"),
             ],
             held_volumes: new(r, "held_volumes", "Volumes whose claim is gone, and that only the backstop keeps"),
             audit_lost: new(r, "audit_records_lost", "Audit records dropped because standard output was blocked"),
@@ -144,6 +152,21 @@ impl Metrics {
         for (namespace, tally) in largest.into_iter().chain([("(other)", rest)]) {
             let labels = [("claim_namespace", namespace.to_owned())];
             set_pair(&self.trash_by_namespace.each_ref().map(|family| family.get_or_create(&labels).clone()), tally);
+        }
+    }
+
+    /// Sets the alerts' gauges from the namespace of each volume that counts.
+    pub fn set_alerts<'a, I: Iterator<Item = &'a str>>(&self, replaced: I, expiring: I) {
+        for (family, namespaces) in self.alerts.iter().zip([replaced, expiring]) {
+            let mut counts = HashMap::from([("(other)", 0)]);
+            for namespace in namespaces {
+                let has_room = counts.len() <= ALERTED_NAMESPACES || counts.contains_key(namespace);
+                *counts.entry(if has_room { namespace } else { "(other)" }).or_default() += 1;
+            }
+            family.clear();
+            counts
+                .into_iter()
+                .for_each(|(name, count)| _ = family.get_or_create(&[("claim_namespace", name.into())]).set(count));
         }
     }
 

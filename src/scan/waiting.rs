@@ -9,9 +9,10 @@ use super::Scan;
 use crate::cluster::{Error, if_allowed};
 use crate::model::affinity::Affinity;
 use crate::model::entry::Phase;
+use crate::model::text::digest;
 use crate::model::{Claim, Entry, Kind, Pod, Ref, Volume, keys};
 use crate::policy::Facts;
-use crate::policy::hazards::{binding, pods};
+use crate::policy::hazards::{binding, pods, replacement};
 
 /// It must see all pods, then all claims, then all volumes.
 #[derive(Default)]
@@ -28,6 +29,10 @@ pub struct Waiting {
     unbound: HashMap<String, Vec<Claim>>,
     /// By class.
     pools: HashMap<String, Pool>,
+    /// Digests of the names of the claims that have a volume.
+    bound: HashSet<u64>,
+    /// The entries in the trash whose claims have such a name.
+    replaced: Vec<Entry>,
     pub(super) has_seen_volumes: bool,
 }
 
@@ -65,6 +70,7 @@ impl Waiting {
     pub(super) fn see_claim(&mut self, claim: &Claim) {
         let (meta, pods) = (&claim.metadata, self.missing.remove(&claim.to_ref()));
         if let Some(volume) = claim.volume() {
+            self.bound.insert(digest(claim.to_ref()));
             if let Some(pods) = pods {
                 self.pods_on
                     .insert(volume.into(), pods.iter().map(|pod| Kind::Pod.named(&meta.namespace, pod)).collect());
@@ -80,6 +86,11 @@ impl Waiting {
 
     pub(super) fn see_volume(&mut self, volume: &Volume, entry: Option<&Entry>) {
         let (name, spec) = (&volume.metadata.name, &volume.spec);
+        self.replaced.extend(
+            entry
+                .filter(|entry| replacement::is_suspect(entry) && self.bound.contains(&digest(entry.claim())))
+                .cloned(),
+        );
         let held = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|held| held.to_ref());
         self.restorable.extend(held.filter(|claim| self.missing.contains_key(claim)));
         for pod in self.pods_on.remove(name).into_iter().flatten().filter(|_| !spec.node_affinity.is_empty()) {
@@ -100,7 +111,11 @@ impl Waiting {
 
 impl Scan<'_> {
     pub(super) async fn judge_waiting(&mut self, waiting: Waiting) -> Result<(), Error> {
-        let Waiting { missing, restorable, affinities, unbound, pools, has_seen_volumes, .. } = waiting;
+        let Waiting { missing, restorable, affinities, unbound, pools, replaced, has_seen_volumes, .. } = waiting;
+        self.judge(&replaced, |facts, entry| {
+            Ok(facts.claim(&entry.claim())?.and_then(|claim| replacement::check(entry, claim)))
+        })
+        .await?;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
         let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);

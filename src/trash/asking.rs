@@ -27,6 +27,22 @@ pub struct Asking {
 }
 
 impl Asking {
+    /// Makes a request that the server answers at once, and returns its message.
+    pub async fn answer(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<String, Error> {
+        self.ask(cluster, object, ask).await?;
+        let deadline = cluster.deadline();
+        while tokio::time::Instant::now() < deadline
+            && let Some(view) = cluster.get::<KeptVolume>(object).await?
+        {
+            match (view.has_request(), view.status.refused, view.status.message.unwrap_or_default()) {
+                (true, ..) => tokio::time::sleep(Duration::from_millis(100)).await,
+                (false, true, why) => return Err(Error::Refused(why)),
+                (false, false, message) => return Ok(message),
+            }
+        }
+        Err(Error::Refused(format!("Holdfast has not answered the request on {object}")))
+    }
+
     /// Makes sure that the request stands, and says so the first time. Fails if the server has refused it.
     pub async fn ask(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<Option<Progress>, Error> {
         let Some(view) = cluster.get::<KeptVolume>(object).await? else {

@@ -26,6 +26,7 @@ mod modes;
 mod monitoring;
 mod mounts;
 mod neighbours;
+mod notices;
 mod obstacles;
 mod oddities;
 mod operators;

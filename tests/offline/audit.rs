@@ -66,17 +66,35 @@ fn reads_a_pipe_says_what_it_skipped_and_stops_quietly_when_nobody_listens() {
 
 #[test]
 fn an_empty_answer_says_why() {
-    audit("\n", "--summary").says("refused nothing in 0 records").says("holds no audit record");
+    audit("\n", "--summary").says("refused nothing in the 0 records read").says("holds no audit record");
     let sandbox = Sandbox::default();
     let csv = format!("time,message\n1,\"{}\"\n", LOG.lines().next().unwrap().replace('"', "\"\""));
     let refused = Ran::of(holdfast(&sandbox, "audit --summary").arg(sandbox.write("export.csv", csv)));
     assert_eq!(refused.fails_with("found no audit record in the 2 lines of").says("expected JSON").stdout, "");
     audit(LOG, "--summary --rule claim-neded").says("\"claim-neded\" is not one of claim-needed");
-    assert_eq!(audit(LOG, "--rule cascade --user nobody").stderr, "No records match.\n");
+    assert!(audit(LOG, "--rule cascade --user nobody").stderr.starts_with("No records match.\n"));
 }
 
 #[test]
 fn a_users_text_stays_text_on_a_terminal() {
     let shown = audit(&LOG.replace("developer", r"\u001b[2Jdeveloper\nforged"), "").stdout;
     assert!(!shown.contains('\x1b') && !shown.contains("\nforged") && shown.contains("forged"));
+}
+
+#[test]
+fn every_answer_states_the_period_that_it_covers() {
+    for arguments in ["", "--summary", "--claim data-db-0", "-o json --user nobody", "--since 2026-01-01T10:00:30Z"] {
+        let said = audit(LOG, arguments).stderr;
+        assert!(said.contains("The log covers 2026-01-01T10:00:00Z to ") && !said.contains("warning"), "{said}");
+    }
+    audit(LOG, "--summary --since 2025-12-01").says("warning: --since reaches back to 2025-12-01");
+}
+
+#[test]
+fn no_format_lets_a_users_text_turn_a_line_around() {
+    let log = LOG.replace("developer", "dev\u{202e}eloper");
+    for format in ["table", "json", "yaml"] {
+        assert!(!audit(&log, &format!("-o {format}")).stdout.contains('\u{202e}'), "{format}");
+    }
+    assert_eq!(audit(&log, "--decision deny -o json").json()["user"], "dev\u{202e}eloper");
 }

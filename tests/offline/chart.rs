@@ -124,7 +124,7 @@ fn the_monitoring_objects_carry_the_files_and_find_the_service() {
             .iter()
             .all(|(key, value)| service["metadata"]["labels"][key] == *value)
     );
-    assert_eq!(items(&chart.one("PrometheusRule")["spec"]["groups"][0]["rules"]).len(), 5);
+    assert_eq!(items(&chart.one("PrometheusRule")["spec"]["groups"][0]["rules"]).len(), 7);
     let dashboard = chart.all("ConfigMap").find_map(|map| map["data"]["holdfast.json"].as_str()).unwrap();
     assert_eq!(serde_json::from_str::<Value>(dashboard).unwrap()["title"], "Holdfast");
 }

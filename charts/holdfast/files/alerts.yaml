@@ -37,3 +37,19 @@ groups:
           severity: warning
         annotations:
           summary: A pod is stranded by its storage ({{ $labels.hazard }}), and no repair has helped.
+      - alert: HoldfastEmptyReplacement
+        expr: max by (claim_namespace) (holdfast_empty_replacements) > 0
+        for: 5m
+        labels:
+          severity: critical
+          namespace: "{{ $labels.claim_namespace }}"
+        annotations:
+          summary: A claim in {{ $labels.claim_namespace }} runs on a new disk, while its former one expires in the trash.
+      - alert: HoldfastDiskExpiring
+        expr: max by (claim_namespace) (holdfast_expiring_volumes) > 0
+        for: 5m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.claim_namespace }}"
+        annotations:
+          summary: A deleted disk of {{ $labels.claim_namespace }} is about to be destroyed.

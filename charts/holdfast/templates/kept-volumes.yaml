@@ -31,7 +31,7 @@ spec:
           type: object
           description: >-
             A KeptVolume shows a PersistentVolume that Holdfast keeps for a claim of this namespace, and is the place to
-            ask for its restore or purge. It has the volume's name, and only Holdfast makes one. Deleting it destroys
+            ask for its restore, its purge or more time. It has the volume's name, and only Holdfast makes one. Deleting it destroys
             nothing.
           properties:
             spec:
@@ -46,6 +46,12 @@ spec:
                     Reserves the volume for the next claim of this name. Then apply your manifests again. If a claim has
                     the name now, its disk is kept too, and deleting that claim is up to you. Remove the field to call
                     the restore off.
+                keepFor:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    Keeps the disk for this long from now, such as 48h, but at most for the namespace's retention from the
+                    deletion.
                 purge:
                   type: boolean
                   description: Destroys the disk now, which cannot be undone. The state must be kept.

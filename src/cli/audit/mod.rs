@@ -1,6 +1,7 @@
 //! `holdfast audit`.
 
 mod source;
+mod story;
 mod summary;
 
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use self::summary::{GroupBy, Summary};
 use super::output::{Format, Output, note, print};
 use super::selection::When;
 use super::{Globals, Result};
-use crate::model::text::{counted, printable};
+use crate::model::text::{counted, printable, printable_document};
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Rule};
 use crate::report::audit::AuditRecord;
@@ -52,7 +53,7 @@ pub struct Args {
     /// Only before this time, or this long ago
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
-    /// Tell one claim's story in order of time, with its pods' and its volume's part in it
+    /// Tell one claim's story in order of time; -o json has every record
     #[arg(long, value_name = "NAME")]
     claim: Option<String>,
     /// Count what enforce mode refuses or would refuse, with the control plane's retries apart
@@ -77,7 +78,7 @@ fn time(text: &str) -> Result<Timestamp, String> {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let mut story = Vec::new();
+    let (mut story, mut period) = (Vec::new(), None);
     let mut summary = Summary::new(args.by);
     let (mut seen, mut matched, mut shown) = (0, 0, 0u64);
     let mut show = |record: &AuditRecord| {
@@ -86,6 +87,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     let mut sink = |record: AuditRecord<'static>| {
         let is_wanted = args.matches(&record, globals.namespace.as_deref());
+        period = Some(
+            period.map_or((record.time, record.time), |(first, last)| (record.time.min(first), record.time.max(last))),
+        );
         (seen, matched) = (seen + 1, matched + usize::from(is_wanted));
         match (is_wanted, args.summary, &args.claim) {
             (false, ..) => {}
@@ -96,20 +100,41 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         true
     };
     let mut reader = AuditReader::default();
-    source::read(&args.files, args.previous, globals, &mut reader, &mut sink).await?;
+    let youngest = source::read(&args.files, args.previous, globals, &mut reader, &mut sink).await?;
 
     story.sort_by_key(|record| record.time);
-    story.iter().all(&mut show);
+    if args.output.format != Format::Table {
+        story.iter().all(&mut show);
+    } else if !story.is_empty() {
+        print(&story::tell(&story));
+    }
     if args.summary {
         summary.show(&args.output, matched)?;
     }
     if matched == 0 {
         note(&args.why_none(seen));
     }
+    period.inspect(|period| note_period(*period, youngest, args.since));
     if reader.skipped > 0 {
         note(&format!("Skipped {} that held no audit record, or a cut one.", counted(reader.skipped as usize, "line")));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// An answer holds only for the time that its input covers, and a replica's log ends with that replica.
+fn note_period((first, last): (Timestamp, Timestamp), youngest: Option<Timestamp>, since: Option<Timestamp>) {
+    note(&format!("The log covers {} to {}.", show_time(first), show_time(last)));
+    youngest.inspect(|started| {
+        note(&format!("A replica started at {}; what earlier ones decided is not in it.", show_time(*started)))
+    });
+    let begins = youngest.map_or(first, |started| started.max(first));
+    if let Some(since) = since.filter(|since| *since < begins) {
+        note(&format!(
+            "warning: --since reaches back to {}, but the log is not whole before {}",
+            show_time(since),
+            show_time(begins)
+        ));
+    }
 }
 
 impl Args {
@@ -162,8 +187,10 @@ fn render(record: &AuditRecord, format: Format, is_first: bool) -> String {
         printable(&format!("{time:22}{decision:10}{operation:11}{object:34}  {user}")).into_owned()
     };
     match format {
-        Format::Json => serde_json::to_string(record).unwrap_or_default(),
-        Format::Yaml => format!("---\n{}", serde_saphyr::to_string(record).unwrap_or_default().trim_end()),
+        Format::Json => printable_document(serde_json::to_string(record).unwrap_or_default()),
+        Format::Yaml => {
+            printable_document(format!("---\n{}", serde_saphyr::to_string(record).unwrap_or_default().trim_end()))
+        }
         Format::Table => {
             let header = is_first.then(|| row(["TIME", "DECISION", "OPERATION", "OBJECT", "USER"]));
             let user = format!("{}{}", record.user, if record.dry_run { " (dry run)" } else { "" });

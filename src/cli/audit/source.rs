@@ -5,6 +5,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use crate::cli::installation::{Installation, SELECTOR};
 use crate::cli::{Globals, Result};
 use crate::cluster::Query;
@@ -13,20 +15,21 @@ use crate::model::{Kind, Pod};
 use crate::report::audit::SCHEMA;
 use crate::report::audit_reader::{AuditReader, Sink};
 
+/// For the replicas' logs, returns when the youngest replica started.
 pub async fn read(
     files: &[PathBuf],
     previous: bool,
     globals: &Globals,
     reader: &mut AuditReader,
     sink: &mut impl Sink,
-) -> Result<()> {
+) -> Result<Option<Timestamp>> {
     // A terminal and /dev/null are character devices; a pipe or a file is not.
     let input = std::io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
     let is_piped = input.is_ok_and(|input| !input.file_type().is_char_device());
     match files {
-        [] if is_piped && !previous => read_file(Path::new("-"), reader, sink),
+        [] if is_piped && !previous => read_file(Path::new("-"), reader, sink).map(|()| None),
         [] => read_replicas(previous, globals, reader, sink).await,
-        files => files.iter().try_for_each(|file| read_file(file, reader, sink)),
+        files => files.iter().try_for_each(|file| read_file(file, reader, sink)).map(|()| None),
     }
 }
 
@@ -54,22 +57,26 @@ async fn read_replicas(
     globals: &Globals,
     reader: &mut AuditReader,
     sink: &mut impl Sink,
-) -> Result<()> {
+) -> Result<Option<Timestamp>> {
     let cluster = globals.connect().await?.reader.cluster;
     let namespace = Installation::find(&cluster, globals).await?.namespace;
     let query = Query::new(Kind::Pod, &namespace).labels(format!("{SELECTOR},app.kubernetes.io/component=server"));
-    let replicas = cluster.list(&query, |pod: Pod| (pod.status.phase == "Running").then(|| pod.to_ref())).await?;
+    let replicas = cluster
+        .list(&query, |pod: Pod| {
+            (pod.status.phase == "Running").then(|| (pod.metadata.creation_timestamp, pod.to_ref()))
+        })
+        .await?;
     if replicas.is_empty() {
         return Err(format!("no replica is running in namespace {namespace}; name log files, or pipe a log in").into());
     }
-    for replica in replicas {
+    for (_, replica) in &replicas {
         let mut fed = Ok(true);
         let feed = |chunk: &[u8]| {
             fed = reader.feed(chunk, sink);
             matches!(fed, Ok(true))
         };
-        cluster.read_log(&replica, previous, feed).await?;
+        cluster.read_log(replica, previous, feed).await?;
         fed.and_then(|_| reader.finish(sink))?;
     }
-    Ok(())
+    Ok(replicas.into_iter().filter_map(|(started, _)| started).max())
 }

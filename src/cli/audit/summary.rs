@@ -82,7 +82,7 @@ impl Summary {
         let draw =
             |count: &str, rows: &[Refusals]| table([count, by, "RULE", "LAST", "EXAMPLE"], rows.iter().map(cells));
         output.show(&rows, || match rows.split_at(rows.partition_point(|row| !row.group.control_plane)) {
-            ([], []) => format!("Enforce mode would have refused nothing in {}.", counted(records, "record")),
+            ([], []) => format!("Enforce mode would have refused nothing in the {} read.", counted(records, "record")),
             (people, []) => draw("REFUSALS", people),
             (people, retries) => format!(
                 "{}\n\nThe control plane, which tries again until it passes:\n{}",

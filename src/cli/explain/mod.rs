@@ -17,8 +17,9 @@ use super::installation::{Installation, Source};
 use super::output::Output;
 use super::target::{Target, not_found};
 use super::{Globals, Result};
-use crate::facts::note_if_forbidden;
-use crate::model::{Claim, Decision, Kind, Ref, Rule, Volume};
+use crate::cluster::{Query, if_allowed};
+use crate::facts::{Reader, note_if_forbidden};
+use crate::model::{Claim, Decision, Entry, Kind, Ref, Rule, Volume, keys};
 use crate::policy::fate::{self, Risk};
 use crate::policy::hazards::{self, Hazard};
 use crate::policy::lifecycle::Occasion;
@@ -96,6 +97,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             chain.snapshot = chain.claim.as_ref().and_then(|claim| snapshots.remove(&claim.object.name));
         }
     }
+    explanation.hazards.extend(empty_replacements(reader, &facts, &explanation.chains).await?);
     explanation.unread = unread.into_iter().map(|error| error.action).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
     Ok(ExitCode::SUCCESS)
@@ -135,6 +137,17 @@ fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: T
         safe_order,
         unread: Vec::new(),
     })
+}
+
+async fn empty_replacements(reader: &Reader, facts: &Facts, chains: &[Chain]) -> Result<Vec<Hazard>> {
+    let claims: Vec<&Ref> = chains.iter().filter_map(|chain| Some(&chain.claim.as_ref()?.object)).collect();
+    let Some(first) = claims.first() else { return Ok(Vec::new()) };
+    let kept = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, first.namespace));
+    let check = |volume: Volume| {
+        let entry = Entry::of(&volume).filter(|entry| claims.contains(&&entry.claim()))?;
+        hazards::replacement::check(&entry, facts.claim(&entry.claim()).ok()??)
+    };
+    Ok(if_allowed(reader.list_volumes(&kept, &[], check).await)?.unwrap_or_default())
 }
 
 fn claims_of<'a>(facts: &'a Facts, object: &Ref) -> Known<Vec<&'a Claim>> {

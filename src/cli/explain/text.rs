@@ -33,7 +33,7 @@ pub fn describe(explanation: &Explanation) -> String {
             chain.snapshot.as_ref().map(|s| format!("; newest ready snapshot: {}, {}", s.name, show_time(s.taken_at)));
         format!("{}: {}{}", subject.short(), chain.data, snapshot.unwrap_or_default())
     });
-    let hazards = explanation.hazards.iter().map(|h| format!("{}: {}. Fix: {}", h.object.short(), h.outcome, h.fix));
+    let hazards = explanation.hazards.iter().map(|h| format!("{}: {}", h.object.short(), h.message()));
     for (title, lines) in [
         ("The data:", data.collect()),
         ("Already at risk:", hazards.collect()),

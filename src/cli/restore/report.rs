@@ -7,7 +7,7 @@ use crate::cli::Result;
 use crate::cli::confirmation::show_plan;
 use crate::cli::output::{note, print};
 use crate::model::text::{few, printable, shell};
-use crate::model::units::{show_age, show_time, until};
+use crate::model::units::{show_age, show_time};
 use crate::model::{Entry, Ref};
 use crate::policy::restore::Source;
 use crate::trash::restore::{NamespacePlan, Plan, sequel};
@@ -42,7 +42,7 @@ pub fn show(namespaces: &[NamespacePlan], plans: &[Plan], chosen: &Chosen) {
 
 fn history(Source { volume, record, .. }: &Source) -> String {
     let Some(entry) = Entry::of(volume).filter(|entry| !entry.record.ahead) else { return "not in the trash".into() };
-    let lived = show_age(until(record.kept_at, volume.metadata.creation_timestamp.unwrap_or(record.kept_at)));
+    let lived = show_age(entry.age());
     let expiry = entry.expires_at().map_or("not expiring yet".into(), |at| format!("expires {}", show_time(at)));
     format!("deleted {} by {}, after living {lived}; {expiry}", show_time(record.kept_at), record.kept_by)
 }

@@ -115,7 +115,9 @@ impl Search<'_> {
     fn say_none_found(&self, message: &str) {
         print(message);
         if self.trash.is_team() {
-            note("note: you see the disks that have a KeptVolume; if you miss one, ask a cluster's administrator");
+            note(
+                "note: you see the disks that have a KeptVolume; a cluster's administrator can reach others, such as those of an earlier namespace of this name",
+            );
         }
     }
 

@@ -17,6 +17,7 @@ use super::{Globals, Result};
 use crate::facts::Snapshot;
 use crate::model::units::Tally;
 use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
+use crate::policy::hazards::{Hazard, replacement};
 use crate::policy::lifecycle::cap::Usage;
 use crate::policy::{Facts, each};
 
@@ -46,6 +47,10 @@ struct Status {
     totals: Totals,
     /// None if the user may not see it.
     trash: Option<Tally>,
+    /// The claims that run on a new disk while their former one is in the trash.
+    hazards: Vec<Hazard>,
+    #[serde(skip)]
+    is_team: bool,
     advice: Option<Advice>,
     unread: Vec<String>,
     undecodable: Vec<String>,
@@ -65,6 +70,7 @@ struct Totals {
 #[derive(Serialize)]
 struct Advice {
     setting: String,
+    command: String,
     covers: Tally,
 }
 
@@ -85,8 +91,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let (mut trash, mut usage, now) = (Tally::default(), HashMap::<String, Usage>::new(), reader.cluster.now());
+    let mut hazards = Vec::new();
     for entry in snapshot.volumes().chain(views.iter().flatten()).filter_map(Entry::of) {
         usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
+        hazards.extend(snapshot.claim(&entry.claim()).and_then(|claim| replacement::check(&entry, claim)));
         if entry.is_in_trash() {
             trash.add(entry.volume.bytes());
         }
@@ -102,6 +110,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             reader.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?.into_iter().flatten(),
         );
     }
+    hazards.sort_by(|a, b| a.object.cmp(&b.object));
     rows.sort_by(|a, b| a.rank().cmp(&b.rank()));
     progress.finish();
 
@@ -125,8 +134,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         config: installation.source,
         claims: rows,
         totals,
+        hazards,
+        is_team: views.is_some(),
         trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
-        advice: (covers.count > 0).then_some(Advice { setting, covers }),
+        advice: (covers.count > 0).then_some(Advice {
+            command: installation.command_to_set(&setting),
+            setting,
+            covers,
+        }),
         unread: unread.into_iter().map(|error| error.action).collect(),
         undecodable: reader.cluster.skipped(),
     };

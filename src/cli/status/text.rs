@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::row::{DiskFate, Row};
 use super::{Advice, Status, Totals};
-use crate::cli::installation::Source;
 use crate::cli::output::table;
+use crate::cli::trash::NOTHING_SHOWN;
 use crate::model::Decision;
 use crate::model::text::{counted, few, printable};
 use crate::model::units::{Tally, show_bytes, show_duration};
@@ -20,7 +20,7 @@ pub fn describe(status: &Status) -> String {
     if status.claims.is_empty() {
         lines.push("There are no claims.".into());
     } else {
-        let header = ["NAMESPACE", "CLAIM", "SIZE", "USED BY", "DELETION", "DISK, AFTER AN UNINSTALL"];
+        let header = ["NAMESPACE", "CLAIM", "SIZE", "USED BY", "DELETION", "DISK, IF THE CLAIM GOES"];
         lines.extend([table(header, status.claims.iter().map(cells)), String::new()]);
         let scratch = (scratch.count > 0).then_some(("Scratch", scratch));
         let totals = [("Destroyed", destroyed), ("Kept", kept), ("Retained", retained)].into_iter().chain(scratch);
@@ -32,12 +32,16 @@ pub fn describe(status: &Status) -> String {
         lines.push(format!("The backstop covers {}.", amount(status.totals.covered, "claim")));
     }
     lines.extend(status.trash.map(|trash| match trash.count {
+        0 if status.is_team => NOTHING_SHOWN.into(),
         0 => "The trash is empty.".into(),
         _ => format!("The trash holds {}.", amount(trash, "volume")),
     }));
-    if let Some(Advice { setting, covers }) = &status.advice {
-        let verb = if status.config == Source::NotInstalled { "install Holdfast" } else { "upgrade Holdfast's chart" };
-        lines.push(format!("To keep the disks of {}, {verb} with --set {setting}", amount(*covers, "more claim")));
+    lines.extend(status.hazards.iter().map(|hazard| {
+        let advice: Vec<String> = hazard.advice().iter().map(|advice| format!("\n  {}", printable(advice))).collect();
+        format!("Claim {}: {}.{}", hazard.object.qualified(), printable(&hazard.outcome), advice.concat())
+    }));
+    if let Some(Advice { command, covers, .. }) = &status.advice {
+        lines.push(format!("To keep the disks of {}: {command}", amount(*covers, "more claim")));
     }
     let left_out = destroyed.count.saturating_sub(status.advice.as_ref().map_or(0, |advice| advice.covers.count));
     if left_out > 0 {
@@ -76,7 +80,7 @@ fn cells(row: &Row) -> [String; 6] {
         disk += ", even with Holdfast down";
     }
     if row.unless_retained {
-        disk += ", unless it is Retain";
+        disk += " (if its volume is Retain, it stays for good)";
     }
     [row.namespace.clone(), row.claim.clone(), show_bytes(row.bytes), used_by, deletion.into(), disk]
 }

@@ -5,36 +5,44 @@ use std::time::Duration;
 use super::row::Row;
 use crate::cli::Result;
 use crate::cli::output::print;
-use crate::model::Entry;
-use crate::model::units::{show_duration, show_time};
+use crate::model::kept_volume::Ask;
+use crate::model::text::printable;
+use crate::model::units::show_duration;
+use crate::model::{Entry, Kind};
 use crate::policy::lifecycle::Event;
+use crate::trash::asking::Asking;
 use crate::trash::{Error, Trash};
 
-/// The server may be starting the volume's clock at the same moment.
+/// The server may be writing to the volume or its KeptVolume at the same moment.
 const ATTEMPTS: usize = 5;
 
 pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result<()> {
     if rows.is_empty() {
         print("There is nothing to extend.");
     }
-    for row in rows {
+    for row @ Row { volume, namespace, claim, .. } in rows {
         let mut attempts = 1..ATTEMPTS;
-        let extended = loop {
-            match trash.apply(&row.read_again(trash.reader).await?, Event::Extend(duration)).await {
+        let outcome = loop {
+            match extend(trash, row, duration).await {
                 Err(Error::Cluster(error)) if error.is_conflict() && attempts.next().is_some() => {}
-                Err(Error::Refused(_)) => break None,
-                volume => break Entry::of(&volume?),
+                outcome => break outcome?,
             }
         };
-        let Row { volume, namespace, claim, state, .. } = row;
-        let term = extended.map(|entry| match entry.expires_at() {
-            Some(expiry) => format!("until {}", show_time(expiry)),
-            None => format!("for {} once its claim has gone", show_duration(entry.record.retention())),
-        });
-        print(&match term {
-            Some(term) => format!("Volume {volume} of claim {namespace}/{claim} is kept {term}."),
-            None => format!("Volume {volume} is {state}, and does not expire."),
-        });
+        print(&format!("Volume {volume} of claim {namespace}/{claim} {}.", printable(&outcome)));
     }
     Ok(())
+}
+
+async fn extend(trash: Trash<'_>, row: &Row, duration: Duration) -> Result<String, Error> {
+    if !row.expires() {
+        return Ok(format!("is {}, and does not expire", row.state));
+    } else if trash.is_team() {
+        let (view, keep_for) = (Kind::KeptVolume.named(&row.namespace, &row.volume), Some(show_duration(duration)));
+        let answer =
+            Asking::default().answer(&trash.reader.cluster, &view, &Ask { keep_for, ..Ask::default() }).await?;
+        return Ok(answer.trim_start_matches("it ").into());
+    }
+    let extended =
+        trash.apply(&row.read_again(trash.reader).await?, Event::Extend(duration, trash.authority())).await?;
+    Entry::of(&extended).map(|entry| format!("is kept {}", entry.term())).ok_or_else(|| row.has_changed())
 }

@@ -7,17 +7,21 @@ mod row;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use self::row::{HEADER, Row};
+use self::row::Row;
 use super::confirmation::Confirmation;
 use super::installation::{Installation, Source};
-use super::output::{Output, table};
+use super::output::Output;
 use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result};
 use crate::cluster::Query;
 use crate::model::entry::Phase;
 use crate::model::{Entry, Kind, Ref, units};
-use crate::trash::{Role, Trash, permissions};
+use crate::trash::{Trash, permissions};
+
+/// A team cannot tell whether its namespace had a predecessor, and must not learn of that one's disks.
+pub const NOTHING_SHOWN: &str = "No kept disk is shown to you. If this namespace was deleted and made again, a cluster's \
+    administrator can still reach the disks of the earlier one.";
 
 /// List the volumes that are kept, purge them, or keep them longer
 #[derive(clap::Args)]
@@ -65,7 +69,7 @@ Examples:
     Extend {
         #[command(flatten)]
         which: Which,
-        /// How long to keep it from now; it is never kept for less than it was
+        /// How long to keep it from now; never less than it was, and for a team at most its namespace's retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
     },
@@ -107,11 +111,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
     let Some(command) = args.command else {
         rows.retain(is_meant);
+        let is_team =
+            rows.is_empty() && !reader.cluster.allows(&permissions::may("list", Kind::Volume, ""), "").await?;
         args.output.show(&rows, || match rows.is_empty() {
+            true if is_team => NOTHING_SHOWN.into(),
             true if args.selection.is_narrowed() => "Nothing in the trash matches.".into(),
             true if args.selection.all_namespaces => "The trash is empty.".into(),
             true => format!("The trash of namespace {} is empty.", session.namespace),
-            false => table(HEADER, rows.iter().map(Row::cells)),
+            false => row::describe_all(&rows, args.selection.all_namespaces, reader.cluster.now()),
         })?;
         return Ok(ExitCode::SUCCESS);
     };
@@ -124,14 +131,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         let hint = if live.iter().any(|row| row.is_named_by(object)) { hint } else { "" };
         return Err(format!("{object} is not in the trash{hint}").into());
     }
-    let trash = Trash { reader, config: &installation.config, user: &session.user.name, role: Role::Administrator };
+    let role = permissions::role(&reader.cluster, &session.namespace).await?;
+    let trash = Trash { reader, config: &installation.config, user: &session.user.name, role };
+    if !trash.is_team() {
+        permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
+    }
     match command {
         // Keeping longer loses nothing, so a claim's name means all of its volumes.
-        Command::Extend { duration, .. } => {
-            let hint = "keeping a disk for longer costs money, so ask a cluster's administrator";
-            permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], hint).await?;
-            extend::run(trash, &rows, duration).await?;
-        }
+        Command::Extend { duration, .. } => extend::run(trash, &rows, duration).await?,
         Command::Purge { wait, confirmation, .. } => {
             for claim in named.iter().filter(|object| object.kind == Kind::Claim) {
                 let is_open = |row: &mut Row| row.is_named_by(claim) && !named.contains(&row.listed.to_ref());
@@ -141,10 +148,6 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
                         .then(|| confirmation.choose(&claim.to_string(), open, Row::describe))
                         .transpose()?,
                 );
-            }
-            let trash = Trash { role: permissions::role(&reader.cluster, &session.namespace).await?, ..trash };
-            if !trash.is_team() {
-                permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
             }
             purge::run(trash, &rows, !named.is_empty(), wait, &confirmation).await?;
         }

@@ -130,7 +130,7 @@ async fn ask(cluster: &Cluster, row: &Row, request: &mut Asking) -> Result<Progr
     if now.is_some_and(|now| now.kept_at != row.kept_at || now.state == Phase::Restoring) {
         return Err(row.has_changed());
     }
-    let asked = request.ask(cluster, &object, &Ask { restore_as: None, purge: true }).await?;
+    let asked = request.ask(cluster, &object, &Ask { purge: true, ..Ask::default() }).await?;
     Ok(asked.unwrap_or_else(|| Progress::Waiting(format!("Holdfast to purge volume {}", row.volume))))
 }
 

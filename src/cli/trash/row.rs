@@ -1,16 +1,22 @@
 //! One row of `holdfast trash`.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::cli::output::table;
 use crate::facts::Reader;
 use crate::model::entry::{Phase, Stored};
-use crate::model::text::clip;
-use crate::model::units::{show_duration, show_time};
-use crate::model::{Kind, Ref, Volume};
+use crate::model::meta::StringMap;
+use crate::model::text::{clip, counted};
+use crate::model::units::{Tally, show_age, show_bytes, show_duration, show_time, until};
+use crate::model::{Kind, Record, Ref, Volume};
 use crate::trash::Error;
 
-pub const HEADER: [&str; 8] = ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "BY", "KEPT", "EXPIRES"];
+const HEADER: [&str; 10] =
+    ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "LIVED", "DELETED", "BY", "WHY", "EXPIRES"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +30,14 @@ pub struct Row {
     pub kept_at: Option<Timestamp>,
     expires_at: Option<Timestamp>,
     reason: String,
+    bytes: u64,
+    storage_class: String,
+    /// Its claim's.
+    labels: StringMap,
+    /// How long the disk had existed when it was deleted.
+    age_seconds: Option<u64>,
+    #[serde(skip)]
+    why: String,
     #[serde(skip)]
     expiry: String,
     #[serde(skip)]
@@ -46,6 +60,11 @@ impl Row {
             kept_at: None,
             expires_at: None,
             reason: String::new(),
+            bytes: volume.bytes(),
+            storage_class: volume.spec.storage_class_name.clone(),
+            labels: StringMap::new(),
+            age_seconds: None,
+            why: "-".into(),
             expiry: "never".into(),
             listed: volume,
         };
@@ -55,15 +74,16 @@ impl Row {
             Stored::Nothing | Stored::Copy(_) => return None,
         };
         (row.state, row.expires_at) = (entry.phase(), entry.expires_at());
-        row.expiry = match (row.state, row.expires_at) {
-            (_, Some(time)) => show_time(time),
-            (Phase::Ahead | Phase::Bound | Phase::Kept, _) => {
+        row.expiry = match row.state {
+            Phase::Ahead | Phase::Bound | Phase::Kept => {
                 format!("{} after release", show_duration(entry.record.retention()))
             }
-            (Phase::Held, _) => format!("{} after Holdfast is back", show_duration(entry.record.retention())),
-            (Phase::Restoring, _) => "-".into(),
+            Phase::Held => format!("{} after Holdfast is back", show_duration(entry.record.retention())),
+            Phase::Restoring => "-".into(),
             _ => row.expiry,
         };
+        (row.age_seconds, row.why, row.labels) =
+            (Some(entry.age().as_secs()), why(&entry.record), entry.record.claim.labels.clone());
         let (claim, record) = (entry.record.claim.clone(), entry.record);
         (row.namespace, row.claim, row.claim_uid) = (claim.namespace, claim.name, claim.uid);
         Some(Self { kept_by: Some(record.kept_by), kept_at: Some(record.kept_at), reason: record.reason, ..row })
@@ -74,17 +94,44 @@ impl Row {
         *object == self.listed.to_ref() || *object == Kind::Claim.named(&self.namespace, &self.claim)
     }
 
-    pub fn cells(&self) -> [String; 8] {
-        let by = clip(self.kept_by.as_deref().unwrap_or("-"), 48).into_owned();
-        let at = self.kept_at.map_or_else(|| "-".into(), show_time);
-        let [namespace, claim, volume, size] =
-            [&self.namespace, &self.claim, &self.volume, &self.size].map(String::clone);
-        [namespace, claim, volume, size, self.state.to_string(), by, at, self.expiry.clone()]
+    pub fn expires(&self) -> bool {
+        matches!(self.state, Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held)
+    }
+
+    fn cells(&self, now: Timestamp) -> [String; 10] {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let by = or_dash(
+            self.kept_by.as_ref().map(|user| clip(user.trim_start_matches("system:serviceaccount:"), 40).into()),
+        );
+        let lived = or_dash(self.age_seconds.map(Duration::from_secs).map(show_age));
+        let is_known = self.state != Phase::Ahead && self.listed.held_since.is_none();
+        let deleted = or_dash(self.kept_at.filter(|_| is_known).map(|at| format!("{} ago", show_age(until(now, at)))));
+        let expiry =
+            self.expires_at.map(|at| if now < at { format!("in {}", show_age(until(at, now))) } else { "due".into() });
+        let [namespace, claim, volume, size, why] =
+            [&self.namespace, &self.claim, &self.volume, &self.size, &self.why].map(String::clone);
+        [
+            namespace,
+            claim,
+            volume,
+            size,
+            self.state.to_string(),
+            lived,
+            deleted,
+            by,
+            why,
+            expiry.unwrap_or_else(|| self.expiry.clone()),
+        ]
     }
 
     pub fn describe(&self) -> String {
-        let [namespace, claim, volume, size, _, by, at, _] = self.cells();
-        format!("volume {volume} ({size}) of claim {namespace}/{claim}, kept by {by} at {at}")
+        let Self { volume, size, namespace, claim, .. } = self;
+        let kept = self
+            .kept_by
+            .as_ref()
+            .zip(self.kept_at)
+            .map(|(by, at)| format!(", kept by {} at {}", clip(by, 48), show_time(at)));
+        format!("volume {volume} ({size}) of claim {namespace}/{claim}{}", kept.unwrap_or_default())
     }
 
     /// Reads the volume again, and refuses if it is no longer what the user saw.
@@ -99,4 +146,26 @@ impl Row {
     pub fn has_changed(&self) -> Error {
         Error::Refused(format!("volume {} has changed since it was listed; run the command again", self.volume))
     }
+}
+
+/// Why its claim went, in a few words.
+fn why(record: &Record) -> String {
+    match &record.given_up {
+        _ if record.displaced => "displaced by a restore".into(),
+        _ if record.replace.is_some() => "replaced".into(),
+        Some(how) => how.clone(),
+        None => clip(record.reason.trim_start_matches("its "), 36).into(),
+    }
+}
+
+pub fn describe_all(rows: &[Row], with_totals: bool, now: Timestamp) -> String {
+    let mut totals: BTreeMap<&str, Tally> = BTreeMap::new();
+    rows.iter().filter(|_| with_totals).for_each(|row| totals.entry(&row.namespace).or_default().add(row.bytes));
+    let line = |(name, tally): (&str, Tally)| {
+        format!("\n{name}: {} ({})", counted(tally.count, "volume"), show_bytes(tally.bytes))
+    };
+    let all = with_totals.then(|| ("In all", totals.values().copied().sum()));
+    table(HEADER, rows.iter().map(|row| row.cells(now)))
+        + "\n"
+        + &totals.into_iter().chain(all).map(line).collect::<String>()
 }

@@ -20,7 +20,7 @@ use crate::report::{Actor, Event, HOLDFAST, event_reason};
 use crate::trash::Replica;
 
 /// An Event lasts an hour, so a lasting hazard always has one.
-const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
+pub const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
@@ -34,8 +34,8 @@ async fn actor_in(replica: &Replica, namespace: &str) -> Result<Option<Actor<'st
 
 pub async fn report_hazard(replica: &Replica, hazard: &Hazard) -> Result<(), Error> {
     if actor_in(replica, &hazard.namespace).await?.is_some() {
-        let (Hazard { object, uid, outcome, fix, .. }, window) = (hazard, HAZARD_EVENT_EVERY);
-        let (reason, message) = (&event_reason(hazard.hazard.as_str()), &format!("{outcome}. Fix: {fix}"));
+        let (Hazard { object, uid, .. }, window) = (hazard, HAZARD_EVENT_EVERY);
+        let (reason, message) = (&event_reason(hazard.hazard.as_str()), &hazard.message());
         replica.report.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
     }
     Ok(())

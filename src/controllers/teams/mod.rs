@@ -13,6 +13,7 @@ use serde_json::json;
 
 pub use self::keeps::KeepRequests;
 use super::queue::{self, Requeue, WorkQueue};
+use super::trash::announce;
 use crate::cluster::{Error, WatchEvent};
 use crate::model::kept_volume::{View, may_see};
 use crate::model::text::digest;
@@ -196,7 +197,13 @@ impl<'a> Views<'a> {
         let wanted = View::of(entry);
         let view = match view.status.view == wanted {
             true => view,
-            false => cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?,
+            false => {
+                let written = cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?;
+                if wanted.has_deadline() && !view.status.view.has_deadline() {
+                    announce(self.replica, &view.metadata, entry, false);
+                }
+                written
+            }
         };
         requests::serve(self.replica, view, entry).await
     }

@@ -1,7 +1,8 @@
-//! Carries out what a team asks for on a KeptVolume: a purge, or a restore's writes to volumes.
+//! Carries out what a team asks for on a KeptVolume: a purge, more time, or a restore's writes to volumes.
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -9,8 +10,8 @@ use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
 use crate::model::kept_volume::{Ask, Stamp};
-use crate::model::units::until;
-use crate::model::{Entry, KeptVolume, Kind, Ref, Volume, keys};
+use crate::model::units::{self, until};
+use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::lifecycle::{Event, Next};
 use crate::report;
 use crate::trash::{self, Cause, Progress, Replica, Trash};
@@ -28,7 +29,7 @@ pub async fn serve(
     let (cluster, config) = (&replica.reader.cluster, &replica.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
     let begun = record.restore.as_ref().zip(record.restore_asked_by()).map(|(restore, by)| {
-        let spec = Ask { restore_as: Some(restore.name.clone()), purge: false };
+        let spec = Ask { restore_as: Some(restore.name.clone()), ..Ask::default() };
         Stamp { uid: String::new(), by: by.into(), at: restore.started_at, spec }
     });
     let request = match view.request(config.abandon_after, cluster.now()) {
@@ -51,6 +52,17 @@ pub async fn serve(
         Ask { purge: true, .. } => {
             trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)
         }
+        Ask { keep_for: Some(text), .. } => match units::duration(&text) {
+            Ok(duration) => match trash.apply(volume, Event::Extend(duration, trash.authority())).await {
+                Ok(extended) => {
+                    return answer(replica, &view, Some(&extension(&extended, duration, cluster.now())), false)
+                        .await
+                        .map(|_| Requeue::Never);
+                }
+                Err(error) => Err(error),
+            },
+            Err(why) => Err(why.into()),
+        },
         _ => return close(replica, &view, &by, None).await,
     };
     match progress {
@@ -81,14 +93,27 @@ async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<bool, Error> {
     trash.write(volume, &write, step).await.map(|_| true)
 }
 
-/// Says why a request is refused, if it is, and then takes it off, so that it cannot take effect later.
+/// Words how long a volume is kept, now that a team has asked for `duration`.
+fn extension(volume: &Volume, duration: Duration, now: Timestamp) -> String {
+    let Some(entry) = Entry::of(volume) else { return String::new() };
+    let left = entry.expires_at().map_or(entry.record.retention(), |at| until(at, now));
+    let limit = "; that is the namespace's retention, and an administrator can give more";
+    format!("it is kept {}{}", entry.term(), if left + 5 * SOON < duration { limit } else { "" })
+}
+
+/// Ends a request, and says why if it is refused.
 async fn close(replica: &Replica, view: &KeptVolume, user: &str, refusal: Option<&str>) -> Result<Requeue, Error> {
-    let (cluster, status) = (&replica.reader.cluster, json!({"message": refusal, "refused": refusal.is_some()}));
-    let KeptVolume { metadata: told, .. } = cluster.patch_status(Kind::KeptVolume, &view.metadata, status).await?;
-    let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
-    cluster.patch::<IgnoredAny>(Kind::KeptVolume, &told, none).await?;
+    let told = answer(replica, view, refusal, refusal.is_some()).await?;
     refusal.inspect(|why| tell(replica, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why));
     Ok(Requeue::Never)
+}
+
+/// Writes the answer, and then takes the request off, so that it cannot take effect later.
+async fn answer(replica: &Replica, view: &KeptVolume, message: Option<&str>, refused: bool) -> Result<Meta, Error> {
+    let (cluster, status) = (&replica.reader.cluster, json!({"message": message, "refused": refused}));
+    let KeptVolume { metadata: told, .. } = cluster.patch_status(Kind::KeptVolume, &view.metadata, status).await?;
+    let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
+    cluster.patch::<IgnoredAny>(Kind::KeptVolume, &told, none).await.map(|_| told)
 }
 
 /// Records on the object of a request what that waits for, or why it is refused.

@@ -1,6 +1,7 @@
 //! The trash's upkeep: takes each volume that has a record through its life, and keeps what no review has kept.
 
 mod marks;
+mod notices;
 mod protected;
 mod scopes;
 
@@ -10,6 +11,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
 pub use self::marks::Marks;
+pub use self::notices::{Notices, announce};
 pub use self::protected::Protected;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};

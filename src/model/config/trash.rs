@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{duration, optional_duration};
 use crate::model::rule::spelled;
 use crate::model::workload::split_ordinal;
-use crate::model::{Claim, Kind, OwnerRef};
+use crate::model::{Claim, Kind, OwnerRef, PartialObject};
 
 spelled! {
     /// Which deletions keep their disk. Each scope keeps at least what the one before it does.
@@ -65,6 +65,14 @@ impl Default for TrashConfig {
             scratch: Scratch::default(),
             storage_classes: BTreeMap::new(),
         }
+    }
+}
+
+impl TrashConfig {
+    /// The most for which a disk of this class is kept in a namespace.
+    pub fn retention_in(&self, namespace: Option<&PartialObject>, class: &str) -> Duration {
+        let labelled = namespace.and_then(|namespace| namespace.metadata.retention());
+        labelled.or_else(|| self.storage_classes.get(class)?.retention).unwrap_or(self.retention)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod claims;
 pub mod labels;
 pub mod pods;
 pub mod records;
+pub mod replacement;
 pub mod sets;
 pub mod volumes;
 
@@ -18,6 +19,7 @@ spelled! {
     HazardKind {
         DoomedClaim = "doomed-claim",
         DoomedVolume = "doomed-volume",
+        EmptyReplacement = "empty-replacement",
         StrandedSet = "stranded-set",
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
@@ -48,7 +50,7 @@ spelled! {
 impl HazardKind {
     fn usual_severity(self) -> Severity {
         match self {
-            Self::DoomedClaim | Self::DoomedVolume => Severity::DataLoss,
+            Self::DoomedClaim | Self::DoomedVolume | Self::EmptyReplacement => Severity::DataLoss,
             Self::StrandedSet
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume
@@ -76,6 +78,9 @@ pub struct Hazard {
     /// For a deletion that is still open: the command that calls it off, where `fix` finishes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_off: Option<String>,
+    /// The command for the other answer, where `fix` brings a disk back: to give that up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub give_up: Option<String>,
     /// The namespace whose mode applies: for a volume, its claim's.
     #[serde(skip)]
     pub namespace: String,
@@ -90,7 +95,31 @@ impl Hazard {
         fix: String,
     ) -> Self {
         let (severity, uid, namespace) = (hazard.usual_severity(), object.uid.clone(), object.namespace.clone());
-        Self { hazard, severity, object: object.to_ref(kind), uid, outcome, fix, call_off: None, namespace }
+        Self {
+            hazard,
+            severity,
+            object: object.to_ref(kind),
+            uid,
+            outcome,
+            fix,
+            call_off: None,
+            give_up: None,
+            namespace,
+        }
+    }
+
+    /// Its commands, each after what it is for. One that can be undone comes first.
+    pub fn advice(&self) -> Vec<String> {
+        let (fix, give_up) = (&self.fix, self.give_up.iter().map(|command| format!("or give it up: {command}")));
+        match &self.call_off {
+            Some(call_off) => vec![format!("to call it off: {call_off}"), format!("or to finish it: {fix}")],
+            None => [format!("fix: {fix}")].into_iter().chain(give_up).collect(),
+        }
+    }
+
+    /// All of it, in one line.
+    pub fn message(&self) -> String {
+        format!("{}; {}", self.outcome, self.advice().join("; "))
     }
 
     fn on_volume(hazard: HazardKind, volume: &Volume, outcome: String, fix: String) -> Self {

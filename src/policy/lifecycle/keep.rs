@@ -86,7 +86,7 @@ impl Keep<'_> {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             (record.protected, record.remembered_until) = (earlier.protected, earlier.remembered_until);
             (record.was_protected, record.displaced) = (earlier.was_protected, earlier.displaced);
-            record.replace = earlier.replace.clone();
+            (record.replace, record.extended) = (earlier.replace.clone(), earlier.extended);
             // A controller only carries out what a person asked for, and so does not take their place.
             let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
             if is_following_up || self.occasion == Occasion::Protection {

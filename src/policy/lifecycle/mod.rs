@@ -38,7 +38,7 @@ pub enum Event<'a> {
     /// Time has passed, or the volume or its claim has changed.
     Tick,
     /// It is to be kept for at least this long from now.
-    Extend(Duration),
+    Extend(Duration, Authority),
     /// The replica that `replace` took it from has its new disk.
     Replaced,
     /// A restore has to wait before it can reserve the volume. The record is the one to store, with that restore in it.
@@ -107,7 +107,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         (Event::Mark(wanted), _) => return Ok(backstop::mark(volume, wanted)),
         (Event::LetGo(loss), _) if volume.is_covered() => return Ok(backstop::let_go(loss)),
         (_, Stored::Entry(entry)) => *entry,
-        (Event::Extend(_) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
+        (Event::Extend(..) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
         _ => return Ok(Next::Leave),
     };
     Ok(match event {
@@ -115,7 +115,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead && !entry.record.is_promised(context.now) => {
             Next::Write(Write::Undo, Some(TrashStep::Undo))
         }
-        Event::Extend(duration) => extend(entry, duration, context.now),
+        Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
         Event::Replaced if entry.state != State::Reused => {
             let replace = Some(Replace { finished_at: Some(context.now) });
             Next::Write(Write::Save(Record { replace, ..entry.record }), None)
@@ -159,23 +159,31 @@ fn may_destroy(volume: &Volume, request: &Request, verdict: &Verdict, config: &C
     }
 }
 
-fn extend(entry: Entry, duration: Duration, now: Timestamp) -> Next {
-    let spent = entry.record.released_at.map(|released| until(now, released)).unwrap_or_default();
-    let retention_seconds = (spent + duration).as_secs();
-    match entry.phase() {
-        Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held
-            if retention_seconds > entry.record.retention_seconds =>
-        {
-            Next::Write(Write::Save(Record { retention_seconds, ..entry.record }), Some(TrashStep::Extend))
-        }
-        Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held => Next::Leave,
-        phase => Next::Refuse(format!("is {phase}")),
+/// A team gets no more than its namespace's retention, counted from the deletion.
+fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority, context: Context) -> Known<Next> {
+    let (Entry { record, volume, .. }, is_team) = (&entry, authority != Authority::Administrator);
+    let mut retention = record.released_at.map(|released| until(context.now, released)).unwrap_or_default() + duration;
+    if is_team {
+        let namespace = facts.namespace(&record.claim.namespace)?;
+        retention = retention.min(context.config.trash.retention_in(namespace, &volume.spec.storage_class_name));
     }
+    let extended =
+        Record { retention_seconds: retention.as_secs(), extended: record.extended || !is_team, ..record.clone() };
+    Ok(match entry.phase() {
+        Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held => {
+            match extended.retention_seconds > record.retention_seconds {
+                true => Next::Write(Write::Save(extended), Some(TrashStep::Extend)),
+                false => Next::Leave,
+            }
+        }
+        phase => Next::Refuse(format!("is {phase}")),
+    })
 }
 
 fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
     let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
     Ok(match (authority, entry.phase()) {
+        (Authority::Team { .. }, _) if entry.record.extended => not_for_a_team("was extended by an administrator"),
         (Authority::Team { asked_at }, Phase::Kept | Phase::Held)
             if after(asked_at, CLOCK_SKEW) < entry.record.kept_at =>
         {

@@ -50,7 +50,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
         Event::Keep(&keep),
         Event::LetGo(&Loss::Full(1)),
         Event::Tick,
-        Event::Extend(Duration::from_hours(99)),
+        Event::Extend(Duration::from_hours(99), Authority::Administrator),
         Event::Replaced,
         Event::StopClock(&wanted),
         Event::Reserve(&wanted),

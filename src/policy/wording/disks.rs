@@ -120,9 +120,16 @@ impl<'a> Cascade<'a> {
         match [self.kept.len(), self.pending.len(), self.destroyed.len()] {
             [0, 0, 0] => format!("this destroys no volume of {subject}"),
             [0, 0, _] => format!("this destroys {volumes}"),
+            [0, _, 0] => format!("this would move to the trash {volumes}"),
             [_, 0, 0] => format!("this moves to the trash {volumes}"),
             [kept, pending, destroyed] => {
-                format!("this takes {volumes}: {kept} kept, {pending} still to be kept, {destroyed} destroyed")
+                let parts = [
+                    (kept, "moved to the trash"),
+                    (pending, "to follow when the claim goes"),
+                    (destroyed, "destroyed"),
+                ];
+                let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}"));
+                format!("this takes {volumes}: {}", parts.collect::<Vec<_>>().join(", "))
             }
         }
     }
@@ -147,7 +154,7 @@ impl<'a> Cascade<'a> {
         lines.extend(self.all().take(NAMED_DISKS).map(|disk| {
             let fate = match disk.fate {
                 Fate::Kept { .. } => "kept",
-                Fate::ToKeep(_) => "still to be kept",
+                Fate::ToKeep(_) => "would be kept",
                 _ => "destroyed",
             };
             format!("{disk} of claim {}: {fate}", disk.claim.metadata.name)

@@ -91,7 +91,7 @@ impl Restore {
         }
         if trash.is_team() && !is_claim_first {
             let view = Kind::KeptVolume.named(&target.namespace, &self.volume);
-            let ask = Ask { restore_as: Some(target.name.clone()), purge: false };
+            let ask = Ask { restore_as: Some(target.name.clone()), ..Ask::default() };
             if let Some(progress) = self.request.ask(cluster, &view, &ask).await? {
                 return Ok(progress);
             }

@@ -1,0 +1,33 @@
+//! A claim that was made again on another disk, while its former disk is in the trash.
+
+use super::{Hazard, HazardKind};
+use crate::model::entry::Phase;
+use crate::model::units::{show_bytes, show_time};
+use crate::model::{Claim, Entry, Kind, keys};
+
+/// Whether the entry's disk would be missed. This needs no read.
+pub fn is_suspect(entry: &Entry) -> bool {
+    matches!(entry.phase(), Phase::Kept | Phase::Held) && !entry.record.is_on_purpose()
+}
+
+/// `claim` has the name of the entry's claim now.
+pub fn check(entry: &Entry, claim: &Claim) -> Option<Hazard> {
+    let (meta, volume) = (&claim.metadata, entry.volume.to_ref());
+    let is_elsewhere = claim.volume().is_some_and(|name| name != volume.name) && !meta.is_terminating();
+    if !is_suspect(entry) || !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() {
+        return None;
+    }
+    let deadline =
+        entry.expires_at().map_or("when its time in the trash is over".into(), |at| format!("at {}", show_time(at)));
+    let outcome = format!(
+        "it was made again on a new disk; its former disk, {volume} ({}), was deleted at {} and is destroyed {deadline}",
+        show_bytes(entry.volume.bytes()),
+        show_time(entry.record.kept_at)
+    );
+    let [restore, purge] =
+        ["restore", "trash purge"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
+    Some(Hazard {
+        give_up: Some(purge),
+        ..Hazard::new(HazardKind::EmptyReplacement, Kind::Claim, meta, outcome, restore)
+    })
+}

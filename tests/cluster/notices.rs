@@ -1,0 +1,137 @@
+//! People hear of an accident before their disk is destroyed.
+
+use holdfast_support::manifests::*;
+use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, items, json, text};
+
+use crate::accidents::auto;
+
+fn gauge(ns: &Namespace, name: &str) -> f64 {
+    ns.cluster.server().metric(name, &[&format!("\"{}\"", ns.name)])
+}
+
+/// Returns the old volume.
+fn came_back_empty(ns: &Namespace) -> String {
+    ns.run(&disposable_set("db", 1, "immediate"));
+    let old = ns.volume_of("data-db-0");
+    ns.delete("sts/db").ok();
+    ns.assert_in_trash(&old);
+    ns.run(&disposable_set("db", 1, "immediate"));
+    old
+}
+
+#[test]
+fn an_empty_replacement_is_shown_everywhere_until_either_answer_is_given() {
+    for answer in ["fix", "giveUp"] {
+        let ns = auto().namespace().with("trash", "all");
+        let old = came_back_empty(&ns);
+        for command in ["scan", "status", "explain sts/db"] {
+            ns.holdfast(command)
+                .says(&format!("its former disk, volume {old}"))
+                .says("or give it up: holdfast trash purge");
+        }
+        let is_on = |kind: &str| {
+            ns.events().iter().any(|event| {
+                event["reason"] == "EmptyReplacement"
+                    && event["type"] == "Warning"
+                    && event["involvedObject"]["kind"] == kind
+            })
+        };
+        eventually("the Events", || is_on("PersistentVolumeClaim") && is_on("StatefulSet"));
+        eventually("the gauge", || gauge(&ns, "empty_replacements") == 1.0);
+
+        ns.grant("edit", "team");
+        let [hazard] = items(&ns.holdfast_as("team", "scan -o json").json()["hazards"]).to_vec().try_into().unwrap();
+        ns.holdfast_as("team", &format!("{} --yes", text(&hazard[answer]).trim_start_matches("holdfast "))).ok();
+        assert_eq!(ns.volume_of("data-db-0") == old, answer == "fix");
+        assert_eq!(ns.hazards(), [] as [Value; 0]);
+        eventually("the gauge to fall", || gauge(&ns, "empty_replacements") == 0.0);
+    }
+}
+
+#[test]
+fn a_disk_that_was_given_up_on_purpose_is_no_hazard() {
+    let ns = auto().namespace();
+    crate::restore::replaced_by_an_empty_disk(&ns);
+    assert_eq!(ns.hazards(), [] as [Value; 0]);
+}
+
+#[test]
+fn a_previews_disk_gets_its_event_and_raises_no_alert() {
+    let ns = auto().namespace();
+    came_back_empty(&ns);
+    ns.wait_event("EmptyReplacement");
+    eventually("the hazard to be counted", || auto().server().metric("hazards", &["empty-replacement"]) > 0.0);
+    assert_eq!(gauge(&ns, "empty_replacements"), 0.0);
+}
+
+#[test]
+fn a_kept_volume_has_an_event_when_it_enters_the_trash_and_before_it_expires() {
+    let ns = auto().namespace().with("trash", "all");
+    let volume = ns.bound_claim("data");
+    ns.delete("pvc/data").ok();
+    let message = text(&ns.wait_event("DiskKept")["message"]);
+    assert!(message.starts_with("claim data was deleted by developer, and its disk is destroyed at 20"), "{message}");
+
+    let long_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(60);
+    ns.patch(&format!("pv/{volume}"), trash_record(&with(ns.record_of(&volume), json!({"releasedAt": long_ago})))).ok();
+    let event = ns.wait_event("DiskExpiring");
+    assert_eq!(json!([event["type"], event["involvedObject"]["kind"]]), json!(["Warning", "KeptVolume"]));
+    eventually("the gauge", || gauge(&ns, "expiring_volumes") == 1.0);
+    ns.shell(&format!("{} --yes", text(&event["message"]).rsplit_once("to undo: ").unwrap().1)).ok();
+    eventually("the gauge to fall", || gauge(&ns, "expiring_volumes") == 0.0);
+}
+
+#[test]
+fn a_team_extends_up_to_its_namespaces_retention() {
+    let ns = auto().namespace().with("retention", "10h");
+    let (team, volume) = (ns.grant("edit", "team"), ns.bound_claim("data"));
+    ns.delete("pvc/data").ok();
+    ns.wait_event("DiskKept");
+    let hours = || ns.record_of(&volume)["retentionSeconds"].as_u64().unwrap() / 3600;
+    team.patch(&format!("kept/{volume}"), json!({"spec": {"keepFor": "2h"}})).ok();
+    ns.wait(&format!("kept/{volume}"), |view| view["spec"].is_null());
+    assert_eq!(hours(), 2);
+    ns.holdfast_as("team", "trash extend pvc/data --for 30d").ok().says("that is the namespace's retention");
+    assert_eq!(hours(), 10);
+    ns.holdfast_as("team", "trash purge pvc/data --yes").ok();
+    ns.wait_destroyed(&volume);
+}
+
+#[test]
+fn what_an_administrator_extended_only_an_administrator_purges() {
+    let ns = auto().namespace();
+    let (team, volume) = (ns.grant("edit", "team"), crate::trash::kept_claim(&ns, "data"));
+    ns.holdfast("trash extend pvc/data --for 90d").ok();
+    ns.wait(&format!("kept/{volume}"), |view| text(&view["status"]["volume"]).contains("extended"));
+    ns.holdfast_as("team", "trash purge pvc/data --yes").fails_with("was extended by an administrator");
+    team.patch(&format!("kept/{volume}"), json!({"spec": {"purge": true}})).ok();
+    ns.wait_event("RequestRefused");
+    ns.holdfast("trash purge pvc/data --yes --wait").ok();
+}
+
+#[test]
+fn a_team_that_is_shown_nothing_is_pointed_to_an_administrator() {
+    let ns = auto().namespace();
+    ns.grant("edit", "team");
+    for command in ["trash", "status"] {
+        assert!(
+            !ns.holdfast_as("team", command).ok().says("administrator can still reach").stdout.contains("is empty")
+        );
+    }
+}
+
+#[test]
+fn the_trash_says_how_long_each_disk_lived_why_it_went_and_when_it_expires() {
+    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto"}}));
+    let ns = cluster.namespace();
+    came_back_empty(&ns);
+    let table = ns.holdfast("trash -A").ok().says("m\n").says("   in 1").stdout;
+    assert!(
+        table.contains("claim went by the retention")
+            && table.ends_with(&format!("{}: 1 volume (1Gi)\nIn all: 1 volume (1Gi)\n", ns.name)),
+        "{table}"
+    );
+    let row = ns.holdfast("trash -o json").ok().json()[0].take();
+    assert_eq!(json!([row["bytes"], row["storageClass"], row["labels"]]), json!([1 << 30, "immediate", {"app": "db"}]));
+    assert!(row["ageSeconds"].is_u64());
+}
