@@ -97,12 +97,7 @@ impl Admission {
             && verdict.mode.acts()
             && self.replica.recorded.allows((&uid, user), EVENT_EVERY)
         {
-            let owners: Vec<&str> = verdict
-                .claims
-                .iter()
-                .flat_map(|claim| &claim.metadata.owner_references)
-                .map(|owner| &*owner.uid)
-                .collect();
+            let owners: Vec<&str> = verdict.departed_owners.iter().map(|owner| &*owner.uid).collect();
             let owners = request.user.is_garbage_collector().then(|| owners.join(","));
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now, keys::REFUSED_OWNERS: owners});
             self.spawn(async move {

@@ -71,7 +71,7 @@ pub fn is_refused_garbage(facts: &Facts, claim: &Meta) -> Known<bool> {
     let is_by_collector = claim.annotation(keys::REFUSED_BY).is_some_and(|by| User::named(by).is_garbage_collector());
     let is_as_then =
         |owner: &OwnerRef| claim.annotation(keys::REFUSED_OWNERS).is_none_or(|uids| uids.contains(&owner.uid));
-    if !is_by_collector || claim.owner_references.is_empty() || !claim.owner_references.iter().all(is_as_then) {
+    if !is_by_collector || !claim.owner_references.iter().any(is_as_then) {
         return Ok(false);
     }
     for owner in &claim.owner_references {

@@ -67,6 +67,8 @@ proptest! {
                 }
             }
         }
-        prop_assert_eq!(left.is_empty(), !has_outsider, "{:?}", left);
+        prop_assert!(left.is_empty() || has_outsider, "{left:?}");
+        // A claim of a built-in owner is garbage whoever uses it, but the first node has only the root.
+        prop_assert!(!has_outsider || !names[0].starts_with("pvc/") || objects.has(&names[0]));
     }
 }

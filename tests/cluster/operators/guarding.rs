@@ -125,11 +125,11 @@ fn labels_on_a_resource_hold_for_it_and_its_claims_also_through_its_statefulset(
 #[test]
 fn an_unknown_kind_is_named_in_the_refusal_and_in_the_safe_order() {
     let ns = cluster().namespace();
-    set_under(&ns, OVER_SETS[0]);
-    assert!(ns.delete_dry("pvc/data-db-0").refused_by("claim-needed").contains("of ScyllaCluster db"));
+    set_under(&ns, OVER_SETS[2]);
+    assert!(ns.delete_dry("pvc/data-db-0").refused_by("claim-needed").contains("of Redpanda db"));
     let explained = ns.holdfast("explain pvc/data-db-0 -o json").ok().json();
-    assert_eq!(explained["chains"][0]["owners"][0]["kind"], "ScyllaCluster");
+    assert_eq!(explained["chains"][0]["owners"][0]["kind"], "Redpanda");
     items(&explained["safeOrder"]).iter().for_each(|command| drop(ns.shell(&text(command)).ok()));
     ns.wait_gone("pvc/data-db-0");
-    ns.holdfast("explain scyllacluster/db").fails_with("config.workloads");
+    ns.holdfast("explain redpanda/db").fails_with("config.workloads");
 }
