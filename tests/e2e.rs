@@ -30,6 +30,18 @@ fn database() -> Value {
     with(statefulset("db", 1, "local"), json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
 }
 
+/// A chart that generates a password, and a container that starts only with the one that it has written to its disk.
+fn locked_database() -> [Value; 2] {
+    let script = "test -e /data/key || echo $PASSWORD >/data/key; \
+        test $PASSWORD = $(cat /data/key) || { echo the password is wrong; exit 1; }; \
+        echo the password matches; trap exit TERM; while :; do sleep 1000 & wait; done";
+    let mut set = database();
+    let container = &mut set["spec"]["template"]["spec"]["containers"][0];
+    (container["command"][2], container["envFrom"]) = (json!(script), json!([{"secretRef": {"name": "db"}}]));
+    let data = json!({"PASSWORD": "{{ randAlphaNum 16 | b64enc }}"});
+    [json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": data}), set]
+}
+
 #[track_caller]
 fn assert_file_is_from(ns: &Namespace, pod: &str) {
     ns.wait_ready("sts/db");
@@ -117,6 +129,23 @@ fn from_install_to_uninstall() {
     shop.holdfast("restore pvc/data-db-0 --yes").ok();
     shop.helm_release(4, &release).ok();
     assert_file_is_from(&shop, &writer);
+
+    step("a generated password comes back with its disk");
+    helm(&home, 4, "upgrade", "--reuse-values --set config.trash.secrets=true");
+    wait_for_replicas(&home);
+    let vault = cluster.namespace();
+    let install = || vault.helm_release(4, &locked_database()).ok();
+    let says = |what: &str| eventually(what, || vault.kubectl("logs db-0").stdout.contains(what));
+    install();
+    says("the password matches");
+    vault.helm(4, "uninstall app").ok();
+    vault.wait_gone("pod/db-0");
+    install();
+    says("the password is wrong");
+    let said = vault.holdfast("restore --all --yes").ok().stdout;
+    vault.shell(said.split_once("newer Secret: ").unwrap().1.lines().next().unwrap()).ok();
+    says("the password matches");
+    vault.holdfast("trash purge --all --yes").ok();
 
     step("restore brings the file back, from a terminating claim and from behind an empty replacement");
     ns.give_up("data-db-0");

@@ -6,6 +6,8 @@ config:
   # To keep the disk in every ordinary accident, set this; it costs money, so an upgrade does not. See docs/trash.md.
   # trash:
   #   scope: auto
+  #   # Keeps the passwords too, and lets the server read Secrets. See docs/security.md.
+  #   secrets: true
 
 # Never intercepted and never repaired, with their volumes. kube-system and the release's own always are.
 excludedNamespaces: []

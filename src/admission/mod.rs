@@ -10,6 +10,7 @@ mod requests;
 mod response;
 mod review;
 mod reviewed;
+mod secrets;
 mod sizes;
 mod trash_steps;
 mod validate;

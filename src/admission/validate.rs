@@ -53,6 +53,9 @@ impl Admission {
             Ok(verdict) => self.carry_out(pending, verdict).await,
             Err(error) => Box::pin(self.fail(pending, &error)).await,
         };
+        if outcome.decision != Decision::Deny && !review.dry_run && verdict.event_target.is_some() {
+            Box::pin(self.keep_secrets_of(request, arrival)).await;
+        }
         let change =
             review.edit.record_change.as_ref().filter(|_| outcome.decision != Decision::Deny && !review.dry_run);
         let is_recorded = match change {

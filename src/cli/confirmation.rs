@@ -79,13 +79,13 @@ impl Confirmation {
             return Ok(options.remove(0));
         }
         show_plan(
-            &format!("There are {} volumes for {what}:", options.len()),
+            &format!("There are {} to choose from for {what}:", options.len()),
             &options.iter().map(describe).collect::<Vec<_>>(),
         );
         let answer = if self.yes { None } else { ask(&format!("Which one? [1-{}]", options.len()))? };
         match answer.and_then(|answer| answer.parse::<usize>().ok()) {
             Some(number) if (1..=options.len()).contains(&number) => Ok(options.swap_remove(number - 1)),
-            _ => Err("no volume was chosen, so nothing was changed; name one as pv/NAME".into()),
+            _ => Err("none was chosen, so nothing was changed; name a volume as pv/NAME, or give --since".into()),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::core::{Expression, Selector, SelectorExt};
 
+use crate::model::meta::StringMap;
 use crate::model::{Record, units};
 
 #[derive(clap::Args)]
@@ -30,11 +31,17 @@ impl Selection {
 
     /// Whether the time and the selector take an entry. One whose record is damaged is taken only if neither is given.
     pub fn includes(&self, record: Option<&Record>, now: Timestamp) -> bool {
-        self.since.is_none_or(|since| record.is_some_and(|record| since.at(now) <= record.kept_at))
-            && self
-                .selector
-                .as_ref()
-                .is_none_or(|selector| record.is_some_and(|record| selector.matches(&record.claim.labels)))
+        record.map_or(!self.is_narrowed(), |record| {
+            self.is_recent(record.kept_at, now) && self.selects(&record.claim.labels)
+        })
+    }
+
+    pub fn is_recent(&self, kept_at: Timestamp, now: Timestamp) -> bool {
+        self.since.is_none_or(|since| since.at(now) <= kept_at)
+    }
+
+    pub fn selects(&self, labels: &StringMap) -> bool {
+        self.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
 
     pub fn is_narrowed(&self) -> bool {

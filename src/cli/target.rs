@@ -18,6 +18,9 @@ fn short_name(kind: Kind) -> &'static str {
         Kind::Volume => "pv",
         Kind::StatefulSet => "sts",
         Kind::Namespace => "ns",
+        Kind::Secret => "secret",
+        Kind::Node => "no",
+        Kind::Deployment => "deploy",
         _ => "po",
     }
 }

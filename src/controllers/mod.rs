@@ -14,7 +14,7 @@ use futures::future::join_all;
 
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
 use self::teams::{KeepRequests, Views};
-use self::trash::{Marks, Notices, Protected, Upkeep};
+use self::trash::{Marks, Notices, Protected, Upkeep, expire_secrets};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
@@ -52,6 +52,7 @@ pub async fn run(replica: &Replica) {
         upkeep.on_volume(&event);
         marks.on_volume(&event);
         notices.on_volume(&event);
+        replica.config.trash.secrets.then(|| replica.secrets.on_volume(&event));
         let WatchEvent::Present(volume) = event else { return };
         protected.on_volume(&volume);
         sweeper.on_volume(&volume);
@@ -96,7 +97,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
         async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
-        async { tokio::join!(upkeep.run(), protected.run(), marks.run(), notices.run()) },
+        async { tokio::join!(upkeep.run(), protected.run(), marks.run(), notices.run(), expire_secrets(replica)) },
         async { tokio::join!(views.run(), keeps.run()) },
     );
 }

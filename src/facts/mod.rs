@@ -11,6 +11,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use self::reads::SharedLists;
+pub use self::reads::{TEMPLATED, UNFINISHED};
 pub use self::snapshot::Snapshot;
 use crate::cluster::{Cluster, Error, Problem};
 use crate::model::{Config, CustomKind, Kind};

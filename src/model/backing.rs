@@ -114,6 +114,10 @@ impl Volume {
         secrets
     }
 
+    pub fn own_secrets(&self) -> impl Iterator<Item = Ref> {
+        self.mount_secrets().into_iter().chain(self.deletion_secret())
+    }
+
     /// The Secret without which its provisioner cannot destroy the disk.
     pub fn deletion_secret(&self) -> Option<Ref> {
         let part = |name: &str| {

@@ -34,6 +34,8 @@ pub const NO_ROOM_AT: &str = "holdfast.dev/no-room-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";
+/// On the copy of a Secret.
+pub const SECRET_RECORD: &str = "holdfast.dev/secret-record";
 /// Random, and shown in no KeptVolume: a review that carries it comes from someone who can read the volume.
 pub const TRASH_TOKEN: &str = "holdfast.dev/trash-token";
 /// On a claim: a team's command asks for its volume to be kept, as `restore TIME` or `replace TIME`.

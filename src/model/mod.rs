@@ -18,6 +18,8 @@ pub mod record;
 pub mod registration;
 pub mod rule;
 pub mod saved_claim;
+pub mod secret;
+pub mod secret_user;
 pub mod text;
 pub mod units;
 pub mod user;

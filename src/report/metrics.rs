@@ -32,6 +32,7 @@ pub struct Metrics {
     bad_requests: Family<Labels<1>, Counter>,
     hazards: Family<Labels<1>, Gauge>,
     repairs: Family<Labels<1>, Counter>,
+    secret_copies: Family<Labels<1>, Counter>,
     trash_operations: Family<Labels<1>, Counter>,
     missed_keeps: Family<Labels<1>, Counter>,
     certificates: Family<Labels<1>, Gauge>,
@@ -74,6 +75,7 @@ impl Metrics {
             latency: add(r, "review_duration_seconds", "Time to decide", Family::new_with_constructor(histogram)),
             bad_requests: new(r, "bad_requests", "Requests that were turned away without a decision"),
             hazards: new(r, "hazards", "Hazards in the cluster now"),
+            secret_copies: new(r, "secret_copies", "Copies of Secrets that were kept, or missed"),
             repairs: new(r, "repairs", "Repairs made"),
             trash_operations: new(r, "trash_operations", "Changes to the trash made by this replica"),
             missed_keeps: new(
@@ -121,6 +123,10 @@ impl Metrics {
 
     pub fn count_repair(&self, hazard: HazardKind) {
         self.repairs.get_or_create(&[("hazard", hazard.as_str())]).inc();
+    }
+
+    pub fn count_secret_copy(&self, outcome: &'static str) {
+        self.secret_copies.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     pub fn count_trash(&self, step: TrashStep) {

@@ -31,6 +31,7 @@ enum Phase {
     Labels,
     Requests,
     Claims,
+    Secrets,
     Mutate,
     /// With the mode that the path implies.
     Validate(Option<Mode>),
@@ -49,6 +50,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
         .route("/mutate/requests", route(Phase::Requests))
         .route("/validate", route(Phase::Validate(None)))
         .route("/validate/labels", route(Phase::Labels))
+        .route("/validate/secrets", route(Phase::Secrets))
         .route("/validate/enforced", route(Phase::Validate(Some(Mode::Enforce))))
         .route("/validate/lenient", route(Phase::Validate(Some(lenient))))
         .with_state(Arc::new(Webhook { admission, report, bodies: BodyReader::default() }))
@@ -88,6 +90,9 @@ impl Webhook {
         let presumed_mode = match phase {
             Phase::Claims => {
                 return Ok(Box::pin(self.admission.size_claim(&body, arrival)).await.map_err(malformed)?.to_json());
+            }
+            Phase::Secrets => {
+                return Ok(Box::pin(self.admission.note_secret(&body, arrival)).await.map_err(malformed)?.to_json());
             }
             Phase::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
             Phase::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),

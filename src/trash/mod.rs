@@ -7,6 +7,7 @@ mod obstacles;
 pub mod permissions;
 pub mod replace;
 pub mod restore;
+pub mod secrets;
 mod source;
 mod steps;
 mod writer;

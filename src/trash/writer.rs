@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::Error;
 use super::cap::Cap;
+use super::secrets::Index;
 use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
 use crate::model::{Config, Entry, Kind, Ref, Volume};
@@ -25,6 +26,7 @@ pub struct Replica {
     /// What has just been recorded or done, and need not be again.
     pub recorded: Throttle,
     pub cap: Cap,
+    pub secrets: Index,
     started: Instant,
     /// By volume, the claim that the watch has shown it being restored as.
     restoring: Mutex<HashMap<String, Ref>>,
@@ -71,6 +73,7 @@ impl Replica {
             report,
             recorded: Throttle::default(),
             cap: Cap::default(),
+            secrets: Index::default(),
             started: Instant::now(),
             restoring: Mutex::default(),
         }

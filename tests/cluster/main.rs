@@ -43,6 +43,7 @@ mod replicas;
 mod restore;
 mod retries;
 mod scan;
+mod secrets;
 mod selecting;
 mod status;
 mod teams;

@@ -82,6 +82,16 @@ fn the_server_can_delete_only_kept_volumes_change_no_template_and_read_one_secre
 }
 
 #[test]
+fn only_trash_secrets_brings_a_webhook_for_secrets_or_a_permission_on_other_namespaces() {
+    let mentions = |values: Value| {
+        let chart = Rendered::new(&values);
+        let objects = chart.all("ClusterRole").chain(chart.all("ValidatingWebhookConfiguration"));
+        objects.filter(|object| object.to_string().contains("secrets")).count()
+    };
+    assert_eq!([json!({}), json!({"config": {"trash": {"secrets": true}}})].map(mentions), [0, 3]);
+}
+
+#[test]
 fn one_value_removes_the_crd_and_every_permission_of_teams() {
     let chart = Rendered::new(&json!({"teams": {"enabled": false}}));
     let others = chart.0.iter().filter(|object| object["kind"] != "MutatingWebhookConfiguration");

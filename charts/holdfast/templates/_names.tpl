@@ -42,3 +42,8 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- define "holdfast.backstop" -}}
 {{- if dig "backstop" "enabled" true .Values.AsMap }}true{{ end -}}
 {{- end }}
+
+{{/* Whether Secrets are kept. */}}
+{{- define "holdfast.secrets" -}}
+{{- if dig "trash" "secrets" false (.Values.config | default dict) }}true{{ end -}}
+{{- end }}

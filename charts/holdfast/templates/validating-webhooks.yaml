@@ -331,6 +331,25 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
 
+  {{- if include "holdfast.secrets" . }}
+  # A Secret is deleted that a disk could depend on. A namespace's Secrets are copied at its own review.
+  - name: secrets.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/secrets") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [secrets]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
+    matchConditions:
+      - name: worth-keeping
+        expression: >-
+          oldObject != null
+          && !oldObject.?type.orValue('').matches('^(kubernetes.io/(service-account-token|docker)|helm.sh/release)')
+      - name: not-emptying-a-namespace
+        expression: >-
+          {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
+  {{- end }}
+
   # Someone sets a label of Holdfast's that does nothing, and is warned. A new pod's labels come from a template.
   - name: labels.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate/labels") | nindent 4 }}

@@ -26,7 +26,7 @@ fn deed(record: &AuditRecord) -> Option<String> {
     let subject = if record.resource == Kind::Claim.api().plural { "the claim".into() } else { object(record) };
     let (verb, done) = match &*record.operation {
         _ if record.dry_run => return None,
-        "TRASH" => return Some(step(rule)?.replace("{}", &disk)),
+        "TRASH" => return Some(step(rule)?.replace("{}", if disk.is_empty() { &subject } else { &disk })),
         "REPAIR" => return Some(format!("repaired {subject} [{rule}]")),
         "DELETE" => ("delete", "deleted"),
         _ if rule.is_empty() => return None,
@@ -46,7 +46,8 @@ fn deed(record: &AuditRecord) -> Option<String> {
 fn step(name: &str) -> Option<&'static str> {
     Some(match name {
         "keep" => "put {} in the trash",
-        "miss" => "could not keep {}",
+        "keep-secret" => "kept a copy of {}",
+        "miss" | "miss-secret" => "could not keep {}",
         "extend" => "gave {} more time",
         "expire" => "destroyed {}, as its time was over",
         "purge" => "purged {}",

@@ -2,6 +2,7 @@
 
 mod report;
 mod search;
+mod secrets;
 mod team;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::model::units::after;
 use crate::model::{Kind, Ref};
 use crate::policy::restore::{Source, Stage};
 use crate::trash::restore::{NamespacePlan, Plan};
+use crate::trash::secrets::Copies;
 use crate::trash::{Trash, permissions};
 
 /// How many claims are worked on side by side.
@@ -38,6 +40,7 @@ Examples:
   holdfast restore pvc/data-db-0 pvc/wal-db-0 -n shop
   holdfast restore pv/pvc-5f1c --as data-db-0-old
   holdfast restore pvc/uploads -n shop --to-namespace shop-v2
+  holdfast restore secret/db -n shop
   holdfast restore --all -n shop --dry-run
   holdfast restore --all -A --since 2h -l app=db")]
 pub struct Args {
@@ -72,23 +75,30 @@ fn claim_name(name: &str) -> Result<String, String> {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let named = if args.all { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume])? };
+    let named = if args.all { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret])? };
     if args.new_name.is_some() && named.len() > 1 {
         return Err("--as takes one claim or volume".into());
     }
     if args.selection.all_namespaces && (!args.all || args.to_namespace.is_some()) {
         return Err("-A goes with --all, and not with --to-namespace".into());
     }
-    let (session, Installation { config, source: installed, .. }) = globals.connect_to_installation().await?;
+    let (session, Installation { config, source: installed, namespace: home, .. }) =
+        globals.connect_to_installation().await?;
     let reader = &session.reader;
-    let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
+    let named = named.into_iter().map(|target| target.within(&session.namespace));
+    let (named_secrets, named): (Vec<Ref>, Vec<Ref>) = named.partition(|object| object.kind == Kind::Secret);
+    if args.new_name.is_some() && !named_secrets.is_empty() {
+        return Err("--as takes one claim or volume".into());
+    }
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
     if trash.is_team() {
         if args.to_namespace.is_some() || args.selection.all_namespaces {
             return Err("-A or --to-namespace takes a cluster's administrator".into());
         }
-        team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
+        if args.all || !named.is_empty() {
+            team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
+        }
     }
     let to_namespace = args.to_namespace.as_deref();
     let mut search =
@@ -97,7 +107,19 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         true => search.all(args.selection.namespace(&session.namespace), &args.confirmation).await?,
         false => search.named(&named, &session.namespace, &args.confirmation).await?,
     };
-    let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty()) else { return Ok(ExitCode::SUCCESS) };
+    let copies = Copies { cluster: &reader.cluster, home: &home };
+    let found = match copies.list(args.selection.namespace(&session.namespace)).await {
+        Err(error) if error.is_forbidden() && named_secrets.is_empty() => None,
+        found => Some(found?),
+    };
+    let keeps_secrets = config.trash.secrets.then_some(found.is_some());
+    let secrets = secrets::Search { copies, args: &args, chosen: &chosen, named: &named_secrets }
+        .plans(found.unwrap_or_default())
+        .await?;
+    let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty() || !secrets.is_empty()) else {
+        args.all.then(|| search.say_nothing_in(args.selection.namespace(&session.namespace)));
+        return Ok(ExitCode::SUCCESS);
+    };
 
     let mut by_namespace: BTreeMap<&str, Vec<&Source>> = BTreeMap::new();
     chosen.iter().for_each(|(target, source)| by_namespace.entry(&target.namespace).or_default().push(source));
@@ -113,7 +135,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     Plan::find_siblings(&mut plans);
     stream::iter(&plans).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| plan.rehearse(trash)).await?;
 
-    report::show(&namespaces, &plans, &chosen);
+    report::show(&namespaces, &secrets, &plans, &chosen);
     if plans.iter().any(|plan| plan.displaces) {
         installed.note_if_nothing_expires();
     }
@@ -123,8 +145,14 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         for namespace in &namespaces {
             args.confirmation.drive(async || namespace.carry_out(trash).await).await?;
         }
+        for secret in &secrets {
+            secret
+                .carry_out(trash, copies)
+                .await
+                .map_err(|error| format!("{error}; run the command again to resume"))?;
+        }
         carry_out(trash, &mut plans, &chosen, &args.confirmation).await?;
-        report::show_what_is_left(trash, &chosen).await?;
+        report::show_what_is_left(trash, &chosen, &secrets, &plans, keeps_secrets).await?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -11,11 +11,14 @@ use crate::model::units::{show_age, show_time};
 use crate::model::{Entry, Ref};
 use crate::policy::restore::Source;
 use crate::trash::restore::{NamespacePlan, Plan, sequel};
+use crate::trash::secrets::SecretPlan;
 use crate::trash::{Sources, Trash};
 
-pub fn show(namespaces: &[NamespacePlan], plans: &[Plan], chosen: &Chosen) {
-    if !namespaces.is_empty() {
-        show_plan("First:", &namespaces.iter().map(NamespacePlan::describe).collect::<Vec<_>>());
+pub fn show(namespaces: &[NamespacePlan], secrets: &[SecretPlan], plans: &[Plan], chosen: &Chosen) {
+    let first: Vec<String> =
+        namespaces.iter().map(NamespacePlan::describe).chain(secrets.iter().map(SecretPlan::describe)).collect();
+    if !first.is_empty() {
+        show_plan("First:", &first);
     }
     let mut disruptions = Vec::new();
     for Plan { restore, steps, notes, removals, .. } in plans {
@@ -79,15 +82,45 @@ pub fn note_siblings(all: &Sources, chosen: &Chosen) {
     }
 }
 
-pub async fn show_what_is_left(trash: Trash<'_>, chosen: &Chosen) -> Result<()> {
+/// `may_read_copies` is None where no Secret is kept.
+pub async fn show_what_is_left(
+    trash: Trash<'_>,
+    chosen: &Chosen,
+    secrets: &[SecretPlan],
+    plans: &[Plan],
+    may_read_copies: Option<bool>,
+) -> Result<()> {
     let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
     for (_, source) in chosen.iter().filter(|(target, source)| target.name == source.record.claim.name) {
         for step in sequel::steps_for(trash, &source.record.claim).await? {
             steps.extend((!steps.contains(&step)).then_some(step));
         }
     }
-    steps.push(
-        "A generated password or key is not on the disk: if its Secret was made again, put the old one back.".into(),
+    let stopped: BTreeSet<Ref> = plans
+        .iter()
+        .flat_map(|plan| &plan.removals)
+        .flat_map(|removal| &removal.evicted)
+        .map(|pod| pod.to_ref())
+        .collect();
+    let readers: BTreeSet<&Ref> =
+        secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod)).collect();
+    steps.extend(
+        readers
+            .into_iter()
+            .map(|pod| format!("Restart {pod}, which has read the newer Secret: kubectl delete {}", pod.args())),
+    );
+    steps.extend(
+        match may_read_copies {
+            None => Some(
+                "A generated password or key is not on the disk: if its Secret was made again, put the old one back.",
+            ),
+            Some(false) => Some(
+                "A generated password or key is not on the disk: a cluster's administrator can restore its Secret.",
+            ),
+            Some(true) if secrets.iter().all(SecretPlan::exists) => None,
+            Some(true) => Some("If the install generates a password again, run `holdfast restore --all` once more."),
+        }
+        .map(String::from),
     );
     print("Left to do:");
     steps.iter().for_each(|step| _ = print(&format!("  - {}", printable(step))));

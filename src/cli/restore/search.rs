@@ -80,10 +80,6 @@ impl Search<'_> {
                 self.add(&mut chosen, confirmation.choose(&claim.to_string(), candidates.sources, describe)?)?;
             }
         }
-        if chosen.is_empty() {
-            let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
-            self.say_none_found(&format!("Nothing to restore in {place}."));
-        }
         Ok(chosen)
     }
 
@@ -110,6 +106,11 @@ impl Search<'_> {
             }
         }
         Ok(chosen)
+    }
+
+    pub fn say_nothing_in(&self, namespace: &str) {
+        let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+        self.say_none_found(&format!("Nothing to restore in {place}."));
     }
 
     fn say_none_found(&self, message: &str) {

@@ -51,6 +51,8 @@ struct Status {
     hazards: Vec<Hazard>,
     #[serde(skip)]
     is_team: bool,
+    /// Whether the Secrets that disks depend on are kept.
+    secrets: bool,
     advice: Option<Advice>,
     unread: Vec<String>,
     undecodable: Vec<String>,
@@ -135,6 +137,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         claims: rows,
         totals,
         hazards,
+        secrets: config.trash.secrets,
         is_team: views.is_some(),
         trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
         advice: (covers.count > 0).then_some(Advice {

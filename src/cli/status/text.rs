@@ -43,6 +43,12 @@ pub fn describe(status: &Status) -> String {
     if let Some(Advice { command, covers, .. }) = &status.advice {
         lines.push(format!("To keep the disks of {}: {command}", amount(*covers, "more claim")));
     }
+    if !status.secrets && kept.count + retained.count > 0 {
+        lines.push(
+            "Generated passwords are not kept with the disks; the chart value config.trash.secrets=true keeps them."
+                .into(),
+        );
+    }
     let left_out = destroyed.count.saturating_sub(status.advice.as_ref().map_or(0, |advice| advice.covers.count));
     if left_out > 0 {
         lines.push(format!(

@@ -3,6 +3,7 @@
 mod extend;
 mod purge;
 mod row;
+mod secrets;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,13 +11,14 @@ use std::time::Duration;
 use self::row::Row;
 use super::confirmation::Confirmation;
 use super::installation::{Installation, Source};
-use super::output::Output;
+use super::output::{Format, Output};
 use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result};
-use crate::cluster::Query;
+use crate::cluster::{Query, if_allowed};
 use crate::model::entry::Phase;
 use crate::model::{Entry, Kind, Ref, units};
+use crate::trash::secrets::Copies;
 use crate::trash::{Trash, permissions};
 
 /// A team cannot tell whether its namespace had a predecessor, and must not learn of that one's disks.
@@ -38,6 +40,9 @@ pub struct Args {
     /// Also the volumes that are kept ahead, whose claims are still live
     #[arg(long, global = true)]
     ahead: bool,
+    /// Only the copies of Secrets, which -o json and -o yaml otherwise leave out
+    #[arg(long, global = true)]
+    secrets: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -87,7 +92,7 @@ struct Which {
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let which = args.command.as_ref().map(|(Command::Purge { which, .. } | Command::Extend { which, .. })| which);
     let is_by_name = |which: &&Which| !which.all && !(args.selection.is_narrowed() && which.targets.is_empty());
-    let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume]));
+    let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret]));
     let named = named.transpose()?.unwrap_or_default();
     let session = globals.connect().await?;
     let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
@@ -109,8 +114,21 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     // A claim's name means its deleted disks, and never the live one that is kept ahead.
     let is_meant = |row: &Row| row.state != Phase::Ahead || args.ahead || named.contains(&row.listed.to_ref());
 
+    let installation = Installation::find(&reader.cluster, globals).await?;
+    let (copies, now) = (Copies { cluster: &reader.cluster, home: &installation.namespace }, reader.cluster.now());
+    let mut kept = if_allowed(copies.list(args.selection.namespace(&session.namespace)).await)?.unwrap_or_default();
+    kept.retain(|kept| {
+        args.selection.is_recent(kept.record.kept_at, now) && args.selection.selects(&kept.record.labels)
+    });
+    kept.retain(|kept| named.is_empty() || named.contains(&kept.original()));
+    rows.retain(|_| !args.secrets);
+
     let Some(command) = args.command else {
         rows.retain(is_meant);
+        if args.secrets || (rows.is_empty() && !kept.is_empty() && args.output.format == Format::Table) {
+            args.output.show(&secrets::to_json(&kept), || secrets::describe_all(&kept, now))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let is_team =
             rows.is_empty() && !reader.cluster.allows(&permissions::may("list", Kind::Volume, ""), "").await?;
         args.output.show(&rows, || match rows.is_empty() {
@@ -118,15 +136,21 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             true if args.selection.is_narrowed() => "Nothing in the trash matches.".into(),
             true if args.selection.all_namespaces => "The trash is empty.".into(),
             true => format!("The trash of namespace {} is empty.", session.namespace),
-            false => row::describe_all(&rows, args.selection.all_namespaces, reader.cluster.now()),
+            false if kept.is_empty() => row::describe_all(&rows, args.selection.all_namespaces, now),
+            false => format!(
+                "{}\n\n{}",
+                row::describe_all(&rows, args.selection.all_namespaces, now).trim_end(),
+                secrets::describe_all(&kept, now)
+            ),
         })?;
         return Ok(ExitCode::SUCCESS);
     };
-    let installation = Installation::find(&reader.cluster, globals).await?;
     // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
     let takes_ahead = installation.source == Source::NotInstalled && named.is_empty();
     let (mut rows, live): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(|row| takes_ahead || is_meant(row));
-    if let Some(object) = named.iter().find(|object| !rows.iter().any(|row| row.is_named_by(object))) {
+    if let Some(object) = named.iter().find(|object| {
+        !rows.iter().any(|row| row.is_named_by(object)) && kept.iter().all(|kept| kept.original() != **object)
+    }) {
         let hint = "; its live volume is kept ahead, which only a cluster's administrator can change, with --ahead";
         let hint = if live.iter().any(|row| row.is_named_by(object)) { hint } else { "" };
         return Err(format!("{object} is not in the trash{hint}").into());
@@ -149,7 +173,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
                         .transpose()?,
                 );
             }
-            purge::run(trash, &rows, !named.is_empty(), wait, &confirmation).await?;
+            purge::run(trash, &rows, (copies, &kept), !named.is_empty(), wait, &confirmation).await?;
         }
     }
     Ok(ExitCode::SUCCESS)

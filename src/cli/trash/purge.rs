@@ -6,24 +6,27 @@ use super::row::Row;
 use crate::cli::Result;
 use crate::cli::confirmation::{Confirmation, show_plan};
 use crate::cli::output::{note, print};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, if_allowed};
 use crate::model::entry::Phase;
 use crate::model::kept_volume::Ask;
+use crate::model::secret::KeptSecret;
 use crate::model::text::{counted, few};
 use crate::model::{KeptVolume, Kind, Volume};
 use crate::policy::lifecycle::{Event, Next, Sharing, Write};
 use crate::trash::asking::Asking;
+use crate::trash::secrets::Copies;
 use crate::trash::{Error, Progress, Trash};
 
 /// Purges the entries. One that cannot be purged is an error if the user named it, and otherwise left alone.
 pub async fn run(
     trash: Trash<'_>,
     rows: &[Row],
+    (copies, secrets): (Copies<'_>, &[KeptSecret]),
     is_named: bool,
     wait: bool,
     confirmation: &Confirmation,
 ) -> Result<()> {
-    if rows.is_empty() {
+    if rows.is_empty() && secrets.is_empty() {
         print("There is nothing to purge.");
         return Ok(());
     }
@@ -33,8 +36,24 @@ pub async fn run(
             return Err(format!("volume {} {why}; it is left alone", row.volume).into());
         }
     }
-    let steps: Vec<String> = rows.iter().zip(&plan).map(|(row, next)| describe(row, next)).collect();
+    let steps: Vec<String> = rows
+        .iter()
+        .zip(&plan)
+        .map(|(row, next)| describe(row, next))
+        .chain(secrets.iter().map(super::secrets::describe_purge))
+        .collect();
     show_plan("Purge the trash. This cannot be undone:", &steps);
+    let mut lacking = Vec::new();
+    for (row, secret) in rows.iter().filter_map(|row| Some((row, row.listed.deletion_secret()?))) {
+        if if_allowed(cluster.exists(&secret).await)? == Some(false) {
+            note(&format!(
+                "note: the disk of {} cannot go until {secret} is back, as by `holdfast restore {}`",
+                row.volume,
+                secret.args()
+            ));
+            lacking.push(secret);
+        }
+    }
     if !confirmation.confirm()? {
         return Ok(());
     }
@@ -51,6 +70,16 @@ pub async fn run(
             _ => confirmation.drive(async || carry_out(trash, row, next, &sharing).await).await?,
         }
         doomed.extend(matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _)).then_some(row));
+    }
+
+    for kept in secrets {
+        // Without it the disk would be billed for ever.
+        if lacking.contains(&kept.original()) {
+            note(&format!("note: the copy of {} stays, since a disk needs it to go", kept.original()));
+        } else {
+            copies.remove(kept).await?;
+            print(&format!("  removed a copy of {}", kept.original()));
+        }
     }
 
     let (disks, can_wait) = (counted(doomed.len(), "disk"), !trash.is_team());

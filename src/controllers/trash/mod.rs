@@ -4,6 +4,7 @@ mod marks;
 mod notices;
 mod protected;
 mod scopes;
+mod secrets;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use futures::{StreamExt, stream};
 pub use self::marks::Marks;
 pub use self::notices::{Notices, announce};
 pub use self::protected::Protected;
+pub use self::secrets::expire_secrets;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};
 use super::repair::{Sweeper, report_hazard};

@@ -30,6 +30,8 @@ pub struct TrashConfig {
     pub undo_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub abandon_after: Duration,
+    /// Whether the Secrets that a disk depends on are kept too.
+    pub secrets: bool,
     pub scratch: Scratch,
     pub storage_classes: BTreeMap<String, ClassConfig>,
 }
@@ -62,6 +64,7 @@ impl Default for TrashConfig {
             max_per_namespace: None,
             undo_after: Duration::from_mins(5),
             abandon_after: Duration::from_hours(1),
+            secrets: false,
             scratch: Scratch::default(),
             storage_classes: BTreeMap::new(),
         }

@@ -14,8 +14,7 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     if request.deletes(Kind::Namespace) {
         let found = if_readable(facts.snapshots_in(&request.subject.name))?.unwrap_or_default();
         snapshots.extend(found.iter().map(|snapshot| snapshot.name.clone()));
-        let needed =
-            volumes.iter().flat_map(|volume| volume.mount_secrets().into_iter().chain(volume.deletion_secret()));
+        let needed = volumes.iter().flat_map(|volume| volume.own_secrets());
         secrets
             .extend(needed.filter(|secret: &Ref| secret.namespace == request.subject.name).map(|secret| secret.name));
         secrets.sort();
