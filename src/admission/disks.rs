@@ -30,16 +30,17 @@ impl Admission {
     ) -> Option<Error> {
         let request = pending.request;
         let reader = self.reader_for(request, pending.arrival.answer_by());
-        let hurried = reader.with(reader.cluster.with_half_the_time());
+        let within_half_the_time = reader.with(reader.cluster.with_half_the_time());
         let claims = std::mem::take(&mut verdict.claims);
         let disks_at = |risk: Risk| {
             let claims = &claims;
             move |facts: &Facts| fate::disks_of(facts, claims, risk, &self.replica.config, self.now())
         };
-        let (mut disks, has_failed) = hurried.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
+        let (mut disks, has_failed) =
+            within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
         // A label that could not be read may have asked for a keep.
         if has_failed && request.deletes(Kind::Claim) {
-            (disks, _) = hurried.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
+            (disks, _) = within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
         }
         let given_up = verdict.given_up();
         verdict.disks = disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect();

@@ -6,13 +6,13 @@ use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::Reviewed;
 use super::trash_steps::RecordChange;
 use crate::model::{Kind, Record, User};
-use crate::policy::approval::{self, Stamp};
+use crate::policy::approval::{self, StampChange};
 use crate::policy::{Change, Hints, Reclaim, Request};
 
 /// What a write changes, beyond what the rules ask about.
 #[derive(Default)]
 pub struct Edit {
-    pub stamp: Stamp,
+    pub stamp: StampChange,
     pub has_annotations: bool,
     pub record_change: Option<Box<RecordChange>>,
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Admission, Arrival, Response, Review};
 use crate::model::units::show_time;
 use crate::model::{Decision, keys};
-use crate::policy::approval::Stamp;
+use crate::policy::approval::StampChange;
 use crate::policy::{Change, Facts, Objection, Request};
 use crate::report::audit::AuditRecord;
 
@@ -14,13 +14,13 @@ impl Admission {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
         let patch = match (&request.change, &review.edit.stamp) {
             (Change::CreatePod { .. }, _) => self.mark_pod(&review, request, arrival).await,
-            (_, Stamp::Leave) => Vec::new(),
+            (_, StampChange::Leave) => Vec::new(),
             // Removing a key that is not there is an error, so each is set first.
-            (_, Stamp::Remove) => [keys::APPROVED_BY, keys::APPROVED_AT]
+            (_, StampChange::Remove) => [keys::APPROVED_BY, keys::APPROVED_AT]
                 .into_iter()
                 .flat_map(|key| [set(key, ""), json!({"op": "remove", "path": path(key)})])
                 .collect(),
-            (_, Stamp::Apply) => {
+            (_, StampChange::Apply) => {
                 self.replica.report.audit.write(&AuditRecord {
                     uid: review.uid.as_str().into(),
                     object_uid: request.uid.as_str().into(),

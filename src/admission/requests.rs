@@ -6,7 +6,7 @@ use serde_json::json;
 use super::envelope::{Envelope, Malformed, text_of};
 use super::mutate::set;
 use super::{Admission, Response};
-use crate::model::kept_volume::{Ask, Stamp};
+use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::keys;
 
 #[derive(Default, Deserialize)]
@@ -42,7 +42,7 @@ impl Admission {
         let Envelope { uid, object, old_object, user_info, .. } = Envelope::<Asked>::open(text_of(body)?)?;
         let Some((new, old)) = object.zip(old_object) else { return Ok(Response::allow(uid)) };
         let is_copy = new.stamp().is_some() && new.stamp() != old.stamp();
-        let stamp = Stamp { uid: old.metadata.uid, by: user_info.username, at: self.now(), spec: new.spec };
+        let stamp = StampedRequest { uid: old.metadata.uid, by: user_info.username, at: self.now(), spec: new.spec };
         let make_map = json!({"op": "add", "path": "/metadata/annotations", "value": {}});
         let stamp = set(keys::REQUEST, &if is_copy { "copied".into() } else { json!(stamp).to_string() });
         Ok(Response::patch(uid, &[make_map, stamp][usize::from(new.metadata.annotations.is_some())..]))

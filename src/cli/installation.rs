@@ -17,14 +17,14 @@ const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum ConfigSource {
     Installed,
     NotInstalled,
     Unreadable,
 }
 
 pub struct Installation {
-    pub source: Source,
+    pub source: ConfigSource,
     pub namespace: String,
     release: String,
     /// The defaults, unless `source` is `Installed`.
@@ -60,7 +60,7 @@ impl Installation {
             found.extend(if_allowed(cluster.get(&Kind::Definition.global(DEFINITION)).await)?.flatten());
         }
         if is_unregistered && found.is_empty() {
-            return defaults(Source::NotInstalled, usual.namespace);
+            return defaults(ConfigSource::NotInstalled, usual.namespace);
         } else if is_unregistered {
             note(
                 "note: Holdfast's validating webhooks are missing, so no deletion is reviewed; helm upgrade puts them back",
@@ -82,23 +82,23 @@ impl Installation {
                     "note: the installed config cannot be used, so the defaults are: {}",
                     printable(&error.to_string())
                 ));
-                return defaults(Source::Unreadable, map.namespace);
+                return defaults(ConfigSource::Unreadable, map.namespace);
             }
             None => {
                 note("note: you may not read Holdfast's config, or it is gone, so this goes by the defaults");
-                return defaults(Source::Unreadable, map.namespace);
+                return defaults(ConfigSource::Unreadable, map.namespace);
             }
         };
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
         config.backstop = data.get("backstop").is_some_and(|value| value == "true");
         let release = metadata.annotation("meta.helm.sh/release-name").unwrap_or("holdfast").into();
-        Ok(Self { source: Source::Installed, namespace: map.namespace, release, config })
+        Ok(Self { source: ConfigSource::Installed, namespace: map.namespace, release, config })
     }
 
     /// The whole command that sets these chart values, and leaves every other as it is.
     pub fn command_to_set(&self, values: &str) -> String {
-        let (verb, flag) = if self.source == Source::NotInstalled {
+        let (verb, flag) = if self.source == ConfigSource::NotInstalled {
             ("install", "--create-namespace")
         } else {
             ("upgrade", "--reuse-values")
@@ -111,7 +111,7 @@ impl Installation {
     }
 }
 
-impl Source {
+impl ConfigSource {
     /// Tells the user, if a command puts a disk in the trash and no server will expire it.
     pub fn note_if_nothing_expires(self) {
         if self == Self::NotInstalled {

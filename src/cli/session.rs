@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Result;
 use super::installation::Installation;
-use crate::cluster::{Cluster, Credentials, Distance};
+use crate::cluster::{ClientKind, Cluster, Credentials};
 use crate::facts::Reader;
 use crate::model::{User, units};
 
@@ -46,7 +46,7 @@ impl Globals {
     }
 
     pub async fn connect(&self) -> Result<Session> {
-        let cluster = Cluster::connect(&self.credentials(), Distance::Far, self.request_timeout).await?;
+        let cluster = Cluster::connect(&self.credentials(), ClientKind::Command, self.request_timeout).await?;
         let user = cluster.whoami().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| cluster.default_namespace().to_owned());
         Ok(Session { reader: Reader::new(cluster).viewing(&namespace), namespace, user })

@@ -7,7 +7,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::error::root_cause;
 use super::transport::Pool;
-use super::{Cluster, Distance};
+use super::{ClientKind, Cluster};
 
 #[derive(Debug, Default)]
 pub struct Credentials {
@@ -32,11 +32,7 @@ fn unusable(error: impl std::error::Error) -> ConnectError {
 
 impl Cluster {
     /// Makes no request.
-    pub async fn connect(
-        credentials: &Credentials,
-        distance: Distance,
-        timeout: Duration,
-    ) -> Result<Self, ConnectError> {
+    pub async fn connect(credentials: &Credentials, kind: ClientKind, timeout: Duration) -> Result<Self, ConnectError> {
         let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let file = match &credentials.kubeconfig {
@@ -57,6 +53,6 @@ impl Cluster {
         let agent = http::HeaderValue::from_static(concat!("holdfast/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
         let namespace = config.default_namespace.clone();
-        Ok(Self::new(Pool::new(config, distance).map_err(unusable)?, namespace, timeout))
+        Ok(Self::new(Pool::new(config, kind).map_err(unusable)?, namespace, timeout))
     }
 }

@@ -30,7 +30,7 @@ pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
-pub use self::transport::Distance;
+pub use self::transport::ClientKind;
 use self::transport::Pool;
 pub use self::watch::WatchEvent;
 pub use self::write::Access;

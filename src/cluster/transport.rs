@@ -25,25 +25,25 @@ const KEEPALIVE: Duration = Duration::from_secs(5);
 pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
 pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
 
-/// How far away the API server is.
+/// Whose client it is.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Distance {
-    /// The server's: CPU is dearer than bandwidth.
-    Near,
-    /// A command's: there may be a slow link.
-    Far,
+pub enum ClientKind {
+    /// CPU is dearer than bandwidth.
+    Server,
+    /// There may be a slow link.
+    Command,
 }
 
 /// The connections to the API server, which can all be given up at once.
 pub(super) struct Pool {
     config: kube::Config,
-    distance: Distance,
+    kind: ClientKind,
     current: watch::Sender<Transport>,
 }
 
 impl Pool {
-    pub fn new(config: kube::Config, distance: Distance) -> Result<Self, kube::Error> {
-        Ok(Self { current: watch::Sender::new(new(config.clone(), distance)?), config, distance })
+    pub fn new(config: kube::Config, kind: ClientKind) -> Result<Self, kube::Error> {
+        Ok(Self { current: watch::Sender::new(new(config.clone(), kind)?), config, kind })
     }
 
     pub fn transport(&self) -> Transport {
@@ -58,7 +58,7 @@ impl Pool {
     /// Has later calls use new connections, unless that has happened since `seen` was taken.
     pub fn renew(&self, seen: &watch::Receiver<Transport>) {
         if seen.has_changed().is_ok_and(|has_changed| !has_changed) {
-            match new(self.config.clone(), self.distance) {
+            match new(self.config.clone(), self.kind) {
                 Ok(transport) => drop(self.current.send_replace(transport)),
                 Err(error) => tracing::warn!("cannot renew the connections to the API server: {error}"),
             }
@@ -66,8 +66,8 @@ impl Pool {
     }
 }
 
-fn new(config: kube::Config, distance: Distance) -> Result<Transport, kube::Error> {
-    if distance == Distance::Near && config.proxy_url.is_none() {
+fn new(config: kube::Config, kind: ClientKind) -> Result<Transport, kube::Error> {
+    if kind == ClientKind::Server && config.proxy_url.is_none() {
         return direct(&config);
     }
     let client = kube::Client::try_from(config)?;
@@ -114,9 +114,9 @@ mod tests {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let mut config = kube::Config::new(format!("https://{}", silent.local_addr().unwrap()).parse().unwrap());
         (config.connect_timeout, config.root_cert) = (Some(Duration::from_millis(50)), Some(Vec::new()));
-        for distance in [Distance::Near, Distance::Far] {
+        for kind in [ClientKind::Server, ClientKind::Command] {
             let request = Request::get("/version").body(Vec::new().into()).unwrap();
-            let answer = new(config.clone(), distance).unwrap().oneshot(request);
+            let answer = new(config.clone(), kind).unwrap().oneshot(request);
             let answer = tokio::time::timeout(Duration::from_secs(60), answer).await.expect("it went on waiting");
             assert!(matches!(answer, Err(Problem::Unreachable(_))));
         }

@@ -58,7 +58,7 @@ pub struct View {
 
 /// Who asked for what, on which object. The webhook writes it.
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
-pub struct Stamp {
+pub struct StampedRequest {
     pub uid: String,
     pub by: String,
     pub at: Timestamp,
@@ -119,7 +119,7 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
 
 impl KeptVolume {
     /// The stamp in its annotation, whatever that is for.
-    pub fn stamp(&self) -> Option<Stamp> {
+    pub fn stamp(&self) -> Option<StampedRequest> {
         serde_json::from_str(self.metadata.annotation(keys::REQUEST)?).ok()
     }
 
@@ -129,14 +129,14 @@ impl KeptVolume {
     }
 
     /// Its request if it has one, or why that does not count. One that asks for nothing calls a restore off.
-    pub fn request(&self, lifetime: Duration, now: Timestamp) -> Result<Option<Stamp>, &'static str> {
+    pub fn request(&self, lifetime: Duration, now: Timestamp) -> Result<Option<StampedRequest>, &'static str> {
         match self.stamp().filter(|stamp| stamp.uid == self.metadata.uid && stamp.spec == self.spec) {
             None if !self.has_request() => Ok(None),
             None => Err("the request came with a copy of this object, or while Holdfast was down; ask again"),
             Some(stamp) if now >= after(stamp.at, lifetime) => {
                 Err("the request lapsed before a claim was bound; ask again")
             }
-            Some(Stamp { spec, .. })
+            Some(StampedRequest { spec, .. })
                 if [spec.restore_as.is_some(), spec.purge, spec.keep_for.is_some()]
                     .iter()
                     .filter(|is_asked| **is_asked)

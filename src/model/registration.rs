@@ -8,12 +8,12 @@ use super::Meta;
 #[serde(default)]
 pub struct Configuration {
     pub metadata: Meta,
-    pub webhooks: Vec<Entry>,
+    pub webhooks: Vec<Webhook>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Entry {
+pub struct Webhook {
     pub name: String,
     pub client_config: ClientConfig,
 }

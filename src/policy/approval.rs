@@ -45,7 +45,7 @@ pub struct ApprovalAnnotations<'a> {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub enum Stamp {
+pub enum StampChange {
     #[default]
     Leave,
     Apply,
@@ -54,14 +54,14 @@ pub enum Stamp {
 
 /// Whoever changes an approval or its stamps becomes the approver, so stamps cannot be forged or backdated.
 /// A new object has no `old`, and whatever it brings came from a template or a backup.
-pub fn stamp(old: Option<&ApprovalAnnotations>, new: &ApprovalAnnotations, uid: &str) -> Stamp {
+pub fn stamp(old: Option<&ApprovalAnnotations>, new: &ApprovalAnnotations, uid: &str) -> StampChange {
     if old == Some(new) {
-        Stamp::Leave
+        StampChange::Leave
     } else if old.is_some() && new.uid == Some(uid) {
-        Stamp::Apply
+        StampChange::Apply
     } else if new.by.is_some() || new.at.is_some() {
-        Stamp::Remove
+        StampChange::Remove
     } else {
-        Stamp::Leave
+        StampChange::Leave
     }
 }

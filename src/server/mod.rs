@@ -29,7 +29,7 @@ pub use self::self_managed::SelfManaged;
 use self::tls::Tls;
 use self::tls_files::TlsFiles;
 use crate::admission::Admission;
-use crate::cluster::{Cluster, ConnectError, Credentials, Distance};
+use crate::cluster::{ClientKind, Cluster, ConnectError, Credentials};
 use crate::controllers;
 use crate::facts::Reader;
 use crate::model::Config;
@@ -83,7 +83,7 @@ pub async fn serve(options: Options) -> Result<(), Error> {
         Certificate::SelfManaged(_) => None,
     };
     let files = TlsFiles::load(tls.clone(), identity, options.client_ca)?;
-    let cluster = Cluster::connect(&options.credentials, Distance::Near, API_TIMEOUT).await?;
+    let cluster = Cluster::connect(&options.credentials, ClientKind::Server, API_TIMEOUT).await?;
     let (webhook_socket, admin_socket) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 

@@ -27,7 +27,7 @@ struct Webhook {
 }
 
 #[derive(Clone, Copy)]
-enum Phase {
+enum Endpoint {
     Labels,
     Requests,
     Claims,
@@ -41,24 +41,24 @@ enum Phase {
 /// the path that it calls.
 pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     let lenient = admission.global_mode().min(Mode::Warn);
-    let route = |phase: Phase| {
-        post(move |State(webhook): State<Arc<Webhook>>, request: Request| webhook.handle(phase, request))
+    let route = |endpoint: Endpoint| {
+        post(move |State(webhook): State<Arc<Webhook>>, request: Request| webhook.handle(endpoint, request))
     };
     Router::new()
-        .route("/mutate", route(Phase::Mutate))
-        .route("/mutate/claims", route(Phase::Claims))
-        .route("/mutate/requests", route(Phase::Requests))
-        .route("/validate", route(Phase::Validate(None)))
-        .route("/validate/labels", route(Phase::Labels))
-        .route("/validate/secrets", route(Phase::Secrets))
-        .route("/validate/enforced", route(Phase::Validate(Some(Mode::Enforce))))
-        .route("/validate/lenient", route(Phase::Validate(Some(lenient))))
+        .route("/mutate", route(Endpoint::Mutate))
+        .route("/mutate/claims", route(Endpoint::Claims))
+        .route("/mutate/requests", route(Endpoint::Requests))
+        .route("/validate", route(Endpoint::Validate(None)))
+        .route("/validate/labels", route(Endpoint::Labels))
+        .route("/validate/secrets", route(Endpoint::Secrets))
+        .route("/validate/enforced", route(Endpoint::Validate(Some(Mode::Enforce))))
+        .route("/validate/lenient", route(Endpoint::Validate(Some(lenient))))
         .with_state(Arc::new(Webhook { admission, report, bodies: BodyReader::default() }))
 }
 
 impl Webhook {
-    async fn handle(self: Arc<Self>, phase: Phase, request: Request) -> Response {
-        match self.review(phase, request).await {
+    async fn handle(self: Arc<Self>, endpoint: Endpoint, request: Request) -> Response {
+        match self.review(endpoint, request).await {
             Ok(json) => ([(CONTENT_TYPE, HeaderValue::from_static(JSON))], json).into_response(),
             Err(rejection) => {
                 // The message may quote the body, so only its sender gets that.
@@ -69,7 +69,7 @@ impl Webhook {
         }
     }
 
-    async fn review(&self, phase: Phase, request: Request) -> Result<Vec<u8>, Rejection> {
+    async fn review(&self, endpoint: Endpoint, request: Request) -> Result<Vec<u8>, Rejection> {
         let at = Instant::now();
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON)) {
@@ -87,23 +87,23 @@ impl Webhook {
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
         let malformed = |error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
         let arrival = Arrival { at, timeout, presumed_mode: None };
-        let presumed_mode = match phase {
-            Phase::Claims => {
+        let presumed_mode = match endpoint {
+            Endpoint::Claims => {
                 return Ok(Box::pin(self.admission.size_claim(&body, arrival)).await.map_err(malformed)?.to_json());
             }
-            Phase::Secrets => {
+            Endpoint::Secrets => {
                 return Ok(Box::pin(self.admission.note_secret(&body, arrival)).await.map_err(malformed)?.to_json());
             }
-            Phase::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
-            Phase::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),
-            Phase::Mutate => None,
-            Phase::Validate(mode) => mode,
+            Endpoint::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
+            Endpoint::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),
+            Endpoint::Mutate => None,
+            Endpoint::Validate(mode) => mode,
         };
         let review = Review::parse(&body, self.admission.known_kinds()).map_err(malformed)?;
         drop(body);
         let arrival = Arrival { presumed_mode, ..arrival };
-        let response = match phase {
-            Phase::Mutate => {
+        let response = match endpoint {
+            Endpoint::Mutate => {
                 let span = review.span();
                 Box::pin(self.admission.mutate(review, arrival)).instrument(span).await
             }

@@ -21,12 +21,12 @@ const KEEP_REQUEST_LIFETIME: Duration = Duration::from_secs(60);
 
 /// One request through a KeptVolume.
 #[derive(Default)]
-pub struct Asking {
+pub struct TeamRequest {
     /// The UID of the KeptVolume that it was written to.
     asked_on: Option<String>,
 }
 
-impl Asking {
+impl TeamRequest {
     /// Makes a request that the server answers at once, and returns its message.
     pub async fn answer(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<String, Error> {
         self.ask(cluster, object, ask).await?;

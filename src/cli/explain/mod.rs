@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::chain::Chain;
-use super::installation::{Installation, Source};
+use super::installation::{ConfigSource, Installation};
 use super::output::Output;
 use super::target::{Target, not_found};
 use super::{Globals, Result};
@@ -45,7 +45,7 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Explanation {
     object: Ref,
-    config: Source,
+    config: ConfigSource,
     decision: Decision,
     rules: Vec<Rule>,
     message: String,
@@ -109,7 +109,7 @@ fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: T
     let mut chains = each(claims.iter().map(|claim| {
         let judged = verdict.disks.iter().find(|disk| disk.claim.metadata.uid == claim.metadata.uid).cloned();
         let disk = if judged.is_some() { judged } else { fate::disk_of(facts, claim, Risk::Ordinary, config, now)? };
-        let data = data::of_claim(claim, disk.as_ref(), installation.source != Source::NotInstalled);
+        let data = data::of_claim(claim, disk.as_ref(), installation.source != ConfigSource::NotInstalled);
         Ok(Chain { data, ..Chain::of_claim(facts, claim)? })
     }))?;
     if let (Kind::Volume, true) = (object.kind, chains.is_empty()) {

@@ -3,7 +3,7 @@
 use console::style;
 
 use super::{Explanation, chain};
-use crate::cli::installation::Source;
+use crate::cli::installation::ConfigSource;
 use crate::model::Decision;
 use crate::model::text::printable;
 use crate::model::units::show_time;
@@ -20,11 +20,11 @@ pub fn describe(explanation: &Explanation) -> String {
         Decision::Deny => "would be refused",
     };
     let caveat = match explanation.config {
-        Source::Installed => "",
-        Source::NotInstalled => {
+        ConfigSource::Installed => "",
+        ConfigSource::NotInstalled => {
             "Holdfast is not installed here, so Kubernetes accepts it. This is by the default config."
         }
-        Source::Unreadable => "Holdfast's config could not be read. This is by the default one.",
+        ConfigSource::Unreadable => "Holdfast's config could not be read. This is by the default one.",
     };
     section(format!("Deleting {} {outcome}.", explanation.object), vec![explanation.message.clone(), caveat.into()]);
     let data = explanation.chains.iter().map(|chain| {

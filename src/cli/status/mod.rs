@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use self::row::{DiskFate, Judge, Row};
-use super::installation::Source;
+use super::installation::ConfigSource;
 use super::output::{ListProgress, Output};
 use super::target::check_namespace;
 use super::{Globals, Result};
@@ -42,7 +42,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Status {
-    config: Source,
+    config: ConfigSource,
     claims: Vec<Row>,
     totals: Totals,
     /// None if the user may not see it.
@@ -103,7 +103,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     }
 
     let (advised, setting) = advice_for(config, installation.source);
-    let is_installed = installation.source != Source::NotInstalled;
+    let is_installed = installation.source != ConfigSource::NotInstalled;
     let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &usage, now };
     let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::new());
     for claims in snapshot.claims().collect::<Vec<&Claim>>().chunks(CLAIMS_AT_ONCE) {
@@ -155,13 +155,13 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 }
 
 /// The config that would keep every ordinary deletion's disk, and the chart values that lead to it.
-fn advice_for(config: &Config, source: Source) -> (Config, String) {
+fn advice_for(config: &Config, source: ConfigSource) -> (Config, String) {
     let (mut advised, mut values) = (config.clone(), Vec::new());
     if config.trash.scope < TrashScope::Auto {
         advised.trash.scope = TrashScope::Auto;
         values.push("config.trash.scope=auto");
     }
-    if !config.mode.acts() && source != Source::NotInstalled {
+    if !config.mode.acts() && source != ConfigSource::NotInstalled {
         advised.mode = Mode::Warn;
         values.push("config.mode=warn");
     }

@@ -10,7 +10,7 @@ use crate::model::text::printable;
 use crate::model::units::show_duration;
 use crate::model::{Entry, Kind};
 use crate::policy::lifecycle::Event;
-use crate::trash::asking::Asking;
+use crate::trash::asking::TeamRequest;
 use crate::trash::{Error, Trash};
 
 /// The server may be writing to the volume or its KeptVolume at the same moment.
@@ -39,7 +39,7 @@ async fn extend(trash: Trash<'_>, row: &Row, duration: Duration) -> Result<Strin
     } else if trash.is_team() {
         let (view, keep_for) = (Kind::KeptVolume.named(&row.namespace, &row.volume), Some(show_duration(duration)));
         let answer =
-            Asking::default().answer(&trash.reader.cluster, &view, &Ask { keep_for, ..Ask::default() }).await?;
+            TeamRequest::default().answer(&trash.reader.cluster, &view, &Ask { keep_for, ..Ask::default() }).await?;
         return Ok(answer.trim_start_matches("it ").into());
     }
     let extended =

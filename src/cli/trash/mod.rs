@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use self::row::Row;
 use super::confirmation::Confirmation;
-use super::installation::{Installation, Source};
+use super::installation::{ConfigSource, Installation};
 use super::output::{Format, Output};
 use super::selection::Selection;
 use super::target::Targets;
@@ -146,7 +146,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         return Ok(ExitCode::SUCCESS);
     };
     // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
-    let takes_ahead = installation.source == Source::NotInstalled && named.is_empty();
+    let takes_ahead = installation.source == ConfigSource::NotInstalled && named.is_empty();
     let (mut rows, live): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(|row| takes_ahead || is_meant(row));
     if let Some(object) = named.iter().find(|object| {
         !rows.iter().any(|row| row.is_named_by(object)) && kept.iter().all(|kept| kept.original() != **object)

@@ -13,7 +13,7 @@ use crate::model::secret::KeptSecret;
 use crate::model::text::{counted, few};
 use crate::model::{KeptVolume, Kind, Volume};
 use crate::policy::lifecycle::{Event, Next, Sharing, Write};
-use crate::trash::asking::Asking;
+use crate::trash::asking::TeamRequest;
 use crate::trash::secrets::Copies;
 use crate::trash::{Error, Progress, Trash};
 
@@ -63,7 +63,7 @@ pub async fn run(
     }
     let mut doomed = Vec::new();
     for (row, next) in rows.iter().zip(&plan) {
-        let mut request = Asking::default();
+        let mut request = TeamRequest::default();
         match next {
             Next::Refuse(_) => continue,
             Next::CheckSharing => confirmation.drive(async || ask(cluster, row, &mut request).await).await?,
@@ -152,7 +152,7 @@ async fn carry_out(trash: Trash<'_>, row: &Row, planned: &Next, sharing: &Sharin
 }
 
 /// Asks the server for the purge. The KeptVolume goes when its volume leaves the trash.
-async fn ask(cluster: &Cluster, row: &Row, request: &mut Asking) -> Result<Progress, Error> {
+async fn ask(cluster: &Cluster, row: &Row, request: &mut TeamRequest) -> Result<Progress, Error> {
     let object = Kind::KeptVolume.named(&row.namespace, &row.volume);
     let Some(view) = cluster.get::<KeptVolume>(&object).await? else { return Ok(Progress::Finished) };
     let now = view.status.view.volume().and_then(Row::of);

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
-use crate::model::kept_volume::{Ask, Stamp};
+use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::lifecycle::{Event, Next};
@@ -30,13 +30,13 @@ pub async fn serve(
     // The record outlasts a KeptVolume that was deleted half-way.
     let begun = record.restore.as_ref().zip(record.restore_asked_by()).map(|(restore, by)| {
         let spec = Ask { restore_as: Some(restore.name.clone()), ..Ask::default() };
-        Stamp { uid: String::new(), by: by.into(), at: restore.started_at, spec }
+        StampedRequest { uid: String::new(), by: by.into(), at: restore.started_at, spec }
     });
     let request = match view.request(config.abandon_after, cluster.now()) {
         Ok(asked) => asked.or(begun),
         Err(why) => return close(replica, &view, "", Some(why)).await,
     };
-    let Some(Stamp { by, at, spec, .. }) = request else { return Ok(Requeue::Never) };
+    let Some(StampedRequest { by, at, spec, .. }) = request else { return Ok(Requeue::Never) };
     let (object, uid) = (&view.metadata.to_ref(Kind::KeptVolume), &view.metadata.uid);
     let (trash, waited) = (replica.trash(&by, Cause::Request { object, uid, at }), until(cluster.now(), at));
     let is_called_off = record.restore.as_ref().map(|restore| &restore.name) != spec.restore_as.as_ref();

@@ -13,7 +13,7 @@ use serde_json::json;
 
 pub use self::namespace::NamespacePlan;
 pub use self::plan::Plan;
-use super::asking::Asking;
+use super::asking::TeamRequest;
 use super::{Error, Progress, Role, Sources, Trash};
 use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
@@ -34,7 +34,7 @@ pub struct Restore {
     began_at: Option<Instant>,
     /// Since when a team has been shown no KeptVolume for it.
     unseen_since: Option<Instant>,
-    request: Asking,
+    request: TeamRequest,
 }
 
 impl Trash<'_> {
