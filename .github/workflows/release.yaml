@@ -33,7 +33,7 @@ jobs:
       - if: runner.os == 'Linux'
         run: make image
       - if: runner.os == 'macOS'
-        run: cargo build --locked --release --bin holdfast && mkdir dist && cp target/release/holdfast dist/
+        run: cargo build --locked --profile dist --bin holdfast && mkdir dist && cp target/dist/holdfast dist/
       - name: Pack the plugin
         run: |
           test "$(dist/holdfast --version)" = "holdfast ${GITHUB_REF_NAME#v}"

@@ -22,9 +22,10 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
+        ("commands", scale::run_commands),
         ("repair", repair::run),
         ("busy", busy::run),
         ("marks", marks::run),
@@ -32,7 +33,10 @@ fn main() {
         ("teardown", teardown::run),
     ];
     let is_known = |argument: &String| parts.iter().any(|(name, _)| name == argument);
-    assert!(arguments.iter().all(is_known), "the parts are reviews, scale, repair, busy, marks, restores and teardown");
+    assert!(
+        arguments.iter().all(is_known),
+        "the parts are reviews, scale, commands, repair, busy, marks, restores and teardown"
+    );
     for (name, run) in parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|a| a == name)) {
         println!("\n== {name}: median (least to most)");
         run();

@@ -39,9 +39,9 @@ fn start_up(cluster: &Cluster, size: usize) -> Samples {
     memory
 }
 
-fn command(cluster: &Cluster, arguments: &str) {
+fn command(cluster: &Cluster, arguments: &str, size: usize, rounds: usize) {
     let (ns, mut time, mut memory) = (cluster.namespace_named(WIDE), Samples::default(), Samples::default());
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         let mut peak = 0.0;
         time.0.push(milliseconds(|| {
             let process = cluster.plane.sandbox.spawn(&mut ns.command(holdfast_binary(), arguments));
@@ -53,8 +53,8 @@ fn command(cluster: &Cluster, arguments: &str) {
         }));
         memory.0.push(peak);
     }
-    time.print_against(&format!("{arguments}, 10,000 pods and claims"), "ms", 10_000.0);
-    memory.print_against("    its peak memory", "MB", 100.0);
+    time.print_against(&format!("{arguments}, {size} pods and claims"), "ms", size as f64);
+    memory.print_against("    its peak memory", "MB", 60.0);
 }
 
 pub fn run() {
@@ -69,7 +69,11 @@ pub fn run() {
         "x",
         1.2,
     );
-    command(&cluster, "scan -A");
-    command(&cluster, "status -A");
     crate::deletions::run(&cluster);
+}
+
+pub fn run_commands() {
+    let cluster = pods::quiet_cluster();
+    pods::populate(&cluster, 0..30_000);
+    ["scan -A", "status -A"].into_iter().for_each(|arguments| command(&cluster, arguments, 30_000, 3));
 }

@@ -22,6 +22,7 @@ teams:
   # purge it. false removes the CRD and all of its roles.
   enabled: true
   # The groups that may read the config above, so that their commands judge as the server does.
+  # On GKE the default is any Google account.
   configReaders: [system:authenticated]
 
 image:

@@ -74,14 +74,20 @@ enum Command {
 
 /// Runs the command that the process was started with, and returns its exit code.
 pub fn run() -> ExitCode {
-    let is_plugin = std::env::args_os().next().is_some_and(|path| path.to_string_lossy().ends_with("kubectl-holdfast"));
-    let matches = Cli::command().bin_name(if is_plugin { "kubectl holdfast" } else { "holdfast" }).get_matches();
+    let matches = with_examples_as_invoked(Cli::command())
+        .bin_name(if *output::IS_PLUGIN { "kubectl holdfast" } else { "holdfast" })
+        .get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(dispatch(cli))).unwrap_or_else(|failure| {
         output::note(&format!("error: {}", printable(&failure.to_string())));
         ExitCode::from(ERROR)
     })
+}
+
+fn with_examples_as_invoked(command: clap::Command) -> clap::Command {
+    let examples = command.get_after_help().map(|help| output::as_invoked(&help.to_string()).into_owned());
+    command.after_help(examples.unwrap_or_default()).mut_subcommands(with_examples_as_invoked)
 }
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result {

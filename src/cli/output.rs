@@ -1,13 +1,15 @@
 //! Tables, JSON, YAML and spinners. Results go to standard output, everything else to standard error.
 //! `console` and `indicatif` use colour and motion only on a terminal.
 
+use std::borrow::Cow;
 use std::io::Write;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 use super::Result;
 use crate::model::Kind;
@@ -40,24 +42,38 @@ impl Output {
     }
 }
 
+/// Whether the program was run as `kubectl holdfast`. Krew installs it under that name alone.
+pub static IS_PLUGIN: LazyLock<bool> = LazyLock::new(|| {
+    std::env::args_os().next().is_some_and(|path| path.to_string_lossy().ends_with("kubectl-holdfast"))
+});
+
+/// Spells the commands that a text suggests as the user has to type them.
+pub fn as_invoked(text: &str) -> Cow<'_, str> {
+    const COMMANDS: [&str; 9] =
+        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check"];
+    let respell = |text: String, command: &&str| {
+        text.replace(&format!("holdfast {command}"), &format!("kubectl holdfast {command}"))
+    };
+    if *IS_PLUGIN { COMMANDS.iter().fold(text.into(), respell).into() } else { text.into() }
+}
+
 /// False once nobody is reading, as after `| head`; which is no error.
 pub fn print(text: &str) -> bool {
-    writeln!(std::io::stdout(), "{text}").is_ok()
+    writeln!(std::io::stdout(), "{}", as_invoked(text)).is_ok()
 }
 
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{text}");
+    let _ = writeln!(std::io::stderr(), "{}", as_invoked(text));
 }
 
 /// Aligned like kubectl's.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
-    table.column_iter_mut().for_each(|column| {
-        column.set_padding((0, 3));
-    });
-    table.trim_fmt()
+    let mut table = TabWriter::new(Vec::new()).padding(3).minwidth(0);
+    for row in [header.map(String::from)].into_iter().chain(rows) {
+        // Writing to memory cannot fail.
+        let _ = writeln!(table, "{}", row.map(|cell| printable(&cell).into_owned()).join("\t").trim_end());
+    }
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).trim_end().into()
 }
 
 pub fn spinner(template: &str) -> ProgressBar {

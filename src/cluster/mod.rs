@@ -1,4 +1,4 @@
-//! The only code that talks to the API server. Every read is consistent, and every call has a deadline.
+//! The only code that talks to the API server. Every read but the cap's is consistent, and every call has a deadline.
 
 mod call;
 mod clock;

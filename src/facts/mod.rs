@@ -1,6 +1,7 @@
 //! Answers the policy's questions by making the reads that they ask for. Shared by admission, repair and the
 //! command line.
 
+mod packed;
 mod reads;
 mod snapshot;
 mod volumes;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
+pub use self::packed::Packed;
 use self::reads::SharedLists;
 pub use self::reads::{TEMPLATED, UNFINISHED};
 pub use self::snapshot::Snapshot;

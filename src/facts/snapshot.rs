@@ -6,9 +6,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::reads::{TEMPLATED, list_workloads};
-use super::{Reader, note_if_forbidden};
+use super::{Packed, Reader, note_if_forbidden};
 use crate::cluster::{Error, Query};
-use crate::model::{Claim, Config, Entry, Kind, Node, PartialObject, Pod, Ref, Volume, Workload};
+use crate::model::text::digest;
+use crate::model::{Config, Entry, Kind, Node, PartialObject, Pod, Ref, Volume, Workload};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
 #[derive(Default)]
@@ -16,7 +17,13 @@ pub struct Snapshot {
     objects: HashMap<Ref, Object>,
     /// The kinds that were listed. Of pods and their makers, only those that name a claim are held.
     listed: HashSet<Kind>,
-    /// By claim: the pods and workloads that name it.
+    /// By a digest of each one's name.
+    volumes: HashMap<u64, Packed>,
+    /// After a digest of a claim that each names, in the order of those.
+    pods: Vec<(u64, Packed)>,
+    /// For the caller to take, and to tell the policy of as it comes to them.
+    pub claims: Vec<Packed>,
+    /// By claim: the workloads that name it.
     users: HashMap<Ref, Vec<Object>>,
     /// By namespace: the custom resources that may want a claim without naming it.
     other_users: HashMap<String, Vec<Arc<Workload>>>,
@@ -26,7 +33,7 @@ pub struct Snapshot {
 
 /// Whether every object of the kind is held, so that one which is not held does not exist.
 fn is_held_whole(kind: Kind) -> bool {
-    kind.is_stateful() || matches!(kind, Kind::Namespace | Kind::Node | Kind::Claim | Kind::Volume)
+    kind.is_stateful() || matches!(kind, Kind::Namespace | Kind::Node | Kind::Volume)
 }
 
 impl Snapshot {
@@ -42,20 +49,16 @@ impl Snapshot {
         let all =
             namespace.is_empty().then_some(Kind::Namespace).into_iter().chain([Kind::Claim, Kind::Volume, Kind::Node]);
         for kind in all.chain(Kind::OWNERS).chain(reader.kinds().iter().copied()) {
-            match list(reader, kind, namespace, progress).await {
-                Ok(objects) => {
-                    snapshot.listed.insert(kind);
-                    objects.into_iter().for_each(|object| snapshot.insert(kind, object, config));
-                }
+            match snapshot.list(reader, kind, namespace, config, progress).await {
+                Ok(()) => _ = snapshot.listed.insert(kind),
                 Err(error) => note_if_forbidden(error, unread)?,
             }
         }
         Ok(snapshot)
     }
 
-    pub fn insert(&mut self, kind: Kind, object: Object, config: &Config) {
+    fn insert(&mut self, kind: Kind, object: Object, config: &Config) {
         let (own, mut claims): (Ref, Vec<String>) = match &object {
-            Object::Pod(pod) => (pod.to_ref(), pod.claims().collect()),
             Object::Workload(found) => (found.to_ref(), found.named_claims().map(String::from).collect()),
             _ => (object.meta().map_or_else(|| kind.global(""), |meta| meta.to_ref(kind)), Vec::new()),
         };
@@ -81,18 +84,8 @@ impl Snapshot {
         self.objects.insert(own, object);
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.objects.values().filter_map(|object| if let Object::Claim(claim) = object { Some(&**claim) } else { None })
-    }
-
-    pub fn claim(&self, claim: &Ref) -> Option<&Claim> {
-        if let Object::Claim(claim) = self.objects.get(claim)? { Some(claim) } else { None }
-    }
-
-    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
-        self.objects
-            .values()
-            .filter_map(|object| if let Object::Volume(volume) = object { Some(&**volume) } else { None })
+    pub fn volumes(&self) -> impl Iterator<Item = Volume> {
+        self.volumes.values().map(Packed::unpack)
     }
 
     pub fn has_listed(&self, kind: Kind) -> bool {
@@ -129,7 +122,20 @@ impl Snapshot {
 
     fn held(&self, need: &Need) -> Vec<Object> {
         match need {
+            Need::Object(object) | Need::Again(object) if object.kind == Kind::Volume => Vec::from_iter(
+                self.volumes.get(&digest(&object.name)).map(|volume| Object::Volume(Arc::new(volume.unpack()))),
+            ),
             Need::Object(object) | Need::Again(object) => self.objects.get(object).cloned().into_iter().collect(),
+            Need::Users(users @ (Users::Pods | Users::UnfinishedPods), claim) => {
+                let (key, first) = (digest(claim), self.pods.partition_point(|(key, _)| *key < digest(claim)));
+                let pods = self.pods[first..]
+                    .iter()
+                    .take_while(|(other, _)| *other == key)
+                    .map(|(_, pod)| pod.unpack::<Pod>());
+                pods.filter(|pod| *users == Users::Pods || !pod.is_finished())
+                    .map(|pod| Object::Pod(pod.into()))
+                    .collect()
+            }
             Need::NodeLabelled { key, value } => {
                 self.nodes.get(&(key.clone(), value.clone())).cloned().unwrap_or_default()
             }
@@ -137,8 +143,6 @@ impl Snapshot {
                 let others = self.other_users.get(&claim.namespace).into_iter().flatten();
                 let others = others.filter(|found| found.may_refer_to(&claim.name)).cloned().map(Object::Workload);
                 let is_wanted = |user: &Object| match (users, user) {
-                    (Users::Pods, Object::Pod(_)) => true,
-                    (Users::UnfinishedPods, Object::Pod(pod)) => !pod.is_finished(),
                     (Users::Templates, Object::Workload(found)) => TEMPLATED.contains(&found.kind),
                     (Users::Custom(kind), Object::Workload(found)) => found.kind == *kind,
                     _ => false,
@@ -148,44 +152,71 @@ impl Snapshot {
             Need::Every(..) | Need::Permission(_) | Need::VolumesOn(_) => Vec::new(),
         }
     }
+
+    /// Lists a kind, keeping of each object only what the policy reads.
+    async fn list(
+        &mut self,
+        reader: &Reader,
+        kind: Kind,
+        namespace: &str,
+        config: &Config,
+        progress: &dyn Fn(Kind),
+    ) -> Result<(), Error> {
+        let (cluster, query) = (&reader.cluster, Query::new(kind, if kind.is_namespaced() { namespace } else { "" }));
+        let objects = match kind {
+            Kind::Claim => {
+                self.claims =
+                    cluster.list(&query, counting(kind, progress, |claim| Some(Packed::claim(&claim, config)))).await?;
+                Vec::new()
+            }
+            Kind::Volume => {
+                let pick = |volume: Volume| {
+                    let is_here = namespace.is_empty()
+                        || volume.claim_namespace() == Some(namespace)
+                        || Entry::of(&volume).is_some_and(|entry| entry.record.claim.namespace == namespace);
+                    is_here.then(|| (digest(&volume.metadata.name), Packed::volume(&volume)))
+                };
+                self.volumes.extend(cluster.list(&query, counting(kind, progress, pick)).await?);
+                Vec::new()
+            }
+            Kind::Pod => {
+                let pick = |pod: Pod| {
+                    let claims: HashSet<u64> =
+                        pod.claims().map(|claim| digest(Kind::Claim.named(&pod.metadata.namespace, &claim))).collect();
+                    (!claims.is_empty())
+                        .then(|| claims.into_iter().map(|claim| (claim, Packed::pod(&pod))).collect::<Box<[_]>>())
+                };
+                self.pods.extend(cluster.list(&query, counting(kind, progress, pick)).await?.into_iter().flatten());
+                self.pods.sort_unstable_by_key(|(claim, _)| *claim);
+                Vec::new()
+            }
+            Kind::Namespace => {
+                let pick = |mut found: PartialObject| {
+                    found.metadata.keep_only_own_keys();
+                    Some(Object::Partial(found.into()))
+                };
+                cluster.list(&query.metadata_only(), counting(kind, progress, pick)).await?
+            }
+            Kind::Node => {
+                cluster
+                    .list(&query, counting(kind, progress, |node: Node| Some(Object::Node(node.abridged().into()))))
+                    .await?
+            }
+            _ => {
+                let pick = |found: Workload| {
+                    (kind.is_stateful() || found.has_claims()).then(|| Object::Workload(found.abridged().into()))
+                };
+                list_workloads(cluster, kind, &query, counting(kind, progress, pick)).await?
+            }
+        };
+        objects.into_iter().for_each(|object| self.insert(kind, object, config));
+        Ok(())
+    }
 }
 
-/// Lists a kind, keeping of each object only what the policy reads.
-async fn list(reader: &Reader, kind: Kind, namespace: &str, progress: &dyn Fn(Kind)) -> Result<Vec<Object>, Error> {
-    let (cluster, query) = (&reader.cluster, Query::new(kind, if kind.is_namespaced() { namespace } else { "" }));
-    let counted = |object: Option<Object>| {
+fn counting<T, U>(kind: Kind, progress: &dyn Fn(Kind), pick: impl Fn(T) -> Option<U>) -> impl Fn(T) -> Option<U> {
+    move |item| {
         progress(kind);
-        object
-    };
-    match kind {
-        Kind::Namespace => {
-            let pick = |mut found: PartialObject| {
-                found.metadata.keep_only_own_keys();
-                counted(Some(Object::Partial(found.into())))
-            };
-            cluster.list(&query.metadata_only(), pick).await
-        }
-        Kind::Node => cluster.list(&query, |node: Node| counted(Some(Object::Node(node.abridged().into())))).await,
-        Kind::Claim => cluster.list(&query, |claim: Claim| counted(Some(Object::Claim(claim.abridged().into())))).await,
-        Kind::Pod => {
-            let pick = |pod: Pod| Some(pod).filter(|pod| pod.claims().next().is_some()).map(Arc::new).map(Object::Pod);
-            cluster.list(&query, |pod| counted(pick(pod))).await
-        }
-        Kind::Volume => {
-            let pick = |mut volume: Volume| {
-                let is_here = namespace.is_empty()
-                    || volume.claim_namespace() == Some(namespace)
-                    || Entry::of(&volume).is_some_and(|entry| entry.record.claim.namespace == namespace);
-                volume.metadata.keep_only_own_keys();
-                counted(is_here.then(|| Object::Volume(volume.into())))
-            };
-            cluster.list(&query, pick).await
-        }
-        _ => {
-            let pick = |found: Workload| {
-                (kind.is_stateful() || found.has_claims()).then(|| Object::Workload(found.abridged().into()))
-            };
-            list_workloads(cluster, kind, &query, |found| counted(pick(found))).await
-        }
+        pick(item)
     }
 }

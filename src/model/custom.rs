@@ -195,7 +195,7 @@ mod tests {
         let entries = ["Redis", "Proxy", "Gateway", "Box", "Elasticsearch"]
             .map(|kind| json!({"group": "example.com", "kind": kind, "ownsClaims": true}));
         let kinds = CustomKind::all_with(&Vec::deserialize(json!(entries)).unwrap());
-        assert_eq!(kinds.len(), 8 + entries.len());
+        assert_eq!(kinds.len(), 15 + entries.len());
         let chart = Rendered::new(&json!({"config": {"workloads": entries}}));
         for kind in kinds {
             kind.custom().unwrap().check().unwrap();

@@ -14,6 +14,7 @@ pub const APPROVE: &str = "holdfast.dev/approve-deletion";
 pub const APPROVED_BY: &str = "holdfast.dev/approved-by";
 pub const APPROVED_AT: &str = "holdfast.dev/approved-at";
 pub const APPROVAL_REASON: &str = "holdfast.dev/approval-reason";
+/// On a terminating claim, with the next two: who was let through by an approval, an exemption or a warning.
 pub const REQUESTED_BY: &str = "holdfast.dev/deletion-requested-by";
 pub const REQUESTED_AT: &str = "holdfast.dev/deletion-requested-at";
 pub const REQUESTED_WHY: &str = "holdfast.dev/deletion-reason";
@@ -21,17 +22,20 @@ pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
 pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
 /// The UIDs of the claim's owners at that time.
 pub const REFUSED_OWNERS: &str = "holdfast.dev/refused-deletion-owners";
+/// On a claim: the scope that its workloads gave it when one of them was deleted, and that time.
 pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
 /// On a claim that looks like scratch: the deleted StatefulSet whose replica it belonged to.
 pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
 /// On a claim: as JSON, the scratch owner of the deleted StatefulSet that made it.
 pub const SCRATCH_OF: &str = "holdfast.dev/scratch-of";
+/// On a volume, like the next: someone ended its keep on purpose, so it is not kept again at once.
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
+pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 /// On a covered volume: the trash record that it gets if it is held.
 pub const COVERED_RECORD: &str = "holdfast.dev/covered-record";
 /// When a deletion found no room in the trash, and took the volume's mark off.
 pub const NO_ROOM_AT: &str = "holdfast.dev/no-room-at";
-pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
+/// On a pod: the claims that it was warned of.
 pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";
 /// On the copy of a Secret.
@@ -47,6 +51,7 @@ pub const RESTORED_AT: &str = "holdfast.dev/restored-at";
 pub const UNDID: &str = "holdfast.dev/undid-deletion-at";
 /// On a claim that was restored under another name: its old name, labels and owners.
 pub const ORIGINAL: &str = "holdfast.dev/original";
+/// On a StatefulSet or a claim: its last repair.
 pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";

@@ -13,6 +13,7 @@ pub mod labels;
 pub mod mark;
 pub mod meta;
 pub mod node;
+pub mod placement;
 pub mod pod;
 pub mod record;
 pub mod registration;

@@ -3,6 +3,8 @@
 use serde::Deserialize;
 
 use super::Meta;
+use super::placement::Taint;
+use super::volume::VolumeStatus;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -16,6 +18,7 @@ pub struct Node {
 #[serde(default)]
 struct NodeSpec {
     unschedulable: bool,
+    taints: Vec<Taint>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -50,6 +53,10 @@ impl Node {
         self.is_ready() && !self.spec.unschedulable && !self.metadata.is_terminating()
     }
 
+    pub fn taints(&self) -> &[Taint] {
+        &self.spec.taints
+    }
+
     pub fn is_ready(&self) -> bool {
         self.status.conditions.iter().any(Condition::says_ready)
     }
@@ -60,6 +67,13 @@ impl Node {
 pub struct Attachment {
     pub metadata: Meta,
     pub spec: AttachmentSpec,
+    pub status: AttachmentStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentStatus {
+    pub detach_error: VolumeStatus,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,17 +1,19 @@
 //! Pods, without their containers: those carry secrets, and are most of the bytes.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use super::node::Condition;
 use super::{Claim, Kind, Meta, Ref};
 
 /// The two labels of a pod that say which template it came from. A list of thousands of pods would otherwise
 /// allocate all of their labels.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct PodLabels {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_revision_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template_generation: Option<String>,
 }
 
@@ -45,6 +47,10 @@ struct ClaimSource {
 }
 
 impl PodVolume {
+    pub fn is_ephemeral(&self) -> bool {
+        self.ephemeral.is_some()
+    }
+
     pub fn claim(&self) -> Option<&str> {
         self.persistent_volume_claim.as_ref().map(|source| source.claim_name.as_str())
     }

@@ -67,8 +67,9 @@ impl ClaimRef {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct VolumeStatus {
+    pub last_phase_transition_time: Option<Timestamp>,
     pub phase: String,
     pub message: String,
 }
@@ -93,6 +94,11 @@ impl Volume {
 
     pub fn is_marked(&self) -> bool {
         self.metadata.label(keys::COVERED) == Some("true")
+    }
+
+    /// Whether it is Released and `Retain`. Unless the trash has it, nothing will ever destroy its disk.
+    pub fn is_left_behind(&self) -> bool {
+        self.is_released() && !self.spec.policy.destroys()
     }
 
     pub fn claim_namespace(&self) -> Option<&str> {

@@ -38,6 +38,8 @@ pub enum Objection {
         claim: Ref,
         is_kept: bool,
     },
+    /// The deletion of a Released `Retain` volume.
+    DiskStaysBehind,
     /// A kept volume is set back to a policy that destroys its disk.
     PolicySetBack {
         claim: Ref,
@@ -108,6 +110,7 @@ impl Objection {
             Self::ClaimTerminating { .. } => Rule::ClaimTerminating,
             Self::VolumeBound { .. }
             | Self::DiskInUse { .. }
+            | Self::DiskStaysBehind
             | Self::VolumeKept { .. }
             | Self::PolicySetBack { .. }
             | Self::NotKeptForGood { .. } => Rule::VolumeBound,
@@ -138,6 +141,7 @@ pub enum Excuse {
     DestroysNothing,
     UnknownKind,
     Unused,
+    NoLoss,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,6 +2,7 @@
 //! judged on further reads; so memory follows the damage, not the size of the cluster.
 
 mod labels;
+mod stuck;
 mod volumes;
 mod waiting;
 
@@ -11,7 +12,8 @@ pub use self::waiting::Waiting;
 use crate::cluster::{Error, Query};
 use crate::facts::{Reader, note_if_forbidden};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Config, Kind, Pod, Workload};
+use crate::model::{Claim, Config, Kind, Workload};
+use crate::policy::hazards::volumes::held;
 use crate::policy::hazards::{Hazard, claims, sets};
 use crate::policy::{Facts, Known, each, if_readable};
 
@@ -39,13 +41,18 @@ impl<'a> Scan<'a> {
 
     /// Finds every hazard.
     pub async fn everything(&mut self) -> Result<(), Error> {
+        self.storage().await?;
+        self.labels().await
+    }
+
+    /// Finds every hazard but those of labels.
+    pub async fn storage(&mut self) -> Result<(), Error> {
         let mut waiting = self.workloads().await?;
         self.volumes(&mut waiting).await?;
+        self.stuck_volumes(std::mem::take(&mut waiting.leaving)).await?;
         self.judge_waiting(waiting).await?;
-        self.hazards.extend(
-            self.reader.held_volumes(self.namespace).await?.iter().filter_map(crate::policy::hazards::volumes::held),
-        );
-        self.labels().await
+        self.hazards.extend(self.reader.held_volumes(self.namespace).await?.iter().filter_map(held));
+        Ok(())
     }
 
     /// Finds the hazards of claims and StatefulSets, and returns the pods and claims that wait for a volume.
@@ -54,7 +61,7 @@ impl<'a> Scan<'a> {
         let [pods, claims, sets] =
             [Kind::Pod, Kind::Claim, Kind::StatefulSet].map(|kind| Query::new(kind, self.namespace));
 
-        let note_pod = |pod: Pod| {
+        let note_pod = |pod: serde_json::Value| {
             waiting.see_pod(&pod);
             None::<()>
         };

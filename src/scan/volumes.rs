@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hash;
 
-use super::Scan;
 use super::waiting::Waiting;
+use super::{Scan, stuck};
 use crate::cluster::{Error, Query};
 use crate::model::affinity::NodeRef;
 use crate::model::entry::Phase;
@@ -66,6 +66,7 @@ impl Scan<'_> {
                 return None;
             }
             names.add(&volume.metadata.name);
+            waiting.leaving.extend(stuck::is_suspect(&volume, entry.as_ref()).then(|| volume.clone()));
             if entry.is_some_and(|entry| entry.phase() == Phase::Kept) {
                 kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
             }

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Scan;
-use crate::cluster::{Error, if_allowed};
+use crate::cluster::{Error, Query, if_allowed};
 use crate::model::affinity::Affinity;
 use crate::model::entry::Phase;
+use crate::model::placement::Placement;
 use crate::model::text::digest;
-use crate::model::{Claim, Entry, Kind, Pod, Ref, Volume, keys};
-use crate::policy::Facts;
-use crate::policy::hazards::{binding, pods, replacement};
+use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, Volume, keys};
+use crate::policy::hazards::{binding, placement, pods, replacement};
+use crate::policy::{Facts, each};
 
 /// It must see all pods, then all claims, then all volumes.
 #[derive(Default)]
@@ -33,6 +34,12 @@ pub struct Waiting {
     bound: HashSet<u64>,
     /// The entries in the trash whose claims have such a name.
     replaced: Vec<Entry>,
+    /// What each unscheduled pod asks of its node.
+    placements: HashMap<Ref, Placement>,
+    /// The Pending pods, each with a claim that only one node may have.
+    exclusive: Vec<(Ref, Ref)>,
+    /// The volumes that are meant to go, now or at their expiry.
+    pub(super) leaving: Vec<Volume>,
     pub(super) has_seen_volumes: bool,
 }
 
@@ -48,8 +55,15 @@ struct Pool {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct StorageClass {
+    metadata: Meta,
     provisioner: String,
     volume_binding_mode: String,
+}
+
+impl StorageClass {
+    fn provisions(&self) -> bool {
+        self.provisioner != "kubernetes.io/no-provisioner"
+    }
 }
 
 /// What the hazards of binding read of a claim.
@@ -60,7 +74,11 @@ fn slim(claim: &Claim) -> Claim {
 }
 
 impl Waiting {
-    pub(super) fn see_pod(&mut self, pod: &Pod) {
+    pub(super) fn see_pod(&mut self, manifest: &serde_json::Value) {
+        let pod = Pod::deserialize(manifest).unwrap_or_default();
+        if pod.node().is_none() && pod.named_claims().next().is_some() {
+            self.placements.insert(pod.to_ref(), Placement::deserialize(&manifest["spec"]).unwrap_or_default());
+        }
         for claim in pod.named_claims() {
             let pods = self.missing.entry(Kind::Claim.named(&pod.metadata.namespace, claim)).or_default();
             pods.extend(Some(pod.metadata.name.clone()).filter(|name| !pods.contains(name)));
@@ -72,6 +90,16 @@ impl Waiting {
         if let Some(volume) = claim.volume() {
             self.bound.insert(digest(claim.to_ref()));
             if let Some(pods) = pods {
+                let is_for_one_pod = claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+                let pending = pods
+                    .iter()
+                    .map(|pod| Kind::Pod.named(&meta.namespace, pod))
+                    .filter(|_| placement::is_exclusive(claim));
+                self.exclusive.extend(
+                    pending
+                        .filter(|pod| is_for_one_pod || !self.placements.contains_key(pod))
+                        .map(|pod| (pod, claim.to_ref())),
+                );
                 self.pods_on
                     .insert(volume.into(), pods.iter().map(|pod| Kind::Pod.named(&meta.namespace, pod)).collect());
             }
@@ -111,7 +139,18 @@ impl Waiting {
 
 impl Scan<'_> {
     pub(super) async fn judge_waiting(&mut self, waiting: Waiting) -> Result<(), Error> {
-        let Waiting { missing, restorable, affinities, unbound, pools, replaced, has_seen_volumes, .. } = waiting;
+        let Waiting {
+            missing,
+            restorable,
+            affinities,
+            unbound,
+            pools,
+            replaced,
+            placements,
+            exclusive,
+            has_seen_volumes,
+            ..
+        } = waiting;
         self.judge(&replaced, |facts, entry| {
             Ok(facts.claim(&entry.claim())?.and_then(|claim| replacement::check(entry, claim)))
         })
@@ -122,43 +161,72 @@ impl Scan<'_> {
         self.judge(&missing, |facts, (claim, pod)| pods::missing_claim(facts, pod, claim, can_be_restored(claim)))
             .await?;
         self.judge(&unbound.into_values().flatten().collect::<Vec<_>>(), binding::check).await?;
-        self.judge_placements(affinities).await?;
-        for (class, pool) in pools.into_iter().filter(|(_, pool)| !pool.kept.is_empty()) {
-            self.judge_pool(&class, pool).await?;
-        }
-        Ok(())
-    }
-
-    async fn judge_placements(&mut self, affinities: HashMap<Ref, Vec<Affinity>>) -> Result<(), Error> {
-        // Pods in one zone ask the same, so each question is put to the nodes once.
-        let mut alike: HashMap<Vec<Affinity>, Vec<Ref>> = HashMap::new();
-        affinities.into_iter().for_each(|(pod, affinities)| alike.entry(affinities).or_default().push(pod));
-        if alike.is_empty() {
-            return Ok(());
-        }
-        let stuck = |facts: &Facts| {
-            let nodes = facts.nodes()?;
-            let stuck = alike.iter().filter(|(all, _)| !pods::can_be_placed(&nodes, &all.iter().collect::<Vec<_>>()));
-            Ok(stuck.flat_map(|(_, pods)| pods.clone()).collect::<Vec<Ref>>())
-        };
-        let (config, stuck) =
-            (self.config, self.reader.answer_if_allowed(&mut Facts::default(), &mut self.unread, stuck).await?);
-        self.judge(&stuck.unwrap_or_default(), |facts, pod| pods::placement(facts, pod, config)).await
-    }
-
-    async fn judge_pool(&mut self, class: &str, mut pool: Pool) -> Result<(), Error> {
-        // A class that has no object has no provisioner either.
-        let class = if_allowed(self.reader.cluster.get::<StorageClass>(&Kind::StorageClass.global(class)).await)?;
-        let is_fixed = |class: &StorageClass| matches!(class.provisioner.as_str(), "" | "kubernetes.io/no-provisioner");
-        let Some(class) = class.map(Option::unwrap_or_default).filter(is_fixed) else { return Ok(()) };
-        pool.kept.sort();
-        for (claim, has_pod) in &pool.claims {
-            let size = claim.spec.resources.requests.bytes();
-            if (*has_pod || class.volume_binding_mode != "WaitForFirstConsumer") && pool.largest_free < Some(size) {
-                let suited = pool.kept.iter().filter(|(_, bytes, _)| *bytes >= size).map(|(.., name)| name.as_str());
-                self.hazards.extend(binding::pool_in_trash(claim, &suited.collect::<Vec<_>>()));
+        self.judge(&exclusive, |facts, (pod, claim)| placement::attached_elsewhere(facts, pod, claim)).await?;
+        self.judge_placements(affinities, placements).await?;
+        if has_seen_volumes && !pools.is_empty() {
+            let classes = if_allowed(self.reader.cluster.list(&Query::new(Kind::StorageClass, ""), Some).await)?;
+            for ((name, pool), classes) in pools.into_iter().filter_map(|pool| Some((pool, classes.as_ref()?))) {
+                self.judge_pool(&name, pool, classes).await?;
             }
         }
         Ok(())
+    }
+
+    async fn judge_placements(
+        &mut self,
+        affinities: HashMap<Ref, Vec<Affinity>>,
+        mut placements: HashMap<Ref, Placement>,
+    ) -> Result<(), Error> {
+        // Pods in one zone ask the same, so each question is put to the nodes once.
+        let mut alike: HashMap<(Vec<Affinity>, Placement), Vec<Ref>> = HashMap::new();
+        for (pod, affinities) in affinities {
+            placements
+                .remove(&pod)
+                .into_iter()
+                .for_each(|own| alike.entry((affinities.clone(), own)).or_default().push(pod.clone()));
+        }
+        let config = self.config;
+        let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Placement), &Vec<Ref>)| {
+            let is_reachable = pods::can_be_placed(&facts.nodes()?, &volumes.iter().collect::<Vec<_>>());
+            let found = match placement::nearest_misfit(facts, volumes, own)? {
+                Some(misfit) => each(pods.iter().map(|pod| placement::kept_from_volume(facts, pod, own, &misfit)))?,
+                None => each(pods.iter().filter(|_| !is_reachable).map(|pod| pods::placement(facts, pod, config)))?,
+            };
+            Ok(found.into_iter().flatten())
+        };
+        self.judge(&alike.iter().collect::<Vec<_>>(), of_alike).await
+    }
+
+    async fn judge_pool(&mut self, name: &str, mut pool: Pool, classes: &[StorageClass]) -> Result<(), Error> {
+        let class = classes.iter().find(|class| class.metadata.name == name);
+        let cause = match class {
+            Some(class) if class.provisions() => return Ok(()),
+            Some(_) => format!("class {name} has no provisioner, and no free volume that fits"),
+            None if name.is_empty() => "it has no class, and no free volume fits".into(),
+            None => format!("class {name} does not exist"),
+        };
+        pool.kept.sort();
+        let (waits_for_pod, mut unserved) =
+            (class.is_some_and(|class| class.volume_binding_mode == "WaitForFirstConsumer"), Vec::new());
+        for (claim, has_pod) in &pool.claims {
+            let size = claim.spec.resources.requests.bytes();
+            if (*has_pod || !waits_for_pod) && pool.largest_free < Some(size) {
+                let suited = pool.kept.iter().filter(|(_, bytes, _)| *bytes >= size).map(|(.., name)| name.as_str());
+                match binding::pool_in_trash(claim, &suited.collect::<Vec<_>>()) {
+                    Some(hazard) => self.hazards.push(hazard),
+                    None => unserved.push(claim.to_ref()),
+                }
+            }
+        }
+        let is_default = |class: &&StorageClass| {
+            class.metadata.annotation("storageclass.kubernetes.io/is-default-class") == Some("true")
+        };
+        let usual = classes
+            .iter()
+            .rev()
+            .filter(|class| class.provisions())
+            .max_by_key(is_default)
+            .map(|class| &*class.metadata.name);
+        self.judge(&unserved, |facts, claim| binding::unprovisioned(facts, claim, &cause, usual)).await
     }
 }

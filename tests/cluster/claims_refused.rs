@@ -2,7 +2,7 @@
 
 use holdfast_support::manifests::*;
 use holdfast_support::stand_in::STUCK;
-use holdfast_support::{DEADLINE, in_parallel, json, wait_for};
+use holdfast_support::{eventually, in_parallel, json, wait_for};
 
 use crate::{cluster, stable, unguarded};
 
@@ -55,13 +55,16 @@ fn rejects_by_ordinals_start_and_accepts_the_names_around_it() {
 fn rejects_the_claim_of_orphaned_pods_from_the_first_moment() {
     let ns = cluster().namespace();
     ns.running_db(1);
+    // The finalizer keeps the set for a try in each phase: while its pod still names it, and once that is an orphan.
+    ns.hold("sts/db");
     ns.delete("sts/db?propagationPolicy=Orphan").passes_quietly();
-    // With no pause between tries, since the orphaning is over in moments.
-    let started = std::time::Instant::now();
-    while ns.find("sts/db").is_some() {
+    eventually("the pod to be an orphan", || {
         ns.delete("pvc/data-db-0").refused_by("claim-in-use");
-        assert!(started.elapsed() < DEADLINE, "gave up waiting for the set to go");
-    }
+        ns.get("pod/db-0")["metadata"]["ownerReferences"].is_null()
+    });
+    ns.delete("pvc/data-db-0").refused_by("claim-in-use");
+    ns.let_go("sts/db");
+    ns.wait_gone("sts/db");
     insta::assert_snapshot!(stable(&ns.delete("pvc/data-db-0").refused_by("claim-in-use")));
 }
 

@@ -84,3 +84,25 @@ fn names_the_newest_ready_snapshot_and_works_without_holdfast() {
     }
     ns.holdfast("explain pvc/data-db-0").ok().says("newest ready snapshot: best, 2026-01-02T00:00:00Z");
 }
+
+#[test]
+fn a_node_is_explained_by_the_disks_that_it_alone_has() {
+    let ns = cluster().namespace();
+    let (node, there) = ns.own_node("a");
+    ns.holdfast(&format!("explain node/{node}")).ok().says("no disk depends on it");
+    for (name, class) in [("db", "local"), ("web", "standard")] {
+        ns.run(&with(statefulset(name, 1, class), json!({"spec": {"template": {"spec": there}}})));
+    }
+    let said = ns.holdfast(&format!("explain node/{node}")).ok().says("statefulset/db").says("is lost with it").stdout;
+    assert!(!said.contains("web"), "{said}");
+}
+
+#[test]
+fn the_plugin_prints_commands_that_can_be_typed() {
+    let ns = cluster().namespace();
+    ns.running_pod("app", "data");
+    ns.give_up("data");
+    ns.shell("kubectl holdfast scan").exits(1).says("fix: kubectl holdfast restore pvc/data");
+    ns.shell("kubectl holdfast trash purge --help").ok().says("  kubectl holdfast trash purge pv/");
+    ns.holdfast("scan").says("fix: holdfast restore pvc/data");
+}

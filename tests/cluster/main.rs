@@ -46,6 +46,7 @@ mod scan;
 mod secrets;
 mod selecting;
 mod status;
+mod stuck;
 mod teams;
 mod trash;
 mod upgrade;

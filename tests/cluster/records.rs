@@ -1,7 +1,7 @@
 //! What a decision leaves behind, and what it must not.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, eventually, json, stays, text, wait_for};
+use holdfast_support::{Cluster, Setup, eventually, json, stays, text};
 
 use crate::cluster;
 
@@ -103,12 +103,10 @@ fn a_volume_that_waits_in_the_trash_is_not_read() {
     eventually("its KeptVolume", || ns.find(&format!("kept/{volume}")).is_some());
     // This one has no clock to start, so only the watch can tell the loop that it is done with.
     ns.assert_in_trash(&retained);
+    ns.wait_event("DiskKept");
+    ns.wait(&format!("kept/{retained}"), |view| view["status"]["state"] == "retained");
     let reads = || server.requests("get", "persistentvolumes");
-    let settled = wait_for("the loop to settle", || {
-        let before = reads();
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        (reads() == before).then_some(before)
-    });
+    let settled = reads();
     stays("the look that was due for undoing the keep is not taken", 10, || reads() == settled);
 }
 
@@ -116,9 +114,12 @@ fn a_volume_that_waits_in_the_trash_is_not_read() {
 fn each_review_costs_only_the_reads_that_decide_it() {
     // No claim ever terminates for long here, and no set lacks a pod, so the repair loop reads none of these.
     let cluster = Cluster::guarded(Setup::default(), json!({}));
-    let (ns, server) = (cluster.namespace(), cluster.server());
+    let ns = cluster.namespace();
     ns.running_db(1);
     ns.running_pod("app", "data");
+    // A new replica has no look left over from the time when the set was starting.
+    cluster.start_server();
+    let server = cluster.server();
     let counts = || {
         let reviews = server.metric("decisions_total", &[]);
         [
@@ -133,10 +134,6 @@ fn each_review_costs_only_the_reads_that_decide_it() {
         action();
         std::array::from_fn::<_, 4, _>(|index| (counts()[index] - before[index]) as u32)
     };
-    eventually("the repair loop to settle", || {
-        cost(&|| std::thread::sleep(std::time::Duration::from_secs(3))) == [0; 4]
-    });
-
     assert_eq!(cost(&|| drop(ns.create(&idle_pod("plain", &[])).ok())), [0, 0, 0, 0]);
     assert_eq!(
         cost(&|| drop(server.review("/validate", &pod_creation_review(&ns.name, &pod("plain", &[]))))),

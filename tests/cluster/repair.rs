@@ -29,8 +29,8 @@ fn without_holdfast_each_of_these_stays_stranded_until_the_fix_that_scan_prints(
             Some(way) => way.strand(&ns),
             None => _ = on_a_deleted_node(&ns),
         }
-        let since = std::time::Instant::now();
-        eventually("ten seconds to pass", || !is_stranded(&ns) || since.elapsed().as_secs() >= 10);
+        // Once a later set has its pod, the controllers have had their turn at this one.
+        ns.cluster.namespace().run(&statefulset("later", 1, "standard"));
         let found = ns.holdfast("scan -o json").json();
         if !is_stranded(&ns) {
             return false;

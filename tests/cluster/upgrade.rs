@@ -7,22 +7,27 @@ use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, item
 use jiff::{SignedDuration, Timestamp};
 
 pub fn old_release(file: &str) -> String {
-    repository().join("tests/formats/release-0.1.0").join(file).display().to_string()
+    of_release("0.1.0", file)
 }
 
-fn fixture(file: &str) -> Value {
-    serde_json::from_str(&std::fs::read_to_string(old_release(file)).unwrap()).unwrap()
+fn of_release(release: &str, file: &str) -> String {
+    repository().join(format!("tests/formats/release-{release}/{file}")).display().to_string()
+}
+
+fn fixture(release: &str, file: &str) -> Value {
+    serde_json::from_str(&std::fs::read_to_string(of_release(release, file)).unwrap()).unwrap()
 }
 
 /// Makes a claim, and gives its volume the old release's record for this state, from so many hours ago.
-fn kept_as(ns: &Namespace, state: &str, name: &str, hours_ago: i64) -> String {
+fn kept_as(ns: &Namespace, release: &str, state: &str, name: &str, hours_ago: i64) -> String {
     let mut entry =
-        serde_json::from_str::<Value>(&text(&fixture("trash-records.json")[state])).unwrap()["entry"].take();
+        serde_json::from_str::<Value>(&text(&fixture(release, "trash-records.json")[state])).unwrap()["entry"].take();
     ns.create(&claim(name, &text(&entry["claim"]["spec"]["storageClassName"]))).ok();
     let (volume, then) = (ns.volume_of(name), Timestamp::now() - SignedDuration::from_hours(hours_ago));
     for time in ["/keptAt", "/releasedAt", "/restore/startedAt", "/replace/finishedAt"] {
         entry.pointer_mut(time).into_iter().for_each(|time| *time = json!(then));
     }
+    entry.get_mut("rememberedUntil").into_iter().for_each(|time| *time = json!(then + SignedDuration::from_hours(24)));
     let claim = json!({"name": name, "uid": ns.uid(&format!("pvc/{name}")), "spec": {"volumeName": volume}});
     let entry = with(entry, json!({"volumeUid": ns.uid(&format!("pv/{volume}")), "claim": claim}));
     ns.patch(&format!("pv/{volume}"), trash_record(&entry)).ok();
@@ -30,7 +35,57 @@ fn kept_as(ns: &Namespace, state: &str, name: &str, hours_ago: i64) -> String {
 }
 
 #[test]
-fn restores_expires_and_refuses_as_before() {
+fn from_0_1() {
+    restores_expires_and_refuses_as_before(
+        "0.1.0",
+        "--set certificates.caLifetime=36500d,config.exempt.users={robot},config.rules.force-delete=off",
+    );
+}
+
+#[test]
+fn from_0_2() {
+    restores_expires_and_refuses_as_before("0.2.0", &format!("-f {}", of_release("0.2.0", "values.yaml")));
+}
+
+#[test]
+fn what_0_2_kept_ahead_or_was_asked_for_is_honoured() {
+    let cluster = Cluster::bare(Setup::default());
+    let ns = cluster.namespace_named("shop");
+    cluster.prepare(json!({}));
+    let [ahead, protected] = ["ahead", "protected"].map(|state| kept_as(&ns, "0.2.0", state, state, 0));
+    ns.label("pvc/protected", "holdfast.dev/protect", "true");
+    let [restored, purged] = [("restore", "restoring"), ("purge", "unwanted")].map(|(request, name)| {
+        let volume = kept_as(&ns, "0.2.0", "kept", name, 0);
+        ns.delete(&format!("pvc/{name}")).ok();
+        ns.wait_phase(&format!("pv/{volume}"), "Released");
+        let mut view = fixture("0.2.0", "kept-volumes.json")[request].take();
+        let stamp: Value =
+            serde_json::from_str(&text(&view["metadata"]["annotations"]["holdfast.dev/request"])).unwrap();
+        let owner = with(
+            view["metadata"]["ownerReferences"][0].take(),
+            json!({"name": volume, "uid": ns.uid(&format!("pv/{volume}"))}),
+        );
+        view["metadata"] = json!({"name": volume, "ownerReferences": [owner]});
+        let uid = ns.create(&view).ok()["metadata"]["uid"].take();
+        ns.annotate(
+            &format!("kept/{volume}"),
+            "holdfast.dev/request",
+            with(stamp, json!({"uid": uid, "at": Timestamp::now()})).to_string(),
+        );
+        volume
+    });
+
+    cluster.install(json!({}));
+    ns.wait_destroyed(&purged);
+    ns.wait_phase(&format!("pv/{restored}"), "Available");
+    ns.create(&claim("restoring", "immediate")).ok();
+    assert_eq!(ns.volume_of("restoring"), restored);
+    ns.delete("pvc/ahead").ok();
+    ns.assert_restores("ahead", &ahead);
+    assert!(ns.is_kept(&protected) && ns.policy_of(&protected) == "Retain");
+}
+
+fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     let cluster = Cluster::bare(Setup::default());
     let (ns, home) = (cluster.namespace_named("shop"), cluster.namespace_named("holdfast"));
     let database = ns.running_db(1);
@@ -43,17 +98,18 @@ fn restores_expires_and_refuses_as_before() {
         ("restoring", "restoring", 0),
     ];
     let [bound, kept, expired, retained, replaced, restoring] =
-        states.map(|(state, name, hours)| kept_as(&ns, state, name, hours));
+        states.map(|(state, name, hours)| kept_as(&ns, release, state, name, hours));
     ns.create(&pod("app", &["bound"])).ok();
     ns.wait_phase("pod/app", "Running");
     ns.kubectl("delete pvc bound kept expired retained replaced restoring --wait=false").ok();
     ns.wait_phase(&format!("pv/{restoring}"), "Released");
     ns.patch(&format!("pv/{restoring}"), json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).ok();
 
-    let secret = home.create(&fixture("ca-secret.json")).ok();
-    let values = "certificates.caLifetime=36500d,config.exempt.users={robot},config.rules.force-delete=off";
-    home.helm(4, &format!("install holdfast {} --set {values}", old_release("holdfast-0.1.0.tgz"))).ok();
+    let secret = home.create(&fixture("0.1.0", "ca-secret.json")).ok();
+    home.helm(4, &format!("install holdfast {} {values}", of_release(release, &format!("holdfast-{release}.tgz"))))
+        .ok();
     home.helm(4, &format!("upgrade holdfast {} --reuse-values", chart::path().display())).ok().says("scope is risky");
+    home.get("binding/holdfast");
     home.wait("crd/keptvolumes.holdfast.dev", |crd| crd["status"]["acceptedNames"]["kind"] == "KeptVolume");
 
     // The stand-in nodes run no container, so the server is started here, and registered at its own address.

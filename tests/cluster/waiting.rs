@@ -9,13 +9,13 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Waits for the hazard, runs its fix, and returns what was said of it.
 #[track_caller]
-fn fix(ns: &Namespace, hazard: &str) -> String {
+pub fn fix(ns: &Namespace, hazard: &str) -> String {
     let found = wait_for(hazard, || ns.hazards().into_iter().find(|found| found["hazard"] == hazard));
     ns.shell(&format!("echo y | {}", text(&found["fix"]))).ok();
     text(&found["outcome"])
 }
 
-fn wait_until_clean(ns: &Namespace) {
+pub fn wait_until_clean(ns: &Namespace) {
     eventually("the fix to work", || ns.hazards().is_empty());
 }
 
@@ -119,4 +119,52 @@ fn a_claim_whose_pool_is_in_the_trash() {
     ns.create(&disk("b")).ok();
     ns.volume_of("second");
     wait_until_clean(&ns);
+}
+
+#[test]
+fn a_rolling_update_whose_new_pod_waits_on_another_node() {
+    let ns = cluster().namespace();
+    let [first, second] = ["a", "b"].map(|name| ns.own_node(name).0);
+    ns.bound_claim("data");
+    ns.run(&with(deployment("web", "data"), json!({"spec": {"template": {"spec": {"nodeName": first}}}})));
+    // A kubelet does not start a pod whose disk cannot be attached.
+    let stuck =
+        json!({"metadata": {"annotations": {holdfast_support::stand_in::STUCK: "yes"}}, "spec": {"nodeName": second}});
+    ns.patch("deploy/web", json!({"spec": {"template": stuck}})).ok();
+    eventually("explain to say so", || {
+        ns.holdfast("explain deploy/web").ok().stdout.contains("the old pod must stop first")
+    });
+    assert!(fix(&ns, "attached-elsewhere").contains(&format!("on node {first} has claim data")));
+    eventually("the old pod to go", || ns.list("pod").iter().all(|pod| pod["spec"]["nodeName"] == second));
+    wait_until_clean(&ns);
+}
+
+#[test]
+fn a_pod_whose_own_demands_keep_it_from_its_volume() {
+    let tolerant = json!({"tolerations": [{"key": "own", "operator": "Exists"}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pinned_to(ZONE, "far")["required"]}});
+    for (cause, spec) in [
+        ("its nodeSelector asks for disk=ssd", with(tolerant.clone(), json!({"nodeSelector": {"disk": "ssd"}}))),
+        ("its affinity asks for", with(tolerant.clone(), json!({"affinity": affinity}))),
+        ("it does not tolerate own", json!({})),
+    ] {
+        let ns = cluster().namespace();
+        node_in(&ns, "a");
+        pin(&ns, &ns.bound_claim("data-db-0"), "a");
+        ns.create(&with(statefulset("db", 1, "immediate"), json!({"spec": {"template": {"spec": spec}}}))).ok();
+        assert!(fix(&ns, "kept-from-volume").contains(cause));
+        ns.wait_ready("sts/db");
+    }
+}
+
+#[test]
+fn a_claim_that_nothing_will_provision() {
+    for (class, cause) in [("typo", "class typo does not exist"), ("", "no free volume fits")] {
+        let ns = cluster().namespace();
+        ns.create(&with(claim("data", class), json!({"spec": {"resources": {"requests": {"storage": "1Pi"}}}}))).ok();
+        ns.create(&pod("app", &["data"])).ok();
+        assert!(fix(&ns, "unprovisioned-claim").contains(cause));
+        ns.wait_phase("pod/app", "Running");
+    }
 }

@@ -142,7 +142,7 @@ webhooks:
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
       {{- end }}
 
-  # An exempt user does the same, or anyone deletes another volume that has a trash record.
+  # An exempt user does the same, or anyone deletes another volume that has a trash record or is left behind.
   # With volume-bound off it takes every kept volume, whose policy must be put back for its disk to go with it.
   - name: volumes-open.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
@@ -159,7 +159,9 @@ webhooks:
           {{- else }}
           {{ include "holdfast.cel.isBoundOrKept" . | indent 10 | trim }}
           ? {{ include "holdfast.cel.isNotPerson" . | indent 10 | trim }}
-          : {{ include "holdfast.cel.hasTrashRecord" . | indent 10 | trim }}
+          : ({{ include "holdfast.cel.hasTrashRecord" . | indent 10 | trim }}
+          || (oldObject != null && oldObject.?status.?phase.orValue('') == 'Released'
+          && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'))
           {{- end }}
       - name: not-control-plane
         expression: >-

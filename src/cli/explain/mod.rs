@@ -6,7 +6,7 @@ mod order;
 mod snapshots;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -17,13 +17,14 @@ use super::installation::{ConfigSource, Installation};
 use super::output::Output;
 use super::target::{Target, not_found};
 use super::{Globals, Result};
-use crate::cluster::{Query, if_allowed};
+use crate::cluster::Query;
 use crate::facts::{Reader, note_if_forbidden};
-use crate::model::{Claim, Decision, Entry, Kind, Ref, Rule, Volume, keys};
+use crate::model::{Claim, Config, Decision, Kind, Node, Ref, Rule, Volume};
 use crate::policy::fate::{self, Risk};
-use crate::policy::hazards::{self, Hazard};
+use crate::policy::hazards::Hazard;
 use crate::policy::lifecycle::Occasion;
-use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, if_readable, lineage};
+use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, lineage};
+use crate::scan::Scan;
 use crate::trash::{Role, Trash};
 
 /// Show what hangs on an object, whether deleting it would pass, and the safe order
@@ -33,6 +34,8 @@ Examples:
   holdfast explain pvc/data-db-0 -n shop
   holdfast explain sts/db -n shop -o yaml
   holdfast explain cluster.postgresql.cnpg.io/pg -n shop
+  holdfast explain deploy/web -n shop
+  holdfast explain node/worker-3
   holdfast explain ns/shop")]
 pub struct Args {
     #[command(flatten)]
@@ -56,7 +59,15 @@ struct Explanation {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let built_in = args.target.parse(&[Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Namespace]);
+    let built_in = args.target.parse(&[
+        Kind::Claim,
+        Kind::Volume,
+        Kind::Pod,
+        Kind::StatefulSet,
+        Kind::Deployment,
+        Kind::Namespace,
+        Kind::Node,
+    ]);
     let (session, installation) = globals.connect_to_installation().await?;
     let reader = &session.reader;
     let target = match built_in {
@@ -76,20 +87,28 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         verdict.disks = fate::disks_of(facts, &verdict.claims, verdict.risk(), config, now)?;
         Ok(verdict)
     };
+    let volumes = match facts.node(&object.name).ok().flatten().filter(|_| object.kind == Kind::Node) {
+        Some(node) => {
+            reader.cluster.list(&Query::new(Kind::Volume, ""), |volume| only_on(node, volume, config)).await?
+        }
+        None => Vec::from_iter((object.kind == Kind::Volume).then(|| object.name.clone())),
+    };
     let mut explanation = None;
     if let Some(mut verdict) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? {
         if verdict.decision() != Decision::Deny {
             let trash = Trash { reader, config, user: "", role: Role::Administrator };
             trash.apply_cap(&mut verdict.disks, Occasion::Deletion).await;
         }
-        let question = |facts: &Facts| explain(facts, &verdict, &installation, now);
+        let question = |facts: &Facts| explain(facts, &verdict, &volumes, &installation, now);
         explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;
     }
     let Some(mut explanation) = explanation else {
         return Err(unread.pop().map_or_else(|| not_found(&object).into(), Into::into));
     };
 
-    if let Some(claim) = explanation.chains.iter().find_map(|chain| chain.claim.as_ref()) {
+    if let Some(claim) =
+        explanation.chains.iter().find_map(|chain| chain.claim.as_ref()).filter(|_| object.kind != Kind::Node)
+    {
         let snapshots = snapshots::newest(&reader.cluster, &claim.object.namespace).await;
         let mut snapshots =
             snapshots.or_else(|error| note_if_forbidden(error, &mut unread).map(|()| HashMap::new()))?;
@@ -97,33 +116,40 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             chain.snapshot = chain.claim.as_ref().and_then(|claim| snapshots.remove(&claim.object.name));
         }
     }
-    explanation.hazards.extend(empty_replacements(reader, &facts, &explanation.chains).await?);
+    explanation.hazards = hazards_of(reader, config, &object, &explanation.chains).await?;
     explanation.unread = unread.into_iter().map(|error| error.action).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: Timestamp) -> Known<Explanation> {
+fn explain(
+    facts: &Facts,
+    verdict: &Verdict,
+    volumes: &[String],
+    installation: &Installation,
+    now: Timestamp,
+) -> Known<Explanation> {
     let (object, config) = (&verdict.subject, &installation.config);
-    let claims = claims_of(facts, object)?;
+    let volumes: Vec<&Volume> = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().collect();
+    let holders = each(volumes.iter().map(|volume| facts.claim_of(volume)))?;
+    let claims: Vec<&Claim> = claims_of(facts, object)?.into_iter().chain(holders.iter().flatten().copied()).collect();
     let mut chains = each(claims.iter().map(|claim| {
         let judged = verdict.disks.iter().find(|disk| disk.claim.metadata.uid == claim.metadata.uid).cloned();
         let disk = if judged.is_some() { judged } else { fate::disk_of(facts, claim, Risk::Ordinary, config, now)? };
         let data = data::of_claim(claim, disk.as_ref(), installation.source != ConfigSource::NotInstalled);
         Ok(Chain { data, ..Chain::of_claim(facts, claim)? })
     }))?;
-    if let (Kind::Volume, true) = (object.kind, chains.is_empty()) {
-        let volume: Option<&Volume> = facts.volume(&object.name)?;
-        chains.extend(volume.map(|volume| Chain { data: data::of_volume(volume), ..Chain::of_volume(Some(volume)) }));
+    let unclaimed = volumes.iter().zip(holders).filter(|(_, claim)| claim.is_none());
+    chains
+        .extend(unclaimed.map(|(volume, _)| Chain { data: data::of_volume(volume), ..Chain::of_volume(Some(volume)) }));
+    for chain in chains.iter_mut().filter(|_| object.kind == Kind::Node) {
+        chain.data = "its disk is on this node alone, and is lost with it; the trash cannot keep it".into();
     }
-    let suspects = claims.iter().filter(|claim| hazards::claims::is_suspect(claim));
-    let hazards = each(suspects.map(|claim| if_readable(hazards::claims::check(facts, claim, config, now))))?;
-
-    let unbound = each(claims.iter().map(|claim| hazards::binding::check(facts, claim)))?;
 
     let is_in_trash = verdict.findings.iter().any(|finding| matches!(finding.objection, Objection::VolumeKept { .. }));
     let safe_order = match is_in_trash {
         true => vec![format!("holdfast trash purge {}", object.args())],
+        false if object.kind == Kind::Node => Vec::new(),
         false => order::commands(facts, object, &claims, &chains)?,
     };
     Ok(Explanation {
@@ -132,33 +158,47 @@ fn explain(facts: &Facts, verdict: &Verdict, installation: &Installation, now: T
         decision: verdict.decision(),
         rules: verdict.rules(),
         message: verdict.summary(),
-        hazards: hazards.into_iter().flatten().flatten().chain(unbound.into_iter().flatten()).collect(),
+        hazards: Vec::new(),
         chains,
         safe_order,
         unread: Vec::new(),
     })
 }
 
-async fn empty_replacements(reader: &Reader, facts: &Facts, chains: &[Chain]) -> Result<Vec<Hazard>> {
-    let claims: Vec<&Ref> = chains.iter().filter_map(|chain| Some(&chain.claim.as_ref()?.object)).collect();
-    let Some(first) = claims.first() else { return Ok(Vec::new()) };
-    let kept = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, first.namespace));
-    let check = |volume: Volume| {
-        let entry = Entry::of(&volume).filter(|entry| claims.contains(&&entry.claim()))?;
-        hazards::replacement::check(&entry, facts.claim(&entry.claim()).ok()??)
-    };
-    Ok(if_allowed(reader.list_volumes(&kept, &[], check).await)?.unwrap_or_default())
+/// The volume's name, if no other node can reach it.
+fn only_on(node: &Node, volume: Volume, config: &Config) -> Option<String> {
+    let affinity = &volume.spec.node_affinity;
+    (affinity.only_nodes(&config.node_keys).len() == 1 && affinity.matches(&node.metadata))
+        .then_some(volume.metadata.name)
+}
+
+/// What `scan` finds about the object, and about what hangs on it.
+async fn hazards_of(reader: &Reader, config: &Config, object: &Ref, chains: &[Chain]) -> Result<Vec<Hazard>> {
+    let mut objects = BTreeSet::from([object]);
+    for chain in chains {
+        let links = chain
+            .pods
+            .iter()
+            .map(|pod| &pod.link)
+            .chain(&chain.claim)
+            .chain(chain.volume.iter().map(|volume| &volume.link));
+        objects.extend(links.map(|link| &link.object).chain(&chain.workloads));
+    }
+    let homes: BTreeSet<&str> = objects.iter().map(|object| object.home()).filter(|home| !home.is_empty()).collect();
+    let (reader, namespace) =
+        (reader.lenient(), homes.first().copied().filter(|_| homes.len() == 1).unwrap_or_default());
+    let mut scan = Scan::new(&reader, config, namespace, &|_| ());
+    scan.storage().await?;
+    Ok(scan.hazards.into_iter().filter(|hazard| objects.contains(&hazard.object)).collect())
 }
 
 fn claims_of<'a>(facts: &'a Facts, object: &Ref) -> Known<Vec<&'a Claim>> {
     let by_name = |names: Vec<String>| Ok(facts.claims_named(&object.namespace, names)?.collect());
     match object.kind {
         Kind::Namespace => facts.claims_in(&object.name),
-        Kind::Volume => {
-            Ok(each(facts.volume(&object.name)?.map(|volume| facts.claim_of(volume)))?.into_iter().flatten().collect())
-        }
+        Kind::Volume | Kind::Node => Ok(Vec::new()),
         Kind::Pod => by_name(facts.pod(object)?.into_iter().flat_map(|pod| pod.claims()).collect()),
-        Kind::StatefulSet | Kind::Custom(_) => {
+        Kind::StatefulSet | Kind::Deployment | Kind::Custom(_) => {
             Ok(each(facts.workload(object)?.map(|workload| lineage::claims_of(facts, workload)))?.concat())
         }
         _ => by_name(vec![object.name.clone()]),

@@ -4,9 +4,9 @@ use console::style;
 
 use super::{Explanation, chain};
 use crate::cli::installation::ConfigSource;
-use crate::model::Decision;
 use crate::model::text::printable;
 use crate::model::units::show_time;
+use crate::model::{Decision, Kind};
 
 pub fn describe(explanation: &Explanation) -> String {
     let mut text = chain::draw(&explanation.chains);
@@ -28,14 +28,19 @@ pub fn describe(explanation: &Explanation) -> String {
     };
     section(format!("Deleting {} {outcome}.", explanation.object), vec![explanation.message.clone(), caveat.into()]);
     let data = explanation.chains.iter().map(|chain| {
-        let subject = chain.claim.as_ref().map_or(&explanation.object, |claim| &claim.object);
+        let subject = chain
+            .claim
+            .as_ref()
+            .or(chain.volume.as_ref().map(|volume| &volume.link))
+            .map_or(&explanation.object, |link| &link.object);
         let snapshot =
             chain.snapshot.as_ref().map(|s| format!("; newest ready snapshot: {}, {}", s.name, show_time(s.taken_at)));
-        format!("{}: {}{}", subject.short(), chain.data, snapshot.unwrap_or_default())
+        let name = if explanation.object.kind == Kind::Node { subject.args() } else { subject.short() };
+        format!("{name}: {}{}", chain.data, snapshot.unwrap_or_default())
     });
     let hazards = explanation.hazards.iter().map(|h| format!("{}: {}", h.object.short(), h.message()));
     for (title, lines) in [
-        ("The data:", data.collect()),
+        ("The data:", data.chain((explanation.chains.is_empty()).then(|| "no disk depends on it".into())).collect()),
         ("Already at risk:", hazards.collect()),
         (
             "To remove it all, in the safe order (this destroys each disk that is not kept):",

@@ -14,12 +14,12 @@ use super::installation::ConfigSource;
 use super::output::{ListProgress, Output};
 use super::target::check_namespace;
 use super::{Globals, Result};
-use crate::facts::Snapshot;
+use crate::facts::{Packed, Snapshot};
 use crate::model::units::Tally;
-use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
+use crate::model::{Claim, Config, Entry, Kind, Mode, Ref, TrashScope};
 use crate::policy::hazards::{Hazard, replacement};
 use crate::policy::lifecycle::cap::Usage;
-use crate::policy::{Facts, each};
+use crate::policy::{Facts, Need, Object, each};
 
 /// How many claims share their facts. Those are dropped afterwards.
 const CLAIMS_AT_ONCE: usize = 200;
@@ -51,6 +51,9 @@ struct Status {
     hazards: Vec<Hazard>,
     #[serde(skip)]
     is_team: bool,
+    /// Released `Retain` volumes, which nothing will ever destroy.
+    #[serde(rename = "leftBehind")]
+    left_behind: Tally,
     /// Whether the Secrets that disks depend on are kept.
     secrets: bool,
     advice: Option<Advice>,
@@ -83,8 +86,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     check_namespace(&reader.cluster, namespace).await?;
 
     let (progress, mut unread) = (ListProgress::start(), Vec::new());
-    let snapshot =
-        Arc::new(Snapshot::take(reader, config, namespace, &mut unread, &|kind| progress.count(kind)).await?);
+    let mut snapshot = Snapshot::take(reader, config, namespace, &mut unread, &|kind| progress.count(kind)).await?;
+    let (mut claims, snapshot) = (std::mem::take(&mut snapshot.claims), Arc::new(snapshot));
     if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
         return Err(error.clone().into());
     }
@@ -93,27 +96,40 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let (mut trash, mut usage, now) = (Tally::default(), HashMap::<String, Usage>::new(), reader.cluster.now());
-    let mut hazards = Vec::new();
-    for entry in snapshot.volumes().chain(views.iter().flatten()).filter_map(Entry::of) {
+    let (mut hazards, mut missed, mut left_behind) = (Vec::new(), HashMap::<Ref, Vec<Entry>>::new(), Tally::default());
+    for volume in snapshot.volumes().chain(views.iter().flatten().cloned()) {
+        if volume.is_left_behind() && Entry::keeping(&volume).is_none() {
+            left_behind.add(volume.bytes());
+        }
+        let Some(entry) = Entry::of(&volume) else { continue };
         usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
-        hazards.extend(snapshot.claim(&entry.claim()).and_then(|claim| replacement::check(&entry, claim)));
         if entry.is_in_trash() {
             trash.add(entry.volume.bytes());
+            missed.entry(entry.claim()).or_default().push(entry);
         }
     }
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != ConfigSource::NotInstalled;
     let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &usage, now };
-    let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::new());
-    for claims in snapshot.claims().collect::<Vec<&Claim>>().chunks(CLAIMS_AT_ONCE) {
-        let question = |facts: &Facts| each(claims.iter().map(|claim| judge.row(facts, claim)));
-        rows.extend(
-            reader.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?.into_iter().flatten(),
-        );
+    let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::with_capacity(claims.len()));
+    while !claims.is_empty() {
+        let some: Vec<Arc<Claim>> = claims
+            .drain(claims.len().saturating_sub(CLAIMS_AT_ONCE)..)
+            .map(|claim| Arc::new(Packed::unpack(&claim)))
+            .collect();
+        let mut facts = Facts::default();
+        for claim in &some {
+            facts.learn(Need::Object(claim.to_ref()), vec![Object::Claim(claim.clone())]);
+            hazards.extend(
+                missed.get(&claim.to_ref()).into_iter().flatten().filter_map(|entry| replacement::check(entry, claim)),
+            );
+        }
+        let question = |facts: &Facts| each(some.iter().map(|claim| judge.row(facts, claim)));
+        rows.extend(reader.answer_if_allowed(&mut facts, &mut unread, question).await?.into_iter().flatten());
     }
     hazards.sort_by(|a, b| a.object.cmp(&b.object));
-    rows.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    rows.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
     progress.finish();
 
     let (mut totals, mut covers) = (Totals::default(), Tally::default());
@@ -139,6 +155,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         hazards,
         secrets: config.trash.secrets,
         is_team: views.is_some(),
+        left_behind,
         trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
         advice: (covers.count > 0).then_some(Advice {
             command: installation.command_to_set(&setting),

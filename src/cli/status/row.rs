@@ -27,7 +27,7 @@ pub struct Row {
     volume: Option<String>,
     pub bytes: u64,
     /// None if the pods or workloads could not be read.
-    pub used_by: Option<BTreeSet<String>>,
+    pub used_by: Option<Box<[String]>>,
     pub terminating: bool,
     /// What a person's deletion of it would get. None if that could not be worked out.
     pub deletion: Option<Decision>,
@@ -71,7 +71,7 @@ impl Judge<'_> {
             claim: meta.name.clone(),
             volume: claim.volume().map(String::from),
             bytes: claim.spec.resources.requests.bytes(),
-            used_by: if_readable(users_of(facts, claim))?,
+            used_by: if_readable(users_of(facts, claim))?.map(Box::from_iter),
             terminating: meta.is_terminating(),
             deletion: Some(Decision::Allow),
             ..Row::default()

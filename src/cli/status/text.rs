@@ -36,6 +36,9 @@ pub fn describe(status: &Status) -> String {
         0 => "The trash is empty.".into(),
         _ => format!("The trash holds {}.", amount(trash, "volume")),
     }));
+    if status.left_behind.count > 0 {
+        lines.push(format!("Released and Retain, and so billed for ever: {}.", amount(status.left_behind, "volume")));
+    }
     lines.extend(status.hazards.iter().map(|hazard| {
         let advice: Vec<String> = hazard.advice().iter().map(|advice| format!("\n  {}", printable(advice))).collect();
         format!("Claim {}: {}.{}", hazard.object.qualified(), printable(&hazard.outcome), advice.concat())

@@ -112,6 +112,10 @@ impl Scratch {
         (is_labelled || is_owned) && !owners.iter().any(is_replica)
     }
 
+    pub fn reads(&self, key: &str) -> bool {
+        self.labels.iter().any(|label| label.split('=').next() == Some(key))
+    }
+
     /// A kind with no group means the built-in one, if there is one: Volcano's `Job` is not Kubernetes'.
     pub fn lists(&self, owner: &OwnerRef) -> bool {
         let is_namesake = owner.built_in().is_none() && Kind::OWNERS.iter().any(|kind| kind.api().kind == owner.kind);

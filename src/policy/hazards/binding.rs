@@ -1,8 +1,11 @@
 //! Claims that have lost their volume, or cannot get one.
 
+use serde_json::json;
+
 use super::{Hazard, HazardKind};
+use crate::model::record::SavedClaim;
 use crate::model::text::{counted, shell};
-use crate::model::{Claim, Entry, Kind, Volume};
+use crate::model::{Claim, Entry, Kind, Ref, Volume};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, if_readable};
 
@@ -78,4 +81,35 @@ pub fn pool_in_trash(claim: &Claim, kept: &[&str]) -> Option<Hazard> {
         outcome,
         format!("holdfast trash purge {}", oldest.args()),
     ))
+}
+
+/// A Pending claim that nothing will provision, for this cause. It has no data, so the fix makes it again in `usual`,
+/// a class that has a provisioner.
+pub fn unprovisioned(facts: &Facts, claim: &Ref, cause: &str, usual: Option<&str>) -> Known<Option<Hazard>> {
+    let Some(claim) = facts.claim(claim)?.filter(|claim| claim.volume().is_none() && !claim.metadata.is_terminating())
+    else {
+        return Ok(None);
+    };
+    let SavedClaim { namespace, name, labels, annotations, mut spec, .. } = SavedClaim::of(claim);
+    spec.storage_class_name = usual.map(String::from);
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
+    let manifest = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
+    let (advice, fix) = match usual {
+        Some(usual) => (
+            format!("the fix makes it again in class {usual}; change its manifest or template too"),
+            format!(
+                "holdfast approve {} && printf %s {} | kubectl replace --force -f -",
+                claim.to_ref().args(),
+                shell(&manifest.to_string())
+            ),
+        ),
+        None => ("install a provisioner, or make a volume for it".into(), "kubectl get storageclass,pv".into()),
+    };
+    Ok(Some(Hazard::new(
+        HazardKind::UnprovisionedClaim,
+        Kind::Claim,
+        &claim.metadata,
+        format!("it stays Pending, as {cause}: {advice}"),
+        fix,
+    )))
 }

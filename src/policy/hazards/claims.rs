@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{Hazard, HazardKind, Severity};
-use crate::model::text::{few, shell};
+use crate::model::text::few;
 use crate::model::units::{show_bytes, show_duration, show_time};
 use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, keys};
 use crate::policy::fate::{self, Fate, Risk};
@@ -150,7 +150,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
             format!("its deletion by {by} was refused at {at}, and nothing uses it now; if you finish that, {data}"),
         )
     };
-    let call_off = format!("kubectl patch {} -p {}", object.args(), shell(&json!({"metadata": metadata}).to_string()));
+    let call_off = commands::patch(&object, &json!({"metadata": metadata}));
     let found = hazard(HazardKind::RefusedDeletion, claim, outcome, finish.join(" && "));
     Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
 }

@@ -3,10 +3,12 @@
 pub mod binding;
 pub mod claims;
 pub mod labels;
+pub mod placement;
 pub mod pods;
 pub mod records;
 pub mod replacement;
 pub mod sets;
+pub mod stuck;
 pub mod volumes;
 
 use serde::Serialize;
@@ -24,7 +26,10 @@ spelled! {
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
         MissingClaim = "missing-claim",
+        AttachedElsewhere = "attached-elsewhere",
         UnreachableVolume = "unreachable-volume",
+        KeptFromVolume = "kept-from-volume",
+        UnprovisionedClaim = "unprovisioned-claim",
         SplitVolumes = "split-volumes",
         LostClaim = "lost-claim",
         UnavailableVolume = "unavailable-volume",
@@ -32,6 +37,7 @@ spelled! {
         RefusedDeletion = "refused-deletion",
         HeldByPod = "held-by-pod",
         HeldByFinalizer = "held-by-finalizer",
+        StuckVolume = "stuck-volume",
         StaleAttachment = "stale-attachment",
         HeldVolume = "held-volume",
         AbandonedRestore = "abandoned-restore",
@@ -55,6 +61,9 @@ impl HazardKind {
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume
             | Self::MissingClaim
+            | Self::AttachedElsewhere
+            | Self::KeptFromVolume
+            | Self::UnprovisionedClaim
             | Self::UnreachableVolume
             | Self::SplitVolumes
             | Self::LostClaim

@@ -73,8 +73,9 @@ pub fn stale_attachment(facts: &Facts, attachment: &Attachment) -> Known<Option<
     let volume = attachment.spec.source.persistent_volume_name.as_ref().map(|name| Kind::Volume.global(name));
     for end in [Some(node), volume].into_iter().flatten() {
         if facts.lifecycle(&end)?.is_none() {
-            let outcome = format!("its {end} is gone: the disk may stay attached, and fail to attach elsewhere");
-            let fix = format!("kubectl delete {}", attachment.metadata.to_ref(Kind::Attachment).args());
+            let (advice, fix) = super::stuck::way_to_detach(attachment);
+            let outcome =
+                format!("its {end} is gone: the disk may stay attached, and fail to attach elsewhere{advice}");
             return Ok(Some(Hazard::new(
                 HazardKind::StaleAttachment,
                 Kind::Attachment,

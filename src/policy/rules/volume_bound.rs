@@ -35,7 +35,10 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
         (_, entry) => match (live_claim()?, entry) {
             (Some(claim), _) => Objection::VolumeBound { claim: claim.to_ref() },
             (None, Some(entry)) => Objection::VolumeKept { claim: entry.claim() },
-            (None, None) => return Ok(None),
+            (None, None) => {
+                let concern = Concern { objection: Objection::DiskStaysBehind, excuse: Some(Excuse::NoLoss) };
+                return Ok(volume.is_left_behind().then_some(concern));
+            }
         },
     };
     let dead_node = if_readable(dead_node::of_volume(facts, volume, config))?.flatten();

@@ -56,7 +56,10 @@ proptest! {
         }
         for _ in 0..2 * names.len() {
             for (name, owners) in left.clone() {
-                if owners.iter().any(|owner| *owner != "root" && objects.has(owner)) {
+                // The collector drops the references to owners that have gone from an object that has others.
+                let live: Vec<&str> = owners.into_iter().filter(|owner| *owner != "root" && objects.has(owner)).collect();
+                if !live.is_empty() {
+                    objects = objects.patch(name, references(&live));
                     continue;
                 }
                 if objects.judge(COLLECTOR, name, Change::Delete { orphan: None }, &Config::default()).decision() == Decision::Deny {

@@ -15,6 +15,10 @@ pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
     format!("kubectl {verb} {}{namespace}", names.join(" "))
 }
 
+pub fn patch(object: &Ref, patch: &serde_json::Value) -> String {
+    format!("kubectl patch {} -p {}", object.args(), shell(&patch.to_string()))
+}
+
 /// Deletes an owner of any kind.
 pub fn delete_owner(owner: &OwnerRef, namespace: &str) -> String {
     format!("kubectl delete {} -n {}", shell(&owner.short()), shell(namespace))
@@ -61,8 +65,7 @@ pub fn drop_record(volume: &Ref) -> String {
 /// Sets a volume's reclaim policy, and drops any trash record.
 pub fn set_policy(volume: &Ref, policy: ReclaimPolicy) -> String {
     let metadata = serde_json::json!({"annotations": {keys::TRASH_RECORD: null}, "labels": {keys::KEPT_FROM: null}});
-    let patch = serde_json::json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}});
-    format!("kubectl patch {} -p {}", volume.args(), shell(&patch.to_string()))
+    patch(volume, &serde_json::json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}}))
 }
 
 pub fn set_scope(object: &Ref, scope: &str) -> String {

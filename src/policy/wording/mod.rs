@@ -125,6 +125,9 @@ impl Verdict {
                 let relation = if *is_kept { "is in the trash for" } else { "is bound to" };
                 format!("this destroys the data of {volume}, which {relation} claim {}", claim.qualified())
             }
+            Objection::DiskStaysBehind => format!(
+                "{subject} is Retain, so its disk stays behind and is billed until you delete it at your provider"
+            ),
             Objection::PolicySetBack { claim } => {
                 format!("{subject} is kept for claim {}, and this lets its disk be destroyed", claim.qualified())
             }
@@ -160,7 +163,7 @@ impl Verdict {
             Some(Excuse::DestroysNothing) => ", even if you set Retain".into(),
             Some(Excuse::UnknownKind) => ", which may still need it".into(),
             Some(Excuse::Unused) => "; the trash cannot keep it".into(),
-            None => String::new(),
+            Some(Excuse::NoLoss) | None => String::new(),
         };
         format!("[{}] {fact}{excuse}", finding.objection.rule())
     }
@@ -224,7 +227,9 @@ impl Verdict {
                 "Delete its workload and the claim instead; for the commands, run: holdfast explain {}",
                 claim.args()
             ),
-            Objection::NotKeptForGood { .. } | Objection::ClaimOwned { .. } => String::new(),
+            Objection::DiskStaysBehind | Objection::NotKeptForGood { .. } | Objection::ClaimOwned { .. } => {
+                String::new()
+            }
             Objection::StillMounted { pods, .. } => format!(
                 "Without its finalizer the disk can go while it is being written to. Let the pods stop first ({}); \
                  the finalizer then goes by itself. Or {}",

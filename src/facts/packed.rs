@@ -1,0 +1,78 @@
+//! The few fields of a claim, a volume or a pod that `status` reads, as one short text. That takes a fraction of the
+//! memory of the object, which a large cluster has hundreds of thousands of.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::model::claim::ClaimSpec;
+use crate::model::meta::StringMap;
+use crate::model::{Claim, Config, Meta, Pod, Volume, keys};
+
+pub struct Packed(Box<str>);
+
+impl Packed {
+    fn new(mut value: Value) -> Self {
+        prune(&mut value);
+        Self(value.to_string().as_str().into())
+    }
+
+    pub fn unpack<T: DeserializeOwned + Default>(&self) -> T {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+
+    pub fn claim(Claim { metadata, spec, status, .. }: &Claim, config: &Config) -> Self {
+        let labels = only(&metadata.labels, |key| config.trash.scratch.reads(key));
+        let annotations = only(&metadata.annotations, |key| key == keys::SELECTED_NODE);
+        let ClaimSpec { resources, volume_name, storage_class_name, .. } = spec;
+        let spec = json!({"resources": resources, "volumeName": volume_name, "storageClassName": storage_class_name});
+        Self::new(
+            json!({"metadata": meta(metadata, labels, annotations), "spec": spec, "status": {"phase": status.phase}}),
+        )
+    }
+
+    pub fn volume(Volume { metadata, spec, status, .. }: &Volume) -> Self {
+        let (labels, annotations) = (only(&metadata.labels, |_| false), only(&metadata.annotations, |_| false));
+        let spec = json!({
+            "capacity": spec.capacity, "storageClassName": spec.storage_class_name, "claimRef": spec.claim_ref,
+            "persistentVolumeReclaimPolicy": spec.policy, "nodeAffinity": spec.node_affinity,
+        });
+        Self::new(
+            json!({"metadata": meta(metadata, labels, annotations), "spec": spec, "status": {"phase": status.phase}}),
+        )
+    }
+
+    pub fn pod(Pod { metadata, spec, status }: &Pod) -> Self {
+        let volumes =
+            spec.volumes.iter().filter(|volume| volume.claim().is_some() || volume.is_ephemeral()).map(|volume| {
+                match volume.claim() {
+                    Some(claim) => json!({"persistentVolumeClaim": {"claimName": claim}}),
+                    None => json!({"name": volume.name, "ephemeral": true}),
+                }
+            });
+        let spec = json!({"nodeName": spec.node_name, "volumes": volumes.collect::<Value>()});
+        Self::new(
+            json!({"metadata": meta(metadata, json!(metadata.labels), Value::Null), "spec": spec, "status": {"phase": status.phase}}),
+        )
+    }
+}
+
+/// Holdfast's own keys, apart from a mark's record, and those that `is_read` picks.
+fn only(map: &StringMap, is_read: impl Fn(&str) -> bool) -> Value {
+    let is_kept = |key: &str| is_read(key) || (key.starts_with(keys::PREFIX) && key != keys::COVERED_RECORD);
+    map.iter().filter(|(key, _)| is_kept(key)).map(|(key, value)| (key, value.as_str())).collect()
+}
+
+fn meta(meta: &Meta<impl Default, impl Default>, labels: Value, annotations: Value) -> Value {
+    json!({
+        "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "labels": labels, "annotations": annotations,
+        "creationTimestamp": meta.creation_timestamp, "deletionTimestamp": meta.deletion_timestamp,
+        "ownerReferences": meta.owner_references,
+    })
+}
+
+/// Drops the fields that are empty, since they decode as that anyway. A label may have an empty value.
+fn prune(value: &mut Value) {
+    let Value::Object(fields) = value else { return };
+    fields.iter_mut().filter(|(name, _)| *name != "labels").for_each(|(_, field)| prune(field));
+    fields.retain(|_, field| ![Value::Null, json!(""), json!([]), json!({})].contains(field));
+}
