@@ -151,10 +151,8 @@ impl Scan<'_> {
             has_seen_volumes,
             ..
         } = waiting;
-        self.judge(&replaced, |facts, entry| {
-            Ok(facts.claim(&entry.claim())?.and_then(|claim| replacement::check(entry, claim)))
-        })
-        .await?;
+        let config = self.config;
+        self.judge(&replaced, |facts, entry| replacement::check(facts, entry, config)).await?;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
         let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);

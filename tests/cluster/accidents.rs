@@ -142,7 +142,7 @@ fn a_namespace_deletion_counts_each_fate_and_mentions_snapshots_and_secrets() {
         );
     }
     ns.snapshot("nightly", "a", json!({"readyToUse": true}));
-    assert!(ns.delete_dry(&ns.object()).warns("cascade").contains("0 kept, 3 still to be kept, 3 destroyed"));
+    assert!(ns.delete_dry(&ns.object()).warns("cascade").contains("3 bound for the trash, 3 destroyed"));
     insta::assert_snapshot!(stable(&ns.delete(&ns.object()).warns("cascade")));
     volumes[..3].iter().for_each(|volume| ns.assert_in_trash(volume));
     volumes[3..].iter().for_each(|volume| ns.wait_destroyed(volume));

@@ -18,6 +18,7 @@ fn a_wrong_clock_expires_nothing_undoes_nothing_and_writes_the_right_time() {
         let diagnostics_time = json!(server.process.stderr().split(' ').next().unwrap());
         assert!(!is_now(&diagnostics_time), "the replica's own clock is off");
         let kept = kept_claim(&ns, &format!("kept-{round}"));
+        ns.wait_for_clock(&kept);
         assert!(is_now(&ns.record_of(&kept)["releasedAt"]) && is_now(&ns.record_of(&kept)["keptAt"]));
 
         // A keep whose deletion has not landed yet.

@@ -120,7 +120,10 @@ fn stable(text: &str) -> String {
     let text = text.split(' ').map(|word| if is_seconds(word) { "AGE" } else { word }).collect::<Vec<_>>().join(" ");
     // The API server may review a deletion twice, and then merges only the warnings that name the same second.
     let mut seen = std::collections::HashSet::new();
-    text.lines().filter(|line| !line.starts_with("[trash]") || seen.insert(*line)).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .filter(|line| !(line.starts_with("[trash]") || line.starts_with("to undo")) || seen.insert(*line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn is_seconds(word: &str) -> bool {

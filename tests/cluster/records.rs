@@ -39,6 +39,7 @@ fn a_refusal_leaves_a_record_a_metric_and_one_event_that_names_the_user() {
 fn a_dry_run_gets_its_verdict_and_writes_nothing() {
     let ns = cluster().namespace().with("mode", "warn").with("trash", "all");
     let volume = ns.running_db(1);
+    ns.wait_marked(&volume);
     let before = [ns.get("pvc/data-db-0"), ns.get(&format!("pv/{volume}"))];
     ns.delete_dry("pvc/data-db-0").warns("claim-needed");
     ns.delete_dry(&ns.object()).warns("cascade");
@@ -52,6 +53,7 @@ fn a_dry_run_gets_its_verdict_and_writes_nothing() {
 fn a_review_sent_straight_to_the_port_with_another_uid_learns_nothing_and_writes_nothing() {
     let ns = cluster().namespace().with("mode", "warn").with("trash", "all");
     let volume = ns.running_pod("secret-name", "data");
+    ns.wait_marked(&volume);
     let objects = [
         ("pvc/data".to_owned(), "persistentvolumeclaims"),
         (format!("pv/{volume}"), "persistentvolumes"),

@@ -291,7 +291,7 @@ fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
         move |request| if stuck.iter().any(|path| request.starts_with(path)) { Fault::Stall } else { Fault::None },
     );
     (3..12).for_each(|n| slow.hold(&format!("pvc/data{n}")));
-    assert!(slow.delete(&slow.object()).warns("cascade").contains("5 moved to the trash, 4 to follow"));
+    assert!(slow.delete(&slow.object()).warns("cascade").contains("5 moved to the trash, 4 bound for"));
     cluster.proxy().heal();
     eventually("all to be kept", || volumes.iter().all(|volume| slow.is_kept(volume)));
 }

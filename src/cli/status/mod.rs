@@ -96,7 +96,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let (mut trash, mut usage, now) = (Tally::default(), HashMap::<String, Usage>::new(), reader.cluster.now());
-    let (mut hazards, mut missed, mut left_behind) = (Vec::new(), HashMap::<Ref, Vec<Entry>>::new(), Tally::default());
+    let (mut replaced, mut missed, mut left_behind) =
+        (Vec::new(), HashMap::<Ref, Vec<String>>::new(), Tally::default());
     for volume in snapshot.volumes().chain(views.iter().flatten().cloned()) {
         if volume.is_left_behind() && Entry::keeping(&volume).is_none() {
             left_behind.add(volume.bytes());
@@ -105,7 +106,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
         if entry.is_in_trash() {
             trash.add(entry.volume.bytes());
-            missed.entry(entry.claim()).or_default().push(entry);
+            missed
+                .entry(entry.claim())
+                .or_default()
+                .extend(replacement::is_suspect(&entry).then_some(entry.volume.metadata.name));
         }
     }
 
@@ -121,13 +125,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         let mut facts = Facts::default();
         for claim in &some {
             facts.learn(Need::Object(claim.to_ref()), vec![Object::Claim(claim.clone())]);
-            hazards.extend(
-                missed.get(&claim.to_ref()).into_iter().flatten().filter_map(|entry| replacement::check(entry, claim)),
-            );
+            replaced.extend(missed.remove(&claim.to_ref()).into_iter().flatten());
         }
         let question = |facts: &Facts| each(some.iter().map(|claim| judge.row(facts, claim)));
         rows.extend(reader.answer_if_allowed(&mut facts, &mut unread, question).await?.into_iter().flatten());
     }
+    let check = |facts: &Facts, volume: &String| {
+        facts.volume(volume)?.and_then(Entry::of).map_or(Ok(None), |entry| replacement::check(facts, &entry, config))
+    };
+    let found = session.reader.ask_if_allowed(|facts| each(replaced.iter().map(|volume| check(facts, volume)))).await?;
+    let mut hazards: Vec<Hazard> = found.into_iter().flatten().collect();
     hazards.sort_by(|a, b| a.object.cmp(&b.object));
     rows.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
     progress.finish();

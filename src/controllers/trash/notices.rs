@@ -159,7 +159,7 @@ impl<'a> Notices<'a> {
     async fn report_replacement(&self, entry: &Entry) -> Result<bool, Error> {
         let question = |facts: &Facts| {
             let Some(claim) = facts.claim(&entry.claim())? else { return Ok(Vec::new()) };
-            let Some(hazard) = replacement::check(entry, claim) else { return Ok(Vec::new()) };
+            let Some(hazard) = replacement::check(facts, entry, &self.replica.config)? else { return Ok(Vec::new()) };
             let wants = if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default();
             let on_workloads = wants.iter().filter_map(|want| want.lineage.workloads.last()).map(|top| Hazard {
                 object: top.to_ref(),

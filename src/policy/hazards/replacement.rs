@@ -3,19 +3,27 @@
 use super::{Hazard, HazardKind};
 use crate::model::entry::Phase;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Claim, Entry, Kind, keys};
+use crate::model::{Config, Entry, Kind, keys};
+use crate::policy::{Facts, Known, if_readable};
 
 /// Whether the entry's disk would be missed. This needs no read.
 pub fn is_suspect(entry: &Entry) -> bool {
     matches!(entry.phase(), Phase::Kept | Phase::Held) && !entry.record.is_on_purpose()
 }
 
-/// `claim` has the name of the entry's claim now.
-pub fn check(entry: &Entry, claim: &Claim) -> Option<Hazard> {
+/// Looks at the claim that has the name of the entry's claim now.
+pub fn check(facts: &Facts, entry: &Entry, config: &Config) -> Known<Option<Hazard>> {
+    let Some(claim) = facts.claim(&entry.claim())?.filter(|_| is_suspect(entry)) else { return Ok(None) };
     let (meta, volume) = (&claim.metadata, entry.volume.to_ref());
     let is_elsewhere = claim.volume().is_some_and(|name| name != volume.name) && !meta.is_terminating();
-    if !is_suspect(entry) || !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() {
-        return None;
+    // Where a folder is named after its claim, the new volume has the old data.
+    let is_same_disk = || {
+        Ok(if_readable(facts.volume_of(claim))?
+            .flatten()
+            .is_some_and(|new| new.shares_disk_with(&entry.volume, &config.node_keys)))
+    };
+    if !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() || is_same_disk()? {
+        return Ok(None);
     }
     let deadline =
         entry.expires_at().map_or("when its time in the trash is over".into(), |at| format!("at {}", show_time(at)));
@@ -26,8 +34,8 @@ pub fn check(entry: &Entry, claim: &Claim) -> Option<Hazard> {
     );
     let [restore, purge] =
         ["restore", "trash purge"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
-    Some(Hazard {
+    Ok(Some(Hazard {
         give_up: Some(purge),
         ..Hazard::new(HazardKind::EmptyReplacement, Kind::Claim, meta, outcome, restore)
-    })
+    }))
 }

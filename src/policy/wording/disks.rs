@@ -120,14 +120,10 @@ impl<'a> Cascade<'a> {
         match [self.kept.len(), self.pending.len(), self.destroyed.len()] {
             [0, 0, 0] => format!("this destroys no volume of {subject}"),
             [0, 0, _] => format!("this destroys {volumes}"),
-            [0, _, 0] => format!("this would move to the trash {volumes}"),
+            [0, _, 0] => format!("this would put {volumes} in the trash"),
             [_, 0, 0] => format!("this moves to the trash {volumes}"),
             [kept, pending, destroyed] => {
-                let parts = [
-                    (kept, "moved to the trash"),
-                    (pending, "to follow when the claim goes"),
-                    (destroyed, "destroyed"),
-                ];
+                let parts = [(kept, "moved to the trash"), (pending, "bound for the trash"), (destroyed, "destroyed")];
                 let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}"));
                 format!("this takes {volumes}: {}", parts.collect::<Vec<_>>().join(", "))
             }

@@ -18,7 +18,7 @@ fn restores_over_an_empty_replacement_and_then_that_under_another_name() {
     team.assert_in_trash(&empty);
     assert_eq!(team.steps(), ["keep", "restore", "finish"]);
     team.wait_event("TrashFinish");
-    team.types(&format!("holdfast {RESTORE}")).ok().says("Nothing to restore").says("ask a cluster's administrator");
+    team.types(&format!("holdfast {RESTORE}")).ok().says("Nothing to restore").says("a cluster's administrator");
 
     team.view(&empty, "kept");
     team.types(&format!("holdfast restore pv/{empty} --as aside --yes")).ok();
@@ -90,7 +90,7 @@ fn replaces_a_disk_whatever_the_scope_and_purges_the_old_one() {
         team.assert_in_trash(volume);
         team.view(volume, "kept");
     }
-    team.types("holdfast trash extend --all --for 14d").fails_with("costs money");
+    team.types("holdfast trash extend --all --for 14d").ok().says("an administrator can give more");
     team.types(&format!("holdfast trash purge pv/{first} --yes")).ok();
     team.wait_destroyed(&first);
     team.types(&format!(r#"kubectl patch keptvolume {second} --type=merge -p '{{"spec":{{"purge":true}}}}'"#)).ok();
