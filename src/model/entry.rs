@@ -76,6 +76,15 @@ impl Stored {
     }
 }
 
+impl Volume {
+    /// Whether it is Released and `Retain`, and nothing will ever destroy its disk. A backup tool's copy of a kept
+    /// volume is not: its disk is the original's.
+    pub fn is_left_behind(&self) -> bool {
+        let is_tracked = || Entry::keeping(self).is_some() || matches!(Stored::on(self), Stored::Copy(_));
+        self.is_released() && !self.spec.policy.destroys() && !is_tracked()
+    }
+}
+
 impl Entry {
     pub fn new(volume: Volume, record: Record) -> Self {
         let is_held = volume.held_since.is_some() || (volume.metadata.is_terminating() && record.released_at.is_some());

@@ -96,11 +96,6 @@ impl Volume {
         self.metadata.label(keys::COVERED) == Some("true")
     }
 
-    /// Whether it is Released and `Retain`. Unless the trash has it, nothing will ever destroy its disk.
-    pub fn is_left_behind(&self) -> bool {
-        self.is_released() && !self.spec.policy.destroys()
-    }
-
     pub fn claim_namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref().map(|held| held.namespace.as_str())
     }

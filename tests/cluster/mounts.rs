@@ -35,7 +35,7 @@ fn accepts_deleting_a_released_volume_even_if_its_claims_name_is_in_use_again() 
     ns.give_up("data");
     ns.wait_phase(&volume, "Released");
     ns.running_pod("app", "data");
-    ns.delete(&volume).passes_quietly();
+    assert!(ns.delete(&volume).warns("volume-bound").contains("its disk stays behind"));
 }
 
 #[test]

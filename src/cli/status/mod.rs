@@ -99,7 +99,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (mut replaced, mut missed, mut left_behind) =
         (Vec::new(), HashMap::<Ref, Vec<String>>::new(), Tally::default());
     for volume in snapshot.volumes().chain(views.iter().flatten().cloned()) {
-        if volume.is_left_behind() && Entry::keeping(&volume).is_none() {
+        if volume.is_left_behind() {
             left_behind.add(volume.bytes());
         }
         let Some(entry) = Entry::of(&volume) else { continue };
