@@ -91,7 +91,7 @@ struct Which {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let which = args.command.as_ref().map(|(Command::Purge { which, .. } | Command::Extend { which, .. })| which);
-    let is_by_name = |which: &&Which| !which.all && !(args.selection.is_narrowed() && which.targets.is_empty());
+    let is_by_name = |which: &&Which| !which.all && (!which.targets.is_empty() || !args.selection.is_narrowed());
     let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret]));
     let named = named.transpose()?.unwrap_or_default();
     let session = globals.connect().await?;

@@ -62,6 +62,7 @@ pub enum Authority {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is acted on at once, and never stored")]
 pub enum Next {
     /// The step names the write in the log. One that only refreshes the record has none.
     Write(Write, Option<TrashStep>),

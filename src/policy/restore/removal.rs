@@ -34,7 +34,7 @@ fn goes_with(claim: &Claim, pods: &[&Pod]) -> bool {
 
 impl Removal<'_> {
     /// The pods that keep the claim from going. Finished ones do too; unscheduled ones do not.
-    fn holders<'a>(self, facts: &'a Facts) -> Known<Vec<&'a Pod>> {
+    fn holders(self, facts: &Facts) -> Known<Vec<&Pod>> {
         Ok(facts.pods_using(self.claim)?.into_iter().filter(|pod| pod.node().is_some()).collect())
     }
 
