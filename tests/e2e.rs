@@ -230,7 +230,11 @@ fn from_install_to_uninstall() {
     step("uninstalling leaves nothing but the kept volumes");
     home.helm(4, "uninstall holdfast --wait").ok();
     assert_nothing_is_left(&home);
-    assert_eq!(items(&ns.holdfast("trash -o json").ok().json()).len(), 1);
+    let trash = ns.holdfast("trash -o json").ok().json();
+    let mut claims: Vec<String> = items(&trash).iter().map(|entry| text(&entry["claim"])).collect();
+    claims.sort();
+    // The disk that a restore displaced, and the one that the backstop held when the glass was broken.
+    assert_eq!(claims, ["data-db-0", "unused"]);
 
     step("a second install, with Helm 3; then your own certificate, on the host's network");
     helm(&home, 3, "install", "");
