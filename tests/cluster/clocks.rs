@@ -15,7 +15,9 @@ fn a_wrong_clock_expires_nothing_undoes_nothing_and_writes_the_right_time() {
     for (round, offset) in ["+6m", "+4d", "-4d"].into_iter().enumerate() {
         cluster.stop_server();
         let server = cluster.launch_skewed(cluster.webhook_port, offset);
-        let diagnostics_time = json!(server.process.stderr().split(' ').next().unwrap());
+        let diagnostics_time = holdfast_support::wait_for("its first diagnostic", || {
+            server.process.stderr().split_once(' ').map(|(time, _)| json!(time))
+        });
         assert!(!is_now(&diagnostics_time), "the replica's own clock is off");
         let kept = kept_claim(&ns, &format!("kept-{round}"));
         ns.wait_for_clock(&kept);

@@ -55,6 +55,8 @@ fn lists_every_hazard_worst_first_and_the_server_reports_those_it_may_not_repair
     assert!(text(&ns.wait_event("DoomedClaim")["message"]).contains("holdfast restore pvc/data-db-0"));
     cluster.namespace_named("default").wait_event("DoomedVolume");
 
+    // The claim that a fix makes names no class.
+    ns.kubectl("annotate storageclass immediate storageclass.kubernetes.io/is-default-class=true").ok();
     // A terminating volume cannot be undeleted: its fix only saves the disk.
     let hazards = || items(&ns.holdfast("scan -A -o json").json()["hazards"]).to_vec();
     for hazard in
