@@ -134,13 +134,7 @@ fn a_namespace_deletion_counts_each_fate_and_mentions_snapshots_and_secrets() {
     ns.label("pvc/scratch", "spark-app-selector", "x");
     ns.approve(&format!("pv/{}", volumes[4]));
     ns.delete(&format!("pv/{}", volumes[4])).ok();
-    for (part, value) in [("name", "credentials"), ("namespace", &ns.name)] {
-        ns.annotate(
-            &format!("pv/{}", volumes[0]),
-            &format!("volume.kubernetes.io/provisioner-deletion-secret-{part}"),
-            value,
-        );
-    }
+    crate::trash::name_deletion_secret(&ns, &volumes[0], "credentials");
     ns.snapshot("nightly", "a", json!({"readyToUse": true}));
     assert!(ns.delete_dry(&ns.object()).warns("cascade").contains("3 bound for the trash, 3 destroyed"));
     insta::assert_snapshot!(stable(&ns.delete(&ns.object()).warns("cascade")));

@@ -153,13 +153,7 @@ fn a_volumes_deletion_secret_is_kept_even_in_a_namespace_with_no_claim() {
     let (ns, driver) = (namespace(), namespace());
     driver.create(&secret("db", OLD)).ok();
     let volume = crate::trash::kept_claim(&ns, "data");
-    for (part, value) in [("name", "db"), ("namespace", &driver.name)] {
-        ns.annotate(
-            &format!("pv/{volume}"),
-            &format!("volume.kubernetes.io/provisioner-deletion-secret-{part}"),
-            value,
-        );
-    }
+    crate::trash::name_deletion_secret(&driver, &volume, "db");
     ns.holdfast("trash extend pvc/data --for 1h").ok();
     driver.delete("secret/db").passes_quietly();
     eventually("the copy", || copies(&driver) == ["db"]);

@@ -60,13 +60,7 @@ fn one_whose_driver_reports_an_error() {
 fn a_kept_one_whose_deletion_secret_is_gone() {
     let ns = cluster().namespace();
     let volume = crate::trash::kept_claim(&ns, "data");
-    for (part, value) in [("name", "credentials"), ("namespace", &ns.name)] {
-        ns.annotate(
-            &format!("pv/{volume}"),
-            &format!("volume.kubernetes.io/provisioner-deletion-secret-{part}"),
-            value,
-        );
-    }
+    crate::trash::name_deletion_secret(&ns, &volume, "credentials");
     let [found] = ns.hazards().try_into().unwrap();
     assert!(holdfast_support::text(&found["outcome"]).contains("needs Secret credentials"));
     let folder = cluster().plane.sandbox.folder().display();

@@ -315,3 +315,11 @@ fn a_volume_that_is_itself_being_deleted_is_not_left_retained() {
     ns.delete(&format!("pv/{volume}")).ok();
     assert!(ns.give_up("data").warns("trash").contains("is itself being deleted"));
 }
+
+/// Says on the volume that its provisioner needs this Secret of `home` to destroy the disk.
+pub fn name_deletion_secret(home: &Namespace, volume: &str, secret: &str) {
+    for (part, value) in [("name", secret), ("namespace", &home.name)] {
+        let key = format!("volume.kubernetes.io/provisioner-deletion-secret-{part}");
+        home.annotate(&format!("pv/{volume}"), &key, value);
+    }
+}
