@@ -21,7 +21,7 @@ pub struct KeptVolume {
 }
 
 /// What a team asks for.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ask {
     pub restore_as: Option<String>,

@@ -16,7 +16,7 @@ impl Trash<'_> {
     pub async fn source(self, name: &str) -> Result<Option<Source>, Error> {
         let volume =
             self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
-        let holder: Option<Claim> = match &volume.spec.claim_ref {
+        let holder: Option<Claim> = match volume.spec.claim_ref.as_ref().filter(|held| !held.uid.is_empty()) {
             Some(held) => self.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
             None => None,
         };

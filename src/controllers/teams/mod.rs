@@ -16,8 +16,9 @@ use super::queue::{self, Requeue, WorkQueue};
 use super::trash::announce;
 use crate::cluster::{Error, WatchEvent};
 use crate::model::kept_volume::{View, may_see};
-use crate::model::text::digest;
-use crate::model::{Claim, Entry, KeptVolume, Kind, PartialObject, Ref, Volume};
+use crate::model::text::{self, digest};
+use crate::model::{Claim, Entry, KeptVolume, Kind, PartialObject, Ref, Volume, keys};
+use crate::report::Throttle;
 use crate::trash::Replica;
 
 /// Lets the watches catch up with the server's own writes, which then need no second look.
@@ -31,6 +32,8 @@ pub struct Views<'a> {
     namespaces: RefCell<HashMap<Box<str>, Timestamp>>,
     /// Whether the watches on namespaces, volumes and KeptVolumes have listed. Until all have, nothing is compared.
     has_listed: [Cell<bool>; 3],
+    /// What requests have been found waiting for.
+    waits: Throttle,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -41,6 +44,8 @@ struct State {
     found: Vec<Shown>,
     /// The claim that a request waits on.
     awaited: Option<Box<str>>,
+    /// A digest of the request, by which the server's own answers to it are no news.
+    request: Option<u64>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -62,8 +67,8 @@ impl queue::State for State {
 
 impl<'a> Views<'a> {
     pub fn new(replica: &'a Replica) -> Self {
-        let (namespaces, has_listed) = Default::default();
-        Self { replica, queue: WorkQueue::new("teams", 1.0), namespaces, has_listed }
+        let (namespaces, has_listed, waits) = Default::default();
+        Self { replica, queue: WorkQueue::new("teams", 20.0), namespaces, has_listed, waits }
     }
 
     pub fn on_namespace(&self, event: &WatchEvent<PartialObject>) {
@@ -100,7 +105,12 @@ impl<'a> Views<'a> {
             state.found.shrink_to_fit();
             state.awaited = view.spec.restore_as.as_deref().map(Box::from).or(state.awaited.take());
         };
-        self.queue.track(&Kind::Volume.global(&meta.name), |state| self.after(state, see));
+        let request = meta.annotation(keys::REQUEST).filter(|_| exists && meta.finalizers.is_empty());
+        let request = request.map(|stamp| text::digest((stamp, &view.spec, &meta.uid, &meta.owner_references)));
+        self.queue.track(&Kind::Volume.global(&meta.name), |state| {
+            let is_news = std::mem::replace(&mut state.request, request) != request || request.is_none();
+            self.after(state, see).filter(|_| is_news)
+        });
     }
 
     pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
@@ -154,6 +164,10 @@ impl<'a> Views<'a> {
                 let one = self.reconcile(&Kind::KeptVolume.named(&namespace, &volume.name)).await?;
                 next = if matches!(one, Requeue::Never) { next } else { one };
             }
+            if matches!(next, Requeue::Routine { .. }) {
+                // A displaced disk must be kept afresh before that keep is undone.
+                self.queue.enqueue(volume, self.replica.config.trash.undo_after / 3);
+            }
             Ok(next)
         };
         self.queue.run(reconcile).await;
@@ -205,7 +219,7 @@ impl<'a> Views<'a> {
                 written
             }
         };
-        requests::serve(self.replica, view, entry).await
+        requests::serve(self.replica, &self.waits, view, entry).await
     }
 
     async fn create_view(&self, object: &Ref, volume: &Volume) -> Result<KeptVolume, Error> {

@@ -13,7 +13,7 @@ use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::lifecycle::{Event, Next};
-use crate::report;
+use crate::report::{self, Throttle};
 use crate::trash::{self, Cause, Progress, Replica, Trash};
 
 /// How long a restore waits for a disk that is being made for the claim in its way.
@@ -23,6 +23,7 @@ const LONGEST_TICK: Duration = Duration::from_secs(30);
 /// Takes a KeptVolume's request as far as it goes. The caller has checked that the entry is this namespace's.
 pub async fn serve(
     replica: &Replica,
+    waits: &Throttle,
     view: KeptVolume,
     Entry { volume, record, .. }: &Entry,
 ) -> Result<Requeue, Error> {
@@ -68,13 +69,14 @@ pub async fn serve(
     match progress {
         Ok(Progress::Waiting(what)) => {
             let message = format!("waiting for {what}");
-            if view.status.message.as_ref() != Some(&message) {
+            // Most waits are over before the next look, and are not worth a write.
+            if view.status.message.as_ref() != Some(&message) && !waits.allows((uid, &message), config.abandon_after) {
                 let status = json!({"message": message, "refused": false});
                 cluster.patch_status::<IgnoredAny>(Kind::KeptVolume, &view.metadata, status).await?;
                 tell(replica, (object, uid), &by, false, &message);
             }
-            // A displaced disk must be kept afresh before that keep is undone.
-            Ok(Requeue::At((waited / 10).max(SOON).min(LONGEST_TICK).min(config.undo_after / 3)))
+            // The watches bring nearly all that a restore waits for.
+            Ok(Requeue::Routine { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 })
         }
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
         Err(trash::Error::Refused(why)) => {

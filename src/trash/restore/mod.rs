@@ -42,16 +42,16 @@ impl Trash<'_> {
     pub async fn carry_on(self, volume: &str, target: &Ref, patience: Duration) -> Result<Progress, Error> {
         let source =
             self.source(volume).await?.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
-        let mut plan = match source.record.restore_target().as_ref() == Some(target) {
-            true => Plan::resume(self, &source, target, self.reader.cluster.get(target).await?.as_ref()).await?,
+        let occupant: Option<Claim> = self.reader.cluster.get(target).await?;
+        let Plan { mut restore, .. } = match source.record.restore_target().as_ref() == Some(target) {
+            true => Plan::resume(self, &source, target, occupant.as_ref()).await?,
             false => Plan::new(self, &source, target, &[], &Sources::restoring_as(self, target).await?).await?,
         };
-        loop {
-            match plan.restore.step(self, Stage::Restored, patience).await? {
-                Progress::Did(_) => {}
-                progress => return Ok(progress),
-            }
+        let mut progress = restore.step_from(self, &source, occupant, Stage::Restored, patience).await?;
+        while let Progress::Did(_) = progress {
+            progress = restore.step(self, Stage::Restored, patience).await?;
         }
+        Ok(progress)
     }
 }
 
@@ -63,7 +63,6 @@ impl Restore {
 
     /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
     pub async fn step(&mut self, trash: Trash<'_>, stage: Stage, patience: Duration) -> Result<Progress, Error> {
-        let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
         let source = match trash.source(&self.volume).await {
             Ok(Some(source)) => source,
             Ok(None) => return self.has_left_the_trash(trash, Duration::ZERO).await,
@@ -74,10 +73,23 @@ impl Restore {
             Err(error) => return Err(error),
         };
         self.unseen_since = None;
-        let occupant: Option<Claim> = cluster.get(&target).await?;
+        let occupant = trash.reader.cluster.get(&self.goal.target).await?;
+        self.step_from(trash, &source, occupant, stage, patience).await
+    }
+
+    /// `occupant` has the target's name, and was read after `source`.
+    async fn step_from(
+        &mut self,
+        trash: Trash<'_>,
+        source: &Source,
+        occupant: Option<Claim>,
+        stage: Stage,
+        patience: Duration,
+    ) -> Result<Progress, Error> {
+        let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
         let planner = Planner {
             goal: &self.goal,
-            source: &source,
+            source,
             occupant: occupant.as_ref(),
             user: trash.user,
             authority: trash.authority(),
@@ -103,9 +115,9 @@ impl Restore {
             Some(what) => Ok(Progress::Waiting(what)),
             None => {
                 if is_claim_first || matches!(step, Step::Reserve(_)) {
-                    operators::check_initialisers(trash, &source, &target, occupant.as_ref()).await?;
+                    operators::check_initialisers(trash, source, &target, occupant.as_ref()).await?;
                 }
-                self.take(trash, step, &source).await
+                self.take(trash, step, source).await
             }
         }
     }
