@@ -1,11 +1,11 @@
 //! The API server's time. A replica or a laptop whose own clock is wrong must not expire a disk early.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::HeaderMap;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::model::units::after;
@@ -21,7 +21,7 @@ impl Default for Clock {
 
 impl Clock {
     pub fn now(&self) -> Timestamp {
-        let (time, at) = *self.lock();
+        let (time, at) = *self.0.lock();
         after(time, at.elapsed())
     }
 
@@ -32,11 +32,7 @@ impl Clock {
         let Some(Ok(earliest)) = date else { return };
         let (latest, now) = (after(earliest, round_trip + Duration::from_secs(1)), self.now());
         if !(earliest..=latest).contains(&now) {
-            *self.lock() = (now.clamp(earliest, latest), Instant::now());
+            *self.0.lock() = (now.clamp(earliest, latest), Instant::now());
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, (Timestamp, Instant)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,8 +6,9 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 type Waiting<Q, A> = Vec<(Q, oneshot::Sender<A>)>;
@@ -38,7 +39,7 @@ where
         F: Future<Output = A> + Send,
     {
         let (reply, answer) = oneshot::channel();
-        match self.lock().entry(key.clone()) {
+        match self.0.lock().entry(key.clone()) {
             Entry::Occupied(mut waiting) => waiting.get_mut().push((question, reply)),
             Entry::Vacant(idle) => {
                 idle.insert(vec![(question, reply)]);
@@ -57,7 +58,7 @@ where
     }
 
     fn next_batch(&self, key: &K) -> Option<Waiting<Q, A>> {
-        let mut keys = self.lock();
+        let mut keys = self.0.lock();
         let mut turn = std::mem::take(keys.get_mut(key)?);
         turn.retain(|(_, reply)| !reply.is_closed());
         if turn.is_empty() {
@@ -65,10 +66,6 @@ where
             return None;
         }
         Some(turn)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<K, Waiting<Q, A>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -105,6 +102,6 @@ mod tests {
         assert_eq!(first.await.unwrap(), [1]);
         assert_eq!((second.await.unwrap(), third.await.unwrap()), (vec![2, 3], vec![2, 3]));
         assert_eq!(elsewhere.await.unwrap(), [5]);
-        assert!(turns.lock().is_empty());
+        assert!(turns.0.lock().is_empty());
     }
 }

@@ -1,12 +1,13 @@
 //! Finds the version and plural under which the API server serves a custom kind.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 use kube::core::{ApiResource, GroupVersionKind};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
@@ -33,12 +34,6 @@ type Slot<T> = tokio::sync::Mutex<Option<(Instant, Arc<T>)>>;
 pub(super) struct Discovery {
     groups: Slot<Groups>,
     kinds: Mutex<HashMap<String, Arc<Slot<Vec<Served>>>>>,
-}
-
-impl Discovery {
-    fn kinds(&self) -> MutexGuard<'_, HashMap<String, Arc<Slot<Vec<Served>>>>> {
-        self.kinds.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 async fn cached<T>(
@@ -95,7 +90,7 @@ impl Cluster {
         let core = ["v1".to_owned()];
         let versions = if group.is_empty() { &core[..] } else { groups.get(group).map_or(&[][..], Vec::as_slice) };
         for version in versions {
-            let slot = discovery.kinds().entry(version.clone()).or_default().clone();
+            let slot = discovery.kinds.lock().entry(version.clone()).or_default().clone();
             let kinds = cached(&slot, max_age, now, self.read_kinds(group, version)).await?;
             if let Some(found) = kinds.iter().find(|served| served.resource.kind == kind) {
                 return Ok(Some(found.clone()));

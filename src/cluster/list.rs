@@ -1,6 +1,5 @@
 //! Paged lists.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use kube::core::params::{ListParams, VersionMatch, WatchParams};
@@ -130,7 +129,7 @@ impl Cluster {
         let object = kind.named(&item.namespace, &item.name).args();
         let Some(skipped) = &self.skipped else { return Err(Problem::UndecodableItem(object)) };
         self.shared.metrics.count_error("list", kind, &Problem::Undecodable);
-        if skipped.lock().unwrap_or_else(PoisonError::into_inner).insert(object.clone()) {
+        if skipped.lock().insert(object.clone()) {
             tracing::warn!("{object} cannot be decoded, and is left out");
         }
         Ok(())

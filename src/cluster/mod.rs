@@ -15,10 +15,11 @@ mod watch;
 mod write;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
@@ -96,7 +97,7 @@ impl Cluster {
 
     /// The objects that a lenient cluster's lists have left out.
     pub fn skipped(&self) -> Vec<String> {
-        self.skipped.iter().flat_map(|names| names.lock().unwrap_or_else(PoisonError::into_inner).clone()).collect()
+        self.skipped.iter().flat_map(|names| names.lock().clone()).collect()
     }
 
     async fn call_slot(&self) -> Option<SemaphorePermit<'_>> {

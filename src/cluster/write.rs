@@ -31,19 +31,14 @@ fn creation(kind: Kind, namespace: &str, object: Value, dry_run: bool) -> Call<'
     Call::collection(kind, namespace, Operation::Create { body: typed(kind, object), dry_run })
 }
 
-fn unchanged_since(read: &Meta<impl Default, impl Default>, mut patch: Value) -> Value {
+fn unchanged_since(read: &Meta, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = json!(read.resource_version);
     patch
 }
 
 impl Cluster {
     /// Applies a merge patch, which fails with a conflict if the object has changed since it was read.
-    pub async fn patch<T: DeserializeOwned>(
-        &self,
-        kind: Kind,
-        read: &Meta<impl Default, impl Default>,
-        patch: Value,
-    ) -> Result<T, Error> {
+    pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, patch: Value) -> Result<T, Error> {
         let object = read.to_ref(kind);
         self.exchange(&Call::object(&object, patching(Patch::Merge(unchanged_since(read, patch))))).await
     }

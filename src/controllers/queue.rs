@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, error_span};
@@ -138,7 +139,7 @@ impl<S: State> WorkQueue<S> {
 
     /// Tracks every object in the queue, for the start or the end of a watch's list.
     pub fn track_all(&self, update: impl Fn(&mut S) -> Option<Requeue>) {
-        let all: Vec<Arc<Ref>> = self.lock().all.keys().cloned().collect();
+        let all: Vec<Arc<Ref>> = self.entries.lock().all.keys().cloned().collect();
         all.iter().for_each(|object| self.track(object, &update));
     }
 
@@ -159,17 +160,17 @@ impl<S: State> WorkQueue<S> {
 
     /// Brings forward the next look at those objects of a group that `which` picks.
     pub fn requeue_group(&self, key: impl Hash, within: Duration, which: impl Fn(&Ref, &S) -> bool) {
-        let group = self.lock().groups.get(&digest(key)).cloned().unwrap_or_default();
+        let group = self.entries.lock().groups.get(&digest(key)).cloned().unwrap_or_default();
         let picked = group.iter().filter(|object| self.has(object, |state| which(object, state)));
         picked.for_each(|object| self.enqueue(object, within));
     }
 
     pub fn has(&self, object: &Ref, holds: impl Fn(&S) -> bool) -> bool {
-        self.lock().all.get(object).is_some_and(|entry| holds(&entry.state))
+        self.entries.lock().all.get(object).is_some_and(|entry| holds(&entry.state))
     }
 
     pub fn has_group(&self, key: impl Hash) -> bool {
-        self.lock().groups.contains_key(&digest(key))
+        self.entries.lock().groups.contains_key(&digest(key))
     }
 
     /// Reconciles objects as they fall due, for ever, a few at a time. A slow one holds up no other.
@@ -223,7 +224,7 @@ impl<S: State> WorkQueue<S> {
     /// Gives `report` what `pick` finds in the states, now and after changes, a few times a second at most.
     pub async fn report<T, I: IntoIterator<Item = T>>(&self, pick: impl Fn(&S) -> I, report: impl Fn(&[T])) {
         loop {
-            report(&self.lock().all.values().flat_map(|entry| pick(&entry.state)).collect::<Vec<T>>());
+            report(&self.entries.lock().all.values().flat_map(|entry| pick(&entry.state)).collect::<Vec<T>>());
             sleep(REPORT_EVERY).await;
             self.changed.notified().await;
         }
@@ -232,13 +233,13 @@ impl<S: State> WorkQueue<S> {
     /// Waits until an object is due, and takes up to `most` of those that are due `within` this much later.
     async fn take_due(&self, within: Duration, most: usize) -> Vec<(Ref, S)> {
         loop {
-            let first = self.lock().first().map(|(due, ..)| due);
+            let first = self.entries.lock().first().map(|(due, ..)| due);
             tokio::select! {
                 () = sleep_until(first.unwrap_or_else(Instant::now)), if first.is_some() => break,
                 () = self.rescheduled.notified() => {}
             }
         }
-        let (mut entries, mut taken) = (self.lock(), Vec::new());
+        let (mut entries, mut taken) = (self.entries.lock(), Vec::new());
         while let Some((due, object, is_turn)) = entries.first()
             && taken.len() < most
             && due <= Instant::now() + within
@@ -254,7 +255,7 @@ impl<S: State> WorkQueue<S> {
 
     fn finish(&self, object: &Ref, state: Option<S>, next: Result<Requeue, Error>) {
         let failure = next.as_ref().err().filter(|error| !error.is_stale());
-        let pause = AFTER_ERROR.max(PER_FAILURE.saturating_mul(self.lock().failing as u32));
+        let pause = AFTER_ERROR.max(PER_FAILURE.saturating_mul(self.entries.lock().failing as u32));
         self.edit(object, |entry| {
             if let (Some(error), false) = (failure, entry.is_failing) {
                 tracing::warn!("{error}; will keep trying");
@@ -267,7 +268,7 @@ impl<S: State> WorkQueue<S> {
 
     /// Changes an entry, and then brings its next look forward to the time that `change` returns.
     fn edit(&self, object: &Ref, change: impl FnOnce(&mut Entry<S>) -> Option<Requeue>) {
-        let mut entries = self.lock();
+        let mut entries = self.entries.lock();
         let round = Duration::from_secs_f64(entries.reads as f64 / self.reads_a_second);
         entries.edit(object, |entry| {
             let Some(next) = change(entry) else { return };
@@ -283,10 +284,6 @@ impl<S: State> WorkQueue<S> {
         });
         self.rescheduled.notify_one();
         self.changed.notify_one();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Entries<S>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -326,7 +323,7 @@ mod tests {
             news(&queue).await;
         };
         timeout(60 * SECOND, async { tokio::join!(run, meanwhile) }).await.unwrap_err();
-        assert!(queue.lock().all.is_empty());
+        assert!(queue.entries.lock().all.is_empty());
         starts.into_inner()
     }
 

@@ -62,7 +62,7 @@ fn only(map: &StringMap, is_read: impl Fn(&str) -> bool) -> Value {
     map.iter().filter(|(key, _)| is_kept(key)).map(|(key, value)| (key, value.as_str())).collect()
 }
 
-fn meta(meta: &Meta<impl Default, impl Default>, labels: Value, annotations: Value) -> Value {
+fn meta(meta: &Meta, labels: Value, annotations: Value) -> Value {
     json!({
         "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "labels": labels, "annotations": annotations,
         "creationTimestamp": meta.creation_timestamp, "deletionTimestamp": meta.deletion_timestamp,

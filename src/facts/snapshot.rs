@@ -60,7 +60,7 @@ impl Snapshot {
     fn insert(&mut self, kind: Kind, object: Object, config: &Config) {
         let (own, mut claims): (Ref, Vec<String>) = match &object {
             Object::Workload(found) => (found.to_ref(), found.named_claims().map(String::from).collect()),
-            _ => (object.meta().map_or_else(|| kind.global(""), |meta| meta.to_ref(kind)), Vec::new()),
+            _ => (object.meta().to_ref(kind), Vec::new()),
         };
         claims.sort();
         claims.dedup();

@@ -12,10 +12,9 @@ use super::{Kind, Ref, TrashScope, keys, units};
 
 pub type StringMap = BTreeMap<String, String>;
 
-/// An object's metadata. `L` and `A` are how much of its labels and annotations is decoded: all, except for a pod.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Meta<L: Default = StringMap, A: Default = StringMap> {
+pub struct Meta {
     pub name: String,
     pub namespace: String,
     pub uid: String,
@@ -26,8 +25,8 @@ pub struct Meta<L: Default = StringMap, A: Default = StringMap> {
     #[serde(deserialize_with = "any_time")]
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: L,
-    pub annotations: A,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerRef>,
 }
@@ -37,17 +36,7 @@ fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timesta
     Ok(Option::<String>::deserialize(deserializer)?.map(|text| text.parse().unwrap_or(Timestamp::MAX)))
 }
 
-/// What is known of an object of any kind.
-#[derive(Clone, Copy)]
-pub struct Lifecycle<'a> {
-    pub uid: &'a str,
-    pub is_terminating: bool,
-    /// Its deletion leaves its dependents in place.
-    pub is_orphaning: bool,
-    pub owners: &'a [OwnerRef],
-}
-
-impl<L: Default, A: Default> Meta<L, A> {
+impl Meta {
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -68,13 +57,11 @@ impl<L: Default, A: Default> Meta<L, A> {
         kind.named(&self.namespace, &self.name)
     }
 
-    pub fn lifecycle(&self) -> Lifecycle<'_> {
-        let (is_terminating, is_orphaning) = (self.is_terminating(), self.has_finalizer(keys::ORPHAN));
-        Lifecycle { uid: &self.uid, is_terminating, is_orphaning, owners: &self.owner_references }
+    /// Whether its deletion leaves its dependents in place.
+    pub fn is_orphaning(&self) -> bool {
+        self.has_finalizer(keys::ORPHAN)
     }
-}
 
-impl Meta {
     /// Drops the labels and annotations that are not Holdfast's, for an object that is held among thousands.
     pub fn keep_only_own_keys(&mut self) {
         for map in [&mut self.labels, &mut self.annotations] {

@@ -1,26 +1,20 @@
 //! Pods, without their containers: those carry secrets, and are most of the bytes.
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer};
 
 use super::node::Condition;
 use super::{Claim, Kind, Meta, Ref};
 
-/// The two labels of a pod that say which template it came from. A list of thousands of pods would otherwise
-/// allocate all of their labels.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct PodLabels {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub controller_revision_hash: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod_template_generation: Option<String>,
-}
+/// The labels that say which template a StatefulSet's or a DaemonSet's pod came from.
+pub const REVISION: &str = "controller-revision-hash";
+pub const GENERATION: &str = "pod-template-generation";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    pub metadata: Meta<PodLabels, IgnoredAny>,
+    #[serde(deserialize_with = "abridged")]
+    pub metadata: Meta,
     pub spec: PodSpec,
     pub status: PodStatus,
 }
@@ -44,6 +38,13 @@ pub struct PodVolume {
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSource {
     claim_name: String,
+}
+
+/// A pod's annotations can quote its containers, so they are dropped, and so are the labels that no rule reads.
+fn abridged<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Error> {
+    let mut meta = Meta::deserialize(deserializer)?;
+    meta.labels.retain(|key, _| key == REVISION || key == GENERATION);
+    Ok(Meta { annotations: Default::default(), ..meta })
 }
 
 impl PodVolume {

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::pod::PodSpec;
+use super::pod::{GENERATION, PodSpec, REVISION};
 use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -260,21 +260,11 @@ impl Workload {
         match self.kind {
             Kind::StatefulSet => {
                 self.status.observed_generation < self.metadata.generation
-                    || pod
-                        .metadata
-                        .labels
-                        .controller_revision_hash
-                        .as_deref()
-                        .is_some_and(|revision| revision != self.status.update_revision)
+                    || pod.metadata.label(REVISION).is_some_and(|revision| revision != self.status.update_revision)
             }
             Kind::DaemonSet => {
                 let current = self.metadata.annotation(TEMPLATE_GENERATION);
-                pod.metadata
-                    .labels
-                    .pod_template_generation
-                    .as_deref()
-                    .zip(current)
-                    .is_some_and(|(made, current)| made != current)
+                pod.metadata.label(GENERATION).zip(current).is_some_and(|(made, current)| made != current)
             }
             _ => false,
         }

@@ -46,17 +46,16 @@ impl<'a> Collection<'a> {
             return Ok(false);
         };
         self.goes.insert(&owner.uid, false);
-        let goes =
-            match if_readable(self.facts.lifecycle(&object))?.map(|live| live.filter(|live| live.uid == owner.uid)) {
-                // The collector gets to the dependent of one that is gone by itself, unless that was left an orphan.
-                None | Some(None) => false,
-                Some(Some(live)) if live.is_terminating => !live.is_orphaning,
-                Some(Some(live)) => {
-                    let claim = self.facts.claim(&object)?;
-                    claim.map_or(Ok(false), |claim| is_refused_garbage(self.facts, &claim.metadata))?
-                        || self.takes(live.owners)?
-                }
-            };
+        let goes = match if_readable(self.facts.meta(&object))?.map(|live| live.filter(|live| live.uid == owner.uid)) {
+            // The collector gets to the dependent of one that is gone by itself, unless that was left an orphan.
+            None | Some(None) => false,
+            Some(Some(live)) if live.is_terminating() => !live.is_orphaning(),
+            Some(Some(live)) => {
+                let claim = self.facts.claim(&object)?;
+                claim.map_or(Ok(false), |claim| is_refused_garbage(self.facts, &claim.metadata))?
+                    || self.takes(&live.owner_references)?
+            }
+        };
         self.goes.insert(&owner.uid, goes);
         Ok(goes)
     }

@@ -12,7 +12,7 @@ pub fn of_volume(facts: &Facts, volume: &Volume, config: &Config) -> Known<Optio
         NodeRef::Label { key, value } => Need::NodeLabelled { key, value },
     };
     let nodes = each(only_nodes.iter().map(|pin| facts.read(need(pin))))?;
-    let all_gone = nodes.into_iter().flatten().all(|node| node.lifecycle().is_terminating);
+    let all_gone = nodes.into_iter().flatten().all(|node| node.meta().is_terminating());
     Ok(only_nodes.first().filter(|_| all_gone).map(|pin| pin.node().to_owned()))
 }
 

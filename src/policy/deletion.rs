@@ -14,8 +14,8 @@ use crate::model::{Claim, Kind, Meta, Workload};
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
 pub fn is_repeated(context: &Context) -> Known<bool> {
     let Context { request, facts, .. } = *context;
-    let live = facts.lifecycle(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
-    Ok(live.is_some_and(|live| live.is_terminating && !live.is_orphaning))
+    let live = facts.meta(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
+    Ok(live.is_some_and(|live| live.is_terminating() && !live.is_orphaning()))
 }
 
 /// Whether the request deletes a workload and leaves its dependents. With no policy in the request, the finalizer
@@ -25,7 +25,7 @@ pub fn is_orphaning(context: &Context) -> Known<bool> {
     let (Change::Delete { orphan }, true) = (&request.change, request.subject.kind.is_stateful()) else {
         return Ok(false);
     };
-    Ok(orphan.unwrap_or(facts.lifecycle(&request.subject)?.is_some_and(|set| set.is_orphaning)))
+    Ok(orphan.unwrap_or(facts.meta(&request.subject)?.is_some_and(|set| set.is_orphaning())))
 }
 
 /// Whether the request scales a StatefulSet down, or deletes a claim that a running one has been scaled away from.

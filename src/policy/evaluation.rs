@@ -74,10 +74,10 @@ impl Evaluation<'_> {
         let subject = &request.subject;
         let sets = candidate_sets(subject).filter(|_| request.deletes(Kind::Claim));
         facts.prefetch(sets.chain([subject.clone(), Kind::Namespace.global(request.namespace())]))?;
-        let Some(live) = facts.lifecycle(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
-        self.verdict.event_target = Some((subject.clone(), live.uid.into()));
+        let Some(live) = facts.meta(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
+        self.verdict.event_target = Some((subject.clone(), live.uid.clone()));
         if request.user.is_garbage_collector() && matches!(request.change, Change::Delete { .. }) {
-            self.verdict.departed_owners = live.owners.iter().take(FEW).cloned().collect();
+            self.verdict.departed_owners = live.owner_references.iter().take(FEW).cloned().collect();
         }
         let claim_namespace = match subject.kind {
             Kind::Volume => facts.volume(&subject.name)?.and_then(|volume| volume.claim_namespace()),
@@ -86,11 +86,8 @@ impl Evaluation<'_> {
         self.enter(claim_namespace.unwrap_or(request.namespace()))?;
         let needs_no_approval =
             matches!(request.change, Change::Update { strips_finalizer: false, reclaim: Some(Reclaim::Unchanged) });
-        if matches!(subject.kind, Kind::Claim | Kind::Volume)
-            && !needs_no_approval
-            && let Some(object) = facts.meta(subject)?
-        {
-            self.weigh_approval(object, now);
+        if matches!(subject.kind, Kind::Claim | Kind::Volume) && !needs_no_approval {
+            self.weigh_approval(live, now);
         }
         Ok(true)
     }

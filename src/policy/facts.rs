@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::backing::Backing;
-use crate::model::meta::Lifecycle;
 use crate::model::user::Permission;
 use crate::model::workload::possible_sets;
 use crate::model::{Claim, CustomKind, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, Volume, Workload};
@@ -89,27 +88,15 @@ pub enum Object {
 }
 
 impl Object {
-    pub fn lifecycle(&self) -> Lifecycle<'_> {
+    pub fn meta(&self) -> &Meta {
         match self {
-            Self::Partial(object) => object.metadata.lifecycle(),
-            Self::Node(object) => object.metadata.lifecycle(),
-            Self::Pod(object) => object.metadata.lifecycle(),
-            Self::Claim(object) => object.metadata.lifecycle(),
-            Self::Volume(object) => object.metadata.lifecycle(),
-            Self::Workload(object) => object.metadata.lifecycle(),
-        }
-    }
-
-    /// Its whole metadata. None for a pod, whose labels and annotations are not decoded.
-    pub fn meta(&self) -> Option<&Meta> {
-        Some(match self {
             Self::Partial(object) => &object.metadata,
             Self::Node(object) => &object.metadata,
-            Self::Pod(_) => return None,
+            Self::Pod(object) => &object.metadata,
             Self::Claim(object) => &object.metadata,
             Self::Volume(object) => &object.metadata,
             Self::Workload(object) => &object.metadata,
-        })
+        }
     }
 }
 
@@ -163,13 +150,13 @@ impl Facts {
     }
 
     /// An object of any kind; None if it does not exist.
-    pub fn lifecycle(&self, object: &Ref) -> Known<Option<Lifecycle<'_>>> {
-        Ok(self.read(Need::Object(object.clone()))?.first().map(Object::lifecycle))
+    pub fn meta(&self, object: &Ref) -> Known<Option<&Meta>> {
+        Ok(self.read(Need::Object(object.clone()))?.first().map(Object::meta))
     }
 
-    /// An object's labels and annotations; None if it does not exist, or is a pod.
-    pub fn meta(&self, object: &Ref) -> Known<Option<&Meta>> {
-        Ok(self.read(Need::Object(object.clone()))?.first().and_then(Object::meta))
+    /// The same, as it is after the reads that have been made so far.
+    pub fn meta_again(&self, object: &Ref) -> Known<Option<&Meta>> {
+        Ok(self.read(Need::Again(object.clone()))?.first().map(Object::meta))
     }
 
     pub fn namespace(&self, name: &str) -> Known<Option<&PartialObject>> {
@@ -296,7 +283,7 @@ impl Facts {
     }
 
     pub fn snapshots_in(&self, namespace: &str) -> Known<Vec<&Meta>> {
-        Ok(self.read(Need::Every(Kind::Snapshot, namespace.into()))?.iter().filter_map(Object::meta).collect())
+        Ok(self.read(Need::Every(Kind::Snapshot, namespace.into()))?.iter().map(Object::meta).collect())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Follows owner references upwards: from a pod to its StatefulSet, and on to the custom resource above that.
 
-use super::{Facts, Known, Need, Object, each, if_readable};
+use super::{Facts, Known, each, if_readable};
 use crate::model::{Claim, OwnerRef, Ref, Workload};
 
 /// The longest chain of controllers that is followed. No real one is longer; a forged cycle of owners ends here.
@@ -15,16 +15,15 @@ pub(super) enum Link {
 }
 
 pub(super) fn link(facts: &Facts, dependent: &Ref, owner: &OwnerRef, owner_ref: &Ref) -> Known<Link> {
-    match facts.lifecycle(owner_ref)?.filter(|live| live.uid == owner.uid) {
-        Some(live) if !live.is_terminating => return Ok(Link::Present),
-        Some(live) if live.is_orphaning => return Ok(Link::Orphaning),
+    match facts.meta(owner_ref)?.filter(|live| live.uid == owner.uid) {
+        Some(live) if !live.is_terminating() => return Ok(Link::Present),
+        Some(live) if live.is_orphaning() => return Ok(Link::Orphaning),
         _ => {}
     }
     // An orphaning deletion may have finished since the dependent was read. It drops the owner references
     // before it lets the owner go, so a second read tells the two apart.
-    let again = facts.read(Need::Again(dependent.clone()))?.first().map(Object::lifecycle);
-    let is_orphan =
-        again.is_some_and(|again| !again.is_terminating && again.owners.iter().all(|still| still.uid != owner.uid));
+    let again = facts.meta_again(dependent)?;
+    let is_orphan = again.is_some_and(|again| !again.is_terminating() && !again.is_owned_by(&owner.uid));
     Ok(if is_orphan { Link::Orphaning } else { Link::Leaving })
 }
 
@@ -46,7 +45,7 @@ impl<'a> Lineage<'a> {
         {
             let kind = facts.kind_of(owner).filter(|kind| kind.is_workload());
             let owner_ref = match kind.map(|kind| kind.named(&dependent.0.namespace, &owner.name)) {
-                Some(found) if !owner.is_custom() || if_readable(facts.lifecycle(&found))?.is_some() => found,
+                Some(found) if !owner.is_custom() || if_readable(facts.meta(&found))?.is_some() => found,
                 _ => {
                     lineage.unknown = Some(owner).filter(|owner| owner.is_custom());
                     break;

@@ -5,7 +5,7 @@ use super::rules::Context;
 use super::verdict::Blocker;
 use super::{Known, Objection, each, owners, scope};
 use crate::model::user::{Permission, Right};
-use crate::model::{Claim, OwnerRef};
+use crate::model::{Claim, Meta, OwnerRef};
 
 /// What a user's permissions say about some custom resources.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,8 +37,7 @@ fn standing(context: &Context, resources: &[OwnerRef], subresource: &'static str
 /// The custom resources that control the request's subject, the nearest first.
 fn resources_over_subject(context: &Context) -> Known<Vec<OwnerRef>> {
     let Context { request, facts, .. } = *context;
-    let owners = facts.lifecycle(&request.subject)?.map_or(&[][..], |live| live.owners);
-    let Some(controller) = owners.iter().find(|owner| owner.controller) else { return Ok(Vec::new()) };
+    let Some(controller) = facts.meta(&request.subject)?.and_then(Meta::controller) else { return Ok(Vec::new()) };
     let lineage = Lineage::above(facts, request.subject.clone(), Some(controller))?;
     let nearest = || Vec::from_iter(controller.is_custom().then(|| controller.clone()));
     Ok(lineage.map_or_else(nearest, |lineage| lineage.resources()))

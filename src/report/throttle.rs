@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 const CAPACITY: usize = 4096;
 
@@ -13,7 +14,7 @@ pub struct Throttle(Mutex<HashMap<u64, Instant>>);
 impl Throttle {
     /// True unless `key` was seen in the last `window`. When full it forgets, and so errs towards saying more.
     pub fn allows(&self, key: impl Hash, window: Duration) -> bool {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = self.0.lock();
         let (key, now) = (seen.hasher().hash_one(key), Instant::now());
         if seen.get(&key).is_some_and(|until| now < *until) {
             return false;

@@ -1,9 +1,10 @@
 //! Writes lines to a stream that may block, without ever blocking the writer's caller.
 
 use std::io::Write;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
 
 /// How much may wait to be written: about 10,000 audit records.
@@ -37,7 +38,7 @@ impl NonBlockingWriter {
 
     /// Queues a line, which ends in a newline. Returns false if the backlog is full.
     pub fn send(&self, line: &[u8]) -> bool {
-        let mut backlog = self.0.lock();
+        let mut backlog = self.0.backlog.lock();
         if backlog.bytes.len() + line.len() > BACKLOG_BYTES {
             self.0.lost.inc();
             return false;
@@ -51,22 +52,18 @@ impl NonBlockingWriter {
 
     /// Waits, for at most `patience`, until everything is written.
     pub fn drain(&self, patience: Duration) {
-        drop(self.0.changed.wait_timeout_while(self.0.lock(), patience, |backlog| backlog.is_writing));
+        self.0.changed.wait_while_for(&mut self.0.backlog.lock(), |backlog| backlog.is_writing, patience);
     }
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn write_forever(&self, mut stream: impl Write) {
         loop {
-            let mut backlog = self.lock();
+            let mut backlog = self.backlog.lock();
             while backlog.bytes.is_empty() {
                 backlog.is_writing = false;
                 self.changed.notify_all();
-                backlog = self.changed.wait(backlog).unwrap_or_else(PoisonError::into_inner);
+                self.changed.wait(&mut backlog);
             }
             let lines = std::mem::take(&mut backlog.bytes);
             drop(backlog);

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tracing::callsite::Identifier;
 use tracing::{Event, Level, Subscriber};
@@ -57,7 +57,7 @@ impl<S: Subscriber> Layer<S> for WarningThrottle {
         if *event.metadata().level() != Level::WARN {
             return true;
         }
-        let mut windows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut windows = self.0.lock();
         let (began, count) = windows.entry(event.metadata().callsite()).or_insert((Instant::now(), 0));
         if began.elapsed() > WINDOW {
             (*began, *count) = (Instant::now(), 0);

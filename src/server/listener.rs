@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -11,6 +11,7 @@ use http::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
@@ -113,14 +114,13 @@ impl Shared {
 
     async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let activity = Mutex::new(Activity::New);
-        let state = || activity.lock().unwrap_or_else(PoisonError::into_inner);
         let service = service_fn(|request| async {
-            *state() = Activity::Serving;
+            *activity.lock() = Activity::Serving;
             let Ok(mut response) = self.router.clone().oneshot(request).await;
             if self.lifecycle.is_draining() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            *state() = Activity::JustServed;
+            *activity.lock() = Activity::JustServed;
             Ok::<_, io::Error>(response)
         });
         let mut builder = http1::Builder::new();
@@ -136,7 +136,7 @@ impl Shared {
                     () = self.crowded.notified(), if can_make_room => true,
                     () = self.lifecycle.closing() => return,
                 };
-                let mut activity = state();
+                let mut activity = activity.lock();
                 *activity = match *activity {
                     Activity::New => return,
                     Activity::IdleFor(time) if is_crowded || time + STALL >= IDLE => return,
@@ -153,7 +153,7 @@ impl Shared {
             result = connection.as_mut() => return result.unwrap_or_else(failed),
             () = unwanted => {}
         }
-        if *state() == Activity::Serving {
+        if *activity.lock() == Activity::Serving {
             connection.as_mut().graceful_shutdown();
             connection.await.unwrap_or_else(failed);
         }

@@ -1,7 +1,8 @@
 //! The TLS settings in force. Changing them affects new connections only, so it drops no request.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
@@ -19,15 +20,9 @@ pub struct Tls {
 #[derive(Debug, Default)]
 struct Identity(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl Identity {
-    fn get(&self) -> Option<Arc<CertifiedKey>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
 impl ResolvesServerCert for Identity {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.get()
+        self.0.read().clone()
     }
 }
 
@@ -38,7 +33,7 @@ impl Tls {
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
-        self.config.read().unwrap_or_else(PoisonError::into_inner).clone().into()
+        self.config.read().clone().into()
     }
 
     /// Fails, and changes nothing, if the key is not the leaf's.
@@ -48,12 +43,12 @@ impl Tls {
         key: PrivateKeyDer<'static>,
     ) -> Result<(), rustls::Error> {
         let certified = CertifiedKey::from_der(chain, key, &provider())?;
-        *self.identity.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(certified));
+        *self.identity.0.write() = Some(Arc::new(certified));
         Ok(())
     }
 
     pub fn has_identity(&self) -> bool {
-        self.identity.get().is_some()
+        self.identity.0.read().is_some()
     }
 
     pub fn require_clients_of(&self, authorities: Vec<CertificateDer<'static>>) -> Result<(), rustls::Error> {
@@ -61,13 +56,13 @@ impl Tls {
         authorities.into_iter().try_for_each(|authority| roots.add(authority))?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build();
         let verifier = verifier.map_err(|error| rustls::Error::General(error.to_string()))?;
-        *self.config.write().unwrap_or_else(PoisonError::into_inner) = configure(&self.identity, verifier)?;
+        *self.config.write() = configure(&self.identity, verifier)?;
         Ok(())
     }
 
     /// When the leaf expires, and its issuer if the chain holds that, in Unix seconds.
     pub fn expiries(&self) -> Vec<(&'static str, i64)> {
-        let chain = self.identity.get().map(|identity| identity.cert.clone()).unwrap_or_default();
+        let chain = self.identity.0.read().as_ref().map(|identity| identity.cert.clone()).unwrap_or_default();
         let named = ["leaf", "ca"].into_iter().zip(chain);
         named.filter_map(|(name, certificate)| Some((name, validity(&certificate)?.1))).collect()
     }

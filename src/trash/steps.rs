@@ -25,13 +25,12 @@ impl Trash<'_> {
             }
             (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
             (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
-            (
-                Role::Server(..),
-                Step::Delete(claim, _) | Step::FreeClaim(claim) | Step::HoldClaim(claim) | Step::ReleaseClaim(claim),
-            ) => to_go(&claim.to_ref()),
+            (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
             (Role::Server(..), Step::Evict(_, claim) | Step::DeletePod(_, claim)) => to_go(claim),
-            (Role::Server(..), Step::HoldPod(_)) => to_go(target),
-            (Role::Server(..), Step::ReleasePod(pod)) => format!("`holdfast restore` to let {} go", pod.to_ref()),
+            (Role::Server(..), Step::Hold(..) | Step::Release(Kind::Claim, _)) => to_go(target),
+            (Role::Server(..), Step::Release(kind, held)) => {
+                format!("`holdfast restore` to let {} go", held.to_ref(*kind))
+            }
             _ => return None,
         })
     }
@@ -74,27 +73,23 @@ impl Trash<'_> {
                 cluster.delete(&pod.to_ref(), &pod.metadata.uid, false).await?;
                 format!("deleted {}", pod.to_ref())
             }
-            Step::HoldClaim(claim) => {
-                self.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, true).await?;
-                format!("held {} until its siblings have stopped", claim.to_ref())
+            Step::Hold(kind, object) => {
+                self.set_finalizer(kind, &object, keys::RESTORING, true).await?;
+                format!(
+                    "held {}{}",
+                    object.to_ref(kind),
+                    if kind == Kind::Claim { " until its siblings have stopped" } else { "" }
+                )
             }
-            Step::ReleaseClaim(claim) => {
-                self.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await?;
-                format!("let {} go", claim.to_ref())
-            }
-            Step::HoldPod(pod) => {
-                self.set_finalizer(Kind::Pod, &pod.metadata, keys::RESTORING, true).await?;
-                format!("held {}", pod.to_ref())
+            Step::Release(kind, object) => {
+                self.set_finalizer(kind, &object, keys::RESTORING, false).await?;
+                format!("let {} go", object.to_ref(kind))
             }
             Step::FreeClaim(claim) => {
                 let approved: PartialObject =
                     cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some("its pod has stopped")).await?;
                 self.set_finalizer(Kind::Claim, &approved.metadata, keys::CLAIM_PROTECTION, false).await?;
                 format!("freed {} from its stopped pod", claim.to_ref())
-            }
-            Step::ReleasePod(pod) => {
-                self.set_finalizer(Kind::Pod, &pod.metadata, keys::RESTORING, false).await?;
-                format!("let {} go", pod.to_ref())
             }
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
             Step::Refuse(why) | Step::Yield(why) => return Err(Error::Refused(why)),
@@ -116,7 +111,7 @@ impl Trash<'_> {
     pub async fn set_finalizer(
         self,
         kind: Kind,
-        object: &Meta<impl Default, impl Default>,
+        object: &Meta,
         finalizer: &str,
         is_wanted: bool,
     ) -> Result<IgnoredAny, crate::cluster::Error> {

@@ -2,10 +2,11 @@
 //! it was read, and logs, counts and records the step.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use ring::rand::SystemRandom;
 use tokio::time::Instant;
 
@@ -84,14 +85,13 @@ impl Replica {
     }
 
     pub fn note_restore(&self, volume: &str, target: Option<Ref>) {
-        let mut restoring = self.restoring.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut restoring = self.restoring.lock();
         restoring.remove(volume);
         restoring.extend(target.map(|target| (volume.into(), target)));
     }
 
     pub(super) fn restoring_as(&self, target: &Ref) -> Vec<String> {
-        let restoring = self.restoring.lock().unwrap_or_else(PoisonError::into_inner);
-        restoring.iter().filter(|(_, other)| *other == target).map(|(volume, _)| volume.clone()).collect()
+        self.restoring.lock().iter().filter(|(_, other)| *other == target).map(|(volume, _)| volume.clone()).collect()
     }
 
     pub fn now(&self) -> Timestamp {

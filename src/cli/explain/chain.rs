@@ -55,7 +55,7 @@ pub struct VolumeLink {
 }
 
 impl Link {
-    fn new<L: Default, A: Default>(object: Ref, meta: &Meta<L, A>, phase: &str) -> Self {
+    fn new(object: Ref, meta: &Meta, phase: &str) -> Self {
         Self { object, state: if meta.is_terminating() { "Terminating" } else { phase }.into() }
     }
 

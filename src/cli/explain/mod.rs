@@ -79,7 +79,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let object = target.within(&session.namespace);
 
     let (mut facts, mut unread, now) = (Facts::default(), Vec::new(), reader.cluster.now());
-    let uid = reader.answer(&mut facts, |facts| Ok(facts.lifecycle(&object)?.map(|live| live.uid.to_owned()))).await?;
+    let uid = reader.answer(&mut facts, |facts| Ok(facts.meta(&object)?.map(|live| live.uid.to_owned()))).await?;
     let uid = uid.ok_or_else(|| not_found(&object))?;
     let (request, config) = (Request::deletion(object.clone(), &uid, session.user.clone()), &installation.config);
     let question = |facts: &Facts| {

@@ -96,13 +96,7 @@ pub struct Hazard {
 }
 
 impl Hazard {
-    fn new<L: Default, A: Default>(
-        hazard: HazardKind,
-        kind: Kind,
-        object: &Meta<L, A>,
-        outcome: String,
-        fix: String,
-    ) -> Self {
+    fn new(hazard: HazardKind, kind: Kind, object: &Meta, outcome: String, fix: String) -> Self {
         let (severity, uid, namespace) = (hazard.usual_severity(), object.uid.clone(), object.namespace.clone());
         Self {
             hazard,

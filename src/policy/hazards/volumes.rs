@@ -72,7 +72,7 @@ pub fn stale_attachment(facts: &Facts, attachment: &Attachment) -> Known<Option<
     let node = Kind::Node.global(&attachment.spec.node_name);
     let volume = attachment.spec.source.persistent_volume_name.as_ref().map(|name| Kind::Volume.global(name));
     for end in [Some(node), volume].into_iter().flatten() {
-        if facts.lifecycle(&end)?.is_none() {
+        if facts.meta(&end)?.is_none() {
             let (advice, fix) = super::stuck::way_to_detach(attachment);
             let outcome =
                 format!("its {end} is gone: the disk may stay attached, and fail to attach elsewhere{advice}");

@@ -16,12 +16,12 @@ pub use self::removal::{Removal, RemovalPlan};
 pub use self::source::Source;
 use super::fate::Disk;
 use super::lifecycle::{Authority, Context, Occasion};
-use super::{Facts, Known, Need, if_readable};
+use super::{Facts, Known, if_readable};
 use crate::model::entry::{Phase, State};
 use crate::model::record::{Restore, SavedClaim};
 use crate::model::saved_claim::names_a_manager;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Kind, Pod, Record, Ref, keys};
+use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
 
@@ -45,14 +45,12 @@ pub enum Step {
     Evict(Box<Pod>, Ref),
     /// Deletes a pod past its disruption budget, to free this claim.
     DeletePod(Box<Pod>, Ref),
-    /// Keeps a claim from going, so that its replica does not start again before its siblings have stopped.
-    HoldClaim(Box<Claim>),
-    ReleaseClaim(Box<Claim>),
-    /// Keeps a pod's object, so that its StatefulSet makes no claim meanwhile.
-    HoldPod(Box<Pod>),
-    /// Lifts the protection of a claim that only such a pod still holds.
+    /// Keeps a claim from going, so that its replica does not start again before its siblings have stopped; or a pod's
+    /// object, so that its StatefulSet makes no claim meanwhile.
+    Hold(Kind, Box<Meta>),
+    Release(Kind, Box<Meta>),
+    /// Lifts the protection of a claim that only a held pod still holds.
     FreeClaim(Box<Claim>),
-    ReleasePod(Box<Pod>),
     Wait(String),
     /// Another restore has won the claim's name. The reservation is given up, with this message.
     Yield(String),
@@ -139,7 +137,7 @@ impl Planner<'_> {
         let can_be_held =
             |claim: &&Claim| !claim.metadata.is_terminating() && !claim.metadata.has_finalizer(keys::RESTORING);
         if let Some(claim) = replacement.filter(can_be_held).filter(|_| self.goal.has_siblings) {
-            return Ok(Step::HoldClaim(claim.clone().into()));
+            return Ok(Step::Hold(Kind::Claim, claim.metadata.clone().into()));
         }
         let is_there = match (stage, replacement) {
             (Stage::Ready, _) => in_the_way.is_none_or(|claim| claim.metadata.is_terminating()),
@@ -157,7 +155,7 @@ impl Planner<'_> {
         Ok(match (in_the_way, pinned) {
             (Some(_), Some(pod)) if let Some(step) = removal(claim).hold(facts, pod)? => step,
             (Some(_), _) if claim.metadata.has_finalizer(keys::RESTORING) && removal(claim).is_stopped(facts)? => {
-                Step::ReleaseClaim(claim.clone().into())
+                Step::Release(Kind::Claim, claim.metadata.clone().into())
             }
             (Some(_), _) => match removal(claim).next(facts, &reason)? {
                 Step::Evict(pod, object) if self.goal.has_siblings || claim.metadata.has_finalizer(keys::RESTORING) => {
@@ -166,7 +164,9 @@ impl Planner<'_> {
                 step => step,
             },
             // Before the restore is finished, since nothing would come back for the pod afterwards.
-            (None, Some(pod)) if pod.metadata.has_finalizer(keys::RESTORING) => Step::ReleasePod(pod.clone().into()),
+            (None, Some(pod)) if pod.metadata.has_finalizer(keys::RESTORING) => {
+                Step::Release(Kind::Pod, pod.metadata.clone().into())
+            }
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
             _ => match claim.metadata.annotation(keys::RESTORED_AT).and_then(|at| at.parse().ok()) {
                 Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
@@ -235,7 +235,7 @@ impl Planner<'_> {
         }
         let rival = if_readable(facts.volume(&claim.spec.volume_name))?.flatten().and_then(Entry::of);
         // Read after the volume: a restore marks the claim before it drops its record.
-        let again = facts.read(Need::Again(claim.metadata.to_ref(Kind::Claim)))?.first().and_then(|now| now.meta());
+        let again = facts.meta_again(&claim.to_ref())?;
         let is_restored = again.is_some_and(|claim| claim.annotation(keys::RESTORED_AT).is_some());
         Ok(rival.is_some_and(|rival| rival.record.restore_target().as_ref() == Some(&self.goal.target))
             || (is_restored && self.goal.agreed_occupant.as_ref() != Some(&claim.metadata.uid)))

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::Step;
 use crate::model::text::few;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Meta, Pod, Ref, keys};
+use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, keys};
 use crate::policy::fate::{self, Fate, Risk};
 use crate::policy::lifecycle::{Context, Occasion};
-use crate::policy::{Facts, Known, Need};
+use crate::policy::{Facts, Known};
 
 #[derive(Clone, Copy)]
 pub struct Removal<'a> {
@@ -120,7 +120,7 @@ impl Removal<'_> {
         }
         let pods = self.holders(facts)?;
         // Pods name a claim by name. If this one has gone since, they are its successor's.
-        if facts.read(Need::Again(object.clone()))?.first().is_none_or(|now| now.lifecycle().uid != meta.uid) {
+        if facts.meta_again(&object)?.is_none_or(|now| now.uid != meta.uid) {
             return Ok(Step::Wait(format!("{object} to be made again")));
         }
         let Some(pod) = pods.iter().copied().find(|pod| !pod.metadata.is_terminating()) else {
@@ -142,7 +142,7 @@ impl Removal<'_> {
     pub(super) fn hold(self, facts: &Facts, pod: &Pod) -> Known<Option<Step>> {
         let (claim, is_held) = (&self.claim.metadata, pod.metadata.has_finalizer(keys::RESTORING));
         if !is_held && !pod.metadata.is_terminating() {
-            return Ok(Some(Step::HoldPod(pod.clone().into())));
+            return Ok(Some(Step::Hold(Kind::Pod, pod.metadata.clone().into())));
         }
         // Only the kubelet's last delete, which sets the grace period to zero, says that the disk is unmounted.
         let has_stopped = is_held && pod.metadata.deletion_grace_period_seconds == Some(0);

@@ -117,7 +117,7 @@ impl World {
     }
 
     fn judge(&self, subject: &Ref, change: Change) -> Verdict {
-        let uid = self.object(subject).map(|object| object.lifecycle().uid.to_owned()).unwrap_or_default();
+        let uid = self.object(subject).map(|object| object.meta().uid.to_owned()).unwrap_or_default();
         let request = Request { change, ..Request::deletion(subject.clone(), &uid, User::default()) };
         let mut facts = Facts::default();
         loop {

@@ -2,7 +2,8 @@
 //! deletion in a namespace with no disk costs no request.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::cluster::WatchEvent;
 use crate::model::text::digest;
@@ -30,12 +31,8 @@ struct Disk {
 }
 
 impl Index {
-    fn lock(&self) -> MutexGuard<'_, Volumes> {
-        self.volumes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Volumes { by_name, unlisted, has_listed } = &mut *self.lock();
+        let Volumes { by_name, unlisted, has_listed } = &mut *self.volumes.lock();
         let Some((volume, exists)) = event.object() else {
             match event {
                 WatchEvent::Listing => *unlisted = by_name.keys().cloned().collect(),
@@ -57,7 +54,7 @@ impl Index {
 
     /// The volumes of a namespace's claims, each after its claim's name. None until the watch has listed.
     pub(super) fn of_claims_in(&self, namespace: &str) -> Option<Vec<(String, String)>> {
-        let volumes = self.lock();
+        let volumes = self.volumes.lock();
         let here = volumes.by_name.iter().filter(|(_, disk)| disk.claim.namespace == namespace);
         volumes.has_listed.then(|| here.map(|(name, disk)| (disk.claim.name.clone(), name.to_string())).collect())
     }
@@ -65,7 +62,8 @@ impl Index {
     /// The volumes that name this Secret, or without one, any Secret of the namespace.
     pub(super) fn naming(&self, namespace: &str, secret: Option<&Ref>) -> Vec<String> {
         let key = secret.map_or_else(|| digest(namespace), digest);
-        self.lock()
+        self.volumes
+            .lock()
             .by_name
             .iter()
             .filter(|(_, disk)| disk.secrets.contains(&key))
