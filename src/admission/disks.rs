@@ -1,7 +1,6 @@
 //! What a review does to the trash: keeps the disks of deleted claims, and lets go of a deleted volume's.
 
 use futures::{StreamExt, stream};
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Admission;
@@ -161,7 +160,7 @@ impl Admission {
     async fn hand_down_scope(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
         let notes = verdict.notes.iter().filter(|_| !dry_run);
         let annotate = async |(claim, notes): &(Claim, StringMap)| {
-            cluster.annotate::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, json!(notes)).await
+            cluster.annotate(&claim.to_ref(), &claim.metadata.uid, json!(notes)).await
         };
         let writes: Vec<_> = notes.map(annotate).collect();
         let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::sleep;
 use tracing::Instrument;
@@ -102,7 +101,7 @@ impl Admission {
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now, keys::REFUSED_OWNERS: owners});
             self.spawn(async move {
                 sleep(REFUSAL_SETTLES).await;
-                cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop)
+                cluster.annotate(&claim, &uid, note).await.map(drop)
             });
         }
     }
@@ -134,7 +133,7 @@ async fn annotate_once_terminating(
         sleep(Duration::from_millis(pause)).await;
         match cluster.get::<PartialObject>(&claim).await?.filter(|live| live.metadata.uid == uid) {
             Some(live) if live.metadata.is_terminating() => {
-                return cluster.annotate::<IgnoredAny>(&claim, &uid, note).await.map(drop);
+                return cluster.annotate(&claim, &uid, note).await.map(drop);
             }
             Some(_) => {}
             None => break,

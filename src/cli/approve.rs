@@ -70,8 +70,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
 /// Approves one object or withdraws its approval. Returns what to report, as data and as a sentence.
 async fn approve(cluster: &Cluster, args: &Args, object: &Ref, live: Meta) -> Result<(Value, String)> {
-    let PartialObject { metadata } = match (args.dry_run, args.revoke) {
-        (true, _) => PartialObject { metadata: live },
+    let metadata = match (args.dry_run, args.revoke) {
+        (true, _) => live,
         (_, false) => cluster.approve(object, &live.uid, args.reason.as_deref()).await?,
         (_, true) => {
             let none = json!({keys::APPROVE: null, keys::APPROVED_BY: null, keys::APPROVED_AT: null, keys::APPROVAL_REASON: null});

@@ -11,10 +11,11 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::ServiceExt;
 
+use super::discovery::REMEMBERED;
 use super::request::{Call, Operation, built_in};
 use super::transport::Body;
-use super::{Cluster, Error, Problem};
-use crate::model::{Meta, OwnerRef, PartialObject, Ref};
+use super::{Cluster, Error, Problem, unless};
+use crate::model::{Kind, Meta, OwnerRef, PartialObject, Ref};
 
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -32,36 +33,34 @@ impl Cluster {
         if !is_name(&object.name) {
             return Ok(None);
         }
-        match self.exchange(&Call::object(object, Operation::Get { metadata_only: false })).await {
-            Err(Error { problem: Problem::NotFound, .. }) => Ok(None),
-            result => result.map(Some),
-        }
+        self.find(&Call::object(object, Operation::Get { metadata_only: false })).await
+    }
+
+    /// A namespace's metadata. None if it is gone, or is being deleted.
+    pub async fn live_namespace(&self, name: &str) -> Result<Option<Meta>, Error> {
+        let found: Option<PartialObject> = self.get(&Kind::Namespace.global(name)).await?;
+        Ok(found.map(|found| found.metadata).filter(|found| !found.is_terminating()))
     }
 
     /// Whether the object exists. Only its metadata is fetched, which matters for a Secret.
     pub async fn exists(&self, object: &Ref) -> Result<bool, Error> {
-        match self.exchange::<IgnoredAny>(&Call::object(object, Operation::Get { metadata_only: true })).await {
-            Err(Error { problem: Problem::NotFound, .. }) => Ok(false),
-            result => result.map(|_| true),
-        }
+        Ok(self.find::<IgnoredAny>(&Call::object(object, Operation::Get { metadata_only: true })).await?.is_some())
     }
 
     /// The metadata of an owner of any namespaced kind. None if it is gone, or is being deleted.
     pub async fn live_owner(&self, namespace: &str, owner: &OwnerRef) -> Result<Option<Meta>, Error> {
-        match self.exchange::<PartialObject>(&Call::owner(namespace, owner)).await {
-            Err(Error { problem: Problem::NotFound, .. }) => Ok(None),
-            result => {
-                result.map(|live| Some(live.metadata).filter(|live| live.uid == owner.uid && !live.is_terminating()))
-            }
-        }
+        let found: Option<PartialObject> = self.find(&Call::owner(namespace, owner)).await?;
+        Ok(found.map(|found| found.metadata).filter(|live| live.uid == owner.uid && !live.is_terminating()))
+    }
+
+    async fn find<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<Option<T>, Error> {
+        unless(|error| matches!(error.problem, Problem::NotFound), self.exchange(call).await)
     }
 
     /// Reads Holdfast's own container's log, chunk by chunk, until it ends or `sink` returns false.
     pub async fn read_log(&self, pod: &Ref, previous: bool, mut sink: impl FnMut(&[u8]) -> bool) -> Result<(), Error> {
-        let call = Call::object(
-            pod,
-            Operation::Log(LogParams { container: Some("holdfast".into()), previous, ..LogParams::default() }),
-        );
+        let params = LogParams { container: Some("holdfast".into()), previous, ..LogParams::default() };
+        let call = Call::object(pod, Operation::Log(params));
         let mut body = self.with_deadline(&call, self.deadline(), self.open(&call)).await?;
         while let Some(chunk) = self.with_deadline(&call, self.deadline(), next_chunk(&mut body)).await?
             && sink(&chunk)
@@ -137,7 +136,7 @@ impl Cluster {
     async fn open_discovered(&self, call: &Call<'_>, group: &str, kind: &str) -> Result<Body, Problem> {
         let served = match call.verb() {
             "get" => self.discover_surely(group, kind).await?,
-            _ => self.discover_recently(group, kind).await?,
+            _ => self.discover(group, kind, REMEMBERED).await?,
         };
         match self.open_at(call, &served.ok_or(Problem::NotFound)?.resource).await {
             // Its CRD has gone, or has changed its versions.

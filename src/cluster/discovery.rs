@@ -15,7 +15,7 @@ use super::{Cluster, Error, Problem};
 use crate::model::Kind;
 
 /// How long an answer is believed, so a kind that is not served costs one read in this time.
-const REMEMBERED: Duration = Duration::from_secs(60);
+pub(super) const REMEMBERED: Duration = Duration::from_secs(60);
 
 /// A namespaced kind that the API server serves.
 #[derive(Clone)]
@@ -73,14 +73,10 @@ impl Cluster {
     }
 
     pub(super) async fn discover_surely(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
-        match self.discover_recently(group, kind).await? {
+        match self.discover(group, kind, REMEMBERED).await? {
             None => self.discover(group, kind, Duration::ZERO).await,
             found => Ok(found),
         }
-    }
-
-    pub(super) async fn discover_recently(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
-        self.discover(group, kind, REMEMBERED).await
     }
 
     /// Looks a kind up in answers that are no older than `max_age`.

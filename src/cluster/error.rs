@@ -125,9 +125,14 @@ impl Error {
     }
 }
 
+/// Turns an error that the caller expects into None.
+pub fn unless<T>(is_expected: fn(&Error) -> bool, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    result.map(Some).or_else(|error| if is_expected(&error) { Ok(None) } else { Err(error) })
+}
+
 /// Turns a missing permission into None.
 pub fn if_allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    result.map(Some).or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
+    unless(Error::is_forbidden, result)
 }
 
 pub(super) fn root_cause(error: &dyn std::error::Error) -> String {

@@ -28,7 +28,7 @@ pub use self::coalescer::ListCoalescer;
 pub use self::connect::{ConnectError, Credentials};
 use self::discovery::Discovery;
 pub use self::discovery::Served;
-pub use self::error::{Error, Problem, if_allowed};
+pub use self::error::{Error, Problem, if_allowed, unless};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
 pub use self::transport::ClientKind;

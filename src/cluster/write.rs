@@ -6,9 +6,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::request::{Call, Operation};
-use super::{Cluster, Error, Problem};
+use super::{Cluster, Error, Problem, unless};
 use crate::model::user::{Permission, Right};
-use crate::model::{Kind, Meta, PartialObject, Ref, User, Workload, keys};
+use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
 /// A permission: a verb on a kind, or on one of its subresources.
 #[derive(Clone, Copy)]
@@ -38,45 +38,45 @@ fn unchanged_since(read: &Meta, mut patch: Value) -> Value {
 
 impl Cluster {
     /// Applies a merge patch, which fails with a conflict if the object has changed since it was read.
-    pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, patch: Value) -> Result<T, Error> {
-        let object = read.to_ref(kind);
-        self.exchange(&Call::object(&object, patching(Patch::Merge(unchanged_since(read, patch))))).await
+    pub async fn patch(&self, kind: Kind, read: &Meta, patch: Value) -> Result<Meta, Error> {
+        self.patch_as(kind, read, patch).await.map(|written: PartialObject| written.metadata)
+    }
+
+    /// The same, for a caller who wants more than the metadata of what was written.
+    pub async fn patch_as<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, patch: Value) -> Result<T, Error> {
+        self.exchange(&Call::object(&read.to_ref(kind), patching(Patch::Merge(unchanged_since(read, patch))))).await
+    }
+
+    pub async fn set_finalizer(&self, kind: Kind, read: &Meta, name: &str, is_wanted: bool) -> Result<Meta, Error> {
+        let others = read.finalizers.iter().map(String::as_str).filter(|held| *held != name);
+        let finalizers: Vec<&str> = others.chain(is_wanted.then_some(name)).collect();
+        self.patch(kind, read, json!({"metadata": {"finalizers": finalizers}})).await
     }
 
     /// Sets or, with null, removes annotations. It fails if the name has passed to another object.
-    pub async fn annotate<T: DeserializeOwned>(&self, object: &Ref, uid: &str, annotations: Value) -> Result<T, Error> {
-        let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
-        self.exchange(&Call::object(object, patching(Patch::Merge(patch)))).await
+    pub async fn annotate(&self, object: &Ref, uid: &str, annotations: Value) -> Result<Meta, Error> {
+        let patch = patching(Patch::Merge(json!({"metadata": {"uid": uid, "annotations": annotations}})));
+        self.exchange(&Call::object(object, patch)).await.map(|written: PartialObject| written.metadata)
     }
 
     /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always
     /// writes a new placeholder.
-    pub async fn approve<T: DeserializeOwned>(
-        &self,
-        object: &Ref,
-        uid: &str,
-        reason: Option<&str>,
-    ) -> Result<T, Error> {
+    pub async fn approve(&self, object: &Ref, uid: &str, reason: Option<&str>) -> Result<Meta, Error> {
         let placeholder = format!("unstamped since {}", self.now());
-        self.annotate(
-            object,
-            uid,
-            json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason}),
-        )
-        .await
+        let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason});
+        self.annotate(object, uid, approval).await
     }
 
     /// Has the StatefulSet controller look at a set again. Through `/status` the write cannot touch the spec,
     /// so no generation or revision moves; and the value must be new, or nothing is written.
     pub async fn wake(&self, set: &Workload) -> Result<(), Error> {
         let patch = unchanged_since(&set.metadata, json!({"metadata": {"annotations": {keys::WOKEN_AT: self.now()}}}));
-        let object = set.to_ref();
-        self.send(Call::object(&object, Operation::PatchStatus(patch))).await
+        self.send(Call::object(&set.to_ref(), Operation::PatchStatus(patch))).await
     }
 
-    /// Applies a merge patch to an object's status, which fails with a conflict if it has changed since it was read.
-    pub async fn patch_status<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, status: Value) -> Result<T, Error> {
-        let (object, patch) = (read.to_ref(kind), unchanged_since(read, json!({"status": status})));
+    /// Applies a merge patch to a KeptVolume's status, which fails with a conflict if it has changed since it was read.
+    pub async fn patch_status(&self, view: &Meta, status: Value) -> Result<KeptVolume, Error> {
+        let (object, patch) = (view.to_ref(Kind::KeptVolume), unchanged_since(view, json!({"status": status})));
         self.exchange(&Call::object(&object, Operation::PatchStatus(patch))).await
     }
 
@@ -98,6 +98,11 @@ impl Cluster {
 
     pub async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {
         self.send(creation(kind, namespace, object, false)).await
+    }
+
+    /// As [`Self::create`], but returns false if the name is taken.
+    pub async fn create_if_missing(&self, kind: Kind, namespace: &str, object: Value) -> Result<bool, Error> {
+        Ok(unless(Error::is_conflict, self.create(kind, namespace, object).await)?.is_some())
     }
 
     /// Whether the API server reaches the webhook from this namespace. It creates a claim as a dry run, with a stamp
@@ -144,9 +149,7 @@ impl Cluster {
             "verb": access.verb, "group": api.group, "resource": api.plural,
             "subresource": access.subresource, "namespace": namespace,
         });
-        let review = json!({"spec": {"resourceAttributes": attributes}});
-        let answer: Value = self.exchange(&creation(Kind::AccessReview, "", review, false)).await?;
-        Ok(answer["status"]["allowed"] == true)
+        self.review_access(Kind::AccessReview, json!({"resourceAttributes": attributes})).await
     }
 
     /// Whether another user has a permission.
@@ -161,8 +164,12 @@ impl Cluster {
             }
         };
         attributes["namespace"] = json!(namespace);
-        let review = json!({"spec": {"user": user.name, "groups": user.groups, "resourceAttributes": attributes}});
-        let answer: Value = self.exchange(&creation(Kind::SubjectReview, "", review, false)).await?;
+        let spec = json!({"user": user.name, "groups": user.groups, "resourceAttributes": attributes});
+        self.review_access(Kind::SubjectReview, spec).await
+    }
+
+    async fn review_access(&self, kind: Kind, spec: Value) -> Result<bool, Error> {
+        let answer: Value = self.exchange(&creation(kind, "", json!({"spec": spec}), false)).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 

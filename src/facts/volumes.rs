@@ -6,15 +6,13 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::Reader;
-use crate::cluster::{Error, Query, if_allowed};
+use crate::cluster::{Error, Query, if_allowed, unless};
 use crate::model::text::digest;
 use crate::model::{KeptVolume, Kind, PartialObject, Volume, keys, mark};
 
 /// Turns a KeptVolume API that is missing or forbidden into None.
 fn if_offered<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    result
-        .map(Some)
-        .or_else(|error| if matches!(error.problem.code(), Some(403 | 404)) { Ok(None) } else { Err(error) })
+    unless(|error| matches!(error.problem.code(), Some(403 | 404)), result)
 }
 
 impl Reader {

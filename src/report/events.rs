@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Throttle;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Error, unless};
 use crate::model::record::checksum;
 use crate::model::text::{clip, printable};
 use crate::model::units::show_time;
@@ -59,9 +59,7 @@ impl Events {
             while let Some(job) = queued.recv().await {
                 let Job::Write { namespace, event } = job else { continue };
                 pace.tick().await;
-                if let Some(error) =
-                    writer.create(Kind::Event, &namespace, event).await.err().filter(|error| !error.is_stale())
-                {
+                if let Err(error) = unless(Error::is_stale, writer.create(Kind::Event, &namespace, event).await) {
                     tracing::warn!("{error}");
                     failed.inc();
                 }

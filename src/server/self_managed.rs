@@ -167,7 +167,7 @@ impl CertificateManager {
             return Ok(authority);
         }
         let data = Authority::generate(now, self.lifetime())?;
-        self.cluster.patch::<IgnoredAny>(Kind::Secret, &secret.metadata, json!({"data": data})).await?;
+        self.cluster.patch(Kind::Secret, &secret.metadata, json!({"data": data})).await?;
         tracing::info!("made a new certificate authority");
         Authority::open(&data).ok_or(Error::Make(rcgen::Error::CouldNotParseCertificate))
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Error, Progress};
@@ -59,9 +58,9 @@ impl TeamRequest {
             ));
         }
         let write = |ask: &Ask| json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": ask});
-        let view: KeptVolume = cluster.patch(Kind::KeptVolume, &view.metadata, write(ask)).await?;
+        let view: KeptVolume = cluster.patch_as(Kind::KeptVolume, &view.metadata, write(ask)).await?;
         if view.stamp().is_none() {
-            cluster.patch::<IgnoredAny>(Kind::KeptVolume, &view.metadata, write(&Ask::default())).await?;
+            cluster.patch(Kind::KeptVolume, &view.metadata, write(&Ask::default())).await?;
             return Err(Error::Refused(SERVER_IS_DOWN.into()));
         }
         self.asked_on = Some(view.metadata.uid);
@@ -96,10 +95,9 @@ pub(super) async fn ask_to_keep(
         ))),
         None => {
             let word = if occasion == Occasion::Replace { "replace" } else { "restore" };
-            cluster.approve::<IgnoredAny>(&object, uid, Some(reason)).await?;
-            cluster
-                .annotate::<IgnoredAny>(&object, uid, json!({keys::KEEP_FOR: format!("{word} {:.0}", cluster.now())}))
-                .await?;
+            cluster.approve(&object, uid, Some(reason)).await?;
+            let request = json!({keys::KEEP_FOR: format!("{word} {:.0}", cluster.now())});
+            cluster.annotate(&object, uid, request).await?;
             Ok(Progress::Did(format!("asked Holdfast to keep volume {volume}")))
         }
     }

@@ -1,10 +1,10 @@
 //! Takes the step that the planner has chosen, asks for it, or waits for it: whichever the user's role allows.
 
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Error, Progress, Role, Trash, asking};
-use crate::model::{Claim, Kind, Meta, PartialObject, Ref, Workload, keys};
+use crate::cluster::{self, unless};
+use crate::model::{Claim, Kind, Ref, Workload, keys};
 use crate::policy::fate::{Disk, Fate};
 use crate::policy::lifecycle::Occasion;
 use crate::policy::restore::{Removal, Step};
@@ -54,11 +54,11 @@ impl Trash<'_> {
             }
             Step::Nudge(claim) => {
                 let note = json!({keys::RESTORED_AT: cluster.now()});
-                cluster.annotate::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, note).await?;
+                cluster.annotate(&claim.to_ref(), &claim.metadata.uid, note).await?;
                 return Ok(Progress::Waiting(format!("{} to bind", claim.to_ref())));
             }
             Step::Delete(claim, reason) => {
-                cluster.approve::<IgnoredAny>(&claim.to_ref(), &claim.metadata.uid, Some(&reason)).await?;
+                cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some(&reason)).await?;
                 cluster.delete(&claim.to_ref(), &claim.metadata.uid, false).await?;
                 format!("deleted {}", claim.to_ref())
             }
@@ -74,7 +74,7 @@ impl Trash<'_> {
                 format!("deleted {}", pod.to_ref())
             }
             Step::Hold(kind, object) => {
-                self.set_finalizer(kind, &object, keys::RESTORING, true).await?;
+                cluster.set_finalizer(kind, &object, keys::RESTORING, true).await?;
                 format!(
                     "held {}{}",
                     object.to_ref(kind),
@@ -82,13 +82,13 @@ impl Trash<'_> {
                 )
             }
             Step::Release(kind, object) => {
-                self.set_finalizer(kind, &object, keys::RESTORING, false).await?;
+                cluster.set_finalizer(kind, &object, keys::RESTORING, false).await?;
                 format!("let {} go", object.to_ref(kind))
             }
             Step::FreeClaim(claim) => {
-                let approved: PartialObject =
+                let approved =
                     cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some("its pod has stopped")).await?;
-                self.set_finalizer(Kind::Claim, &approved.metadata, keys::CLAIM_PROTECTION, false).await?;
+                cluster.set_finalizer(Kind::Claim, &approved, keys::CLAIM_PROTECTION, false).await?;
                 format!("freed {} from its stopped pod", claim.to_ref())
             }
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
@@ -108,18 +108,6 @@ impl Trash<'_> {
         self.take(step.unwrap_or(Step::Done)).await
     }
 
-    pub async fn set_finalizer(
-        self,
-        kind: Kind,
-        object: &Meta,
-        finalizer: &str,
-        is_wanted: bool,
-    ) -> Result<IgnoredAny, crate::cluster::Error> {
-        let others = object.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
-        let finalizers: Vec<&str> = others.chain(is_wanted.then_some(finalizer)).collect();
-        self.reader.cluster.patch(kind, object, json!({"metadata": {"finalizers": finalizers}})).await
-    }
-
     /// Has the controller look again at the StatefulSets that make this claim. A team may not write to a status.
     pub(super) async fn wake_sets_making(self, claim: &Ref) -> Result<(), Error> {
         let cluster = &self.reader.cluster;
@@ -128,11 +116,11 @@ impl Trash<'_> {
         for set in sets {
             let note = json!({keys::WOKEN_AT: cluster.now()});
             let woken = match self.role {
-                Role::Team => cluster.annotate::<IgnoredAny>(&set.to_ref(), &set.metadata.uid, note).await.map(drop),
+                Role::Team => cluster.annotate(&set.to_ref(), &set.metadata.uid, note).await.map(drop),
                 _ => cluster.wake(&set).await,
             };
             // A set that has just changed is awake already.
-            woken.or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })?;
+            unless(cluster::Error::is_stale, woken)?;
         }
         Ok(())
     }

@@ -186,7 +186,7 @@ impl<'a> Trash<'a> {
         let random =
             random.map_err(|_| cluster::Error { action: "make a token".into(), problem: Problem::Unreadable })?;
         let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
-        let written: Volume = cluster.patch(Kind::Volume, &volume.metadata, patch).await?;
+        let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Role::Server(replica, _) = self.role {
             replica.cap.note_version(&written.metadata);
             replica.note_restore(

@@ -1,7 +1,5 @@
 //! `holdfast trash purge`.
 
-use serde::de::IgnoredAny;
-
 use super::row::Row;
 use crate::cli::Result;
 use crate::cli::confirmation::{Confirmation, show_plan};
@@ -143,7 +141,7 @@ async fn carry_out(trash: Trash<'_>, row: &Row, planned: &Next, sharing: &Sharin
             print(&format!("  took {object} out of the trash"));
         }
         _ => {
-            cluster.approve::<IgnoredAny>(&object, uid, Some("purged; its disk is shared")).await?;
+            cluster.approve(&object, uid, Some("purged; its disk is shared")).await?;
             cluster.delete(&object, uid, false).await?;
             print(&format!("  removed the object of {object}"));
         }

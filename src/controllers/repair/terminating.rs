@@ -12,7 +12,7 @@ use crate::policy::hazards::{HazardKind, claims};
 use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, Known, each, owners};
 use crate::report::HOLDFAST;
-use crate::trash::{Cause, Replica};
+use crate::trash::Replica;
 
 /// Nearly every claim is gone well within this, and then costs no read.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -63,8 +63,7 @@ impl<'a> Terminating<'a> {
                 && meta.deletion_timestamp.is_some_and(|at| after(at, config.trash.abandon_after) <= now)
         };
         for claim in found.iter().flatten().filter(is_abandoned) {
-            let trash = self.replica.trash(HOLDFAST, Cause::Controller);
-            trash.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await?;
+            reader.cluster.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await?;
         }
 
         let unkept = |facts: &Facts| each(found.iter().flatten().map(|claim| self.unkept_disk(facts, claim)));

@@ -4,16 +4,15 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{BackOff, actor_in, report_hazard};
-use crate::cluster::{Cluster, Error, WatchEvent};
+use crate::cluster::{Cluster, Error, WatchEvent, unless};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
-use crate::model::{Claim, Kind, PartialObject, Ref, keys};
+use crate::model::{Claim, Kind, Meta, PartialObject, Ref, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, claims};
 use crate::trash::Replica;
@@ -120,7 +119,7 @@ impl<'a> Unbound<'a> {
             report_hazard(self.replica, &hazard).await?;
         } else if let Some(actor) = actor_in(self.replica, &object.namespace).await? {
             let patch = json!({"metadata": {"annotations": {keys::SELECTED_NODE: null}}});
-            let freed: PartialObject = reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
+            let freed = reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
             tokio::spawn(remind_scheduler(reader.cluster.clone(), freed));
             let message = format!(
                 "freed {object} from node {node}, which is gone, so that its pod is scheduled again. {}",
@@ -137,12 +136,10 @@ impl<'a> Unbound<'a> {
 /// Writes to a freed claim once more. The scheduler may retry the pod before its own cache has the freed claim, and
 /// then parks it for minutes. A second write has it try again, and conflicts, as it should, if anything has
 /// touched the claim since.
-async fn remind_scheduler(cluster: Cluster, freed: PartialObject) {
+async fn remind_scheduler(cluster: Cluster, freed: Meta) {
     sleep(SOON).await;
     let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: cluster.now()}}});
-    if let Some(error) =
-        cluster.patch::<IgnoredAny>(Kind::Claim, &freed.metadata, patch).await.err().filter(|error| !error.is_stale())
-    {
+    if let Err(error) = unless(Error::is_stale, cluster.patch(Kind::Claim, &freed, patch).await) {
         tracing::warn!("{error}");
     }
 }

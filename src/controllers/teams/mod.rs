@@ -8,7 +8,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub use self::keeps::KeepRequests;
@@ -178,17 +177,12 @@ impl<'a> Views<'a> {
         // Read before the volume, so that a write to it fails if another replica has seen a newer one.
         let view: Option<KeptVolume> = cluster.get(object).await?;
         if let Some(held) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
-            cluster
-                .patch::<IgnoredAny>(Kind::KeptVolume, &held.metadata, json!({"metadata": {"finalizers": null}}))
-                .await?;
+            cluster.patch(Kind::KeptVolume, &held.metadata, json!({"metadata": {"finalizers": null}})).await?;
             return Ok(Requeue::At(SETTLE));
         }
         let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
-        let namespace: Option<PartialObject> = cluster.get(&Kind::Namespace.global(&object.namespace)).await?;
         // A terminating namespace takes its KeptVolumes with it.
-        let created_at = namespace
-            .filter(|found| !found.metadata.is_terminating())
-            .and_then(|found| found.metadata.creation_timestamp);
+        let created_at = cluster.live_namespace(&object.namespace).await?.and_then(|found| found.creation_timestamp);
         let Some(created_at) = created_at else { return Ok(Requeue::Never) };
         let entry = volume.as_ref().and_then(Entry::of);
         let is_for_here = |Entry { record, .. }: &&Entry| {
@@ -212,7 +206,7 @@ impl<'a> Views<'a> {
         let view = match view.status.view == wanted {
             true => view,
             false => {
-                let written = cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?;
+                let written = cluster.patch_status(&view.metadata, json!(wanted)).await?;
                 if wanted.has_deadline() && !view.status.view.has_deadline() {
                     announce(self.replica, &view.metadata, entry, false);
                 }

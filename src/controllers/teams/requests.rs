@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::cluster::Error;
@@ -72,7 +71,7 @@ pub async fn serve(
             // Most waits are over before the next look, and are not worth a write.
             if view.status.message.as_ref() != Some(&message) && !waits.allows((uid, &message), config.abandon_after) {
                 let status = json!({"message": message, "refused": false});
-                cluster.patch_status::<IgnoredAny>(Kind::KeptVolume, &view.metadata, status).await?;
+                cluster.patch_status(&view.metadata, status).await?;
                 tell(replica, (object, uid), &by, false, &message);
             }
             // The watches bring nearly all that a restore waits for.
@@ -113,9 +112,9 @@ async fn close(replica: &Replica, view: &KeptVolume, user: &str, refusal: Option
 /// Writes the answer, and then takes the request off, so that it cannot take effect later.
 async fn answer(replica: &Replica, view: &KeptVolume, message: Option<&str>, refused: bool) -> Result<Meta, Error> {
     let (cluster, status) = (&replica.reader.cluster, json!({"message": message, "refused": refused}));
-    let KeptVolume { metadata: told, .. } = cluster.patch_status(Kind::KeptVolume, &view.metadata, status).await?;
+    let told = cluster.patch_status(&view.metadata, status).await?.metadata;
     let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
-    cluster.patch::<IgnoredAny>(Kind::KeptVolume, &told, none).await.map(|_| told)
+    cluster.patch(Kind::KeptVolume, &told, none).await
 }
 
 /// Records on the object of a request what that waits for, or why it is refused.

@@ -16,9 +16,9 @@ use crate::controllers::SOON;
 use crate::controllers::queue::{Requeue, WorkQueue};
 use crate::model::text::digest;
 use crate::model::units::{Tally, until};
-use crate::model::{Claim, Entry, Kind, Meta, PartialObject, Ref, Volume, mark};
+use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, mark};
 use crate::policy::lifecycle::{Event, Next, backstop};
-use crate::policy::{Facts, Need, Object, Users};
+use crate::policy::{Need, Users};
 
 /// Each replica waits its own part of this, so that the first one's write spares the others theirs.
 const SPREAD_MS: u64 = 4000;
@@ -223,10 +223,10 @@ impl<'a> Marks<'a> {
             volume.is_covered().then(|| self.upkeep.queue.enqueue(object, Duration::ZERO));
             return Ok(Requeue::Never);
         };
-        let namespace: Option<PartialObject> = reader.cluster.get(&Kind::Namespace.global(&held.namespace)).await?;
+        let namespace = reader.cluster.live_namespace(&held.namespace).await?;
         // Once a deletion is under way, only its review may change the mark.
         let is_going = [&volume.metadata, &claim.metadata].into_iter().any(Meta::is_terminating);
-        let Some(namespace) = namespace.filter(|found| !is_going && !found.metadata.is_terminating()) else {
+        let Some(namespace) = namespace.filter(|_| !is_going) else {
             return Ok(Requeue::Never);
         };
         if let Some(due) = backstop::unmarked_until(volume, config).filter(|due| now < *due) {
@@ -235,9 +235,9 @@ impl<'a> Marks<'a> {
             return Ok(Requeue::Never);
         }
 
-        let (mut facts, is_routine) = (Facts::default(), self.scopes.borrow().depends_on_workloads(&claim.metadata));
-        facts.learn(Need::Object(object.clone()), vec![Object::Volume(volume.clone().into())]);
-        facts.learn(Need::Object(namespace.metadata.to_ref(Kind::Namespace)), vec![Object::Partial(namespace.into())]);
+        let is_routine = self.scopes.borrow().depends_on_workloads(&claim.metadata);
+        let mut facts = scopes::facts_of(namespace, volume.clone());
+
         if !is_routine {
             facts.give_up(Need::Users(Users::Templates, claim.to_ref()));
         }

@@ -80,15 +80,18 @@ impl Scopes {
         if config.trash.scratch.includes(claim) && claim.metadata.owner_references.is_empty() {
             return None;
         }
-        let (mut facts, namespace) = (Facts::default(), PartialObject { metadata: namespace.clone() });
-        facts.learn(
-            Need::Object(Kind::Namespace.global(&claim.metadata.namespace)),
-            vec![Object::Partial(namespace.into())],
-        );
-        facts.learn(Need::Object(Kind::Volume.global(claim.volume()?)), vec![Object::Volume(stand_in(claim).into())]);
+        let mut facts = facts_of(namespace.clone(), stand_in(claim));
         let (mark, is_uncovered) = Snapshot::default().ask(&mut facts, |facts| examine(facts, claim, config, now))?;
         Some(Outlook { mark: mark.map(|mark| essence_with(&mark, *labels)), is_uncovered })
     }
+}
+
+/// What is known before [`examine`] is asked.
+pub fn facts_of(namespace: Meta, volume: Volume) -> Facts {
+    let (mut facts, name) = (Facts::default(), namespace.to_ref(Kind::Namespace));
+    facts.learn(Need::Object(name), vec![Object::Partial(PartialObject { metadata: namespace }.into())]);
+    facts.learn(Need::Object(volume.to_ref()), vec![Object::Volume(volume.into())]);
+    facts
 }
 
 /// The mark that the claim's volume should have, and whether an uninstall would destroy a disk that is not scratch.
@@ -101,6 +104,7 @@ pub fn examine(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) ->
 /// What is known of the claim's volume without holding it: it is bound, and goes with its claim.
 fn stand_in(claim: &Claim) -> Volume {
     let mut volume = Volume::default();
+    volume.metadata.name = claim.spec.volume_name.clone();
     volume.spec.policy = ReclaimPolicy::Delete;
     volume.spec.storage_class_name = claim.spec.storage_class_name.clone().unwrap_or_default();
     volume.spec.claim_ref = Some(ClaimRef { uid: claim.metadata.uid.clone(), ..ClaimRef::default() });

@@ -8,7 +8,6 @@ pub(super) mod twin;
 
 use std::time::{Duration, Instant};
 
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub use self::namespace::NamespacePlan;
@@ -152,7 +151,7 @@ impl Restore {
                 {
                     metadata.remove("ownerReferences");
                 }
-                cluster.patch::<IgnoredAny>(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
+                cluster.patch(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
                 trash.wake_sets_making(target).await?;
                 trash.apply(volume, Event::Finish).await.map(|_| Progress::Finished)
             }

@@ -50,10 +50,8 @@ impl NamespacePlan {
 
     pub async fn carry_out(&self, trash: Trash<'_>) -> Result<Progress, Error> {
         let metadata = json!({"name": self.name, "labels": self.labels, "annotations": self.annotations});
-        match trash.reader.cluster.create(Kind::Namespace, "", json!({"metadata": metadata})).await {
-            Ok(()) => Ok(Progress::Did(format!("created namespace {}", self.name))),
-            Err(error) if error.is_conflict() => Ok(Progress::Finished),
-            Err(error) => Err(error.into()),
-        }
+        let is_made =
+            trash.reader.cluster.create_if_missing(Kind::Namespace, "", json!({"metadata": metadata})).await?;
+        Ok(if is_made { Progress::Did(format!("created namespace {}", self.name)) } else { Progress::Finished })
     }
 }

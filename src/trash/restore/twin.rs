@@ -36,10 +36,7 @@ async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<Strin
     manifest["spec"]["claimRef"] = json!({"namespace": target.namespace, "name": target.name});
     manifest["spec"]["persistentVolumeReclaimPolicy"] = json!(ReclaimPolicy::Retain);
     manifest["status"] = json!({});
-    cluster
-        .create(Kind::Volume, "", manifest)
-        .await
-        .or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
+    cluster.create_if_missing(Kind::Volume, "", manifest).await?;
     let twin: Volume = cluster.get(&object).await?.ok_or_else(|| gone(&object.name))?;
     trash.apply(&twin, Event::Reserve(record)).await?;
     Ok(object.name)

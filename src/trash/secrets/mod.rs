@@ -5,13 +5,12 @@ mod keep;
 mod restore;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub use self::index::Index;
 pub use self::keep::Trigger;
 pub use self::restore::SecretPlan;
-use crate::cluster::{Cluster, Error, Query};
+use crate::cluster::{Cluster, Error, Query, unless};
 use crate::model::meta::StringMap;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
@@ -46,21 +45,15 @@ impl Copies<'_> {
     async fn write(self, secret: &Secret, record: &SecretRecord, existing: Option<&KeptSecret>) -> Result<(), Error> {
         let annotations = json!({keys::SECRET_RECORD: json!(record).to_string()});
         if let Some(existing) = existing {
-            return self.cluster.annotate::<IgnoredAny>(&existing.copy, &existing.uid, annotations).await.map(drop);
+            return self.cluster.annotate(&existing.copy, &existing.uid, annotations).await.map(drop);
         }
         let metadata = json!({"name": secret.copy_name(), "labels": {keys::KEPT_FROM: record.namespace}, "annotations": annotations});
         let copy = json!({"metadata": metadata, "immutable": true, "data": secret.data});
-        self.cluster
-            .create(Kind::Secret, self.home, copy)
-            .await
-            .or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+        self.cluster.create_if_missing(Kind::Secret, self.home, copy).await.map(drop)
     }
 
     pub async fn remove(self, kept: &KeptSecret) -> Result<(), Error> {
-        self.cluster
-            .delete(&kept.copy, &kept.uid, false)
-            .await
-            .or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) })
+        unless(Error::is_stale, self.cluster.delete(&kept.copy, &kept.uid, false).await).map(drop)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Puts one Secret back from its copy. Like a disk's restore, it can be killed anywhere and run again.
 
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Copies, record_of};
@@ -88,10 +87,8 @@ impl SecretPlan {
                 let dropped = live.data.keys().map(|key| (key.clone(), Value::Null));
                 let data: Value =
                     dropped.chain(self.old.data.iter().map(|(key, value)| (key.clone(), json!(value)))).collect();
-                return Ok(cluster
-                    .patch::<IgnoredAny>(Kind::Secret, &live.metadata, json!({"data": data}))
-                    .await
-                    .map(drop)?);
+                cluster.patch(Kind::Secret, &live.metadata, json!({"data": data})).await?;
+                return Ok(());
             }
             // It stays with whoever manages it now.
             (metadata["labels"], metadata["annotations"]) = (json!(newer.labels), json!(newer.annotations));
