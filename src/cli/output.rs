@@ -4,7 +4,6 @@
 use std::borrow::Cow;
 use std::io::Write;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -12,7 +11,7 @@ use serde::Serialize;
 use tabwriter::TabWriter;
 
 use super::Result;
-use crate::model::Kind;
+use crate::facts::Reader;
 use crate::model::text::{printable, printable_document};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -83,22 +82,13 @@ pub fn spinner(template: &str) -> ProgressBar {
     spinner
 }
 
-/// Shows how far a command has got with its lists.
-pub struct ListProgress(ProgressBar, AtomicU64);
-
-impl ListProgress {
-    pub fn start() -> Self {
-        Self(spinner("{spinner} {msg} ({elapsed})"), AtomicU64::new(0))
-    }
-
-    pub fn count(&self, kind: Kind) {
-        let count = self.1.fetch_add(1, Ordering::Relaxed);
-        if count.is_multiple_of(100) {
-            self.0.set_message(format!("reading {}, {count} objects so far", kind.api().plural));
-        }
-    }
-
-    pub fn finish(&self) {
-        self.0.finish_and_clear();
-    }
+/// A reader for a report, with a spinner that shows how far its lists have got.
+pub fn with_progress(reader: &Reader) -> (Reader, ProgressBar) {
+    let spinner = spinner("{spinner} reading {msg}, {pos} objects so far ({elapsed})");
+    let shown = spinner.clone();
+    let cluster = reader.cluster.lenient().reporting(move |kind| {
+        shown.inc(1);
+        shown.set_message(kind.api().plural);
+    });
+    (reader.with(cluster), spinner)
 }

@@ -7,11 +7,9 @@ use console::style;
 use serde_json::json;
 
 use super::installation::Installation;
-use super::output::{ListProgress, Output, note, table};
+use super::output::{Output, note, table, with_progress};
 use super::target::check_namespace;
 use super::{ERROR, Globals, Result};
-use crate::facts::Reader;
-use crate::model::Kind;
 use crate::model::text::{counted, printable};
 use crate::policy::hazards::{Hazard, Severity};
 use crate::scan::Scan;
@@ -35,15 +33,14 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
-    let reader @ Reader { cluster, .. } = &session.reader.lenient();
+    let (reader, progress) = with_progress(&session.reader);
+    let cluster = &reader.cluster;
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     check_namespace(cluster, namespace).await?;
 
-    let progress = ListProgress::start();
-    let count = |kind: Kind| progress.count(kind);
-    let mut scan = Scan::new(reader, &config, namespace, &count);
+    let mut scan = Scan::new(&reader, &config, namespace);
     scan.everything().await?;
-    progress.finish();
+    progress.finish_and_clear();
 
     let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));

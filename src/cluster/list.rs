@@ -60,7 +60,7 @@ impl Query {
 
 impl Cluster {
     /// Lists a kind, and returns what `pick` keeps of each item. `pick` may see an item twice, when an
-    /// expired list starts again.
+    /// expired list starts again. An optional kind that is not served has no items.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         query: &Query,
@@ -71,39 +71,32 @@ impl Cluster {
             let mut kept = Vec::new();
             match self.visit(query, &mut |item| kept.extend(pick(item))).await {
                 Err(error) if error.problem.code() == Some(410) && restarts.next().is_some() => {}
+                Err(error) if error.problem.code() == Some(404) && query.kind.is_optional() => return Ok(Vec::new()),
                 result => return result.map(|_| kept),
             }
         }
     }
 
-    /// As [`Self::list`], but from the API server's watch cache once that has reached `version`. A label selector
-    /// then costs next to nothing, where a consistent list decodes every object of the kind.
-    pub async fn list_not_older_than<T: DeserializeOwned, U>(
+    /// As [`Self::list`], for a caller who keeps nothing of an item.
+    pub async fn for_each<T: DeserializeOwned>(&self, query: &Query, mut see: impl FnMut(T)) -> Result<(), Error> {
+        self.list(query, |item| Some(see(item))).await.map(drop)
+    }
+
+    /// The same, from the API server's watch cache once that has reached `version`. A label selector then costs next
+    /// to nothing, where a consistent list decodes every object of the kind.
+    pub async fn for_each_cached<T: DeserializeOwned>(
         &self,
         query: &Query,
         version: &str,
-        mut pick: impl FnMut(T) -> Option<U>,
-    ) -> Result<Vec<U>, Error> {
+        mut see: impl FnMut(T),
+    ) -> Result<(), Error> {
         let call = query.list_call(ListParams::default().at(version).matching(VersionMatch::NotOlderThan));
-        let (mut kept, deadline) = (Vec::new(), self.deadline());
+        let deadline = self.deadline();
         let page = async {
             let _slot = self.call_slot().await;
-            self.read_page(&call, deadline, &mut |item| kept.extend(pick(item))).await
+            self.read_page(&call, deadline, &mut see).await
         };
-        self.with_deadline(&call, deadline, page).await?;
-        Ok(kept)
-    }
-
-    /// As [`Self::list`], for a kind that the cluster may not serve; there are then none.
-    pub async fn list_if_served<T: DeserializeOwned, U>(
-        &self,
-        query: &Query,
-        pick: impl FnMut(T) -> Option<U>,
-    ) -> Result<Vec<U>, Error> {
-        match self.list(query, pick).await {
-            Err(error) if error.problem.code() == Some(404) => Ok(Vec::new()),
-            result => result,
-        }
+        self.with_deadline(&call, deadline, page).await.map(drop)
     }
 
     async fn read_page<T: DeserializeOwned>(
@@ -114,6 +107,10 @@ impl Cluster {
     ) -> Result<ListMeta, Problem> {
         let mut body = self.open_with_retries(call, deadline).await?;
         let mut page = Page::default();
+        let sink = &mut |item: T| {
+            self.progress.as_ref().inspect(|progress| progress(call.kind));
+            sink(item)
+        };
         while let Some(chunk) = next_chunk(&mut body).await? {
             if page.feed(&chunk, sink) {
                 // Reviews share this thread.

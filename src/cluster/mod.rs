@@ -35,6 +35,7 @@ pub use self::transport::ClientKind;
 use self::transport::Pool;
 pub use self::watch::WatchEvent;
 pub use self::write::Access;
+use crate::model::Kind;
 
 /// The most calls at once. Each is a connection, so a burst must not open hundreds.
 const CALLS_IN_FLIGHT: usize = 32;
@@ -50,6 +51,8 @@ pub struct Cluster {
     is_bulk: bool,
     /// Set where lists go on without an object that cannot be decoded, and note it here.
     skipped: Option<Arc<Mutex<BTreeSet<String>>>>,
+    /// Called for every object that is listed.
+    progress: Option<Arc<dyn Fn(Kind) + Send + Sync>>,
 }
 
 struct Shared {
@@ -71,7 +74,7 @@ impl Cluster {
         let (clock, discovery, metrics) = Default::default();
         let shared =
             Arc::new(Shared { pool, default_namespace, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
-        Self { shared, deadline: None, is_bulk: false, skipped: None }
+        Self { shared, deadline: None, is_bulk: false, skipped: None, progress: None }
     }
 
     /// The same cluster, with one deadline for all of its calls.
@@ -93,6 +96,11 @@ impl Cluster {
     /// The same cluster, for a watch or a report, which one odd object must not stop. No decision may rest on it.
     pub fn lenient(&self) -> Self {
         Self { skipped: Some(Arc::default()), ..self.clone() }
+    }
+
+    /// The same cluster, which tells of every object that it lists.
+    pub fn reporting(&self, progress: impl Fn(Kind) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self.clone() }
     }
 
     /// The objects that a lenient cluster's lists have left out.

@@ -15,7 +15,7 @@ pub use self::packed::Packed;
 use self::reads::SharedLists;
 pub use self::reads::{TEMPLATED, UNFINISHED};
 pub use self::snapshot::Snapshot;
-use crate::cluster::{Cluster, Error, Problem};
+use crate::cluster::{Cluster, Error, Problem, if_allowed};
 use crate::model::{Config, CustomKind, Kind};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
@@ -87,7 +87,7 @@ impl Reader {
         unread: &mut Vec<Error>,
         question: impl Fn(&Facts) -> Known<T>,
     ) -> Result<Option<T>, Error> {
-        self.answer_or(facts, question, |_, error| note_if_forbidden(error, unread)).await
+        self.answer_or(facts, question, |_, error| note_if_forbidden::<()>(Err(error), unread).map(drop)).await
     }
 
     /// As [`Self::ask`], without what the user may not read if the answer can do without it.
@@ -179,16 +179,12 @@ fn strictly(batch: &[Need], error: Error) -> Result<(), Error> {
     Ok(())
 }
 
-/// Passes on any error but a missing permission, of which it keeps one per kind of read.
-pub fn note_if_forbidden(error: Error, unread: &mut Vec<Error>) -> Result<(), Error> {
-    if !error.is_forbidden() {
-        return Err(error);
-    }
+/// Turns a missing permission into None, and keeps one for each kind of read in `unread`.
+pub fn note_if_forbidden<T>(result: Result<T, Error>, unread: &mut Vec<Error>) -> Result<Option<T>, Error> {
     let sort = |error: &Error| error.action.split('/').next().map(String::from);
-    if !unread.iter().any(|known| sort(known) == sort(&error)) {
-        unread.push(error);
-    }
-    Ok(())
+    let is_news = |error: &&Error| error.is_forbidden() && unread.iter().all(|known| sort(known) != sort(error));
+    unread.extend(result.as_ref().err().filter(is_news).cloned());
+    if_allowed(result)
 }
 
 /// Groups needs by the read that supplies them. One list serves every claim of a namespace.

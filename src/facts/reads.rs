@@ -77,7 +77,7 @@ impl Reader {
             Kind::Claim => cluster.list(&query, |claim: Claim| Some(Object::Claim(Arc::new(claim.abridged())))).await,
             Kind::Node => cluster.list(&query, |node: Node| Some(Object::Node(Arc::new(node.abridged())))).await,
             Kind::Snapshot => {
-                cluster.list_if_served(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await
+                cluster.list(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await
             }
             _ => list_workloads(cluster, kind, &query, |found| Some(workload(found))).await,
         }
@@ -156,9 +156,7 @@ pub async fn list_workloads<T>(
     mut pick: impl FnMut(Workload) -> Option<T>,
 ) -> Result<Vec<T>, Error> {
     match kind {
-        Kind::Custom(custom) => {
-            cluster.list_if_served(query, |found: Value| pick(Workload::of_custom(custom, &found))).await
-        }
+        Kind::Custom(custom) => cluster.list(query, |found: Value| pick(Workload::of_custom(custom, &found))).await,
         _ => cluster.list(query, |found: WorkloadFields| pick(found.of_kind(kind))).await,
     }
 }

@@ -43,16 +43,13 @@ impl Snapshot {
         config: &Config,
         namespace: &str,
         unread: &mut Vec<Error>,
-        progress: &dyn Fn(Kind),
     ) -> Result<Self, Error> {
         let mut snapshot = Self::default();
         let all =
             namespace.is_empty().then_some(Kind::Namespace).into_iter().chain([Kind::Claim, Kind::Volume, Kind::Node]);
         for kind in all.chain(Kind::OWNERS).chain(reader.kinds().iter().copied()) {
-            match snapshot.list(reader, kind, namespace, config, progress).await {
-                Ok(()) => _ = snapshot.listed.insert(kind),
-                Err(error) => note_if_forbidden(error, unread)?,
-            }
+            let listed = note_if_forbidden(snapshot.list(reader, kind, namespace, config).await, unread)?;
+            snapshot.listed.extend(listed.map(|()| kind));
         }
         Ok(snapshot)
     }
@@ -154,19 +151,11 @@ impl Snapshot {
     }
 
     /// Lists a kind, keeping of each object only what the policy reads.
-    async fn list(
-        &mut self,
-        reader: &Reader,
-        kind: Kind,
-        namespace: &str,
-        config: &Config,
-        progress: &dyn Fn(Kind),
-    ) -> Result<(), Error> {
+    async fn list(&mut self, reader: &Reader, kind: Kind, namespace: &str, config: &Config) -> Result<(), Error> {
         let (cluster, query) = (&reader.cluster, Query::new(kind, if kind.is_namespaced() { namespace } else { "" }));
         let objects = match kind {
             Kind::Claim => {
-                self.claims =
-                    cluster.list(&query, counting(kind, progress, |claim| Some(Packed::claim(&claim, config)))).await?;
+                self.claims = cluster.list(&query, |claim| Some(Packed::claim(&claim, config))).await?;
                 Vec::new()
             }
             Kind::Volume => {
@@ -176,7 +165,7 @@ impl Snapshot {
                         || Entry::of(&volume).is_some_and(|entry| entry.record.claim.namespace == namespace);
                     is_here.then(|| (digest(&volume.metadata.name), Packed::volume(&volume)))
                 };
-                self.volumes.extend(cluster.list(&query, counting(kind, progress, pick)).await?);
+                self.volumes.extend(cluster.list(&query, pick).await?);
                 Vec::new()
             }
             Kind::Pod => {
@@ -186,7 +175,7 @@ impl Snapshot {
                     (!claims.is_empty())
                         .then(|| claims.into_iter().map(|claim| (claim, Packed::pod(&pod))).collect::<Box<[_]>>())
                 };
-                self.pods.extend(cluster.list(&query, counting(kind, progress, pick)).await?.into_iter().flatten());
+                self.pods.extend(cluster.list(&query, pick).await?.into_iter().flatten());
                 self.pods.sort_unstable_by_key(|(claim, _)| *claim);
                 Vec::new()
             }
@@ -195,28 +184,17 @@ impl Snapshot {
                     found.metadata.keep_only_own_keys();
                     Some(Object::Partial(found.into()))
                 };
-                cluster.list(&query.metadata_only(), counting(kind, progress, pick)).await?
+                cluster.list(&query.metadata_only(), pick).await?
             }
-            Kind::Node => {
-                cluster
-                    .list(&query, counting(kind, progress, |node: Node| Some(Object::Node(node.abridged().into()))))
-                    .await?
-            }
+            Kind::Node => cluster.list(&query, |node: Node| Some(Object::Node(node.abridged().into()))).await?,
             _ => {
                 let pick = |found: Workload| {
                     (kind.is_stateful() || found.has_claims()).then(|| Object::Workload(found.abridged().into()))
                 };
-                list_workloads(cluster, kind, &query, counting(kind, progress, pick)).await?
+                list_workloads(cluster, kind, &query, pick).await?
             }
         };
         objects.into_iter().for_each(|object| self.insert(kind, object, config));
         Ok(())
-    }
-}
-
-fn counting<T, U>(kind: Kind, progress: &dyn Fn(Kind), pick: impl Fn(T) -> Option<U>) -> impl Fn(T) -> Option<U> {
-    move |item| {
-        progress(kind);
-        pick(item)
     }
 }

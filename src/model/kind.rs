@@ -83,6 +83,11 @@ impl Kind {
         )
     }
 
+    /// Whether a cluster may simply not have it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Custom(_) | Self::Snapshot)
+    }
+
     /// Whether it controls pods.
     pub fn is_workload(self) -> bool {
         self.custom().is_some() || (self != Self::Pod && Self::OWNERS.contains(&self))

@@ -24,7 +24,6 @@ impl Scan<'_> {
                 _ => continue,
             };
             let pick = |PartialObject { mut metadata }: PartialObject| {
-                (self.progress)(kind);
                 metadata.annotations.clear();
                 metadata.labels.retain(|key, _| is_meant_for_holdfast(key));
                 let is_unknown =
@@ -42,7 +41,7 @@ impl Scan<'_> {
                 let is_of_interest = kind.is_workload() || labels::check(kind, &metadata).next().is_some();
                 (is_of_interest && !metadata.labels.is_empty()).then_some(metadata)
             };
-            let found = if_allowed(self.reader.cluster.list_if_served(&query.metadata_only(), pick).await)?;
+            let found = if_allowed(self.reader.cluster.list(&query.metadata_only(), pick).await)?;
             for mut object in found.into_iter().flatten() {
                 let (is_from_template, Meta { namespace, labels: own, .. }) =
                     (object.controller().is_some(), &mut object);

@@ -22,21 +22,14 @@ pub struct Scan<'a> {
     config: &'a Config,
     /// Empty for all.
     namespace: &'a str,
-    /// Called for every object that is looked at.
-    progress: &'a (dyn Fn(Kind) + Sync),
     pub hazards: Vec<Hazard>,
     /// What the credentials did not allow to be read.
     pub unread: Vec<Error>,
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(
-        reader: &'a Reader,
-        config: &'a Config,
-        namespace: &'a str,
-        progress: &'a (dyn Fn(Kind) + Sync),
-    ) -> Self {
-        Self { reader, config, namespace, progress, hazards: Vec::new(), unread: Vec::new() }
+    pub fn new(reader: &'a Reader, config: &'a Config, namespace: &'a str) -> Self {
+        Self { reader, config, namespace, hazards: Vec::new(), unread: Vec::new() }
     }
 
     /// Finds every hazard.
@@ -61,43 +54,30 @@ impl<'a> Scan<'a> {
         let [pods, claims, sets] =
             [Kind::Pod, Kind::Claim, Kind::StatefulSet].map(|kind| Query::new(kind, self.namespace));
 
-        let note_pod = |pod: serde_json::Value| {
-            waiting.see_pod(&pod);
-            None::<()>
-        };
-        self.list(Kind::Pod, &pods.fields("status.phase=Pending"), note_pod).await?;
+        self.list(&pods.fields("status.phase=Pending"), |pod| Some(waiting.see_pod(&pod))).await?;
         let pick = |claim: Claim| {
             waiting.see_claim(&claim);
             claims::is_suspect(&claim).then(|| claim.abridged())
         };
-        match self.list(Kind::Claim, &claims, pick).await? {
+        match self.list(&claims, pick).await? {
             Some(claims) => self.judge(&claims, |facts, claim| claims::check(facts, claim, config, now)).await?,
             None => waiting = Waiting::default(),
         }
 
         let pick = |set: WorkloadFields| Some(set.of_kind(Kind::StatefulSet)).filter(Workload::is_short_of_pods);
-        let sets = self.list(Kind::StatefulSet, &sets, pick).await?;
+        let sets = self.list(&sets, pick).await?;
         let of_set = |facts: &Facts, set: &Workload| Ok(sets::check(facts, set)?.map(|(hazard, _)| hazard));
         self.judge(&sets.unwrap_or_default(), of_set).await?;
         Ok(waiting)
     }
 
-    /// Lists a kind, and reports progress. None if it may not be read.
+    /// Lists a kind. None if it may not be read.
     async fn list<T: DeserializeOwned, U>(
         &mut self,
-        kind: Kind,
         query: &Query,
-        mut pick: impl FnMut(T) -> Option<U>,
+        pick: impl FnMut(T) -> Option<U>,
     ) -> Result<Option<Vec<U>>, Error> {
-        let progress = self.progress;
-        let counted = |item: T| {
-            progress(kind);
-            pick(item)
-        };
-        match self.reader.cluster.list(query, counted).await {
-            Ok(picked) => Ok(Some(picked)),
-            Err(error) => note_if_forbidden(error, &mut self.unread).map(|()| None),
-        }
+        note_if_forbidden(self.reader.cluster.list(query, pick).await, &mut self.unread)
     }
 
     async fn judge<T, I: IntoIterator<Item = Hazard>>(

@@ -45,8 +45,7 @@ impl Scan<'_> {
                 .for_each(|key| _ = nodes.add((key.as_str(), metadata.label(key).unwrap_or_default())));
             None::<()>
         };
-        let knows_nodes =
-            self.list(Kind::Node, &Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
+        let knows_nodes = self.list(&Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
         let is_gone = |pin: &NodeRef| match pin {
             NodeRef::Name(name) => knows_nodes && !nodes.has(("", name)),
             NodeRef::Label { key, value } => knows_nodes && !nodes.has((key, value)),
@@ -76,7 +75,7 @@ impl Scan<'_> {
                 || records::check(&volume, config, now).is_some();
             is_suspect.then_some(volume)
         };
-        let listed = self.list(Kind::Volume, &Query::new(Kind::Volume, ""), &mut pick).await?;
+        let listed = self.list(&Query::new(Kind::Volume, ""), &mut pick).await?;
         let has_seen_all = listed.is_some();
         let suspects = if has_seen_all { listed } else { self.reader.list_views(pick).await? }.unwrap_or_default();
         waiting.has_seen_volumes = has_seen_all;
@@ -101,7 +100,7 @@ impl Scan<'_> {
             let lost_node = is_gone(&NodeRef::Name(attachment.spec.node_name.clone()));
             (is_in_scope && (lost_node || is_known == Some(false))).then_some(attachment)
         };
-        let attachments = self.list(Kind::Attachment, &Query::new(Kind::Attachment, ""), pick).await?;
+        let attachments = self.list(&Query::new(Kind::Attachment, ""), pick).await?;
         self.judge(&attachments.unwrap_or_default(), volumes::stale_attachment).await
     }
 

@@ -33,7 +33,7 @@ impl Cap {
     pub async fn visit(&self, cluster: &Cluster, namespace: &str, mut see: impl FnMut(Entry)) -> Result<(), Error> {
         let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
         let version = self.newest_version.load(Ordering::Relaxed).max(1).to_string();
-        cluster.list_not_older_than(&query, &version, |volume: Volume| Entry::of(&volume).map(&mut see)).await.map(drop)
+        cluster.for_each_cached(&query, &version, |volume: Volume| _ = Entry::of(&volume).map(&mut see)).await
     }
 
     /// What the namespace's trash holds, with a lock to hold until the volumes that take room are written. None if

@@ -72,7 +72,7 @@ async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>
             item["spec"]["source"]["persistentVolumeClaimName"] == **name && item["status"]["readyToUse"] != true;
         Some(Kind::Snapshot.named(namespace, item["metadata"]["name"].as_str().filter(|_| is_pending)?))
     };
-    Ok(if_allowed(cluster.list_if_served(&Query::new(Kind::Snapshot, namespace), pick).await)?.unwrap_or_default())
+    Ok(if_allowed(cluster.list(&Query::new(Kind::Snapshot, namespace), pick).await)?.unwrap_or_default())
 }
 
 /// Refuses if a disruption budget keeps any of these pods, or lets only some of them go. They must all stop before

@@ -165,11 +165,8 @@ impl<'a> Trash<'a> {
     pub async fn sharing(self, volumes: impl IntoIterator<Item = &Volume>) -> Result<Sharing, cluster::Error> {
         let mut sharing = Sharing::of(volumes);
         if !sharing.is_empty() {
-            let see = |other: Volume| {
-                sharing.see(&other, &self.config.node_keys);
-                None::<()>
-            };
-            self.reader.cluster.list(&Query::new(Kind::Volume, ""), see).await?;
+            let see = |other: Volume| sharing.see(&other, &self.config.node_keys);
+            self.reader.cluster.for_each(&Query::new(Kind::Volume, ""), see).await?;
         }
         Ok(sharing)
     }

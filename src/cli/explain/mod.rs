@@ -6,7 +6,7 @@ mod order;
 mod snapshots;
 mod text;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -110,8 +110,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         explanation.chains.iter().find_map(|chain| chain.claim.as_ref()).filter(|_| object.kind != Kind::Node)
     {
         let snapshots = snapshots::newest(&reader.cluster, &claim.object.namespace).await;
-        let mut snapshots =
-            snapshots.or_else(|error| note_if_forbidden(error, &mut unread).map(|()| HashMap::new()))?;
+        let mut snapshots = note_if_forbidden(snapshots, &mut unread)?.unwrap_or_default();
         for chain in &mut explanation.chains {
             chain.snapshot = chain.claim.as_ref().and_then(|claim| snapshots.remove(&claim.object.name));
         }
@@ -187,7 +186,7 @@ async fn hazards_of(reader: &Reader, config: &Config, object: &Ref, chains: &[Ch
     let homes: BTreeSet<&str> = objects.iter().map(|object| object.home()).filter(|home| !home.is_empty()).collect();
     let (reader, namespace) =
         (reader.lenient(), homes.first().copied().filter(|_| homes.len() == 1).unwrap_or_default());
-    let mut scan = Scan::new(&reader, config, namespace, &|_| ());
+    let mut scan = Scan::new(&reader, config, namespace);
     scan.storage().await?;
     Ok(scan.hazards.into_iter().filter(|hazard| objects.contains(&hazard.object)).collect())
 }

@@ -28,7 +28,7 @@ pub async fn newest(cluster: &Cluster, namespace: &str) -> Result<HashMap<String
             Snapshot { name: item["metadata"]["name"].as_str()?.into(), taken_at: taken_at.parse().ok()? },
         ))
     };
-    let mut snapshots = cluster.list_if_served(&Query::new(Kind::Snapshot, namespace), pick).await?;
+    let mut snapshots = cluster.list(&Query::new(Kind::Snapshot, namespace), pick).await?;
     snapshots.sort_by_key(|(_, snapshot)| snapshot.taken_at);
     Ok(snapshots.into_iter().collect())
 }

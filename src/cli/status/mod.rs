@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::row::{DiskFate, Judge, Row};
 use super::installation::ConfigSource;
-use super::output::{ListProgress, Output};
+use super::output::{Output, with_progress};
 use super::target::check_namespace;
 use super::{Globals, Result};
 use crate::facts::{Packed, Snapshot};
@@ -81,12 +81,12 @@ struct Advice {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, installation) = globals.connect_to_installation().await?;
-    let (reader, config) = (&session.reader.lenient(), &installation.config);
+    let ((reader, progress), config) = (with_progress(&session.reader), &installation.config);
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     check_namespace(&reader.cluster, namespace).await?;
 
-    let (progress, mut unread) = (ListProgress::start(), Vec::new());
-    let mut snapshot = Snapshot::take(reader, config, namespace, &mut unread, &|kind| progress.count(kind)).await?;
+    let mut unread = Vec::new();
+    let mut snapshot = Snapshot::take(&reader, config, namespace, &mut unread).await?;
     let (mut claims, snapshot) = (std::mem::take(&mut snapshot.claims), Arc::new(snapshot));
     if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
         return Err(error.clone().into());
@@ -137,7 +137,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let mut hazards: Vec<Hazard> = found.into_iter().flatten().collect();
     hazards.sort_by(|a, b| a.object.cmp(&b.object));
     rows.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
-    progress.finish();
+    progress.finish_and_clear();
 
     let (mut totals, mut covers) = (Totals::default(), Tally::default());
     for row in &rows {

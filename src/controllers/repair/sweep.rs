@@ -56,7 +56,7 @@ impl<'a> Sweeper<'a> {
     async fn sweep(&self) -> Result<(), Error> {
         let Replica { reader, config, report, .. } = self.replica;
         let reader = &reader.lenient();
-        let mut scan = Scan::new(reader, config, "", &|_| ());
+        let mut scan = Scan::new(reader, config, "");
         scan.volumes(&mut Waiting::default()).await?;
         scan.unread.pop().map_or(Ok(()), Err)?;
         scan.hazards.retain(|hazard| HAZARDS.contains(&hazard.hazard));

@@ -201,11 +201,8 @@ impl<'a> Marks<'a> {
     }
 
     async fn foresee_again(&self, namespace: &str) -> Result<Requeue, Error> {
-        let see = |claim: Claim| {
-            self.see_claim(&claim, Requeue::InTurn);
-            None::<()>
-        };
-        self.upkeep.replica.reader.cluster.lenient().list(&Query::new(Kind::Claim, namespace), see).await?;
+        let see = |claim: Claim| self.see_claim(&claim, Requeue::InTurn);
+        self.upkeep.replica.reader.cluster.lenient().for_each(&Query::new(Kind::Claim, namespace), see).await?;
         Ok(Requeue::Never)
     }
 
