@@ -1,7 +1,6 @@
 //! `holdfast approve`.
 
-use std::process::ExitCode;
-
+use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::output::{Output, note};
@@ -53,9 +52,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         found = cluster
             .list(&query, |live: PartialObject| Some((live.metadata.to_ref(Kind::Claim), live.metadata)))
             .await?;
-        if found.is_empty() {
-            return Err(format!("no claim in namespace {} matches {selector}", session.namespace).into());
-        }
+        ensure!(!found.is_empty(), "no claim in namespace {} matches {selector}", session.namespace);
     }
 
     let (mut reports, mut lines) = (Vec::new(), Vec::new());
@@ -65,7 +62,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         lines.push(line);
     }
     args.output.show(&if is_one { reports.remove(0) } else { reports.into() }, || lines.join("\n"))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Approves one object or withdraws its approval. Returns what to report, as data and as a sentence.

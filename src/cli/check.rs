@@ -1,6 +1,6 @@
 //! `holdfast check`, which is also what `helm test` runs.
 
-use std::process::ExitCode;
+use anyhow::bail;
 
 use super::output::print;
 use super::target::not_found;
@@ -30,18 +30,17 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         let found: Configuration = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
         has_backstop |= found.metadata.annotation("holdfast.dev/backstop") == Some("true");
         if let Some(entry) = found.webhooks.iter().find(|entry| entry.client_config.ca_bundle.is_empty()) {
-            return Err(format!("{object} has no caBundle for {}", entry.name).into());
+            bail!("{object} has no caBundle for {}", entry.name);
         }
     }
     // First, since it matters most when the server is down.
     if has_backstop && !cluster.has_backstop(&session.namespace).await? {
-        return Err("the backstop is not in force; `helm upgrade` puts its policy and binding back".into());
+        bail!("the backstop is not in force; `helm upgrade` puts its policy and binding back");
     }
     print(if has_backstop { "The backstop is in force." } else { "The backstop is off." });
     if !cluster.reaches_webhook(&session.namespace).await? {
-        let namespace = &session.namespace;
-        return Err(format!("the API server does not reach Holdfast, or namespace {namespace} is excluded").into());
+        bail!("the API server does not reach Holdfast, or namespace {} is excluded", session.namespace);
     }
     print("Holdfast is registered, and the API server reaches it.");
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use anyhow::{bail, ensure};
 use indicatif::MultiProgress;
 
 use super::Result;
@@ -28,10 +29,10 @@ pub struct Confirmation {
     timeout: Duration,
 }
 
-pub fn show_plan(title: &str, steps: &[String]) {
+pub fn show_plan(title: &str, steps: impl IntoIterator<Item = impl AsRef<str>>) {
     print(&console::style(printable(title)).bold().to_string());
-    for (index, step) in steps.iter().enumerate() {
-        print(&format!("  {}. {}", index + 1, printable(step)));
+    for (index, step) in steps.into_iter().enumerate() {
+        print(&format!("  {}. {}", index + 1, printable(step.as_ref())));
     }
 }
 
@@ -67,10 +68,9 @@ impl Confirmation {
             print("Dry run: nothing was changed.");
             return Ok(false);
         }
-        match self.yes || matches!(ask("Go ahead? [y/N]")?.as_deref(), Some("y" | "yes")) {
-            true => Ok(true),
-            false => Err("not confirmed, so nothing was changed; --yes skips the question".into()),
-        }
+        let is_agreed = self.yes || matches!(ask("Go ahead? [y/N]")?.as_deref(), Some("y" | "yes"));
+        ensure!(is_agreed, "not confirmed, so nothing was changed; --yes skips the question");
+        Ok(true)
     }
 
     /// Asks which of several options is meant. `--yes` agrees to a plan; it never picks one of several disks.
@@ -78,19 +78,16 @@ impl Confirmation {
         if options.len() == 1 {
             return Ok(options.remove(0));
         }
-        show_plan(
-            &format!("There are {} to choose from for {what}:", options.len()),
-            &options.iter().map(describe).collect::<Vec<_>>(),
-        );
+        show_plan(&format!("There are {} to choose from for {what}:", options.len()), options.iter().map(describe));
         let answer = if self.yes { None } else { ask(&format!("Which one? [1-{}]", options.len()))? };
         match answer.and_then(|answer| answer.parse::<usize>().ok()) {
             Some(number) if (1..=options.len()).contains(&number) => Ok(options.swap_remove(number - 1)),
-            _ => Err("none was chosen, so nothing was changed; name a volume as pv/NAME, or give --since".into()),
+            _ => bail!("none was chosen, so nothing was changed; name a volume as pv/NAME, or give --since"),
         }
     }
 
     /// Takes steps until one says that it is finished.
-    pub async fn drive(&self, mut step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result<()> {
+    pub async fn drive(&self, mut step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result {
         static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
         let (started, spinner) = (Instant::now(), SPINNERS.add(spinner("  {spinner} waiting for {msg} ({elapsed})")));
         let mut waiting_for = String::from("the next step");
@@ -108,17 +105,16 @@ impl Confirmation {
                 {
                     format!("the API server ({error})")
                 }
-                Err(Error::Refused(why)) => return Err(why.into()),
-                Err(error) => return Err(format!("{error}; run the command again to resume").into()),
+                Err(Error::Refused(why)) => bail!(why),
+                Err(error) => bail!("{error}; run the command again to resume"),
             };
             if awaited != waiting_for && spinner.is_hidden() {
-                note(&format!("  waiting for {}", printable(&awaited)));
+                note(&format!("  waiting for {awaited}"));
             }
             spinner.set_message(printable(&awaited).into_owned());
             waiting_for = awaited;
             tokio::time::sleep(POLL).await;
         }
-        let waited = show_duration(self.timeout);
-        Err(format!("still waiting for {waiting_for} after {waited}; run the command again to resume").into())
+        bail!("still waiting for {waiting_for} after {}; run the command again to resume", show_duration(self.timeout))
     }
 }

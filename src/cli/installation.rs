@@ -1,14 +1,12 @@
 //! Finds the installed Holdfast and its config, as far as the user may read them.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::output::note;
 use super::{Globals, Result};
 use crate::cluster::{Cluster, Query, if_allowed};
-use crate::model::text::{printable, shell};
-use crate::model::{Config, Kind, Meta, PartialObject};
+use crate::model::text::shell;
+use crate::model::{Config, DataObject, Kind, PartialObject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
 const DEFINITION: &str = "keptvolumes.holdfast.dev";
@@ -29,13 +27,6 @@ pub struct Installation {
     release: String,
     /// The defaults, unless `source` is `Installed`.
     pub config: Config,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ConfigMap {
-    metadata: Meta,
-    data: BTreeMap<String, String>,
 }
 
 impl Installation {
@@ -67,28 +58,21 @@ impl Installation {
             );
         }
         let map = found.pop().and_then(pointer).unwrap_or(usual);
-        let ConfigMap { metadata, data } = if_allowed(cluster.get(&map).await)?.flatten().unwrap_or_default();
-        let mut config = match data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes())) {
-            Some(Ok((config, ignored))) if ignored.is_empty() => config,
-            Some(Ok((config, ignored))) => {
-                note(&format!(
-                    "note: this version ignores {} in the installed config; upgrade the command",
-                    printable(&ignored.join(", "))
-                ));
-                config
-            }
-            Some(Err(error)) => {
-                note(&format!(
-                    "note: the installed config cannot be used, so the defaults are: {}",
-                    printable(&error.to_string())
-                ));
-                return defaults(ConfigSource::Unreadable, map.namespace);
-            }
-            None => {
-                note("note: you may not read Holdfast's config, or it is gone, so this goes by the defaults");
-                return defaults(ConfigSource::Unreadable, map.namespace);
-            }
+        let DataObject { metadata, data } = if_allowed(cluster.get(&map).await)?.flatten().unwrap_or_default();
+        let parsed = data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes()));
+        let Some(Ok((mut config, ignored))) = parsed else {
+            note(&match parsed {
+                Some(Err(error)) => format!("note: the installed config cannot be used, so the defaults are: {error}"),
+                _ => "note: you may not read Holdfast's config, or it is gone, so this goes by the defaults".into(),
+            });
+            return defaults(ConfigSource::Unreadable, map.namespace);
         };
+        if !ignored.is_empty() {
+            note(&format!(
+                "note: this version ignores {} in the installed config; upgrade the command",
+                ignored.join(", ")
+            ));
+        }
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
         config.backstop = data.get("backstop").is_some_and(|value| value == "true");

@@ -11,7 +11,6 @@ mod replace;
 mod restore;
 mod scan;
 mod selection;
-mod serve;
 mod session;
 mod status;
 mod target;
@@ -22,11 +21,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::session::Globals;
-use crate::model::text::printable;
+use crate::server;
 
-/// Whatever stops a command; shown as one line.
-type Failure = Box<dyn std::error::Error>;
-type Result<T = ExitCode, E = Failure> = std::result::Result<T, E>;
+/// Whatever stops a command is shown as one line.
+type Result<T = (), E = anyhow::Error> = std::result::Result<T, E>;
 
 const ERROR: u8 = 2;
 
@@ -62,7 +60,7 @@ enum Command {
     Restore(restore::Args),
     Audit(audit::Args),
     Check(check::Args),
-    Serve(serve::Args),
+    Serve(server::Options),
     /// Print a shell's completion script
     #[command(
         after_help = "Examples:\n  source <(holdfast completion bash)\n  holdfast completion zsh > \"${fpath[1]}/_holdfast\""
@@ -79,8 +77,8 @@ pub fn run() -> ExitCode {
         .get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(dispatch(cli))).unwrap_or_else(|failure| {
-        output::note(&format!("error: {}", printable(&failure.to_string())));
+    runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(dispatch(cli))).unwrap_or_else(|failure| {
+        output::note(&format!("error: {failure:#}"));
         ExitCode::from(ERROR)
     })
 }
@@ -90,10 +88,10 @@ fn with_examples_as_invoked(command: clap::Command) -> clap::Command {
     command.after_help(examples.unwrap_or_default()).mut_subcommands(with_examples_as_invoked)
 }
 
-async fn dispatch(Cli { command, globals }: Cli) -> Result {
+async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {
     match command {
         Command::Status(args) => status::run(args, &globals).await,
-        Command::Scan(args) => scan::run(args, &globals).await,
+        Command::Scan(args) => return scan::run(args, &globals).await,
         Command::Explain(args) => explain::run(args, &globals).await,
         Command::Approve(args) => approve::run(args, &globals).await,
         Command::Replace(args) => replace::run(args, &globals).await,
@@ -101,14 +99,15 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result {
         Command::Restore(args) => restore::run(args, &globals).await,
         Command::Audit(args) => audit::run(args, &globals).await,
         Command::Check(args) => check::run(args, &globals).await,
-        Command::Serve(args) => serve::run(args, &globals).await,
+        Command::Serve(args) => server::serve(args, &globals.credentials()).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "holdfast", &mut script);
             output::print(String::from_utf8_lossy(&script).trim_end());
-            Ok(ExitCode::SUCCESS)
+            Ok(())
         }
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[test]

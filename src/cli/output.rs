@@ -30,7 +30,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn show(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
+    pub fn show(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result {
         let text = match self.format {
             Format::Table => for_people(),
             Format::Json => printable_document(serde_json::to_string_pretty(value)?),
@@ -61,8 +61,9 @@ pub fn print(text: &str) -> bool {
     writeln!(std::io::stdout(), "{}", as_invoked(text)).is_ok()
 }
 
+/// Writes one line, which may quote anyone's text.
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", as_invoked(text));
+    let _ = writeln!(std::io::stderr(), "{}", as_invoked(&printable(text)));
 }
 
 /// Aligned like kubectl's.

@@ -1,7 +1,5 @@
 //! `holdfast replace`.
 
-use std::process::ExitCode;
-
 use super::confirmation::{Confirmation, show_plan};
 use super::output::print;
 use super::target::Target;
@@ -36,7 +34,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
     let Some(mut plan) = replace::plan(trash, &claim, args.again).await? else {
         print(&format!("The disk of {claim} has only just been replaced; --again replaces it once more."));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     };
     show_plan(&format!("Replace the disk of {claim} in {}:", claim.namespace), &plan.steps);
     installation.source.note_if_nothing_expires();
@@ -44,5 +42,5 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         args.confirmation.drive(async || plan.step(trash).await).await?;
         print(&format!("Replaced the disk of {claim}. To undo: holdfast restore pv/{}", plan.volume));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -31,7 +31,7 @@ pub struct Args {
     output: Output,
 }
 
-pub async fn run(args: Args, globals: &Globals) -> Result {
+pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
     let (reader, progress) = with_progress(&session.reader);
     let cluster = &reader.cluster;
@@ -56,7 +56,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         note("note: only a cluster's administrator can check volumes, nodes and attachments");
     }
     if !unread.is_empty() {
-        note(&format!("error: the scan is incomplete: you may not {}", printable(&unread.join(", "))));
+        note(&format!("error: the scan is incomplete: you may not {}", unread.join(", ")));
         return Ok(ExitCode::from(ERROR));
     }
     Ok(ExitCode::from(u8::from(!hazards.is_empty())))

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use kube::core::{Expression, Selector, SelectorExt};
 
 use crate::model::meta::StringMap;
+use crate::model::names::is_made_of;
 use crate::model::{Record, units};
 
 #[derive(clap::Args)]
@@ -86,10 +87,7 @@ fn selector(text: &str) -> Result<Selector, String> {
 }
 
 fn expression(term: &str) -> Option<Expression> {
-    let value = |text: &str| {
-        Some(text.trim().to_owned())
-            .filter(|text| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)))
-    };
+    let value = |text: &str| Some(text.trim().to_owned()).filter(|text| text.is_empty() || is_made_of(text, "-_./"));
     let key = |text: &str| value(text).filter(|key| !key.is_empty());
     if let Some((head, list)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
         let values = list.split(',').map(value).collect::<Option<_>>()?;

@@ -7,13 +7,13 @@ use super::Result;
 use super::installation::Installation;
 use crate::cluster::{ClientKind, Cluster, Credentials};
 use crate::facts::Reader;
-use crate::model::{User, units};
+use crate::model::{User, names, units};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
 pub struct Globals {
     /// The namespace [default: the context's]
-    #[arg(short, long, global = true, value_parser = namespace)]
+    #[arg(short, long, global = true, value_parser = names::namespace)]
     pub namespace: Option<String>,
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
@@ -25,13 +25,8 @@ pub struct Globals {
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = units::duration)]
     request_timeout: Duration,
     /// Where Holdfast runs, for users who may not read its registration
-    #[arg(long, global = true, value_name = "NAMESPACE", default_value = "holdfast", value_parser = namespace)]
+    #[arg(long, global = true, value_name = "NAMESPACE", default_value = "holdfast", value_parser = names::namespace)]
     pub holdfast_namespace: String,
-}
-
-pub fn namespace(name: &str) -> Result<String, String> {
-    let is_valid = (1..=63).contains(&name.len()) && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    is_valid.then(|| name.to_owned()).ok_or_else(|| "a namespace is lower-case letters, digits and dashes".into())
 }
 
 pub struct Session {

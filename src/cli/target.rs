@@ -1,5 +1,7 @@
 //! `pvc/NAME` and its other spellings.
 
+use anyhow::{anyhow, bail, ensure};
+
 use super::Result;
 use crate::cluster::{Cluster, Served, if_allowed};
 use crate::facts::Reader;
@@ -33,13 +35,13 @@ pub struct Targets {
 }
 
 impl Target {
-    /// The object named on the command line. This needs no cluster, so a typing error is reported first.
-    pub fn parse(&self, kinds: &[Kind]) -> Result<ParsedTarget> {
+    /// The object named on the command line, with no namespace yet. This needs no cluster, so a typing error is reported first.
+    pub fn parse(&self, kinds: &[Kind]) -> Result<Ref> {
         parse(&self.words.join("/"), kinds)
     }
 
     /// The object named on the command line, if its type is one that kubectl takes for a served, known kind.
-    pub async fn parse_custom(&self, reader: &Reader) -> Result<Option<ParsedTarget>> {
+    pub async fn parse_custom(&self, reader: &Reader) -> Result<Option<Ref>> {
         let text = self.words.join("/");
         let Some((word, name)) = text.split_once('/').filter(|(_, name)| !name.is_empty()) else { return Ok(None) };
         let word = word.to_lowercase();
@@ -52,8 +54,8 @@ impl Target {
             found.extend((names.any(|name| name == word) && groups.contains(&group.into())).then_some(*kind));
         }
         match found.as_slice() {
-            [first, second, ..] => Err(format!("{word} could be {} or {}", first.kubectl(), second.kubectl()).into()),
-            found => Ok(found.first().map(|kind| ParsedTarget(*kind, name.into()))),
+            [first, second, ..] => bail!("{word} could be {} or {}", first.kubectl(), second.kubectl()),
+            found => Ok(found.first().map(|kind| kind.global(name))),
         }
     }
 }
@@ -64,7 +66,7 @@ impl Targets {
     }
 
     /// The objects named on the command line. Fails if there are none.
-    pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<ParsedTarget>> {
+    pub fn parse(&self, kinds: &[Kind]) -> Result<Vec<Ref>> {
         match self.words.as_slice() {
             [] => parse("", kinds).map(|only| vec![only]),
             [kind, names @ ..] if !kind.contains('/') && !names.is_empty() => {
@@ -75,7 +77,7 @@ impl Targets {
     }
 }
 
-fn parse(text: &str, kinds: &[Kind]) -> Result<ParsedTarget> {
+fn parse(text: &str, kinds: &[Kind]) -> Result<Ref> {
     let (word, name) = text.split_once('/').unwrap_or_default();
     let word = word.to_lowercase();
     let is_spelled = |kind: &&Kind| {
@@ -83,34 +85,24 @@ fn parse(text: &str, kinds: &[Kind]) -> Result<ParsedTarget> {
         [short_name(**kind), api.plural, &api.kind.to_lowercase()].contains(&word.trim_end_matches(".apps"))
     };
     match kinds.iter().find(is_spelled) {
-        Some(kind) if !name.is_empty() && !name.contains('/') => Ok(ParsedTarget(*kind, name.into())),
+        Some(kind) if !name.is_empty() && !name.contains('/') => Ok(kind.global(name)),
         _ => {
             let forms: Vec<String> = kinds.iter().map(|kind| format!("{}/NAME", kind.kubectl())).collect();
-            Err(format!("expected {}, not {text:?}", forms.join(" or ")).into())
+            bail!("expected {}, not {text:?}", forms.join(" or "))
         }
     }
 }
 
-pub struct ParsedTarget(Kind, String);
-
-impl ParsedTarget {
-    pub fn within(self, namespace: &str) -> Ref {
-        self.0.named(if self.0.is_namespaced() { namespace } else { "" }, &self.1)
-    }
-}
-
-pub fn not_found(object: &Ref) -> String {
+pub fn not_found(object: &Ref) -> anyhow::Error {
     match object.namespace.as_str() {
-        "" => format!("{object} does not exist"),
-        namespace => format!("{object} does not exist in namespace {namespace}"),
+        "" => anyhow!("{object} does not exist"),
+        namespace => anyhow!("{object} does not exist in namespace {namespace}"),
     }
 }
 
 /// Fails for a namespace that does not exist, whose empty lists would pass for a clean one. Empty means all.
-pub async fn check_namespace(cluster: &Cluster, namespace: &str) -> Result<()> {
+pub async fn check_namespace(cluster: &Cluster, namespace: &str) -> Result {
     let object = Kind::Namespace.global(namespace);
-    match !namespace.is_empty() && if_allowed(cluster.exists(&object).await)? == Some(false) {
-        true => Err(not_found(&object).into()),
-        false => Ok(()),
-    }
+    ensure!(namespace.is_empty() || if_allowed(cluster.exists(&object).await)? != Some(false), not_found(&object));
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::error::root_cause;
@@ -15,24 +16,18 @@ pub struct Credentials {
     pub context: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("no kubeconfig: set KUBECONFIG, pass --kubeconfig, or run in a pod with a service account")]
-    Nowhere,
-    #[error("cannot use the kubeconfig: {0}")]
-    Unusable(String),
-}
+const NOWHERE: &str = "no kubeconfig: set KUBECONFIG, pass --kubeconfig, or run in a pod with a service account";
 
 /// Words a bad kubeconfig by the error's first line only: a parser's excerpt of the file could show a token.
-fn unusable(error: impl std::error::Error) -> ConnectError {
+fn unusable(error: impl std::error::Error) -> anyhow::Error {
     let (outer, root) = (error.to_string(), root_cause(&error));
     let text = if outer.contains(&root) { outer } else { format!("{outer}: {root}") };
-    ConnectError::Unusable(text.lines().next().unwrap_or_default().to_owned())
+    anyhow!("cannot use the kubeconfig: {}", text.lines().next().unwrap_or_default())
 }
 
 impl Cluster {
     /// Makes no request.
-    pub async fn connect(credentials: &Credentials, kind: ClientKind, timeout: Duration) -> Result<Self, ConnectError> {
+    pub async fn connect(credentials: &Credentials, kind: ClientKind, timeout: Duration) -> anyhow::Result<Self> {
         let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let file = match &credentials.kubeconfig {
@@ -44,7 +39,7 @@ impl Cluster {
                 let options = KubeConfigOptions { context: credentials.context.clone(), ..Default::default() };
                 kube::Config::from_custom_kubeconfig(file.map_err(unusable)?, &options).await.map_err(unusable)?
             }
-            None => kube::Config::incluster().map_err(|_| ConnectError::Nowhere)?,
+            None => kube::Config::incluster().map_err(|_| anyhow!(NOWHERE))?,
         };
         // Every call has a deadline of ours, which kube's own retries and timers know nothing of.
         (config.default_retry, config.write_timeout) = (false, None);

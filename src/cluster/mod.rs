@@ -25,7 +25,7 @@ use tokio::time::Instant;
 
 use self::clock::Clock;
 pub use self::coalescer::ListCoalescer;
-pub use self::connect::{ConnectError, Credentials};
+pub use self::connect::Credentials;
 use self::discovery::Discovery;
 pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed, unless};

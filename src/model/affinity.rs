@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Meta;
+use super::names::is_made_of;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
@@ -58,12 +59,8 @@ impl Term {
         }
         let label = self.match_expressions.iter().filter(lists).find(|label| node_keys.contains(&label.key))?;
         // These values go into a label selector, where anything else would be syntax.
-        let is_plain = |value: &str| {
-            let edges = [value.chars().next(), value.chars().last()];
-            value.len() <= 63
-                && edges.iter().all(|edge| edge.is_some_and(|c| c.is_ascii_alphanumeric()))
-                && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
+        let is_plain =
+            |value: &str| value.len() <= 63 && is_made_of(value, "-_.") && value == value.trim_matches(['-', '_', '.']);
         let pin =
             |value: &String| is_plain(value).then(|| NodeRef::Label { key: label.key.clone(), value: value.clone() });
         label.values.iter().map(pin).collect()

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use super::names::{is_domain, is_made_of};
 use super::{Kind, Meta};
 
 const BUILT_IN: &str = include_str!("../../charts/holdfast/files/workloads.yaml");
@@ -129,11 +130,10 @@ impl CustomKind {
     /// Says what is wrong with an entry that could never match.
     pub fn check(&self) -> Result<(), String> {
         let Self { group, kind, .. } = self;
-        let is_domain = group.contains('.') && group.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
-        if !is_domain {
+        if !group.contains('.') || !is_domain(group) {
             return Err(format!("group {group:?} is not an API group such as postgresql.cnpg.io"));
         }
-        if !kind.starts_with(|c: char| c.is_ascii_uppercase()) || !kind.chars().all(|c| c.is_ascii_alphanumeric()) {
+        if !kind.starts_with(|c: char| c.is_ascii_uppercase()) || !is_made_of(kind, "") {
             return Err(format!("kind {kind:?} is not a kind such as Cluster"));
         }
         match self.owns_claims || self.owns_sets || self.names_claims() {

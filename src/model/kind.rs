@@ -188,6 +188,11 @@ pub struct Ref {
 }
 
 impl Ref {
+    /// The same name in this namespace, if its kind has one.
+    pub fn within(&self, namespace: &str) -> Self {
+        self.kind.named(if self.kind.is_namespaced() { namespace } else { "" }, &self.name)
+    }
+
     /// The namespace that it is, or is in.
     pub fn home(&self) -> &str {
         if self.kind == Kind::Namespace { &self.name } else { &self.namespace }

@@ -145,3 +145,11 @@ impl fmt::Display for OwnerRef {
 pub struct PartialObject {
     pub metadata: Meta,
 }
+
+/// A ConfigMap or a Secret. It is not `Debug`, so that its data cannot get into a log.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DataObject {
+    pub metadata: Meta,
+    pub data: StringMap,
+}

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
+use super::names::is_made_of;
+
 /// One shell word.
 pub fn shell(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", printable(word).replace('\'', r"'\''")) }
+    if is_made_of(word, "-_./:=@,") { word.to_owned() } else { format!("'{}'", printable(word).replace('\'', r"'\''")) }
 }
 
 /// Escapes what would move a cursor, start a line or reorder one.

@@ -2,8 +2,6 @@
 //!
 //! The Secret outlives releases: `ca.crt` is one PEM certificate, and `ca.key` its PKCS #8 key.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -13,11 +11,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use time::OffsetDateTime;
 
 use super::tls::validity;
+use crate::model::meta::StringMap;
 
 /// Certificates start this many seconds early, for API servers whose clocks run behind.
 const BACKDATE: i64 = 3600;
-
-pub type SecretData = BTreeMap<String, String>;
 
 /// Times are Unix seconds.
 pub struct Authority {
@@ -37,7 +34,7 @@ fn params(name: &str, hosts: &[String], from: i64, until: i64) -> Result<Certifi
 
 impl Authority {
     /// The Secret's data for a new authority.
-    pub fn generate(now: i64, lifetime: i64) -> Result<SecretData, rcgen::Error> {
+    pub fn generate(now: i64, lifetime: i64) -> Result<StringMap, rcgen::Error> {
         let mut params = params(&format!("Holdfast CA {now}"), &[], now, now + lifetime)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -47,7 +44,7 @@ impl Authority {
     }
 
     /// Reads the CA from its Secret. None unless the data holds a certificate and that certificate's key.
-    pub fn open(data: &SecretData) -> Option<Self> {
+    pub fn open(data: &StringMap) -> Option<Self> {
         let certificate = decode_bundle(data.get("ca.crt")?).into_iter().next()?;
         let key =
             KeyPair::from_pem(&String::from_utf8(BASE64_STANDARD.decode(data.get("ca.key")?).ok()?).ok()?).ok()?;

@@ -6,6 +6,7 @@ mod body;
 mod diagnostics;
 mod lifecycle;
 mod listener;
+mod options;
 mod routes;
 mod self_managed;
 mod tls;
@@ -14,25 +15,23 @@ mod tls_files;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use futures::FutureExt;
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-pub use self::diagnostics::{LogFormat, LogLevel};
 use self::lifecycle::Lifecycle;
-pub use self::self_managed::SelfManaged;
+pub use self::options::Options;
 use self::tls::Tls;
 use self::tls_files::TlsFiles;
 use crate::admission::Admission;
-use crate::cluster::{ClientKind, Cluster, ConnectError, Credentials};
+use crate::cluster::{ClientKind, Cluster, Credentials};
 use crate::controllers;
 use crate::facts::Reader;
-use crate::model::Config;
 use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
 use crate::trash::Replica;
 
@@ -43,47 +42,12 @@ const FINISH_REVIEWS: Duration = Duration::from_secs(31);
 const FINISH_WRITES: Duration = Duration::from_secs(3);
 const FLUSH: Duration = Duration::from_secs(1);
 
-pub struct Options {
-    pub listen: SocketAddr,
-    pub admin_listen: SocketAddr,
-    pub certificate: Certificate,
-    pub client_ca: Option<PathBuf>,
-    pub shutdown_delay: Duration,
-    pub log_level: LogLevel,
-    pub log_format: LogFormat,
-    pub config: Config,
-    pub credentials: Credentials,
-}
-
-pub enum Certificate {
-    Files { chain: PathBuf, key: PathBuf },
-    SelfManaged(SelfManaged),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {0}: {1}")]
-    Listen(SocketAddr, io::Error),
-    #[error("cannot use {}: {problem}", .file.display())]
-    File { file: PathBuf, problem: String },
-    #[error("cannot set up TLS: {0}")]
-    Tls(#[from] rustls::Error),
-    #[error(transparent)]
-    Connect(#[from] ConnectError),
-    #[error(transparent)]
-    System(#[from] io::Error),
-}
-
 /// Runs the server until it is told to stop. It expects a runtime with one thread: a review is a few microseconds
 /// of work between two waits, and handing that between threads would cost more than the work.
-pub async fn serve(options: Options) -> Result<(), Error> {
-    let tls = Arc::new(Tls::new()?);
-    let identity = match &options.certificate {
-        Certificate::Files { chain, key } => Some((chain.clone(), key.clone())),
-        Certificate::SelfManaged(_) => None,
-    };
-    let files = TlsFiles::load(tls.clone(), identity, options.client_ca)?;
-    let cluster = Cluster::connect(&options.credentials, ClientKind::Server, API_TIMEOUT).await?;
+pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
+    let (config, tls) = (options.config()?, Arc::new(Tls::new().context("cannot set up TLS")?));
+    let files = TlsFiles::load(tls.clone(), &options)?;
+    let cluster = Cluster::connect(credentials, ClientKind::Server, API_TIMEOUT).await?;
     let (webhook_socket, admin_socket) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
@@ -92,8 +56,8 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
-    let reader = Reader::new(cluster.clone()).knowing(&options.config);
-    let replica = Arc::new(Replica::new(reader, options.config, report.clone()));
+    let reader = Reader::new(cluster.clone()).knowing(&config);
+    let replica = Arc::new(Replica::new(reader, config, report.clone()));
     let admission = Arc::new(Admission::new(replica.clone()));
     let lifecycle = Lifecycle::start();
 
@@ -108,8 +72,8 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let routes = routes::router(admission.clone(), report.clone());
     let webhook = tokio::spawn(listener::serve(webhook_socket, Some(tls.clone()), routes, lifecycle.clone()));
     tokio::spawn(files.reload_for_ever());
-    if let Certificate::SelfManaged(settings) = options.certificate {
-        tokio::spawn(self_managed::run(settings, cluster, tls));
+    if options.tls_cert.is_none() {
+        tokio::spawn(self_managed::run(options.clone(), cluster, tls));
     }
 
     tokio::select! {
@@ -144,7 +108,7 @@ async fn run_controllers(replica: &Replica) {
 }
 
 /// Opens a listening socket. `[::]` means every address, also on a node that has no IPv6.
-fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
+fn bind(address: SocketAddr) -> Result<TcpListener> {
     let open = || {
         let (socket, address) = match address.is_ipv6().then(TcpSocket::new_v6) {
             None => (TcpSocket::new_v4()?, address),
@@ -155,5 +119,5 @@ fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
         socket.bind(address)?;
         socket.listen(1024)?.into_std()
     };
-    open().map_err(|error| Error::Listen(address, error))
+    open().with_context(|| format!("cannot listen on {address}"))
 }

@@ -6,18 +6,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail};
 use rustls::pki_types::CertificateDer;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Tls;
-use super::authority::{Authority, SecretData, decode_bundle, encode_bundle};
+use super::authority::{Authority, decode_bundle, encode_bundle};
+use super::{Options, Tls};
 use crate::cluster::{self, Cluster, Query, WatchEvent};
 use crate::model::registration::{ClientConfig, Configuration};
-use crate::model::{Kind, Meta, Ref};
+use crate::model::{DataObject, Kind, Meta, Ref};
 
 /// The webhook configurations. The first owns the CA's Secret; the validating one cannot, since users delete it in an
 /// emergency.
@@ -26,32 +26,6 @@ const CONFIGURATIONS: [Kind; 2] = [Kind::MutatingWebhooks, Kind::ValidatingWebho
 const SETTLE: Duration = Duration::from_secs(3);
 const LONGEST_OVERLAP_SECONDS: i64 = 3600;
 
-pub struct SelfManaged {
-    /// The name of both webhook configurations.
-    pub webhook_name: String,
-    pub secret_name: String,
-    pub ca_lifetime: Duration,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Cluster(#[from] cluster::Error),
-    #[error("no webhook configuration is named {0}; waiting for one (or pass --tls-cert and --tls-key)")]
-    Unregistered(String),
-    #[error("cannot make a certificate: {0}")]
-    Make(#[from] rcgen::Error),
-    #[error("cannot serve the certificate: {0}")]
-    Serve(#[from] rustls::Error),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Secret {
-    metadata: Meta,
-    data: SecretData,
-}
-
 struct Serving {
     authority: Authority,
     hosts: Vec<String>,
@@ -59,7 +33,7 @@ struct Serving {
 }
 
 struct CertificateManager {
-    settings: SelfManaged,
+    settings: Options,
     secret: Ref,
     cluster: Cluster,
     tls: Arc<Tls>,
@@ -68,8 +42,8 @@ struct CertificateManager {
     upcoming: Option<(CertificateDer<'static>, Instant)>,
 }
 
-pub async fn run(settings: SelfManaged, cluster: Cluster, tls: Arc<Tls>) {
-    let secret = Kind::Secret.named(cluster.default_namespace(), &settings.secret_name);
+pub async fn run(settings: Options, cluster: Cluster, tls: Arc<Tls>) {
+    let secret = Kind::Secret.named(cluster.default_namespace(), &settings.ca_secret);
     let [mutating, validating] = CONFIGURATIONS.map(|kind| kind.global(&settings.webhook_name));
     let changed = Notify::new();
     let follow = async |object: Ref| {
@@ -92,11 +66,11 @@ pub async fn run(settings: SelfManaged, cluster: Cluster, tls: Arc<Tls>) {
             let result = manager.reconcile().await.and(manager.renew_leaf());
             let wait = if result.is_err() || manager.upcoming.is_some() { Duration::from_secs(1) } else { timer };
             match result {
-                Err(Error::Cluster(error)) if error.is_stale() => {}
-                Err(error) if error.to_string() == last_error => {}
+                Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_stale) => {}
+                Err(error) if format!("{error:#}") == last_error => {}
                 Err(error) => {
-                    last_error = error.to_string();
-                    tracing::warn!("{error}");
+                    last_error = format!("{error:#}");
+                    tracing::warn!("{last_error}");
                 }
                 Ok(()) => last_error.clear(),
             }
@@ -113,14 +87,16 @@ impl CertificateManager {
         self.settings.ca_lifetime.as_secs() as i64
     }
 
-    async fn reconcile(&mut self) -> Result<(), Error> {
+    async fn reconcile(&mut self) -> Result<()> {
         // Read before the Secret. A CA that these already trust is then in the Secret too, and is not pruned.
-        let mut configurations = Vec::new();
+        let (name, mut configurations) = (&self.settings.webhook_name, Vec::new());
         for kind in CONFIGURATIONS {
-            let found: Option<Configuration> = self.cluster.get(&kind.global(&self.settings.webhook_name)).await?;
+            let found: Option<Configuration> = self.cluster.get(&kind.global(name)).await?;
             configurations.extend(found.map(|found| (kind, found)));
         }
-        let owner = configurations.first().ok_or_else(|| Error::Unregistered(self.settings.webhook_name.clone()))?;
+        let Some(owner) = configurations.first() else {
+            bail!("no webhook configuration is named {name}; waiting for one (or pass --tls-cert and --tls-key)");
+        };
         let authority = self.authority(owner.0, &owner.1.metadata).await?;
 
         let now = self.cluster.now().as_second();
@@ -151,8 +127,8 @@ impl CertificateManager {
 
     /// The Secret's CA, after making or renewing it if need be. Of replicas that try together, one wins the
     /// guarded write, and the others read its result.
-    async fn authority(&self, owner_kind: Kind, owner: &Meta) -> Result<Authority, Error> {
-        let secret: Secret = match self.cluster.get(&self.secret).await? {
+    async fn authority(&self, owner_kind: Kind, owner: &Meta) -> Result<Authority> {
+        let secret: DataObject = match self.cluster.get(&self.secret).await? {
             Some(secret) => secret,
             None => {
                 // Owned by a webhook configuration, so that uninstalling removes it.
@@ -166,10 +142,10 @@ impl CertificateManager {
         if let Some(authority) = Authority::open(&secret.data).filter(is_fresh) {
             return Ok(authority);
         }
-        let data = Authority::generate(now, self.lifetime())?;
+        let data = Authority::generate(now, self.lifetime()).context("cannot make a certificate")?;
         self.cluster.patch(Kind::Secret, &secret.metadata, json!({"data": data})).await?;
         tracing::info!("made a new certificate authority");
-        Authority::open(&data).ok_or(Error::Make(rcgen::Error::CouldNotParseCertificate))
+        Authority::open(&data).context("cannot read the certificate that was just made")
     }
 
     fn adopt(&mut self, authority: Authority, hosts: Vec<String>, trusted: &[CertificateDer]) {
@@ -188,11 +164,12 @@ impl CertificateManager {
     }
 
     /// Renews this replica's certificate when that is due. It makes no API call, so it also works through an outage.
-    fn renew_leaf(&mut self) -> Result<(), Error> {
+    fn renew_leaf(&mut self) -> Result<()> {
         let (now, lifetime) = (self.cluster.now().as_second(), (self.lifetime() / 12).max(15));
         if let Some(serving) = self.serving.as_mut().filter(|serving| now >= serving.renew_at) {
-            let (chain, key) = serving.authority.issue(&serving.hosts, now, now + lifetime)?;
-            self.tls.set_identity(chain, key)?;
+            let (chain, key) =
+                serving.authority.issue(&serving.hosts, now, now + lifetime).context("cannot make a certificate")?;
+            self.tls.set_identity(chain, key).context("cannot serve the certificate")?;
             serving.renew_at = now + lifetime / 3;
         }
         Ok(())

@@ -1,13 +1,15 @@
 //! Certificates that come from files: cert-manager's, or your own.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Error, anyhow};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::{Error, Tls};
+use super::{Options, Tls};
 
 /// The kubelet swaps a mounted Secret through a symbolic link, which file events miss; so they are re-read.
 const POLL: Duration = Duration::from_secs(2);
@@ -19,8 +21,8 @@ pub struct TlsFiles {
     client_ca: Option<PathBuf>,
 }
 
-fn unusable(file: &Path, problem: impl ToString) -> Error {
-    Error::File { file: file.into(), problem: problem.to_string() }
+fn unusable(file: &Path, problem: impl Display) -> Error {
+    anyhow!("cannot use {}: {problem}", file.display())
 }
 
 fn read(file: &Path) -> Result<Vec<u8>, Error> {
@@ -34,12 +36,9 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
 }
 
 impl TlsFiles {
-    pub fn load(
-        tls: Arc<Tls>,
-        identity: Option<(PathBuf, PathBuf)>,
-        client_ca: Option<PathBuf>,
-    ) -> Result<Self, Error> {
-        let files = Self { tls, identity, client_ca };
+    pub fn load(tls: Arc<Tls>, options: &Options) -> Result<Self, Error> {
+        let identity = options.tls_cert.clone().zip(options.tls_key.clone());
+        let files = Self { tls, identity, client_ca: options.client_ca.clone() };
         files.apply()?;
         Ok(files)
     }

@@ -5,7 +5,6 @@ mod story;
 mod summary;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use jiff::Timestamp;
 use wildmatch::WildMatch;
@@ -118,7 +117,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if reader.skipped > 0 {
         note(&format!("Skipped {} that held no audit record, or a cut one.", counted(reader.skipped as usize, "line")));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// An answer holds only for the time that its input covers, and a replica's log ends with that replica.

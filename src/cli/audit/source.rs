@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
 use crate::cli::installation::{Installation, SELECTOR};
@@ -34,22 +35,20 @@ pub async fn read(
 }
 
 /// Fails for a file that has lines and no record, so that the wrong format never passes for a clean log.
-fn read_file(file: &Path, reader: &mut AuditReader, sink: &mut impl Sink) -> Result<()> {
+fn read_file(file: &Path, reader: &mut AuditReader, sink: &mut impl Sink) -> Result {
     let (records, skipped) = (reader.records, reader.skipped);
     let (name, result) = match file.to_str() {
         Some("-") => ("standard input".into(), reader.read(std::io::stdin().lock(), sink)),
         _ => (file.display().to_string(), File::open(file).and_then(|opened| reader.read(opened, sink))),
     };
-    result.map_err(|error| format!("cannot read {name}: {error}"))?;
-    if reader.records > records || reader.skipped == skipped {
-        return Ok(());
-    }
-    Err(format!(
+    result.with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        reader.records > records || reader.skipped == skipped,
         "found no audit record in the {} of {name}; expected JSON objects with \"schema\":\"{SCHEMA}\", as lines or \
          inside other JSON, and not CSV",
         counted((reader.skipped - skipped) as usize, "line")
-    )
-    .into())
+    );
+    Ok(())
 }
 
 async fn read_replicas(
@@ -61,14 +60,9 @@ async fn read_replicas(
     let cluster = globals.connect().await?.reader.cluster;
     let namespace = Installation::find(&cluster, globals).await?.namespace;
     let query = Query::new(Kind::Pod, &namespace).labels(format!("{SELECTOR},app.kubernetes.io/component=server"));
-    let replicas = cluster
-        .list(&query, |pod: Pod| {
-            (pod.status.phase == "Running").then(|| (pod.metadata.creation_timestamp, pod.to_ref()))
-        })
-        .await?;
-    if replicas.is_empty() {
-        return Err(format!("no replica is running in namespace {namespace}; name log files, or pipe a log in").into());
-    }
+    let running = |pod: Pod| (pod.status.phase == "Running").then(|| (pod.metadata.creation_timestamp, pod.to_ref()));
+    let replicas = cluster.list(&query, running).await?;
+    ensure!(!replicas.is_empty(), "no replica is running in namespace {namespace}; name log files, or pipe a log in");
     for (_, replica) in &replicas {
         let mut fed = Ok(true);
         let feed = |chunk: &[u8]| {

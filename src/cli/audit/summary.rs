@@ -71,7 +71,7 @@ impl Summary {
         }
     }
 
-    pub fn show(self, output: &Output, records: usize) -> Result<()> {
+    pub fn show(self, output: &Output, records: usize) -> Result {
         let mut rows: Vec<Refusals> = self.rows.into_values().collect();
         rows.sort_by_key(|row| (row.group.control_plane, Reverse(row.count)));
         let cells = |Refusals { group, count, last, example }: &Refusals| {

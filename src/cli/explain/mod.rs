@@ -7,8 +7,8 @@ mod snapshots;
 mod text;
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -73,7 +73,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let target = match built_in {
         Ok(target) => target,
         Err(error) => args.target.parse_custom(reader).await?.ok_or_else(|| {
-            format!("{error}; a custom resource must be of a kind that Holdfast knows, or that config.workloads adds")
+            anyhow!("{error}; a custom resource must be of a kind that Holdfast knows, or that config.workloads adds")
         })?,
     };
     let object = target.within(&session.namespace);
@@ -103,7 +103,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;
     }
     let Some(mut explanation) = explanation else {
-        return Err(unread.pop().map_or_else(|| not_found(&object).into(), Into::into));
+        return Err(unread.pop().map_or_else(|| not_found(&object), Into::into));
     };
 
     if let Some(claim) =
@@ -118,7 +118,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     explanation.hazards = hazards_of(reader, config, &object, &explanation.chains).await?;
     explanation.unread = unread.into_iter().map(|error| error.action).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn explain(

@@ -6,8 +6,8 @@ mod secrets;
 mod team;
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
+use anyhow::{anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::search::{Chosen, Search};
@@ -16,7 +16,8 @@ use super::installation::Installation;
 use super::output::{note, print};
 use super::selection::Selection;
 use super::target::Targets;
-use super::{Globals, Result, session};
+use super::{Globals, Result};
+use crate::model::names;
 use crate::model::units::after;
 use crate::model::{Kind, Ref};
 use crate::policy::restore::{Source, Stage};
@@ -50,10 +51,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["words", "new_name"])]
     all: bool,
     /// Restore it under another name; if a claim has that name, its disk goes into the trash
-    #[arg(long = "as", value_name = "NAME", value_parser = claim_name)]
+    #[arg(long = "as", value_name = "NAME", value_parser = names::claim)]
     new_name: Option<String>,
     /// Restore into another namespace, which must exist
-    #[arg(long, value_name = "NAMESPACE", value_parser = session::namespace)]
+    #[arg(long, value_name = "NAMESPACE", value_parser = names::namespace)]
     to_namespace: Option<String>,
     #[command(flatten)]
     confirmation: Confirmation,
@@ -61,41 +62,22 @@ pub struct Args {
     selection: Selection,
 }
 
-/// Parses a claim's name. The volume is reserved under it before any claim is made, so a bad one must fail here.
-fn claim_name(name: &str) -> Result<String, String> {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label == label.trim_matches('-')
-            && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-    };
-    let is_valid = name.len() <= 253 && name.split('.').all(is_label);
-    is_valid
-        .then(|| name.to_owned())
-        .ok_or_else(|| "a claim's name is lower-case letters, digits, dashes and dots".into())
-}
-
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let named = if args.all { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret])? };
-    if args.new_name.is_some() && named.len() > 1 {
-        return Err("--as takes one claim or volume".into());
-    }
-    if args.selection.all_namespaces && (!args.all || args.to_namespace.is_some()) {
-        return Err("-A goes with --all, and not with --to-namespace".into());
-    }
+    let is_one_disk = matches!(named.as_slice(), [one] if one.kind != Kind::Secret);
+    ensure!(args.new_name.is_none() || is_one_disk, "--as takes one claim or volume");
+    let is_in_place = args.all && args.to_namespace.is_none();
+    ensure!(!args.selection.all_namespaces || is_in_place, "-A goes with --all, and not with --to-namespace");
     let (session, Installation { config, source: installed, namespace: home, .. }) =
         globals.connect_to_installation().await?;
     let reader = &session.reader;
     let named = named.into_iter().map(|target| target.within(&session.namespace));
     let (named_secrets, named): (Vec<Ref>, Vec<Ref>) = named.partition(|object| object.kind == Kind::Secret);
-    if args.new_name.is_some() && !named_secrets.is_empty() {
-        return Err("--as takes one claim or volume".into());
-    }
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
     if trash.is_team() {
-        if args.to_namespace.is_some() || args.selection.all_namespaces {
-            return Err("-A or --to-namespace takes a cluster's administrator".into());
-        }
+        let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
+        ensure!(is_local, "-A or --to-namespace takes a cluster's administrator");
         if args.all || !named.is_empty() {
             team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
         }
@@ -118,7 +100,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         .await?;
     let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty() || !secrets.is_empty()) else {
         args.all.then(|| search.say_nothing_in(args.selection.namespace(&session.namespace)));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     };
 
     let mut by_namespace: BTreeMap<&str, Vec<&Source>> = BTreeMap::new();
@@ -149,24 +131,24 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             secret
                 .carry_out(trash, copies)
                 .await
-                .map_err(|error| format!("{error}; run the command again to resume"))?;
+                .map_err(|error| anyhow!("{error}; run the command again to resume"))?;
         }
         carry_out(trash, &mut plans, &chosen, &args.confirmation).await?;
         report::show_what_is_left(trash, &chosen, &secrets, &plans, keeps_secrets).await?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Reserves every volume before any pod is stopped. Replicas that come back together all stop before any starts again.
 /// Other claims whose restore stops a pod go one at a time.
-async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], chosen: &Chosen, confirmation: &Confirmation) -> Result<()> {
+async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], chosen: &Chosen, confirmation: &Confirmation) -> Result {
     let drive = async |Plan { restore, .. }: &mut Plan, stage: Stage| {
         confirmation.drive(async || restore.step(trash, stage, confirmation.patience()).await).await?;
         if stage == Stage::Restored {
             print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
             restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
         }
-        Result::Ok(())
+        anyhow::Ok(())
     };
     let mut take = async |stage: Stage, at_once: usize, which: &dyn Fn(&Plan) -> bool| {
         let picked = stream::iter(plans.iter_mut().filter(|plan| which(plan)));

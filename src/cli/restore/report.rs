@@ -25,7 +25,7 @@ pub fn show(namespaces: &[NamespacePlan], secrets: &[SecretPlan], plans: &[Plan]
         let target = &restore.goal.target;
         let title = format!("Restore {target} in {} from volume {}", target.namespace, restore.volume);
         show_plan(&format!("{title} ({}):", history(&chosen[target])), steps);
-        notes.iter().for_each(|text| note(&format!("note: {}", printable(text))));
+        notes.iter().for_each(|text| note(&format!("note: {text}")));
         for removal in removals {
             let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
             let loses = if removal.claim.volume() == Some(&restore.volume) {
@@ -52,7 +52,7 @@ fn history(Source { volume, record, .. }: &Source) -> String {
 
 /// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
 /// log, or the reverse, can do itself harm.
-pub async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result<()> {
+pub async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result {
     for claim in
         plans.iter().flat_map(|plan| &plan.removals).flat_map(|removal| &removal.neighbours).collect::<BTreeSet<_>>()
     {
@@ -89,7 +89,7 @@ pub async fn show_what_is_left(
     secrets: &[SecretPlan],
     plans: &[Plan],
     may_read_copies: Option<bool>,
-) -> Result<()> {
+) -> Result {
     let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
     for (_, source) in chosen.iter().filter(|(target, source)| target.name == source.record.claim.name) {
         for step in sequel::steps_for(trash, &source.record.claim).await? {

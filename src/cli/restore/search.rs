@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use anyhow::bail;
+
 use crate::cli::Result;
 use crate::cli::confirmation::Confirmation;
 use crate::cli::output::{note, print};
 use crate::cli::selection::Selection;
 use crate::cluster::Query;
-use crate::model::text::printable;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::restore::Source;
@@ -27,7 +28,7 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    async fn list(&mut self, mut namespaces: Vec<&str>) -> Result<()> {
+    async fn list(&mut self, mut namespaces: Vec<&str>) -> Result {
         namespaces.extend(self.to_namespace);
         self.sources = Some(Sources::list(self.trash, &namespaces).await?);
         Ok(())
@@ -74,7 +75,7 @@ impl Search<'_> {
             (choice::latest_deletion(times).filter(|_| self.selection.since.is_none()), Chosen::new());
         for (claim, mut candidates) in all {
             for text in latest.map(|latest| candidates.leave_out_before(latest)).unwrap_or_default() {
-                note(&format!("note: {}", printable(&text)));
+                note(&format!("note: {text}"));
             }
             if !candidates.sources.is_empty() {
                 self.add(&mut chosen, confirmation.choose(&claim.to_string(), candidates.sources, describe)?)?;
@@ -177,11 +178,11 @@ impl Search<'_> {
         Ok(found.filter(|live| !live.metadata.is_terminating()))
     }
 
-    fn add(&self, chosen: &mut Chosen, source: Source) -> Result<()> {
+    fn add(&self, chosen: &mut Chosen, source: Source) -> Result {
         let usual = source.usual_target();
         let (target, volume) = (self.target(&usual.namespace, &usual.name), source.volume.to_ref());
         match chosen.insert(target.clone(), source).map(|earlier| earlier.volume.to_ref()) {
-            Some(other) if other != volume => Err(format!("{other} and {volume} would both become {target}").into()),
+            Some(other) if other != volume => bail!("{other} and {volume} would both become {target}"),
             _ => Ok(()),
         }
     }

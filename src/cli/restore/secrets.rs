@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use anyhow::bail;
+
 use super::Args;
 use super::search::Chosen;
 use crate::cli::Result;
 use crate::cli::output::note;
 use crate::model::secret::KeptSecret;
-use crate::model::text::printable;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref};
 use crate::policy::restore::choice;
@@ -27,9 +28,7 @@ impl Search<'_> {
         let (selection, now) = (&self.args.selection, self.copies.cluster.now());
         found.retain(|kept| selection.is_recent(kept.record.kept_at, now));
         if let Some(missing) = self.named.iter().find(|secret| found.iter().all(|kept| kept.original() != **secret)) {
-            return Err(
-                format!("no copy of {missing} in {} is kept; `holdfast trash` lists them", missing.namespace).into()
-            );
+            bail!("no copy of {missing} in {} is kept; `holdfast trash` lists them", missing.namespace);
         }
         let of_disks = self.chosen.values().map(|source| source.record.kept_at);
         let times = found.iter().filter(|kept| !kept.record.displaced).map(|kept| kept.record.kept_at).chain(of_disks);
@@ -107,8 +106,8 @@ impl Search<'_> {
 
 fn leave_out(kept: &KeptSecret, why: &str) {
     let (secret, at) = (kept.original(), show_time(kept.record.kept_at));
-    note(&printable(&format!(
+    note(&format!(
         "note: left out the {secret} of {at}, as {why}; for that: holdfast restore {} --since {at}",
         secret.args()
-    )));
+    ));
 }

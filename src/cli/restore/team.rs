@@ -24,12 +24,7 @@ const QUIET_FOR: Duration = Duration::from_secs(1);
 
 /// Has the server keep the volumes of those terminating claims that it has not kept, and gives it a moment to show a
 /// deletion that has only just happened. With nothing `named`, it is about the whole namespace.
-pub async fn wait_for_views(
-    trash: Trash<'_>,
-    namespace: &str,
-    named: &[Ref],
-    confirmation: &Confirmation,
-) -> Result<()> {
+pub async fn wait_for_views(trash: Trash<'_>, namespace: &str, named: &[Ref], confirmation: &Confirmation) -> Result {
     let cluster = &trash.reader.cluster;
     let is_meant = |claim: &Claim| {
         named.is_empty()
@@ -55,7 +50,7 @@ pub async fn wait_for_views(
     }
 }
 
-async fn wait_until_quiet(trash: Trash<'_>, namespace: &str) -> Result<()> {
+async fn wait_until_quiet(trash: Trash<'_>, namespace: &str) -> Result {
     let (started, mut earlier_count) = (Instant::now(), 0);
     while started.elapsed() < SHOWN_WITHIN {
         let count = Sources::list(trash, &[namespace]).await?.count();
@@ -68,7 +63,7 @@ async fn wait_until_quiet(trash: Trash<'_>, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-async fn wait_until_shown(trash: Trash<'_>, namespace: &str, named: &[Ref], claims: &[Meta]) -> Result<()> {
+async fn wait_until_shown(trash: Trash<'_>, namespace: &str, named: &[Ref], claims: &[Meta]) -> Result {
     let (started, now) = (Instant::now(), trash.reader.cluster.now());
     let patience = |object: &Ref| match claims.iter().find(|claim| claim.to_ref(Kind::Claim) == *object) {
         None => SHOWN_WITHIN,

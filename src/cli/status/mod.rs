@@ -4,7 +4,6 @@ mod row;
 mod text;
 
 use std::collections::HashMap;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -175,7 +174,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     // The table of a large cluster takes as much memory as these.
     drop((reader, snapshot));
     args.output.show(&status, || text::describe(&status))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// The config that would keep every ordinary deletion's disk, and the chart values that lead to it.

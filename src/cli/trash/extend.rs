@@ -16,7 +16,7 @@ use crate::trash::{Error, Trash};
 /// The server may be writing to the volume or its KeptVolume at the same moment.
 const ATTEMPTS: usize = 5;
 
-pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result<()> {
+pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result {
     if rows.is_empty() {
         print("There is nothing to extend.");
     }

@@ -5,8 +5,9 @@ mod purge;
 mod row;
 mod secrets;
 
-use std::process::ExitCode;
 use std::time::Duration;
+
+use anyhow::bail;
 
 use self::row::Row;
 use super::confirmation::Confirmation;
@@ -127,7 +128,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         rows.retain(is_meant);
         if args.secrets || (rows.is_empty() && !kept.is_empty() && args.output.format == Format::Table) {
             args.output.show(&secrets::to_json(&kept), || secrets::describe_all(&kept, now))?;
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         let is_team =
             rows.is_empty() && !reader.cluster.allows(&permissions::may("list", Kind::Volume, ""), "").await?;
@@ -143,7 +144,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
                 secrets::describe_all(&kept, now)
             ),
         })?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     };
     // After an uninstall, nothing else would put the policy of a volume that is kept ahead back.
     let takes_ahead = installation.source == ConfigSource::NotInstalled && named.is_empty();
@@ -153,7 +154,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     }) {
         let hint = "; its live volume is kept ahead, which only a cluster's administrator can change, with --ahead";
         let hint = if live.iter().any(|row| row.is_named_by(object)) { hint } else { "" };
-        return Err(format!("{object} is not in the trash{hint}").into());
+        bail!("{object} is not in the trash{hint}");
     }
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &installation.config, user: &session.user.name, role };
@@ -176,5 +177,5 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             purge::run(trash, &rows, (copies, &kept), !named.is_empty(), wait, &confirmation).await?;
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

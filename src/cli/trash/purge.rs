@@ -1,5 +1,7 @@
 //! `holdfast trash purge`.
 
+use anyhow::bail;
+
 use super::row::Row;
 use crate::cli::Result;
 use crate::cli::confirmation::{Confirmation, show_plan};
@@ -23,7 +25,7 @@ pub async fn run(
     is_named: bool,
     wait: bool,
     confirmation: &Confirmation,
-) -> Result<()> {
+) -> Result {
     if rows.is_empty() && secrets.is_empty() {
         print("There is nothing to purge.");
         return Ok(());
@@ -31,16 +33,14 @@ pub async fn run(
     let (cluster, (plan, sharing)) = (&trash.reader.cluster, decide(trash, rows).await?);
     for (row, next) in rows.iter().zip(&plan) {
         if let (Next::Refuse(why), true) = (next, is_named) {
-            return Err(format!("volume {} {why}; it is left alone", row.volume).into());
+            bail!("volume {} {why}; it is left alone", row.volume);
         }
     }
-    let steps: Vec<String> = rows
-        .iter()
-        .zip(&plan)
-        .map(|(row, next)| describe(row, next))
-        .chain(secrets.iter().map(super::secrets::describe_purge))
-        .collect();
-    show_plan("Purge the trash. This cannot be undone:", &steps);
+    let steps = rows.iter().zip(&plan).map(|(row, next)| describe(row, next));
+    show_plan(
+        "Purge the trash. This cannot be undone:",
+        steps.chain(secrets.iter().map(super::secrets::describe_purge)),
+    );
     let mut lacking = Vec::new();
     for (row, secret) in rows.iter().filter_map(|row| Some((row, row.listed.deletion_secret()?))) {
         if if_allowed(cluster.exists(&secret).await)? == Some(false) {
@@ -57,7 +57,7 @@ pub async fn run(
     }
     // Someone may have recovered a disk by hand while the question was open.
     if confirmation.has_asked() && decide(trash, rows).await?.0 != plan {
-        return Err("the volumes have changed since the plan was made; run the command again".into());
+        bail!("the volumes have changed since the plan was made; run the command again");
     }
     let mut doomed = Vec::new();
     for (row, next) in rows.iter().zip(&plan) {

@@ -14,6 +14,7 @@ use wildmatch::WildMatch;
 
 use self::any_case::AnyCase;
 pub use self::trash::{TrashConfig, TrashScope};
+use super::names::is_made_of;
 use super::{Action, CustomKind, Mode, PartialObject, Rule, User, keys, units};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -92,34 +93,30 @@ impl Default for RepairConfig {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
-
 impl Config {
     /// Reads the file for the server, which refuses anything that it does not know.
-    pub fn parse(file: &[u8]) -> Result<Self, ConfigError> {
-        let config: Self = serde_path_to_error::deserialize(AnyCase(read_yaml(file)?))
-            .map_err(|error| ConfigError(error.to_string()))?;
+    pub fn parse(file: &[u8]) -> Result<Self, String> {
+        let config: Self =
+            serde_path_to_error::deserialize(AnyCase(read_yaml(file)?)).map_err(|error| error.to_string())?;
         config.node_keys.iter().try_for_each(|key| check_node_key(key))?;
-        config.trash.scratch.check().map_err(ConfigError)?;
+        config.trash.scratch.check()?;
         for (index, entry) in config.workloads.iter().enumerate() {
             let is_repeated = config.workloads[..index].contains(entry);
             let check = if is_repeated { Err(format!("{} is given twice", entry.kind)) } else { entry.check() };
-            check.map_err(|problem| ConfigError(format!("workloads[{index}]: {problem}")))?;
+            check.map_err(|problem| format!("workloads[{index}]: {problem}"))?;
         }
         Ok(config)
     }
 
     /// Reads the file for a command, which may be older than the server. Also returns the keys that it left out.
-    pub fn parse_known(file: &[u8]) -> Result<(Self, Vec<String>), ConfigError> {
+    pub fn parse_known(file: &[u8]) -> Result<(Self, Vec<String>), String> {
         let (mut settings, mut ignored) = (read_yaml(file)?, Vec::new());
         loop {
             match serde_path_to_error::deserialize(AnyCase(settings.clone())) {
                 Ok(config) => return Ok((config, ignored)),
                 Err(error) => match remove(&mut settings, &error.path().iter().collect::<Vec<_>>()) {
                     Some(()) => ignored.push(error.path().to_string()),
-                    None => return Err(ConfigError(error.to_string())),
+                    None => return Err(error.to_string()),
                 },
             }
         }
@@ -152,13 +149,13 @@ impl Config {
     }
 }
 
-fn read_yaml(file: &[u8]) -> Result<Value, ConfigError> {
-    let yaml: Value = serde_saphyr::from_reader(file)
-        .map_err(|error| ConfigError(format!("not valid YAML: {}", error.without_snippet())))?;
+fn read_yaml(file: &[u8]) -> Result<Value, String> {
+    let yaml: Value =
+        serde_saphyr::from_reader(file).map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
     match yaml {
         Value::Null => Ok(Value::Object(Default::default())),
         Value::Object(_) => Ok(yaml),
-        _ => Err(ConfigError("expected keys and values, such as `mode: enforce`".into())),
+        _ => Err("expected keys and values, such as `mode: enforce`".into()),
     }
 }
 
@@ -180,14 +177,14 @@ fn remove(value: &mut Value, path: &[&Segment]) -> Option<()> {
     }
 }
 
-fn check_node_key(key: &str) -> Result<(), ConfigError> {
+fn check_node_key(key: &str) -> Result<(), String> {
     let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
     if name.ends_with("zone") || name.ends_with("region") {
         // An autoscaled zone can be empty for a while, and its disks are alive.
-        return Err(ConfigError(format!("nodeKeys: {key:?} names a zone or region, not one node")));
+        return Err(format!("nodeKeys: {key:?} names a zone or region, not one node"));
     }
-    if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
-        return Err(ConfigError(format!("nodeKeys: {key:?} is not a label key")));
+    if !is_made_of(key, "-_./") {
+        return Err(format!("nodeKeys: {key:?} is not a label key"));
     }
     Ok(())
 }
@@ -212,7 +209,7 @@ mod tests {
     const CLEAN: &str = "mode: warn\nrules:\n  cascade: off\ntrash:\n  retention: 7d\n  maxPerNamespace: 3\n";
 
     fn parse(text: &str) -> Result<Config, String> {
-        Config::parse(text.as_bytes()).map_err(|error| error.to_string())
+        Config::parse(text.as_bytes())
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{duration, optional_duration};
+use crate::model::names::is_made_of;
 use crate::model::rule::spelled;
 use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Kind, OwnerRef, PartialObject};
@@ -127,9 +128,6 @@ impl Scratch {
 
     /// Names an entry that could never match.
     pub(super) fn check(&self) -> Result<(), String> {
-        let is_made_of = |text: &str, extra: &str| {
-            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
-        };
         if let Some(owner) = self.owners.iter().find(|owner| !is_made_of(owner, "-.")) {
             return Err(format!("trash.scratch.owners: {owner:?} is not Kind or Kind.group"));
         }
