@@ -12,10 +12,10 @@ use crate::cluster::{Cluster, Error};
 use crate::model::text::clip;
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, OwnerRef, PartialObject, Ref, keys};
-use crate::policy::fate::Fate;
+use crate::policy::fate::DiskFate;
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::Event;
-use crate::report::audit::{AuditRecord, AuditedVolume, DiskFate};
+use crate::report::audit::{AuditRecord, AuditedVolume};
 
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
@@ -155,12 +155,7 @@ fn deleted_volume(request: &Request, outcome: &Outcome, verdict: &Verdict) -> Op
         return Some(AuditedVolume::of(volume, fate));
     }
     let disk = verdict.disks.first().filter(|_| request.deletes(Kind::Claim))?;
-    let fate = match disk.fate {
-        _ if is_refused => DiskFate::InUse,
-        Fate::Kept { .. } | Fate::ToKeep(_) => DiskFate::Kept,
-        Fate::Retained { .. } => DiskFate::Retained,
-        Fate::Destroyed(_) => DiskFate::Destroyed,
-    };
+    let fate = if is_refused { DiskFate::InUse } else { disk.fate.name() };
     let unread = || AuditedVolume::new(disk.volume_name(), &disk.claim.spec.resources.requests.storage, fate);
     Some(disk.volume.as_ref().map_or_else(unread, |volume| AuditedVolume::of(volume, fate)))
 }

@@ -12,6 +12,7 @@ use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
 const UNCHECKED: &str = "unchecked";
 
 /// What is answered and recorded.
+#[derive(Default)]
 pub(super) struct Outcome {
     pub mode: Mode,
     pub decision: Decision,
@@ -93,9 +94,7 @@ impl Admission {
             decision: verdict.decision(),
             if_enforced: verdict.if_enforced(),
             rules: verdict.rules().iter().map(|rule| rule.as_str()).collect(),
-            message: String::new(),
-            warnings: Vec::new(),
-            destroys_kept_disk: false,
+            ..Outcome::default()
         };
         if verdict.findings.is_empty() && verdict.event_target.is_none() {
             return (outcome, verdict);
@@ -153,15 +152,8 @@ impl Admission {
         let reason = if decision == Decision::Deny { "its claim's deletion could not be checked" } else { &message };
         let failure = self.keep_disks(pending, &mut verdict, risk, decision, reason).await;
 
-        let mut outcome = Outcome {
-            mode,
-            decision,
-            if_enforced,
-            rules: vec![UNCHECKED],
-            message,
-            warnings: Vec::new(),
-            destroys_kept_disk: false,
-        };
+        let mut outcome =
+            Outcome { mode, decision, if_enforced, rules: vec![UNCHECKED], message, ..Outcome::default() };
         if decision == Decision::Deny {
             outcome.message = verdict.unchecked_refusal(&cause);
         } else {

@@ -37,6 +37,7 @@ pub enum State {
 
 spelled! {
     /// The state of an entry, as users see it.
+    #[derive(Default)]
     Phase {
         Ahead = "ahead",
         Bound = "bound",
@@ -45,6 +46,7 @@ spelled! {
         Restoring = "restoring",
         Retained = "retained",
         Reused = "reused",
+        #[default]
         Damaged = "damaged",
     }
 }

@@ -11,7 +11,7 @@ use super::CustomKind;
 use super::text::shell;
 
 /// Workloads come before pods, claims and volumes, so sorting gives the safe order of deletion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Namespace,
     Node,
@@ -27,6 +27,7 @@ pub enum Kind {
     CronJob,
     Job,
     Pod,
+    #[default]
     Claim,
     Volume,
     Attachment,
@@ -179,7 +180,7 @@ impl Serialize for Kind {
 }
 
 /// One object, by name. The namespace is empty for a cluster-scoped kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Ref {
     pub kind: Kind,
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -16,7 +16,7 @@ use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 const VERSION: u32 = 1;
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub volume_uid: String,
@@ -123,23 +123,9 @@ impl Record {
             policy: volume.spec.policy,
             claim,
             kept_at: now,
-            kept_by: String::new(),
-            reason: String::new(),
             retention_seconds: retention.as_secs(),
-            released_at: None,
-            restore: None,
-            replace: None,
             finalizers: volume.provisioner_finalizers(),
-            namespace_labels: None,
-            namespace_annotations: StringMap::new(),
-            given_up: None,
-            ahead: false,
-            protected: false,
-            remembered_until: None,
-            was_protected: false,
-            displaced: false,
-            extended: false,
-            min_retention_seconds: None,
+            ..Self::default()
         }
     }
 

@@ -66,7 +66,8 @@ spelled! {
 
 spelled! {
     /// Ordered from the most lenient to the strictest.
-    Mode { Off = "off", Audit = "audit", Warn = "warn", Enforce = "enforce" }
+    #[derive(Default)]
+    Mode { Off = "off", Audit = "audit", Warn = "warn", #[default] Enforce = "enforce" }
 }
 
 spelled! {
@@ -75,7 +76,8 @@ spelled! {
 
 spelled! {
     /// Ordered from the most lenient to the strictest.
-    Decision { Allow = "allow", Warn = "warn", Deny = "deny" }
+    #[derive(Default)]
+    Decision { #[default] Allow = "allow", Warn = "warn", Deny = "deny" }
 }
 
 impl Rule {

@@ -42,13 +42,8 @@ pub struct WorkloadFields {
 
 impl WorkloadFields {
     pub fn of_kind(self, kind: Kind) -> Workload {
-        Workload {
-            kind,
-            metadata: self.metadata,
-            spec: self.spec,
-            status: self.status,
-            custom: CustomFields::default(),
-        }
+        let Self { metadata, spec, status } = self;
+        Workload { kind, metadata, spec, status, custom: CustomFields::default() }
     }
 }
 

@@ -9,6 +9,7 @@ use super::scope::{self, is_scratch};
 use super::{Facts, Known, Verdict, Waiver, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
+use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
 
@@ -41,6 +42,11 @@ pub enum Fate {
         if_deleted_by: Option<Timestamp>,
     },
     Destroyed(Loss),
+}
+
+spelled! {
+    /// What a request or a trash step leaves of a disk, as reports name it. Worst first.
+    DiskFate { Destroyed = "destroyed", Kept = "kept", Retained = "retained", InUse = "in-use" }
 }
 
 /// How long the config wants a disk kept.
@@ -96,6 +102,19 @@ impl Fate {
             _ if volume.is_released() => too_late,
             (_, Ok(retention)) => Self::ToKeep(retention),
         }
+    }
+
+    pub fn name(&self) -> DiskFate {
+        match self {
+            Self::Kept { .. } | Self::ToKeep(_) => DiskFate::Kept,
+            Self::Retained { .. } => DiskFate::Retained,
+            Self::Destroyed(_) => DiskFate::Destroyed,
+        }
+    }
+
+    /// How long the trash keeps it, if it does.
+    pub fn retention(&self) -> Option<Duration> {
+        if let Self::Kept { retention, .. } | Self::ToKeep(retention) = self { Some(*retention) } else { None }
     }
 }
 

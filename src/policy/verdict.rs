@@ -177,7 +177,7 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub subject: Ref,
     pub uid: String,
@@ -206,22 +206,7 @@ pub struct Verdict {
 impl Verdict {
     /// A verdict in which no rule has objected.
     pub fn allowing(request: &Request, mode: Mode) -> Self {
-        Self {
-            subject: request.subject.clone(),
-            uid: request.uid.clone(),
-            mode,
-            findings: Vec::new(),
-            waiver: None,
-            invalid_approval: None,
-            event_target: None,
-            claims: Vec::new(),
-            disks: Vec::new(),
-            volume: None,
-            departed_owners: Vec::new(),
-            notes: Vec::new(),
-            in_terminating_namespace: false,
-            is_scale_down: false,
-        }
+        Self { subject: request.subject.clone(), uid: request.uid.clone(), mode, ..Self::default() }
     }
 
     /// The volume that the request deletes, if the trash holds it.

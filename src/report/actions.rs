@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::audit::{AuditRecord, AuditedVolume, DiskFate};
+use super::audit::{AuditRecord, AuditedVolume};
 use super::{Event, Report};
 use crate::model::{Mode, Ref, Volume};
+use crate::policy::fate::DiskFate;
 use crate::policy::hazards::Hazard;
 use crate::policy::lifecycle::TrashStep;
 

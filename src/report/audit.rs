@@ -11,12 +11,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::NonBlockingWriter;
 use crate::model::backing::Backing;
-use crate::model::rule::spelled;
 use crate::model::{Decision, Mode, Ref, Volume};
+use crate::policy::fate::DiskFate;
 
 pub const SCHEMA: &str = "holdfast.dev/audit/v1";
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AuditRecord<'a> {
     pub schema: Cow<'a, str>,
@@ -64,13 +64,8 @@ fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     number.map(|number| number as u64).ok_or_else(|| D::Error::custom("expected a number"))
 }
 
-spelled! {
-    /// What a request or a trash step leaves of a disk.
-    DiskFate { InUse = "in-use", Kept = "kept", Retained = "retained", Destroyed = "destroyed" }
-}
-
 /// What finds a disk at its provider, once its volume has gone.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct AuditedVolume {
     pub name: String,
     #[serde(default)]
@@ -88,8 +83,7 @@ pub struct AuditedVolume {
 
 impl AuditedVolume {
     pub fn new(name: &str, size: &str, fate: DiskFate) -> Box<Self> {
-        let (driver, handle, path) = Default::default();
-        Box::new(Self { name: name.into(), size: size.into(), driver, handle, path, fate: fate.to_string() })
+        Box::new(Self { name: name.into(), size: size.into(), fate: fate.to_string(), ..Self::default() })
     }
 
     pub fn of(volume: &Volume, fate: DiskFate) -> Box<Self> {
@@ -122,24 +116,13 @@ impl<'a> AuditRecord<'a> {
         Self {
             schema: SCHEMA.into(),
             time,
-            uid: "".into(),
             user: user.into(),
             operation: operation.into(),
             resource: object.kind.api().plural.into(),
             namespace: object.namespace.as_str().into(),
             name: object.name.as_str().into(),
-            object_uid: "".into(),
-            dry_run: false,
             mode,
-            decision: Decision::Allow,
-            if_enforced: None,
-            rules: Vec::new(),
-            allowed_by: None,
-            claims: Vec::new(),
-            volume: None,
-            owners: Vec::new(),
-            message: "".into(),
-            duration_micros: 0,
+            ..Self::default()
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::chain::Chain;
-use crate::model::{Claim, Kind, OwnerRef, Ref, keys};
-use crate::policy::wording::commands::delete_owner;
+use crate::model::{Claim, Kind, OwnerRef, Ref};
+use crate::policy::wording::commands::{delete_owner, unprotect};
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
 /// The commands, in order: labels, custom resources, workloads, pods that have none, claims, volumes that nothing
@@ -27,7 +27,7 @@ pub fn commands(facts: &Facts, object: &Ref, claims: &[&Claim], chains: &[Chain]
         labelled.extend(live.filter(|live| live.is_protected()).map(|_| (*object).clone()));
     }
 
-    let unlabel = labelled.iter().map(|object| format!("kubectl label {} {}-", object.args(), keys::PROTECT));
+    let unlabel = labelled.iter().map(unprotect);
     let owners = chains.iter().flat_map(|chain| &chain.owners);
     let unknown: BTreeSet<&OwnerRef> =
         owners.filter(|owner| owner.is_custom() && facts.kind_of(owner).is_none()).collect();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use self::row::{DiskFate, Judge, Row};
+use self::row::{Judge, Row};
 use super::installation::ConfigSource;
 use super::output::{Output, with_progress};
 use super::target::check_namespace;
@@ -16,6 +16,7 @@ use super::{Globals, Result};
 use crate::facts::{Packed, Snapshot};
 use crate::model::units::Tally;
 use crate::model::{Claim, Config, Entry, Kind, Mode, Ref, TrashScope};
+use crate::policy::fate::DiskFate;
 use crate::policy::hazards::{Hazard, replacement};
 use crate::policy::lifecycle::cap::Usage;
 use crate::policy::{Facts, Need, Object, each};
@@ -145,7 +146,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             Some(DiskFate::Destroyed) => totals.destroyed.add(row.bytes),
             Some(DiskFate::Kept) => totals.kept.add(row.bytes),
             Some(DiskFate::Retained) => totals.retained.add(row.bytes),
-            None => {}
+            _ => {}
         }
         if row.covered == Some(true) {
             totals.covered.add(row.bytes);

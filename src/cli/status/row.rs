@@ -6,18 +6,12 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::rule::spelled;
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
-use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::fate::{self, Disk, DiskFate, Fate, Risk};
 use crate::policy::lifecycle::cap::{Usage, needs_room};
 use crate::policy::lifecycle::{Authority, Occasion};
 use crate::policy::lineage::Lineage;
 use crate::policy::{self, Facts, Known, Request, if_readable, owners, scope};
-
-spelled! {
-    /// Worst first.
-    DiskFate { Destroyed = "destroyed", Kept = "kept", Retained = "retained" }
-}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,17 +81,14 @@ impl Judge<'_> {
         row.covered =
             disk.volume.as_ref().map(|volume| volume.is_covered() && self.config.is_some_and(|config| config.backstop));
         let is_on_record = disk.volume.as_ref().and_then(Entry::of).is_some();
-        (row.fate, row.reason) = match &disk.fate {
-            Fate::Retained { .. } => (Some(DiskFate::Retained), None),
-            _ if self.config.is_none() && !is_on_record => {
-                (Some(DiskFate::Destroyed), Some("Holdfast is not installed".into()))
-            }
-            Fate::Destroyed(loss) => (Some(DiskFate::Destroyed), Some(loss.to_string())),
-            Fate::ToKeep(retention) | Fate::Kept { retention, .. } => {
-                row.kept_for_seconds = Some(retention.as_secs());
-                (Some(DiskFate::Kept), None)
-            }
+        row.reason = match &disk.fate {
+            Fate::Retained { .. } => None,
+            _ if self.config.is_none() && !is_on_record => Some("Holdfast is not installed".into()),
+            Fate::Destroyed(loss) => Some(loss.to_string()),
+            _ => None,
         };
+        row.fate = Some(if row.reason.is_some() { DiskFate::Destroyed } else { disk.fate.name() });
+        row.kept_for_seconds = disk.fate.retention().filter(|_| row.reason.is_none()).map(|time| time.as_secs());
         if row.fate == Some(DiskFate::Destroyed) {
             row.scratch = scope::is_scratch(facts, claim, self.advised)?;
             let advised = self.disk(facts, claim, self.advised)?;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::row::{DiskFate, Row};
+use super::row::Row;
 use super::{Advice, Status, Totals};
 use crate::cli::output::table;
 use crate::cli::trash::NOTHING_SHOWN;
 use crate::model::Decision;
 use crate::model::text::{counted, few, printable};
 use crate::model::units::{Tally, show_bytes, show_duration};
+use crate::policy::fate::DiskFate;
 
 fn amount(tally: Tally, noun: &str) -> String {
     format!("{} ({})", counted(tally.count, noun), show_bytes(tally.bytes))

@@ -18,7 +18,7 @@ use crate::trash::Error;
 const HEADER: [&str; 10] =
     ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "LIVED", "DELETED", "BY", "WHY", "EXPIRES"];
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     pub namespace: String,
@@ -37,9 +37,7 @@ pub struct Row {
     /// How long the disk had existed when it was deleted.
     age_seconds: Option<u64>,
     #[serde(skip)]
-    why: String,
-    #[serde(skip)]
-    expiry: String,
+    record: Option<Record>,
     #[serde(skip)]
     claim_uid: String,
     #[serde(skip)]
@@ -50,43 +48,23 @@ impl Row {
     pub fn of(volume: Volume) -> Option<Self> {
         let (stored, held) = (Stored::on(&volume), volume.spec.claim_ref.clone().unwrap_or_default());
         let mut row = Self {
-            namespace: held.namespace,
-            claim: held.name,
-            claim_uid: held.uid,
             volume: volume.metadata.name.clone(),
             size: volume.spec.capacity.storage.clone(),
-            state: Phase::Damaged,
-            kept_by: None,
-            kept_at: None,
-            expires_at: None,
-            reason: String::new(),
             bytes: volume.bytes(),
             storage_class: volume.spec.storage_class_name.clone(),
-            labels: StringMap::new(),
-            age_seconds: None,
-            why: "-".into(),
-            expiry: "never".into(),
             listed: volume,
+            ..Self::default()
         };
+        (row.namespace, row.claim, row.claim_uid) = (held.namespace, held.name, held.uid);
         let entry = match stored {
             Stored::Entry(entry) => entry,
             Stored::Damaged(error) => return Some(Self { reason: format!("its record {error}"), ..row }),
             Stored::Nothing | Stored::Copy(_) => return None,
         };
-        (row.state, row.expires_at) = (entry.phase(), entry.expires_at());
-        row.expiry = match row.state {
-            Phase::Ahead | Phase::Bound | Phase::Kept => {
-                format!("{} after release", show_duration(entry.record.retention()))
-            }
-            Phase::Held => format!("{} after Holdfast is back", show_duration(entry.record.retention())),
-            Phase::Restoring => "-".into(),
-            _ => row.expiry,
-        };
-        (row.age_seconds, row.why, row.labels) =
-            (Some(entry.age().as_secs()), why(&entry.record), entry.record.claim.labels.clone());
-        let (claim, record) = (entry.record.claim.clone(), entry.record);
-        (row.namespace, row.claim, row.claim_uid) = (claim.namespace, claim.name, claim.uid);
-        Some(Self { kept_by: Some(record.kept_by), kept_at: Some(record.kept_at), reason: record.reason, ..row })
+        (row.state, row.expires_at, row.age_seconds) = (entry.phase(), entry.expires_at(), Some(entry.age().as_secs()));
+        let Record { claim, kept_by, kept_at, reason, .. } = entry.record.clone();
+        (row.namespace, row.claim, row.claim_uid, row.labels) = (claim.namespace, claim.name, claim.uid, claim.labels);
+        Some(Self { kept_by: Some(kept_by), kept_at: Some(kept_at), reason, record: Some(entry.record), ..row })
     }
 
     /// Whether the object is its volume, or the claim that it was kept for.
@@ -106,22 +84,19 @@ impl Row {
         let lived = or_dash(self.age_seconds.map(Duration::from_secs).map(show_age));
         let is_known = self.state != Phase::Ahead && self.listed.held_since.is_none();
         let deleted = or_dash(self.kept_at.filter(|_| is_known).map(|at| format!("{} ago", show_age(until(now, at)))));
-        let expiry =
-            self.expires_at.map(|at| if now < at { format!("in {}", show_age(until(at, now))) } else { "due".into() });
-        let [namespace, claim, volume, size, why] =
-            [&self.namespace, &self.claim, &self.volume, &self.size, &self.why].map(String::clone);
-        [
-            namespace,
-            claim,
-            volume,
-            size,
-            self.state.to_string(),
-            lived,
-            deleted,
-            by,
-            why,
-            expiry.unwrap_or_else(|| self.expiry.clone()),
-        ]
+        let retention = show_duration(self.record.as_ref().map(Record::retention).unwrap_or_default());
+        let expiry = match (self.expires_at, self.state) {
+            (Some(at), _) if now < at => format!("in {}", show_age(until(at, now))),
+            (Some(_), _) => "due".into(),
+            (_, Phase::Ahead | Phase::Bound | Phase::Kept) => format!("{retention} after release"),
+            (_, Phase::Held) => format!("{retention} after Holdfast is back"),
+            (_, Phase::Restoring) => "-".into(),
+            _ => "never".into(),
+        };
+        let [namespace, claim, volume, size] =
+            [&self.namespace, &self.claim, &self.volume, &self.size].map(String::clone);
+        let why = or_dash(self.record.as_ref().map(why));
+        [namespace, claim, volume, size, self.state.to_string(), lived, deleted, by, why, expiry]
     }
 
     pub fn describe(&self) -> String {

@@ -7,7 +7,7 @@ use crate::cluster::Error;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::units::{after, until};
 use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
-use crate::policy::fate::{self, Disk, Fate, Risk};
+use crate::policy::fate::{self, Disk, Risk};
 use crate::policy::hazards::{HazardKind, claims};
 use crate::policy::lifecycle::Occasion;
 use crate::policy::{Facts, Known, each, owners};
@@ -106,6 +106,6 @@ impl<'a> Terminating<'a> {
         let risk =
             if is_staying && !owners::live_pods(facts, claim)?.is_empty() { Risk::Risky } else { Risk::Ordinary };
         let disk = fate::disk_of(facts, claim, risk, config, self.replica.now())?;
-        Ok(disk.filter(|disk| matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept { .. })))
+        Ok(disk.filter(|disk| disk.fate.retention().is_some()))
     }
 }

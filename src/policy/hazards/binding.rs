@@ -55,13 +55,7 @@ pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     };
     let (kind, state) =
         if is_lost { (HazardKind::LostClaim, "is Lost") } else { (HazardKind::UnavailableVolume, "stays Pending") };
-    Ok(Some(Hazard::new(
-        kind,
-        Kind::Claim,
-        &claim.metadata,
-        format!("it {state}, and no pod can start on it: {cause}"),
-        fix,
-    )))
+    Ok(Some(kind.on_claim(claim, format!("it {state}, and no pod can start on it: {cause}"), fix)))
 }
 
 /// A Pending claim of a class with a fixed pool, while the volumes that would suit it are in the trash. `kept` are
@@ -74,13 +68,7 @@ pub fn pool_in_trash(claim: &Claim, kept: &[&str]) -> Option<Hazard> {
          the oldest, and trash.storageClasses can keep the class out of the trash",
         counted(kept.len(), "volume")
     );
-    Some(Hazard::new(
-        HazardKind::PoolInTrash,
-        Kind::Claim,
-        &claim.metadata,
-        outcome,
-        format!("holdfast trash purge {}", oldest.args()),
-    ))
+    Some(HazardKind::PoolInTrash.on_claim(claim, outcome, format!("holdfast trash purge {}", oldest.args())))
 }
 
 /// A Pending claim that nothing will provision, for this cause. It has no data, so the fix makes it again in `usual`,
@@ -93,23 +81,13 @@ pub fn unprovisioned(facts: &Facts, claim: &Ref, cause: &str, usual: Option<&str
     let SavedClaim { namespace, name, labels, annotations, mut spec, .. } = SavedClaim::of(claim);
     spec.storage_class_name = usual.map(String::from);
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
-    let manifest = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
+    let remake = commands::with_claim("replace --force", metadata, json!(spec));
     let (advice, fix) = match usual {
         Some(usual) => (
             format!("the fix makes it again in class {usual}; change its manifest or template too"),
-            format!(
-                "holdfast approve {} && printf %s {} | kubectl replace --force -f -",
-                claim.to_ref().args(),
-                shell(&manifest.to_string())
-            ),
+            format!("holdfast approve {} && {remake}", claim.to_ref().args()),
         ),
         None => ("install a provisioner, or make a volume for it".into(), "kubectl get storageclass,pv".into()),
     };
-    Ok(Some(Hazard::new(
-        HazardKind::UnprovisionedClaim,
-        Kind::Claim,
-        &claim.metadata,
-        format!("it stays Pending, as {cause}: {advice}"),
-        fix,
-    )))
+    Ok(Some(HazardKind::UnprovisionedClaim.on_claim(claim, format!("it stays Pending, as {cause}: {advice}"), fix)))
 }

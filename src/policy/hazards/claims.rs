@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Hazard, HazardKind, Severity};
 use crate::model::text::few;
 use crate::model::units::{show_bytes, show_duration, show_time};
-use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, keys};
+use crate::model::{Claim, Config, Entry, Pod, Ref, keys};
 use crate::policy::fate::{self, Fate, Risk};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, collection, dead_node, if_readable, lineage, owners, protection};
@@ -30,10 +30,6 @@ pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> K
     Ok(found.into_iter().flatten().collect())
 }
 
-fn hazard(kind: HazardKind, claim: &Claim, outcome: String, fix: String) -> Hazard {
-    Hazard::new(kind, Kind::Claim, &claim.metadata, outcome, fix)
-}
-
 pub fn dead_selected_node(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     Ok(dead_node::awaited_by(facts, claim)?.map(|node| {
         let outcome = format!(
@@ -41,7 +37,7 @@ pub fn dead_selected_node(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>>
             orphan_note(claim)
         );
         let fix = format!("kubectl annotate {} {}-", claim.to_ref().args(), keys::SELECTED_NODE);
-        hazard(HazardKind::DeadSelectedNode, claim, outcome, fix)
+        HazardKind::DeadSelectedNode.on_claim(claim, outcome, fix)
     }))
 }
 
@@ -77,7 +73,7 @@ fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     };
     let outcome = format!("it is terminating under {}: at the next restart {fate}", few(&running));
     let fix = format!("holdfast restore {}", claim.to_ref().args());
-    Ok(Some(Hazard { severity, ..hazard(HazardKind::DoomedClaim, claim, outcome, fix) }))
+    Ok(Some(Hazard { severity, ..HazardKind::DoomedClaim.on_claim(claim, outcome, fix) }))
 }
 
 fn held_by_pod(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
@@ -85,7 +81,7 @@ fn held_by_pod(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     let holders: Vec<Ref> = facts.pods_using(claim)?.into_iter().filter(is_holder).map(Pod::to_ref).collect();
     Ok((!holders.is_empty()).then(|| {
         let outcome = format!("it stays Terminating for as long as the finished {} exists", few(&holders));
-        hazard(HazardKind::HeldByPod, claim, outcome, commands::kubectl("delete", &holders))
+        HazardKind::HeldByPod.on_claim(claim, outcome, commands::kubectl("delete", &holders))
     }))
 }
 
@@ -97,7 +93,11 @@ fn held_by_finalizer(claim: &Claim) -> Option<Hazard> {
         "it stays Terminating until the controller behind finalizer {finalizer} lets go; \
          remove that only if the controller is gone for good"
     );
-    Some(hazard(HazardKind::HeldByFinalizer, claim, outcome, commands::remove_finalizer(&claim.to_ref(), 0, finalizer)))
+    Some(HazardKind::HeldByFinalizer.on_claim(
+        claim,
+        outcome,
+        commands::remove_finalizer(&claim.to_ref(), 0, finalizer),
+    ))
 }
 
 /// A refused deletion is still open if the garbage collector will retry it, or if everything else went and left
@@ -126,8 +126,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
         Some(Fate::Retained { .. }) => "its disk stays".into(),
         None => "it has no disk".into(),
     };
-    let mut finish: Vec<String> =
-        labelled.iter().map(|labelled| format!("kubectl label {} {}-", labelled.args(), keys::PROTECT)).collect();
+    let mut finish: Vec<String> = labelled.iter().map(commands::unprotect).collect();
     finish.extend(is_retried.then(|| format!("holdfast approve {}", object.args())));
     finish.push(format!("kubectl delete {} --ignore-not-found --wait=false", object.args()));
 
@@ -151,6 +150,6 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
         )
     };
     let call_off = commands::patch(&object, &json!({"metadata": metadata}));
-    let found = hazard(HazardKind::RefusedDeletion, claim, outcome, finish.join(" && "));
+    let found = HazardKind::RefusedDeletion.on_claim(claim, outcome, finish.join(" && "));
     Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
 }

@@ -14,7 +14,7 @@ pub mod volumes;
 use serde::Serialize;
 
 use crate::model::rule::spelled;
-use crate::model::{Kind, Meta, Ref, Volume};
+use crate::model::{Claim, Kind, Meta, Pod, Ref, Volume};
 
 spelled! {
     /// Worst first, within a severity.
@@ -54,6 +54,19 @@ spelled! {
 }
 
 impl HazardKind {
+    fn on_pod(self, pod: &Pod, outcome: String, fix: String) -> Hazard {
+        Hazard::new(self, Kind::Pod, &pod.metadata, outcome, fix)
+    }
+
+    fn on_claim(self, claim: &Claim, outcome: String, fix: String) -> Hazard {
+        Hazard::new(self, Kind::Claim, &claim.metadata, outcome, fix)
+    }
+
+    fn on_volume(self, volume: &Volume, outcome: String, fix: String) -> Hazard {
+        let namespace = volume.claim_namespace().unwrap_or_default().into();
+        Hazard { namespace, ..Hazard::new(self, Kind::Volume, &volume.metadata, outcome, fix) }
+    }
+
     fn usual_severity(self) -> Severity {
         match self {
             Self::DoomedClaim | Self::DoomedVolume | Self::EmptyReplacement => Severity::DataLoss,
@@ -96,19 +109,10 @@ pub struct Hazard {
 }
 
 impl Hazard {
-    fn new(hazard: HazardKind, kind: Kind, object: &Meta, outcome: String, fix: String) -> Self {
-        let (severity, uid, namespace) = (hazard.usual_severity(), object.uid.clone(), object.namespace.clone());
-        Self {
-            hazard,
-            severity,
-            object: object.to_ref(kind),
-            uid,
-            outcome,
-            fix,
-            call_off: None,
-            give_up: None,
-            namespace,
-        }
+    fn new(hazard: HazardKind, kind: Kind, meta: &Meta, outcome: String, fix: String) -> Self {
+        let (object, uid, namespace) = (meta.to_ref(kind), meta.uid.clone(), meta.namespace.clone());
+        let severity = hazard.usual_severity();
+        Self { hazard, severity, object, uid, outcome, fix, call_off: None, give_up: None, namespace }
     }
 
     /// Its commands, each after what it is for. One that can be undone comes first.
@@ -123,10 +127,5 @@ impl Hazard {
     /// All of it, in one line.
     pub fn message(&self) -> String {
         format!("{}; {}", self.outcome, self.advice().join("; "))
-    }
-
-    fn on_volume(hazard: HazardKind, volume: &Volume, outcome: String, fix: String) -> Self {
-        let namespace = volume.claim_namespace().unwrap_or_default().into();
-        Self { namespace, ..Self::new(hazard, Kind::Volume, &volume.metadata, outcome, fix) }
     }
 }

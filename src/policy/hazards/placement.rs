@@ -46,7 +46,7 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
         "it stays Pending, as {other} on node {node} has {}, which only one may have: {advice}",
         claim.to_ref()
     );
-    Ok(Some(Hazard::new(HazardKind::AttachedElsewhere, Kind::Pod, &waiting.pod.metadata, outcome, fix)))
+    Ok(Some(HazardKind::AttachedElsewhere.on_pod(waiting.pod, outcome, fix)))
 }
 
 /// If nodes can reach all of a pod's volumes and the pod may run on none of them: the one that it is nearest to.
@@ -98,5 +98,5 @@ pub fn kept_from_volume(
         "it stays Pending, and may run on no node that reaches its volumes; for node {node}, {}: {then}",
         causes.join(", and ")
     );
-    Ok(Some(Hazard::new(HazardKind::KeptFromVolume, Kind::Pod, &live.pod.metadata, outcome, fix)))
+    Ok(Some(HazardKind::KeptFromVolume.on_pod(live.pod, outcome, fix)))
 }

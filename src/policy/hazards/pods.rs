@@ -27,9 +27,7 @@ pub fn missing_claim(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: Opt
         Some(false) => {
             let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
             let metadata = json!({"name": claim.name, "namespace": claim.namespace});
-            let manifest =
-                json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
-            let create = format!("printf %s {} | kubectl create -f -", shell(&manifest.to_string()));
+            let create = commands::with_claim("create", metadata, spec);
             (
                 "no volume of it is left, so apply its manifest again, or make an empty one of the size that you need",
                 create,
@@ -37,7 +35,7 @@ pub fn missing_claim(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: Opt
         }
     };
     let outcome = format!("it stays Pending until {claim} exists: {advice}");
-    Ok(Some(Hazard::new(HazardKind::MissingClaim, Kind::Pod, &pod.metadata, outcome, fix)))
+    Ok(Some(HazardKind::MissingClaim.on_pod(pod, outcome, fix)))
 }
 
 /// Whether a new pod can start on some node that reaches all of these volumes.
@@ -83,7 +81,7 @@ fn unreachable(pod: &Pod, claim: &Claim, volume: &Volume, nodes: &[&Node]) -> Ha
         ),
     };
     let outcome = format!("it stays Pending, as {} of {} needs {affinity}: {cause}", volume.to_ref(), claim.to_ref());
-    Hazard::new(HazardKind::UnreachableVolume, Kind::Pod, &pod.metadata, outcome, fix)
+    HazardKind::UnreachableVolume.on_pod(pod, outcome, fix)
 }
 
 /// The newest volume is the one to give up: usually it was made, empty, in the wrong place.
@@ -102,5 +100,5 @@ fn split(facts: &Facts, pod: &Pod, tied: &[(&Claim, &Volume)]) -> Known<Option<H
          {claim}, for an empty disk{then}",
         few(places)
     );
-    Ok(Some(Hazard::new(HazardKind::SplitVolumes, Kind::Pod, &pod.metadata, outcome, fix)))
+    Ok(Some(HazardKind::SplitVolumes.on_pod(pod, outcome, fix)))
 }

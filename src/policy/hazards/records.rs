@@ -18,7 +18,7 @@ pub fn restore_patience(config: &Config) -> Duration {
 /// What is wrong with a volume's trash record, if anything.
 pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard> {
     let object = volume.to_ref();
-    let found = |kind, outcome, fix| Some(Hazard::on_volume(kind, volume, outcome, fix));
+    let found = |kind: HazardKind, outcome, fix| Some(kind.on_volume(volume, outcome, fix));
     let is_left_retained = |record: &Record| record.policy.destroys() && !volume.spec.policy.destroys();
     match Stored::on(volume) {
         Stored::Damaged(error) => {

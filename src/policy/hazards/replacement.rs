@@ -3,7 +3,7 @@
 use super::{Hazard, HazardKind};
 use crate::model::entry::Phase;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Config, Entry, Kind, keys};
+use crate::model::{Config, Entry, keys};
 use crate::policy::{Facts, Known, if_readable};
 
 /// Whether the entry's disk would be missed. This needs no read.
@@ -34,8 +34,5 @@ pub fn check(facts: &Facts, entry: &Entry, config: &Config) -> Known<Option<Haza
     );
     let [restore, purge] =
         ["restore", "trash purge"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
-    Ok(Some(Hazard {
-        give_up: Some(purge),
-        ..Hazard::new(HazardKind::EmptyReplacement, Kind::Claim, meta, outcome, restore)
-    }))
+    Ok(Some(Hazard { give_up: Some(purge), ..HazardKind::EmptyReplacement.on_claim(claim, outcome, restore) }))
 }

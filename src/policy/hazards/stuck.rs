@@ -78,12 +78,7 @@ pub fn check(volume: &Volume, findings: Findings, config: &Config, now: Timestam
         }
     };
     let error = error.map(|error| format!("; the last error was: {}", clip(&error, 300))).unwrap_or_default();
-    Some(Hazard::on_volume(
-        HazardKind::StuckVolume,
-        volume,
-        format!("its disk is billed and cannot go, as {cause}{error}"),
-        fix,
-    ))
+    Some(HazardKind::StuckVolume.on_volume(volume, format!("its disk is billed and cannot go, as {cause}{error}"), fix))
 }
 
 /// What to add to a sentence about the attachment, and the command that removes it.

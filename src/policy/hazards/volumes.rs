@@ -19,7 +19,7 @@ pub fn doomed(facts: &Facts, volume: &Volume) -> Known<Option<Hazard>> {
         }
     };
     let outcome = format!("it is terminating, and goes when {claim} in {} does: {fate}", claim.namespace);
-    Ok(Some(Hazard::on_volume(HazardKind::DoomedVolume, volume, outcome, fix)))
+    Ok(Some(HazardKind::DoomedVolume.on_volume(volume, outcome, fix)))
 }
 
 /// A volume that is tied to a node which is gone. One in the trash is left to expire.
@@ -36,35 +36,20 @@ pub fn on_dead_node(facts: &Facts, volume: &Volume, config: &Config) -> Known<Op
         None => ("nothing can use it".into(), volume.to_ref()),
     };
     let outcome = format!("it is on node {node}, which is gone: {outcome}");
-    Ok(Some(Hazard::on_volume(
-        HazardKind::DeadNodeVolume,
-        volume,
-        outcome,
-        format!("kubectl delete {}", doomed.args()),
-    )))
+    Ok(Some(HazardKind::DeadNodeVolume.on_volume(volume, outcome, format!("kubectl delete {}", doomed.args()))))
 }
 
 /// A volume that the backstop holds, and that no replica has taken into the trash.
 pub fn held(volume: &Volume) -> Option<Hazard> {
     let claim = Entry::of(volume).filter(|entry| entry.record.released_at.is_none())?.claim().qualified();
     let outcome = format!("its claim {claim} is gone, and only the backstop keeps its disk until Holdfast is back");
-    Some(Hazard::on_volume(
-        HazardKind::HeldVolume,
-        volume,
-        outcome,
-        format!("holdfast restore {}", volume.to_ref().args()),
-    ))
+    Some(HazardKind::HeldVolume.on_volume(volume, outcome, format!("holdfast restore {}", volume.to_ref().args())))
 }
 
 /// A volume in the trash whose disk is also the volume `other`'s.
 pub fn shared_disk(volume: &Volume, other: &str) -> Hazard {
     let outcome = format!("its disk is also volume {other}'s, so it does not expire; a purge removes only this object");
-    Hazard::on_volume(
-        HazardKind::SharedDisk,
-        volume,
-        outcome,
-        format!("holdfast trash purge {}", volume.to_ref().args()),
-    )
+    HazardKind::SharedDisk.on_volume(volume, outcome, format!("holdfast trash purge {}", volume.to_ref().args()))
 }
 
 /// An attachment whose node or volume is gone.

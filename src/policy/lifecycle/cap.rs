@@ -54,6 +54,6 @@ pub fn needs_room(disk: &Disk, occasion: Occasion, authority: Authority, now: Ti
         Occasion::Displacement => entry.record.displaced,
         _ => entry.state != State::Ahead || entry.record.is_promised(now),
     };
-    let is_wanted = matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept { .. });
+    let is_wanted = disk.fate.retention().is_some();
     is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)
 }

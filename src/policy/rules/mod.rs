@@ -66,6 +66,13 @@ const fn rule(
     }
 }
 
+impl RuleProperties {
+    /// It never holds up Kubernetes' own controllers, and so can hold in a terminating namespace too.
+    const fn for_people_anywhere(self) -> Self {
+        Self { judges_control_plane: false, holds_in_terminating_namespace: true, ..self }
+    }
+}
+
 /// The rules, in the order in which they are asked. The first refusal ends that, so cheaper rules come first.
 pub const RULES: [RuleProperties; 10] = [
     RuleProperties {
@@ -89,24 +96,10 @@ pub const RULES: [RuleProperties; 10] = [
             claim_terminating::check,
         )
     },
-    RuleProperties {
-        judges_control_plane: false,
-        holds_in_terminating_namespace: true,
-        ..rule(Rule::StillMounted, still_mounted::applies_to, still_mounted::check)
-    },
-    RuleProperties {
-        judges_control_plane: false,
-        holds_in_terminating_namespace: true,
-        ..rule(Rule::VolumeBound, volume_bound::applies_to, volume_bound::check)
-    },
-    RuleProperties {
-        judges_control_plane: false,
-        holds_in_terminating_namespace: true,
-        ..rule(Rule::VolumeBound, |request| matches!(request.subject.kind, Kind::Disk(_)), volume_bound::check_disk)
-    },
-    RuleProperties {
-        judges_control_plane: false,
-        holds_in_terminating_namespace: true,
-        ..rule(Rule::ForceDelete, |request| matches!(request.change, Change::ForceDelete), force_delete::check)
-    },
+    rule(Rule::StillMounted, still_mounted::applies_to, still_mounted::check).for_people_anywhere(),
+    rule(Rule::VolumeBound, volume_bound::applies_to, volume_bound::check).for_people_anywhere(),
+    rule(Rule::VolumeBound, |request| matches!(request.subject.kind, Kind::Disk(_)), volume_bound::check_disk)
+        .for_people_anywhere(),
+    rule(Rule::ForceDelete, |request| matches!(request.change, Change::ForceDelete), force_delete::check)
+        .for_people_anywhere(),
 ];

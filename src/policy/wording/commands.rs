@@ -1,5 +1,7 @@
 //! The commands that messages suggest. Every name in them is quoted for a shell.
 
+use serde_json::{Value, json};
+
 use crate::model::text::{FEW, shell};
 use crate::model::{OwnerRef, ReclaimPolicy, Ref, keys};
 use crate::policy::approval::InvalidApproval;
@@ -15,7 +17,7 @@ pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
     format!("kubectl {verb} {}{namespace}", names.join(" "))
 }
 
-pub fn patch(object: &Ref, patch: &serde_json::Value) -> String {
+pub fn patch(object: &Ref, patch: &Value) -> String {
     format!("kubectl patch {} -p {}", object.args(), shell(&patch.to_string()))
 }
 
@@ -64,8 +66,8 @@ pub fn drop_record(volume: &Ref) -> String {
 
 /// Sets a volume's reclaim policy, and drops any trash record.
 pub fn set_policy(volume: &Ref, policy: ReclaimPolicy) -> String {
-    let metadata = serde_json::json!({"annotations": {keys::TRASH_RECORD: null}, "labels": {keys::KEPT_FROM: null}});
-    patch(volume, &serde_json::json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}}))
+    let metadata = json!({"annotations": {keys::TRASH_RECORD: null}, "labels": {keys::KEPT_FROM: null}});
+    patch(volume, &json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}}))
 }
 
 pub fn set_scope(object: &Ref, scope: &str) -> String {
@@ -81,6 +83,16 @@ pub fn retain_claims(set: &Ref) -> String {
 /// Removes one finalizer, and fails if another has taken its place.
 pub fn remove_finalizer(object: &Ref, index: usize, finalizer: &str) -> String {
     let path = format!("/metadata/finalizers/{index}");
-    let patch = serde_json::json!([{"op": "test", "path": path, "value": finalizer}, {"op": "remove", "path": path}]);
+    let patch = json!([{"op": "test", "path": path, "value": finalizer}, {"op": "remove", "path": path}]);
     format!("kubectl patch {} --type=json -p {}", object.args(), shell(&patch.to_string()))
+}
+
+pub fn unprotect(object: &Ref) -> String {
+    format!("kubectl label {} {}-", object.args(), keys::PROTECT)
+}
+
+/// Pipes a new claim's manifest to a kubectl command.
+pub fn with_claim(command: &str, metadata: Value, spec: Value) -> String {
+    let manifest = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
+    format!("printf %s {} | kubectl {command} -f -", shell(&manifest.to_string()))
 }

@@ -148,20 +148,12 @@ impl<'a> Cascade<'a> {
         let reasons: Vec<String> = reasons.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed: {}", reasons.join(", "))));
         lines.extend(self.all().take(NAMED_DISKS).map(|disk| {
-            let fate = match disk.fate {
-                Fate::Kept { .. } => "kept",
-                Fate::ToKeep(_) => "would be kept",
-                _ => "destroyed",
-            };
+            let fate = if matches!(disk.fate, Fate::ToKeep(_)) { "would be kept" } else { disk.fate.name().as_str() };
             format!("{disk} of claim {}: {fate}", disk.claim.metadata.name)
         }));
         lines.extend(self.all().count().checked_sub(NAMED_DISKS + 1).map(|more| format!("and {} more", more + 1)));
 
-        let retentions = self.all().filter_map(|disk| match disk.fate {
-            Fate::Kept { retention, .. } | Fate::ToKeep(retention) => Some(retention),
-            _ => None,
-        });
-        if let Some(shortest) = retentions.min() {
+        if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
             lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(now, shortest))));
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
