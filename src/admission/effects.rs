@@ -14,8 +14,8 @@ use crate::model::units::show_time;
 use crate::model::{Decision, Kind, OwnerRef, PartialObject, Ref, keys};
 use crate::policy::fate::DiskFate;
 use crate::policy::{Change, Objection, Request, Verdict};
-use crate::report::Event;
 use crate::report::audit::{AuditRecord, AuditedVolume};
+use crate::report::{Actor, Event};
 
 const EVENT_EVERY: Duration = Duration::from_secs(60);
 /// The API server reviews one force delete up to three times within moments.
@@ -60,7 +60,11 @@ impl Admission {
             owners: verdict.departed_owners.iter().map(OwnerRef::short).collect(),
             message: outcome.message.as_str().into(),
             duration_micros: took.as_micros() as u64,
-            ..AuditRecord::new(review.operation, subject, &user.name, outcome.mode, self.now())
+            ..AuditRecord::new(
+                review.operation,
+                subject,
+                Actor { mode: outcome.mode, ..self.replica.actor(&user.name) },
+            )
         });
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);

@@ -37,34 +37,25 @@ impl Malformed {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "T: Default + Deserialize<'de>")]
 struct Outer<'a, T> {
-    #[serde(default)]
     api_version: String,
-    #[serde(default)]
     kind: String,
     #[serde(borrow)]
     request: Option<Envelope<'a, T>>,
 }
 
 /// An AdmissionReview's request. `T` is how much of each object to read.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "T: Default + Deserialize<'de>")]
 pub(super) struct Envelope<'a, T> {
-    #[serde(default)]
     pub uid: String,
-    #[serde(default)]
-    resource: Resource,
-    #[serde(default)]
-    kind: GroupKind,
-    #[serde(default)]
+    resource: Type,
+    kind: Type,
     pub sub_resource: String,
-    #[serde(default)]
     pub namespace: String,
-    #[serde(default)]
     pub operation: String,
-    #[serde(default)]
     pub user_info: UserInfo,
     pub dry_run: Option<bool>,
     pub object: Option<T>,
@@ -73,18 +64,13 @@ pub(super) struct Envelope<'a, T> {
     pub options: Option<&'a RawValue>,
 }
 
+/// A group's kind, or its resource.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Resource {
+struct Type {
     group: String,
-    resource: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GroupKind {
-    group: String,
-    kind: String,
+    #[serde(rename = "kind", alias = "resource")]
+    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,11 +80,14 @@ pub(super) struct UserInfo {
     pub groups: Bounded<String>,
 }
 
-impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
-    /// Parses the text, and checks what every review must have.
-    pub fn open(text: &'a str) -> Result<Self, Malformed> {
+impl<'a, T> Envelope<'a, T> {
+    /// Parses the body, and checks what every review must have.
+    pub fn open(body: &'a [u8]) -> Result<Self, Malformed>
+    where
+        T: Default + Deserialize<'a>,
+    {
         let outer: Outer<T> =
-            serde_json::from_str(text).map_err(|e| Malformed::new("not a JSON AdmissionReview", e))?;
+            serde_json::from_str(text_of(body)?).map_err(|e| Malformed::new("not a JSON AdmissionReview", e))?;
         if (outer.api_version.as_str(), outer.kind.as_str()) != (API_VERSION, "AdmissionReview") {
             let found = format_args!("got {:?} of {:?}", outer.kind, outer.api_version);
             return Err(Malformed::new("expected an AdmissionReview of admission.k8s.io/v1", found));
@@ -113,12 +102,12 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
 
     /// The kind under review, if it is one of these.
     pub fn kind_among<'k>(&self, kinds: impl IntoIterator<Item = &'k Kind>) -> Option<Kind> {
-        kinds.into_iter().copied().find(|kind| kind.api().group == self.kind.group && kind.api().kind == self.kind.kind)
+        kinds.into_iter().copied().find(|kind| kind.api().group == self.kind.group && kind.api().kind == self.kind.name)
     }
 
     /// The kind under review; None if no rule is about it.
     pub fn kind(&self, known: &[Kind]) -> Option<Kind> {
-        let Resource { group, resource } = &self.resource;
+        let Type { group, name: resource } = &self.resource;
         let built_in = REVIEWED.into_iter().find(|kind| kind.api().plural == resource && kind.api().group == group);
         let kind = built_in.or_else(|| self.kind_among(known.iter().chain(&*DISK_KINDS)));
         kind.filter(|_| matches!(self.sub_resource.as_str(), "" | "status" | "scale"))
@@ -126,7 +115,7 @@ impl<'a, T: Deserialize<'a>> Envelope<'a, T> {
 }
 
 /// The body as text, if it is fit to be parsed.
-pub(super) fn text_of(body: &[u8]) -> Result<&str, Malformed> {
+fn text_of(body: &[u8]) -> Result<&str, Malformed> {
     let text = std::str::from_utf8(body).map_err(|error| Malformed::new("the body is not UTF-8", error))?;
     if is_too_deep(body) { Err(Malformed(format!("the body is nested more than {DEEPEST} deep"))) } else { Ok(text) }
 }

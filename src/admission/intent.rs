@@ -1,5 +1,6 @@
 //! Works out what a reviewed request would do.
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::envelope::{Envelope, Malformed, check_names};
@@ -27,21 +28,15 @@ struct DeleteOptions {
 
 /// The request as the rules see it. None for an operation that no rule is about.
 pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) -> Result<Option<Request>, Malformed> {
-    let new = || -> Result<Reviewed, Malformed> {
-        envelope.object.map(Into::into).ok_or_else(|| Malformed::missing("request.object"))
-    };
-    let old = || -> Result<Reviewed, Malformed> {
-        envelope.old_object.map(Into::into).ok_or_else(|| Malformed::missing("request.oldObject"))
-    };
+    let new = || envelope.object.map(Into::<Reviewed>::into).ok_or_else(|| Malformed::missing("request.object"));
+    let old = || envelope.old_object.map(Into::<Reviewed>::into).ok_or_else(|| Malformed::missing("request.oldObject"));
 
     let (object, change): (Reviewed, Change) = match (envelope.operation.as_str(), kind, envelope.sub_resource.as_str())
     {
         ("CREATE", Kind::Pod, "") => {
             let pod = new()?;
             let named = pod.spec.volumes.0.iter().filter_map(|volume| volume.claim());
-            let mut claims: Vec<String> = named.filter(|name| name.len() <= 253).map(String::from).collect();
-            claims.sort();
-            claims.dedup();
+            let claims = named.filter(|name| name.len() <= 253).sorted().dedup().map(String::from).collect();
             edit.has_annotations = pod.metadata.annotations.is_some();
             (pod, Change::CreatePod { claims })
         }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::envelope::{Envelope, Malformed, text_of};
+use super::envelope::{Envelope, Malformed};
 use super::{Admission, Response};
 use crate::model::labels::{CHECKED_KINDS, IneffectiveLabel};
 use crate::model::meta::StringMap;
@@ -14,13 +14,13 @@ use crate::policy::wording;
 /// More labels than this are not decoded, since they take far more memory than their text.
 const LABELS_BYTES: usize = 64 * 1024;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Labelled<'a> {
     #[serde(borrow)]
     metadata: Metadata<'a>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Metadata<'a> {
     #[serde(borrow)]
     labels: Option<&'a RawValue>,
@@ -33,7 +33,7 @@ fn labels_of(object: Option<&Labelled>) -> StringMap {
 
 impl Admission {
     pub fn check_labels(&self, body: &[u8]) -> Result<Response, Malformed> {
-        let envelope = Envelope::<Labelled>::open(text_of(body)?)?;
+        let envelope = Envelope::<Labelled>::open(body)?;
         let (old, mut new) = (labels_of(envelope.old_object.as_ref()), labels_of(envelope.object.as_ref()));
         new.retain(|key, value| old.get(key) != Some(value));
         let kind = envelope.kind_among(CHECKED_KINDS.iter().chain(self.known_kinds()));

@@ -22,6 +22,7 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub use self::envelope::Malformed;
 pub use self::response::Response;
 pub use self::review::Review;
 use crate::facts::Reader;

@@ -1,6 +1,8 @@
 //! `/mutate`: stamps approvals, and marks pods that were let through onto terminating claims. It never refuses.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
+use tracing::Instrument;
 
 use super::{Admission, Arrival, Response, Review};
 use crate::model::units::show_time;
@@ -13,7 +15,7 @@ impl Admission {
     pub async fn mutate(&self, review: Review, arrival: Arrival) -> Response {
         let Some(request) = &review.request else { return Response::allow(review.uid) };
         let patch = match (&request.change, &review.edit.stamp) {
-            (Change::CreatePod { .. }, _) => self.mark_pod(&review, request, arrival).await,
+            (Change::CreatePod { .. }, _) => self.mark_pod(&review, request, arrival).instrument(review.span()).await,
             (_, StampChange::Leave) => Vec::new(),
             // Removing a key that is not there is an error, so each is set first.
             (_, StampChange::Remove) => [keys::APPROVED_BY, keys::APPROVED_AT]
@@ -21,19 +23,14 @@ impl Admission {
                 .flat_map(|key| [set(key, ""), json!({"op": "remove", "path": path(key)})])
                 .collect(),
             (_, StampChange::Apply) => {
+                let _span = review.span().entered();
                 self.replica.report.audit.write(&AuditRecord {
                     uid: review.uid.as_str().into(),
                     object_uid: request.uid.as_str().into(),
                     dry_run: review.dry_run,
                     message: format!("approved the deletion of {}", request.subject).into(),
                     duration_micros: arrival.at.elapsed().as_micros() as u64,
-                    ..AuditRecord::new(
-                        review.operation,
-                        &request.subject,
-                        &request.user.name,
-                        self.replica.config.mode,
-                        self.now(),
-                    )
+                    ..AuditRecord::new(review.operation, &request.subject, self.replica.actor(&request.user.name))
                 });
                 vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(self.now()))]
             }
@@ -44,24 +41,14 @@ impl Admission {
     /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to
     /// `/validate`, which sees the same pod next.
     async fn mark_pod(&self, review: &Review, request: &Request, arrival: Arrival) -> Vec<Value> {
-        let verdict = self
-            .judge(request, &mut Facts::default(), arrival)
-            .await
-            .inspect_err(|error| tracing::warn!("{error}"))
-            .ok();
+        let judged = self.judge(request, &mut Facts::default(), arrival).await;
+        let verdict = judged.inspect_err(|error| tracing::warn!("{error}")).ok();
         let warned = verdict.filter(|verdict| verdict.decision() == Decision::Warn).and_then(|mut v| v.findings.pop());
         let Some(Objection::ClaimTerminating { claims }) = warned.map(|finding| finding.objection) else {
             return Vec::new();
         };
-        let make_map =
-            (!review.edit.has_annotations).then(|| json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
-        make_map
-            .into_iter()
-            .chain([set(
-                keys::TERMINATING_CLAIMS,
-                &claims.iter().map(|claim| claim.name.as_str()).collect::<Vec<_>>().join(","),
-            )])
-            .collect()
+        let names = claims.iter().map(|claim| &claim.name).join(",");
+        set_first(keys::TERMINATING_CLAIMS, &names, review.edit.has_annotations)
     }
 }
 
@@ -69,6 +56,12 @@ fn path(annotation: &str) -> String {
     format!("/metadata/annotations/{}", annotation.replace('/', "~1"))
 }
 
-pub(super) fn set(annotation: &str, value: &str) -> Value {
+fn set(annotation: &str, value: &str) -> Value {
     json!({"op": "add", "path": path(annotation), "value": value})
+}
+
+/// As [`set`], on an object that may have no annotations yet.
+pub(super) fn set_first(annotation: &str, value: &str, has_annotations: bool) -> Vec<Value> {
+    let make_map = (!has_annotations).then(|| json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
+    make_map.into_iter().chain([set(annotation, value)]).collect()
 }

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::envelope::{Envelope, Malformed, text_of};
-use super::mutate::set;
+use super::envelope::{Envelope, Malformed};
+use super::mutate::set_first;
+use super::reviewed::Metadata;
 use super::{Admission, Response};
 use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::keys;
@@ -14,19 +15,6 @@ use crate::model::keys;
 struct Asked {
     metadata: Metadata,
     spec: Ask,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    uid: String,
-    annotations: Option<Annotations>,
-}
-
-#[derive(Deserialize)]
-struct Annotations {
-    #[serde(rename = "holdfast.dev/request")]
-    request: Option<String>,
 }
 
 impl Asked {
@@ -39,12 +27,11 @@ impl Admission {
     /// Stamps an update. A new object is never stamped, and nor is an update that brings a stamp of its own: both come
     /// from a copy or a backup, and nobody means what they ask now.
     pub fn stamp_request(&self, body: &[u8]) -> Result<Response, Malformed> {
-        let Envelope { uid, object, old_object, user_info, .. } = Envelope::<Asked>::open(text_of(body)?)?;
+        let Envelope { uid, object, old_object, user_info, .. } = Envelope::<Asked>::open(body)?;
         let Some((new, old)) = object.zip(old_object) else { return Ok(Response::allow(uid)) };
         let is_copy = new.stamp().is_some() && new.stamp() != old.stamp();
         let stamp = StampedRequest { uid: old.metadata.uid, by: user_info.username, at: self.now(), spec: new.spec };
-        let make_map = json!({"op": "add", "path": "/metadata/annotations", "value": {}});
-        let stamp = set(keys::REQUEST, &if is_copy { "copied".into() } else { json!(stamp).to_string() });
-        Ok(Response::patch(uid, &[make_map, stamp][usize::from(new.metadata.annotations.is_some())..]))
+        let stamp = if is_copy { "copied".into() } else { json!(stamp).to_string() };
+        Ok(Response::patch(uid, &set_first(keys::REQUEST, &stamp, new.metadata.annotations.is_some())))
     }
 }

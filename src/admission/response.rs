@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::core::Status;
-use kube::core::response::{StatusCause, StatusDetails};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -16,7 +14,7 @@ pub struct Response {
     uid: String,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Box<Status>>,
+    status: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -34,11 +32,9 @@ impl Response {
 
     /// Refuses the request. The rule is also a cause in the status, so that a client need not parse the message.
     pub(super) fn deny(uid: String, rule: &str, message: &str) -> Self {
-        let causes = vec![StatusCause { reason: rule.into(), message: String::new(), field: String::new() }];
-        let (name, kind, object_uid, retry_after_seconds) = Default::default();
-        let details =
-            StatusDetails { group: "holdfast.dev".into(), causes, name, kind, uid: object_uid, retry_after_seconds };
-        let status = Status::failure(message, "Forbidden").with_code(403).with_details(details).boxed();
+        let details = json!({"group": "holdfast.dev", "causes": [{"reason": rule}]});
+        let status =
+            json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": message, "details": details});
         Self { uid, status: Some(status), ..Self::default() }
     }
 

@@ -1,9 +1,8 @@
 //! One AdmissionReview, reduced to what Holdfast acts on.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::envelope::{Envelope, Malformed, text_of};
+use super::envelope::{Envelope, Malformed};
 use super::intent::{self, Edit};
 use super::reviewed::{MetadataOnly, Reviewed};
 use crate::model::Kind;
@@ -21,26 +20,22 @@ pub struct Review {
 impl Review {
     /// Parses a request's body. That takes one pass over the text, for all but the rarest reviews.
     pub fn parse(body: &[u8], known: &[Kind]) -> Result<Self, Malformed> {
-        let text = text_of(body)?;
-        let error = match Envelope::<Reviewed>::open(text) {
+        let error = match Envelope::<Reviewed>::open(body) {
             Ok(envelope) => return Self::of(envelope, known),
             Err(error) => error,
         };
         // Any other resource may have any shape, and so may all but the metadata of a known kind.
-        let mut envelope = Envelope::<IgnoredAny>::open(text)?;
+        let mut envelope = Envelope::<IgnoredAny>::open(body)?;
         match envelope.kind(known) {
             None => Ok(Self::without_request(&mut envelope)),
             Some(Kind::Custom(_) | Kind::Disk(_) | Kind::Definition) => {
-                Self::of(Envelope::<MetadataOnly>::open(text)?, known)
+                Self::of(Envelope::<MetadataOnly>::open(body)?, known)
             }
             Some(_) => Err(error),
         }
     }
 
-    fn of<'a, T>(mut envelope: Envelope<'a, T>, known: &[Kind]) -> Result<Self, Malformed>
-    where
-        T: Deserialize<'a> + Into<Reviewed>,
-    {
+    fn of(mut envelope: Envelope<impl Into<Reviewed>>, known: &[Kind]) -> Result<Self, Malformed> {
         let mut review = Self::without_request(&mut envelope);
         if let Some(kind) = envelope.kind(known) {
             review.request = intent::of(envelope, kind, &mut review.edit)?;

@@ -64,9 +64,10 @@ pub struct Reviewed {
     pub status: Status,
 }
 
-#[derive(Deserialize)]
+/// Nothing else is decoded: not the fields of a custom resource, which may have any shape, nor a Secret's data.
+#[derive(Default, Deserialize)]
 pub struct MetadataOnly {
-    metadata: Metadata,
+    pub metadata: Metadata,
 }
 
 impl From<MetadataOnly> for Reviewed {
@@ -106,6 +107,8 @@ pub struct Annotations {
     trash_record: Option<String>,
     #[serde(rename = "holdfast.dev/trash-token")]
     pub trash_token: Option<String>,
+    #[serde(rename = "holdfast.dev/request")]
+    pub request: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

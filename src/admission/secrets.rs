@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::envelope::{Envelope, Malformed, check_names, text_of};
+use super::envelope::{Envelope, Malformed, check_names};
+use super::reviewed::{Metadata, MetadataOnly};
 use super::{Admission, Arrival, Response};
 use crate::model::Kind;
 use crate::policy::{Change, Request};
@@ -15,31 +15,15 @@ use crate::trash::secrets::Trigger;
 /// The most that a Secret's deletion is held up. Its workload may be deleted next, so that is looked for meanwhile.
 const PATIENCE: Duration = Duration::from_millis(400);
 
-/// Its data is never decoded.
-#[derive(Deserialize)]
-struct Deleted {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    uid: String,
-}
-
 impl Admission {
     pub async fn note_secret(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
-        let envelope = Envelope::<Deleted>::open(text_of(body)?)?;
+        let envelope = Envelope::<MetadataOnly>::open(body)?;
         let is_real =
             envelope.operation == "DELETE" && envelope.dry_run != Some(true) && self.replica.config.trash.secrets;
-        if let Some(Deleted { metadata: Metadata { name, uid } }) = envelope.old_object.filter(|_| is_real) {
+        if let Some(MetadataOnly { metadata: Metadata { name, uid, .. } }) = envelope.old_object.filter(|_| is_real) {
             check_names([&name, &uid])?;
-            let trigger = Trigger {
-                object: Kind::Secret.named(&envelope.namespace, &name),
-                uid,
-                by: envelope.user_info.username,
-            };
-            self.keep_secrets(trigger, arrival.at + PATIENCE).await;
+            let (object, by) = (Kind::Secret.named(&envelope.namespace, &name), envelope.user_info.username);
+            self.keep_secrets(Trigger { object, uid, by }, arrival.at + PATIENCE).await;
         }
         Ok(Response::allow(envelope.uid))
     }

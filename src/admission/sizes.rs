@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::envelope::{Envelope, Malformed, text_of};
+use super::envelope::{Envelope, Malformed};
 use super::{Admission, Arrival, Response};
 use crate::model::claim::Resources;
 use crate::model::{Entry, Kind};
@@ -24,7 +24,7 @@ struct Spec {
 
 impl Admission {
     pub async fn size_claim(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
-        let Envelope { uid, namespace, object, .. } = Envelope::<NewClaim>::open(text_of(body)?)?;
+        let Envelope { uid, namespace, object, .. } = Envelope::<NewClaim>::open(body)?;
         let NewClaim { metadata, spec } = object.unwrap_or_default();
         let (claim, mut patch) = (Some(Kind::Claim.named(&namespace, &metadata.name)), Vec::new());
         let see = |Entry { volume, record, .. }| {

@@ -26,7 +26,7 @@ impl Report {
     /// Records a repair of `object`. `claim` is the claim that it was about, if that is another object.
     pub fn record_repair(&self, actor: Actor, hazard: &Hazard, claim: Option<&Ref>, message: &str) {
         self.metrics.count_repair(hazard.hazard);
-        let record = AuditRecord::new("REPAIR", &hazard.object, actor.user, actor.mode, actor.time);
+        let record = AuditRecord::new("REPAIR", &hazard.object, actor);
         self.record_action(record, hazard.hazard.as_str(), &[(&hazard.object, &hazard.uid)], claim, message);
     }
 
@@ -43,7 +43,7 @@ impl Report {
         let object = volume.to_ref();
         let record = AuditRecord {
             volume: Some(AuditedVolume::of(volume, fate_after(step, volume))),
-            ..AuditRecord::new("TRASH", &object, actor.user, actor.mode, actor.time)
+            ..AuditRecord::new("TRASH", &object, actor)
         };
         let objects: Vec<_> = [(&object, volume.metadata.uid.as_str())].into_iter().chain(also_on).collect();
         self.record_action(record, step.as_str(), &objects, Some(claim), &format!("{object} of {claim}: {message}"));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::NonBlockingWriter;
+use super::{Actor, NonBlockingWriter};
 use crate::model::backing::Backing;
 use crate::model::{Decision, Mode, Ref, Volume};
 use crate::policy::fate::DiskFate;
@@ -112,7 +112,7 @@ impl fmt::Display for AuditedVolume {
 
 impl<'a> AuditRecord<'a> {
     /// An allowed `operation` on `object`, with nothing more to say.
-    pub fn new(operation: &'a str, object: &'a Ref, user: &'a str, mode: Mode, time: Timestamp) -> Self {
+    pub fn new(operation: &'a str, object: &'a Ref, Actor { user, mode, time }: Actor<'a>) -> Self {
         Self {
             schema: SCHEMA.into(),
             time,

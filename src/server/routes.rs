@@ -10,10 +10,9 @@ use axum::routing::post;
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::body::{BodyReader, Rejection};
-use crate::admission::{Admission, Arrival, Review};
+use crate::admission::{Admission, Arrival, Malformed, Review};
 use crate::model::Mode;
 use crate::report::Report;
 
@@ -85,30 +84,22 @@ impl Webhook {
         let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, 30));
 
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
-        let malformed = |error| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
-        let arrival = Arrival { at, timeout, presumed_mode: None };
-        let presumed_mode = match endpoint {
-            Endpoint::Claims => {
-                return Ok(Box::pin(self.admission.size_claim(&body, arrival)).await.map_err(malformed)?.to_json());
-            }
-            Endpoint::Secrets => {
-                return Ok(Box::pin(self.admission.note_secret(&body, arrival)).await.map_err(malformed)?.to_json());
-            }
-            Endpoint::Labels => return Ok(self.admission.check_labels(&body).map_err(malformed)?.to_json()),
-            Endpoint::Requests => return Ok(self.admission.stamp_request(&body).map_err(malformed)?.to_json()),
-            Endpoint::Mutate => None,
-            Endpoint::Validate(mode) => mode,
+        let (admission, arrival) = (&self.admission, Arrival { at, timeout, presumed_mode: None });
+        // The body is freed before the review waits for anything.
+        let parse = |body: Vec<u8>| Review::parse(&body, admission.known_kinds());
+        let respond = async {
+            Ok(match endpoint {
+                Endpoint::Claims => Box::pin(admission.size_claim(&body, arrival)).await?,
+                Endpoint::Secrets => Box::pin(admission.note_secret(&body, arrival)).await?,
+                Endpoint::Labels => admission.check_labels(&body)?,
+                Endpoint::Requests => admission.stamp_request(&body)?,
+                Endpoint::Mutate => Box::pin(admission.mutate(parse(body)?, arrival)).await,
+                Endpoint::Validate(presumed_mode) => {
+                    admission.validate(parse(body)?, Arrival { presumed_mode, ..arrival }).await
+                }
+            })
         };
-        let review = Review::parse(&body, self.admission.known_kinds()).map_err(malformed)?;
-        drop(body);
-        let arrival = Arrival { presumed_mode, ..arrival };
-        let response = match endpoint {
-            Endpoint::Mutate => {
-                let span = review.span();
-                Box::pin(self.admission.mutate(review, arrival)).instrument(span).await
-            }
-            _ => self.admission.validate(review, arrival).await,
-        };
-        Ok(response.to_json())
+        let malformed = |error: Malformed| Rejection::new(StatusCode::BAD_REQUEST, "malformed", error);
+        Ok(respond.await.map_err(malformed)?.to_json())
     }
 }

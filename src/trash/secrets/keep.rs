@@ -184,7 +184,7 @@ impl Replica {
                 rules: vec![format!("{step}-secret").into()],
                 claims: record.disks.into_keys().take(100).collect(),
                 message: format!("{object}: {outcome}").into(),
-                ..AuditRecord::new("TRASH", &object, by, self.config.mode, self.now())
+                ..AuditRecord::new("TRASH", &object, self.actor(by))
             });
         }
         Ok(())
