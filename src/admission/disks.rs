@@ -1,6 +1,7 @@
 //! What a review does to the trash: keeps the disks of deleted claims, and lets go of a deleted volume's.
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use serde_json::json;
 
 use super::Admission;
@@ -112,7 +113,7 @@ impl Admission {
             self.hand_down_scope(&cluster, verdict, pending.dry_run).await
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
-        outcome.message = said.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
+        outcome.message = said.filter(|part| !part.is_empty()).join("; ");
         outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
     }
 

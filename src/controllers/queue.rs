@@ -1,17 +1,19 @@
 //! The objects that a controller follows, and when each is worth another look.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, error_span};
 
-use crate::cluster::Error;
+use crate::cluster::{Error, WatchEvent};
 use crate::model::Ref;
 use crate::model::text::digest;
 
@@ -62,6 +64,8 @@ struct Entry<S> {
     awaits_turn: bool,
     is_running: bool,
     is_failing: bool,
+    /// The watch is listing again, and has not come to it.
+    is_unlisted: bool,
     /// What a routine look at it costs.
     reads: usize,
     state: S,
@@ -131,6 +135,7 @@ impl<S: State> WorkQueue<S> {
     /// Takes in what a watch has shown. If `update` returns a time, that replaces the one of the object's next look.
     pub fn track(&self, object: &Ref, update: impl FnOnce(&mut S) -> Option<Requeue>) {
         self.edit(object, |entry| {
+            entry.is_unlisted = false;
             let next = update(&mut entry.state)?;
             (entry.due, entry.awaits_turn) = (None, false);
             Some(next)
@@ -141,6 +146,15 @@ impl<S: State> WorkQueue<S> {
     pub fn track_all(&self, update: impl Fn(&mut S) -> Option<Requeue>) {
         let all: Vec<Arc<Ref>> = self.entries.lock().all.keys().cloned().collect();
         all.iter().for_each(|object| self.track(object, &update));
+    }
+
+    /// Takes in the start or the end of a watch's list. What the list has not shown may be gone, and gets a look.
+    pub fn on_list<T>(&self, event: &WatchEvent<T>, when: Requeue) {
+        let (all, is_start) =
+            (self.entries.lock().all.keys().cloned().collect_vec(), matches!(event, WatchEvent::Listing));
+        for object in all {
+            self.edit(&object, |entry| (replace(&mut entry.is_unlisted, is_start) && !is_start).then_some(when));
+        }
     }
 
     /// Drops an object that a watch has shown to be done with. One that is being reconciled gets a last look.
@@ -201,19 +215,13 @@ impl<S: State> WorkQueue<S> {
         let one = async |batch: &[Ref]| {
             let outcomes = reconcile(batch).await;
             for (index, object) in batch.iter().enumerate() {
-                let outcome = outcomes.as_ref().map(|all| &all[index]).map_err(Error::clone);
-                self.finish(
-                    object,
-                    outcome.as_ref().ok().map(|(state, _)| state.clone()),
-                    outcome.map(|(_, next)| *next),
-                );
+                let state = outcomes.as_ref().ok().map(|all| all[index].0.clone());
+                self.finish(object, state, outcomes.as_ref().map(|all| all[index].1).map_err(Error::clone));
             }
         };
         loop {
-            let mut by_namespace: BTreeMap<String, Vec<Ref>> = BTreeMap::new();
-            for (object, _) in self.take_due(within, usize::MAX).await {
-                by_namespace.entry(object.namespace.clone()).or_default().push(object);
-            }
+            let due = self.take_due(within, usize::MAX).await.into_iter().map(|(object, _)| object);
+            let by_namespace = due.into_group_map_by(|object| object.namespace.clone());
             let (started, batches) = (Instant::now(), by_namespace.values().flat_map(|objects| objects.chunks(BATCH)));
             let span = |batch: &[Ref]| error_span!("reconcile", controller = self.name, namespace = batch[0].namespace);
             stream::iter(batches).for_each_concurrent(AT_ONCE, |batch| one(batch).instrument(span(batch))).await;

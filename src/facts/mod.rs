@@ -6,10 +6,11 @@ mod reads;
 mod snapshot;
 mod volumes;
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use itertools::Either;
+use itertools::Itertools;
 
 pub use self::packed::Packed;
 use self::reads::SharedLists;
@@ -189,13 +190,9 @@ pub fn note_if_forbidden<T>(result: Result<T, Error>, unread: &mut Vec<Error>) -
 
 /// Groups needs by the read that supplies them. One list serves every claim of a namespace.
 fn batches(needs: Vec<Need>) -> Vec<Batch> {
-    let mut lists: BTreeMap<(Users, String), Batch> = BTreeMap::new();
-    let mut singles = Vec::new();
-    for need in needs.into_iter().collect::<HashSet<_>>() {
-        match &need {
-            Need::Users(users, claim) => lists.entry((*users, claim.namespace.clone())).or_default().push(need),
-            _ => singles.push(vec![need]),
-        }
-    }
-    lists.into_values().chain(singles).collect()
+    let (lists, singles): (Vec<_>, Vec<_>) = needs.into_iter().unique().partition_map(|need| match &need {
+        Need::Users(users, claim) => Either::Left(((*users, claim.namespace.clone()), need)),
+        _ => Either::Right(vec![need]),
+    });
+    lists.into_iter().into_group_map().into_values().chain(singles).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use itertools::Itertools;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
@@ -123,10 +124,8 @@ async fn list_users(
 ) -> Result<Arc<UsersByClaim>, Error> {
     let claims = batch.into_iter().flat_map(|wanted| wanted.claims);
     let mut by_claim: UsersByClaim = claims.map(|claim| (claim, Vec::new())).collect();
-    let wanted = |mut claims: Vec<String>| {
-        claims.retain(|claim| by_claim.contains_key(claim));
-        claims.sort();
-        claims.dedup();
+    let wanted = |claims: Vec<String>| {
+        let claims = claims.into_iter().filter(|claim| by_claim.contains_key(claim)).unique().collect_vec();
         Some(claims).filter(|claims| !claims.is_empty())
     };
     let found = if kind == Kind::Pod {

@@ -5,6 +5,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::reads::{TEMPLATED, list_workloads};
 use super::{Packed, Reader, note_if_forbidden};
 use crate::cluster::{Error, Query};
@@ -55,18 +57,17 @@ impl Snapshot {
     }
 
     fn insert(&mut self, kind: Kind, object: Object, config: &Config) {
-        let (own, mut claims): (Ref, Vec<String>) = match &object {
-            Object::Workload(found) => (found.to_ref(), found.named_claims().map(String::from).collect()),
-            _ => (object.meta().to_ref(kind), Vec::new()),
-        };
-        claims.sort();
-        claims.dedup();
+        let own = object.meta().to_ref(kind);
         match &object {
             Object::Workload(found)
                 if kind.custom().is_some_and(|kind| kind.ordinals || found.custom.template_of.is_some()) =>
             {
-                claims.clear();
                 self.other_users.entry(own.namespace.clone()).or_default().push(found.clone());
+            }
+            Object::Workload(found) => {
+                for claim in found.named_claims().unique() {
+                    self.users.entry(Kind::Claim.named(&own.namespace, claim)).or_default().push(object.clone());
+                }
             }
             Object::Node(node) => {
                 for (key, value) in config.node_keys.iter().filter_map(|key| node.metadata.labels.get_key_value(key)) {
@@ -74,9 +75,6 @@ impl Snapshot {
                 }
             }
             _ => {}
-        }
-        for claim in claims {
-            self.users.entry(Kind::Claim.named(&own.namespace, &claim)).or_default().push(object.clone());
         }
         self.objects.insert(own, object);
     }
@@ -124,14 +122,10 @@ impl Snapshot {
             ),
             Need::Object(object) | Need::Again(object) => self.objects.get(object).cloned().into_iter().collect(),
             Need::Users(users @ (Users::Pods | Users::UnfinishedPods), claim) => {
-                let (key, first) = (digest(claim), self.pods.partition_point(|(key, _)| *key < digest(claim)));
-                let pods = self.pods[first..]
-                    .iter()
-                    .take_while(|(other, _)| *other == key)
-                    .map(|(_, pod)| pod.unpack::<Pod>());
-                pods.filter(|pod| *users == Users::Pods || !pod.is_finished())
-                    .map(|pod| Object::Pod(pod.into()))
-                    .collect()
+                let (key, is_wanted) = (digest(claim), |pod: &Pod| *users == Users::Pods || !pod.is_finished());
+                let later = &self.pods[self.pods.partition_point(|(other, _)| *other < key)..];
+                let pods = later.iter().take_while(|(other, _)| *other == key).map(|(_, pod)| pod.unpack());
+                pods.filter(is_wanted).map(|pod| Object::Pod(pod.into())).collect()
             }
             Need::NodeLabelled { key, value } => {
                 self.nodes.get(&(key.clone(), value.clone())).cloned().unwrap_or_default()
@@ -170,10 +164,9 @@ impl Snapshot {
             }
             Kind::Pod => {
                 let pick = |pod: Pod| {
-                    let claims: HashSet<u64> =
-                        pod.claims().map(|claim| digest(Kind::Claim.named(&pod.metadata.namespace, &claim))).collect();
-                    (!claims.is_empty())
-                        .then(|| claims.into_iter().map(|claim| (claim, Packed::pod(&pod))).collect::<Box<[_]>>())
+                    let key = |claim: String| digest(Kind::Claim.named(&pod.metadata.namespace, &claim));
+                    let uses: Box<[_]> = pod.claims().map(key).unique().map(|key| (key, Packed::pod(&pod))).collect();
+                    Some(uses).filter(|uses| !uses.is_empty())
                 };
                 self.pods.extend(cluster.list(&query, pick).await?.into_iter().flatten());
                 self.pods.sort_unstable_by_key(|(claim, _)| *claim);

@@ -1,8 +1,8 @@
 //! The node affinity that a volume or a pod requires.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Meta;
@@ -100,7 +100,7 @@ impl Affinity {
     /// The node labels that it asks about.
     pub fn label_keys(&self) -> Vec<&str> {
         let labels = self.required.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
-        labels.map(|label| label.key.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+        labels.map(|label| label.key.as_str()).sorted().dedup().collect()
     }
 
     /// The only nodes that can reach the volume; empty if it is not tied to single nodes. Terms are
@@ -115,9 +115,7 @@ impl Affinity {
 impl fmt::Display for Affinity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let requirement = |r: &Requirement| format!("{} {} {}", r.key, r.operator, r.values.join(","));
-        let term = |term: &Term| {
-            term.match_expressions.iter().chain(&term.match_fields).map(requirement).collect::<Vec<_>>().join(" and ")
-        };
-        f.write_str(&self.required.node_selector_terms.iter().map(term).collect::<Vec<_>>().join(", or "))
+        let term = |term: &Term| term.match_expressions.iter().chain(&term.match_fields).map(requirement).join(" and ");
+        f.write_str(&self.required.node_selector_terms.iter().map(term).join(", or "))
     }
 }

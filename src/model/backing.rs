@@ -1,5 +1,6 @@
 //! The disk behind a volume: where it is, and whether another volume points to it too.
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::affinity::NodeRef;
@@ -108,10 +109,7 @@ impl Volume {
         let secrets = sources.flat_map(|csi| {
             [&csi.controller_publish_secret_ref, &csi.node_stage_secret_ref, &csi.node_publish_secret_ref]
         });
-        let mut secrets: Vec<Ref> = secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).collect();
-        secrets.sort();
-        secrets.dedup();
-        secrets
+        secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).sorted().dedup().collect()
     }
 
     pub fn own_secrets(&self) -> impl Iterator<Item = Ref> {

@@ -77,6 +77,11 @@ impl Meta {
         self.annotations.get(key).map(String::as_str)
     }
 
+    /// The time in an annotation. None if it is missing, or is no time.
+    pub fn time(&self, key: &str) -> Option<Timestamp> {
+        self.annotation(key)?.parse().ok()
+    }
+
     pub fn is_protected(&self) -> bool {
         self.label(keys::PROTECT) == Some("true")
     }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
+use itertools::Itertools;
+
 use super::names::is_made_of;
 
 /// One shell word.
@@ -51,7 +53,7 @@ pub const FEW: usize = 3;
 /// `a, b, c and 997 more`.
 pub fn few<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let mut text = items.by_ref().take(FEW).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let mut text = items.by_ref().take(FEW).join(", ");
     if let rest @ 1.. = items.count() {
         let _ = write!(text, " and {rest} more");
     }

@@ -24,7 +24,7 @@ pub fn check(object: &Meta, now: Timestamp) -> Result<Option<Waiver>, InvalidApp
     if approved != object.uid {
         return Err(InvalidApproval::WrongUid);
     }
-    let at = object.annotation(keys::APPROVED_AT).and_then(|at| at.parse::<Timestamp>().ok());
+    let at = object.time(keys::APPROVED_AT);
     let (by, at) = object.annotation(keys::APPROVED_BY).zip(at).ok_or(InvalidApproval::Unstamped)?;
     match now.duration_since(at) {
         age if age < -CLOCK_SKEW => Err(InvalidApproval::Future),

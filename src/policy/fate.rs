@@ -83,7 +83,7 @@ impl Fate {
         let Some(volume) = volume else { return wanted.map_or_else(Self::Destroyed, Self::ToKeep) };
         let too_late = Self::Destroyed(Loss::Failed("its claim went first".into()));
         let (is_retained, unrecorded) = (!volume.spec.policy.destroys(), Self::Retained { is_recorded: false });
-        let purged_at = volume.metadata.annotation(keys::PURGED_AT).and_then(|at| at.parse().ok());
+        let purged_at = volume.metadata.time(keys::PURGED_AT);
         match (Entry::of(volume), wanted) {
             _ if !volume.is_bound_to(claim) => too_late,
             _ if is_retained && volume.metadata.is_terminating() => unrecorded,

@@ -1,32 +1,21 @@
 //! Which claims the label `holdfast.dev/protect=true` covers.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{Facts, Known, if_readable, lineage};
-use crate::model::{Action, Claim, Config, Entry, Kind, Ref, Rule};
+use crate::model::{Action, Claim, Config, Entry, Kind, Ref, Rule, Workload};
 
 /// The objects whose label protects this claim: itself, its StatefulSets and custom resources, and its namespace.
 /// An ephemeral volume's claim inherits no protection.
 pub fn labels_over(facts: &Facts, claim: &Claim) -> Known<Vec<Ref>> {
     let mut labelled: Vec<Ref> = claim.metadata.is_protected().then(|| claim.to_ref()).into_iter().collect();
     // Anyone who may edit a claim can make it look ephemeral, but a real one was never protected.
-    let was_protected = || {
-        Ok(if_readable(facts.volume_of(claim))?
-            .flatten()
-            .and_then(Entry::of)
-            .is_some_and(|entry| entry.record.protected))
-    };
-    if !claim.is_ephemeral() || was_protected()? {
+    let entry = || Ok(if_readable(facts.volume_of(claim))?.flatten().and_then(Entry::of));
+    if !claim.is_ephemeral() || entry()?.is_some_and(|entry| entry.record.protected) {
         let workloads = lineage::stateful_workloads_of(facts, claim)?.into_iter().flatten();
-        labelled.extend(
-            workloads
-                .filter(|found| found.metadata.is_protected())
-                .map(|found| found.to_ref())
-                .collect::<BTreeSet<_>>(),
-        );
-        let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
-        labelled
-            .extend(namespace.filter(|ns| ns.metadata.is_protected()).map(|ns| ns.metadata.to_ref(Kind::Namespace)));
+        labelled.extend(workloads.filter(|found| found.metadata.is_protected()).map(Workload::to_ref).sorted().dedup());
+        let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten().map(|found| &found.metadata);
+        labelled.extend(namespace.filter(|found| found.is_protected()).map(|found| found.to_ref(Kind::Namespace)));
     }
     Ok(labelled)
 }

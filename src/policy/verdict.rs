@@ -1,5 +1,6 @@
 //! What the rules found, and what follows from it.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Request;
@@ -224,9 +225,8 @@ impl Verdict {
 
     /// The rules that objected, the deciding one first.
     pub fn rules(&self) -> Vec<Rule> {
-        let mut findings: Vec<&Finding> = self.findings.iter().collect();
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.if_enforced));
-        findings.iter().map(|finding| finding.objection.rule()).collect()
+        let findings = self.findings.iter().sorted_by_key(|finding| std::cmp::Reverse(finding.if_enforced));
+        findings.map(|finding| finding.objection.rule()).collect()
     }
 
     /// Whether a rule objected or an approval was used, in a mode that lets Holdfast say so in the cluster.

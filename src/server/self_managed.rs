@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use rustls::pki_types::CertificateDer;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -32,10 +33,10 @@ struct Serving {
     renew_at: i64,
 }
 
-struct CertificateManager {
+struct CertificateManager<'a> {
     settings: Options,
-    secret: Ref,
-    cluster: Cluster,
+    secret: &'a Ref,
+    cluster: &'a Cluster,
     tls: Arc<Tls>,
     serving: Option<Serving>,
     /// A newer CA, and since when the bundles have held it.
@@ -52,14 +53,8 @@ pub async fn run(settings: Options, cluster: Cluster, tls: Arc<Tls>) {
         cluster.watch_forever(query.metadata_only(), |_: WatchEvent<IgnoredAny>| changed.notify_one()).await;
     };
     let timer = (settings.ca_lifetime / 60).min(Duration::from_secs(60));
-    let mut manager = CertificateManager {
-        settings,
-        secret: secret.clone(),
-        cluster: cluster.clone(),
-        tls,
-        serving: None,
-        upcoming: None,
-    };
+    let mut manager =
+        CertificateManager { settings, secret: &secret, cluster: &cluster, tls, serving: None, upcoming: None };
     let keep = async {
         let mut last_error = String::new();
         loop {
@@ -79,10 +74,10 @@ pub async fn run(settings: Options, cluster: Cluster, tls: Arc<Tls>) {
             let _ = timeout(wait, changed.notified()).await;
         }
     };
-    tokio::join!(keep, follow(secret), follow(mutating), follow(validating));
+    tokio::join!(keep, follow(secret.clone()), follow(mutating), follow(validating));
 }
 
-impl CertificateManager {
+impl CertificateManager<'_> {
     fn lifetime(&self) -> i64 {
         self.settings.ca_lifetime.as_secs() as i64
     }
@@ -102,13 +97,9 @@ impl CertificateManager {
         let now = self.cluster.now().as_second();
         let is_overlapping = now < authority.made_at + (self.lifetime() / 6).min(LONGEST_OVERLAP_SECONDS);
         let clients = || configurations.iter().flat_map(|(_, found)| &found.webhooks).map(|entry| &entry.client_config);
-        let mut trusted = vec![authority.certificate.clone()];
-        for earlier in clients().filter(|_| is_overlapping).flat_map(|client| decode_bundle(&client.ca_bundle)) {
-            if !trusted.contains(&earlier) {
-                trusted.push(earlier);
-            }
-        }
-        trusted.sort_by(|a, b| a[..].cmp(&b[..]));
+        let earlier = clients().filter(|_| is_overlapping).flat_map(|client| decode_bundle(&client.ca_bundle));
+        let trusted =
+            earlier.chain([authority.certificate.clone()]).sorted_by(|a, b| a[..].cmp(&b[..])).dedup().collect_vec();
         let bundle = encode_bundle(&trusted);
         for (kind, found) in &configurations {
             let stale = found.webhooks.iter().filter(|entry| entry.client_config.ca_bundle != bundle);
@@ -118,9 +109,7 @@ impl CertificateManager {
             }
         }
 
-        let mut hosts: Vec<String> = clients().filter_map(ClientConfig::host).collect();
-        hosts.sort();
-        hosts.dedup();
+        let hosts = clients().filter_map(ClientConfig::host).sorted().dedup().collect();
         self.adopt(authority, hosts, &trusted);
         Ok(())
     }
@@ -128,13 +117,13 @@ impl CertificateManager {
     /// The Secret's CA, after making or renewing it if need be. Of replicas that try together, one wins the
     /// guarded write, and the others read its result.
     async fn authority(&self, owner_kind: Kind, owner: &Meta) -> Result<Authority> {
-        let secret: DataObject = match self.cluster.get(&self.secret).await? {
+        let secret: DataObject = match self.cluster.get(self.secret).await? {
             Some(secret) => secret,
             None => {
                 // Owned by a webhook configuration, so that uninstalling removes it.
                 let api = owner_kind.api();
                 let owner = json!({"apiVersion": api.version, "kind": api.kind, "name": owner.name, "uid": owner.uid});
-                self.cluster.ensure(&self.secret, json!({"ownerReferences": [owner]})).await?
+                self.cluster.ensure(self.secret, json!({"ownerReferences": [owner]})).await?
             }
         };
         let now = self.cluster.now().as_second();

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
 use super::cap::Cap;
-use super::{Cause, Replica, Role, Trash};
+use super::{Cause, Replica, Trash};
 use crate::cluster::Error;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
@@ -35,7 +35,7 @@ impl Trash<'_> {
     pub async fn apply_cap(self, disks: &mut [Disk], occasion: Occasion) -> Option<OwnedMutexGuard<()>> {
         let most = self.config.trash.max_per_namespace?;
         let own = Cap::default();
-        let cap = if let Role::Server(replica, _) = self.role { &replica.cap } else { &own };
+        let cap = self.replica().map_or(&own, |replica| &replica.cap);
         let new: Vec<&mut Disk> = disks
             .iter_mut()
             .filter(|disk| needs_room(disk, occasion, self.authority(), self.reader.cluster.now()))

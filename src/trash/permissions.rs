@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::asking::SERVER_IS_DOWN;
@@ -59,11 +60,11 @@ pub fn to_remove_claims(role: Role) -> Vec<Access> {
 pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: &str) -> Result<(), Error> {
     let scope = |access: &Access| if access.kind.is_namespaced() { namespace } else { "" };
     let allowed = try_join_all(needed.iter().map(|access| cluster.allows(access, scope(access)))).await?;
-    let missing = needed.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed).map(|(access, _)| {
+    let mut missing = needed.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed).map(|(access, _)| {
         let resource = format!("{}/{}", access.kind.api().plural, access.subresource);
         format!("{} {}", access.verb, resource.trim_end_matches('/'))
     });
-    match missing.collect::<Vec<_>>().join(", ") {
+    match missing.join(", ") {
         missing if missing.is_empty() => Ok(()),
         missing => Err(Error::Refused(format!("you may not {missing}; {hint}"))),
     }

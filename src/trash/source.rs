@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::restore::twin;
-use super::{Error, Role, Trash};
+use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
@@ -72,20 +72,12 @@ impl Sources {
         Ok(sources.collect())
     }
 
-    /// Only those that a restore has begun to bring back as this claim. A replica knows them without a list.
+    /// Only those that a restore has begun to bring back as this claim, which a replica knows without a list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
-        let Role::Server(replica, _) = trash.role else { return Self::list(trash, &[&target.namespace]).await };
         let mut found = Vec::new();
-        for name in replica.restoring_as(target) {
-            found.extend(
-                trash
-                    .reader
-                    .volume(&name)
-                    .await?
-                    .as_ref()
-                    .and_then(Entry::of)
-                    .map(|entry| (entry.volume, Some(entry.record))),
-            );
+        for name in trash.replica().into_iter().flat_map(|replica| replica.restoring_as(target)) {
+            let entry = trash.reader.volume(&name).await?.as_ref().and_then(Entry::of);
+            found.extend(entry.map(|entry| (entry.volume, Some(entry.record))));
         }
         Ok(Self(found))
     }
@@ -99,12 +91,8 @@ impl Sources {
             let lost_at = stem(other).and_then(|stem| lost_at.get(&stem)).filter(|_| !other.ahead && !other.displaced);
             lost_at.is_some_and(|at| at.duration_since(other.kept_at).unsigned_abs() < ONE_DELETION)
         };
-        self.0
-            .iter()
-            .filter_map(|(_, other)| other.as_ref())
-            .filter(is_sibling)
-            .map(|other| other.claim.to_ref())
-            .collect()
+        let records = self.0.iter().filter_map(|(_, record)| record.as_ref());
+        records.filter(is_sibling).map(|other| other.claim.to_ref()).collect()
     }
 
     pub fn count(&self) -> usize {

@@ -68,26 +68,20 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        Self {
-            reader,
-            config,
-            report,
-            recorded: Throttle::default(),
-            cap: Cap::default(),
-            secrets: Index::default(),
-            started: Instant::now(),
-            restoring: Mutex::default(),
-        }
+        let (recorded, cap, secrets, restoring) = Default::default();
+        Self { reader, config, report, recorded, cap, secrets, started: Instant::now(), restoring }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
         Trash { reader: &self.reader, config: &self.config, user, role: Role::Server(self, cause) }
     }
 
-    pub fn note_restore(&self, volume: &str, target: Option<Ref>) {
-        let mut restoring = self.restoring.lock();
-        restoring.remove(volume);
-        restoring.extend(target.map(|target| (volume.into(), target)));
+    pub fn note_restore(&self, volume: &Volume, exists: bool) {
+        let (name, mut restoring) = (&volume.metadata.name, self.restoring.lock());
+        match Entry::of(volume).filter(|_| exists).and_then(|entry| entry.record.restore_target()) {
+            Some(target) => restoring.insert(name.clone(), target),
+            None => restoring.remove(name),
+        };
     }
 
     pub(super) fn restoring_as(&self, target: &Ref) -> Vec<String> {
@@ -104,6 +98,11 @@ impl Replica {
 }
 
 impl<'a> Trash<'a> {
+    /// None for a command.
+    pub(super) fn replica(self) -> Option<&'a Replica> {
+        if let Role::Server(replica, _) = self.role { Some(replica) } else { None }
+    }
+
     pub fn authority(self) -> Authority {
         match self.role {
             Role::Team => Authority::Team { asked_at: self.reader.cluster.now() },
@@ -114,11 +113,7 @@ impl<'a> Trash<'a> {
 
     pub fn context(self, sharing: Option<&'a Sharing>) -> Context<'a> {
         let now = self.reader.cluster.now();
-        let up_since = if let Role::Server(replica, _) = self.role {
-            now.checked_sub(replica.started.elapsed()).ok()
-        } else {
-            None
-        };
+        let up_since = self.replica().and_then(|replica| now.checked_sub(replica.started.elapsed()).ok());
         Context { config: self.config, now, sharing, up_since }
     }
 
@@ -184,12 +179,9 @@ impl<'a> Trash<'a> {
             random.map_err(|_| cluster::Error { action: "make a token".into(), problem: Problem::Unreadable })?;
         let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
-        if let Role::Server(replica, _) = self.role {
+        if let Some(replica) = self.replica() {
             replica.cap.note_version(&written.metadata);
-            replica.note_restore(
-                &written.metadata.name,
-                Entry::of(&written).and_then(|entry| entry.record.restore_target()),
-            );
+            replica.note_restore(&written, true);
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
             self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));

@@ -6,6 +6,7 @@ mod summary;
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use wildmatch::WildMatch;
 
@@ -197,7 +198,7 @@ fn render(record: &AuditRecord, format: Format, is_first: bool) -> String {
                 row([&show_time(record.time), record.decision.as_str(), &record.operation, &object(record), &user]);
             let message = (!record.message.is_empty()).then(|| format!("  {}", printable(&record.message)));
             let volume = record.volume.as_ref().map(|volume| format!("  {}", printable(&volume.to_string())));
-            header.into_iter().chain([line]).chain(message).chain(volume).collect::<Vec<_>>().join("\n")
+            header.into_iter().chain([line]).chain(message).chain(volume).join("\n")
         }
     }
 }

@@ -56,7 +56,7 @@ impl Search<'_> {
         // What an earlier run has restored still tells which deletion was the latest.
         let mut times = Vec::new();
         let pick = |claim: Claim| {
-            times.extend(choice::undone_deletion(&claim));
+            times.extend(claim.metadata.time(keys::UNDID));
             (!claim.metadata.is_terminating()).then(|| (claim.to_ref(), claim.abridged()))
         };
         let query = Query::new(Kind::Claim, self.to_namespace.unwrap_or(namespace)).metadata_only();

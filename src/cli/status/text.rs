@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::row::Row;
 use super::{Advice, Status, Totals};
 use crate::cli::output::table;
@@ -25,9 +27,7 @@ pub fn describe(status: &Status) -> String {
         lines.extend([table(header, status.claims.iter().map(cells)), String::new()]);
         let scratch = (scratch.count > 0).then_some(("Scratch", scratch));
         let totals = [("Destroyed", destroyed), ("Kept", kept), ("Retained", retained)].into_iter().chain(scratch);
-        lines.push(
-            totals.map(|(fate, tally)| format!("{fate}: {}.", amount(tally, "claim"))).collect::<Vec<_>>().join(" "),
-        );
+        lines.push(totals.map(|(fate, tally)| format!("{fate}: {}.", amount(tally, "claim"))).join(" "));
     }
     if status.totals.covered.count > 0 {
         lines.push(format!("The backstop covers {}.", amount(status.totals.covered, "claim")));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tokio::time::Instant;
 
 use super::{BackOff, actor_in, report_hazard};
@@ -104,7 +104,7 @@ impl<'a> Sets<'a> {
             return Ok(timer);
         }
 
-        let woken_at = set.metadata.annotation(keys::WOKEN_AT).and_then(|at| at.parse::<Timestamp>().ok());
+        let woken_at = set.metadata.time(keys::WOKEN_AT);
         let was_just_woken = woken_at.is_some_and(|at| reader.cluster.now().duration_since(at).abs() < JUST_WOKEN);
         if !config.repair.wake_stateful_sets {
             report_hazard(self.replica, &hazard).await?;

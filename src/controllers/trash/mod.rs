@@ -50,8 +50,6 @@ struct State {
     hazard: Option<HazardKind>,
     /// The claim that it is being restored as, or whose protection it is kept ahead for.
     claim: Option<Box<Ref>>,
-    /// The watch is listing again, and has not come to this volume.
-    is_unlisted: bool,
 }
 
 impl queue::State for State {
@@ -71,20 +69,11 @@ impl<'a> Upkeep<'a> {
 
     /// Follows a volume for as long as it has a record.
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        if let Some((volume, exists)) = event.object() {
-            let target = Entry::of(volume).filter(|_| exists).and_then(|entry| entry.record.restore_target());
-            self.replica.note_restore(&volume.metadata.name, target);
-        }
-        match event {
-            WatchEvent::Listing => self.queue.track_all(|state| {
-                state.is_unlisted = true;
-                None
-            }),
-            WatchEvent::Listed => self.queue.track_all(|state| state.is_unlisted.then_some(AT_ONCE)),
-            WatchEvent::Present(volume) if volume.metadata.annotation(keys::TRASH_RECORD).is_some() => {
-                self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state)));
-            }
-            WatchEvent::Present(volume) | WatchEvent::Deleted(volume) => self.queue.forget(&volume.to_ref()),
+        let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, AT_ONCE) };
+        self.replica.note_restore(volume, exists);
+        match exists && volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
+            true => self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state))),
+            false => self.queue.forget(&volume.to_ref()),
         }
     }
 
@@ -103,7 +92,6 @@ impl<'a> Upkeep<'a> {
             claim: record
                 .and_then(|record| record.restore_target().or(record.protected.then(|| record.claim.to_ref())))
                 .map(Box::new),
-            is_unlisted: false,
         };
         match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {
             _ if entry.is_none_or(|entry| entry.is_restoring()) => AT_ONCE,

@@ -38,8 +38,6 @@ struct State {
     alerts_in: Option<Box<str>>,
     is_replaced: bool,
     is_expiring: bool,
-    /// The watch is listing again, and has not come to this volume.
-    is_unlisted: bool,
 }
 
 impl queue::State for State {
@@ -69,15 +67,8 @@ pub fn announce(replica: &Replica, view: &Meta, entry: &Entry, is_expiring: bool
         show_time(record.kept_at)
     );
     let (reason, window) = (if is_expiring { "DiskExpiring" } else { "DiskKept" }, record.retention() / 4);
-    replica.report.events.record(&Event {
-        object,
-        uid: &view.uid,
-        reason,
-        is_warning: is_expiring,
-        user: "",
-        message,
-        window,
-    });
+    let (uid, is_warning) = (&view.uid, is_expiring);
+    replica.report.events.record(&Event { object, uid, reason, is_warning, user: "", message, window });
 }
 
 impl<'a> Notices<'a> {
@@ -95,12 +86,7 @@ impl<'a> Notices<'a> {
     }
 
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Some((volume, exists)) = event.object() else {
-            return self.queue.track_all(|state| {
-                let was_unlisted = std::mem::replace(&mut state.is_unlisted, matches!(event, WatchEvent::Listing));
-                was_unlisted.then_some(Requeue::InTurn)
-            });
-        };
+        let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, Requeue::InTurn) };
         let Some(entry) = Entry::of(volume).filter(|entry| exists && entry.expires_at().is_some()) else {
             return self.queue.forget(&volume.to_ref());
         };
@@ -114,7 +100,6 @@ impl<'a> Notices<'a> {
                 alerts_in: is_loud.then(|| entry.record.claim.namespace.as_str().into()),
                 is_replaced: state.is_replaced && is_suspect,
                 is_expiring: wait.is_zero(),
-                is_unlisted: false,
             };
             let is_due = wait.is_zero() || (is_suspect && self.bound.borrow().contains(&claim));
             Some(if is_due { Requeue::InTurn } else { Requeue::At(wait) })

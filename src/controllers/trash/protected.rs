@@ -115,7 +115,7 @@ impl<'a> Protected<'a> {
             return Ok(Requeue::Never);
         }
         // A tool that manages the policy has set it back. Trying again only now and then avoids a fight.
-        let set_back = volume.metadata.annotation(keys::SET_BACK_AT).and_then(|at| at.parse().ok());
+        let set_back = volume.metadata.time(keys::SET_BACK_AT);
         if let Some(due) = set_back.map(|at| after(at, config.trash.remember_for)).filter(|due| now < *due) {
             return Ok(Requeue::At(until(due, now)));
         }

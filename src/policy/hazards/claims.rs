@@ -104,8 +104,7 @@ fn held_by_finalizer(claim: &Claim) -> Option<Hazard> {
 /// the claim behind. Someone who was refused and left the workload in place has dropped the matter.
 fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Option<Hazard>> {
     let (meta, object) = (&claim.metadata, claim.to_ref());
-    let at = meta.annotation(keys::REFUSED_AT).and_then(|at| at.parse::<Timestamp>().ok());
-    let Some((by, at)) = meta.annotation(keys::REFUSED_BY).zip(at) else { return Ok(None) };
+    let Some((by, at)) = meta.annotation(keys::REFUSED_BY).zip(meta.time(keys::REFUSED_AT)) else { return Ok(None) };
     let is_retried = now.duration_since(at) < COLLECTOR_GAVE_UP && collection::is_refused_garbage(facts, meta)?;
     let is_left_behind = || {
         Ok(facts.workloads_naming(&object)?.is_empty()

@@ -24,7 +24,7 @@ pub fn wanted_mark(disk: &Disk, config: &Config) -> Option<Record> {
 
 /// Until when a volume gets no mark, because its disk has just been given up and its claim's deletion may yet land.
 pub fn unmarked_until(volume: &Volume, config: &Config) -> Option<Timestamp> {
-    let times = [keys::PURGED_AT, keys::NO_ROOM_AT].map(|key| volume.metadata.annotation(key)?.parse().ok());
+    let times = [keys::PURGED_AT, keys::NO_ROOM_AT].map(|key| volume.metadata.time(key));
     times.into_iter().flatten().max().map(|at| after(at, config.trash.undo_after))
 }
 

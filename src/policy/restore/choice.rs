@@ -28,7 +28,8 @@ impl Candidates {
         } else if is_restored {
             // Running it again must not swap back in the disk that the first run displaced.
             let was_there = |volume: &Volume| since.is_some() && volume.metadata.creation_timestamp < since;
-            let undid = self.live.as_ref().and_then(undone_deletion).filter(|at| Some(*at) >= since);
+            let undid =
+                self.live.as_ref().and_then(|live| live.metadata.time(keys::UNDID)).filter(|at| Some(*at) >= since);
             let is_earlier = |source: &Source| undid.is_none_or(|at| source.record.kept_at < at);
             sources.retain(|source| {
                 source.volume.metadata.is_terminating() || (was_there(&source.volume) && is_earlier(source))
@@ -63,11 +64,6 @@ impl Candidates {
         });
         notes
     }
-}
-
-/// When the deletion took place that a claim was restored from.
-pub fn undone_deletion(claim: &Claim) -> Option<Timestamp> {
-    claim.metadata.annotation(keys::UNDID)?.parse().ok()
 }
 
 /// When the latest deletion began.

@@ -168,7 +168,7 @@ impl Planner<'_> {
                 Step::Release(Kind::Pod, pod.metadata.clone().into())
             }
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
-            _ => match claim.metadata.annotation(keys::RESTORED_AT).and_then(|at| at.parse().ok()) {
+            _ => match claim.metadata.time(keys::RESTORED_AT) {
                 Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
                 _ => Step::Nudge(claim.clone().into()),
             },

@@ -1,7 +1,9 @@
 //! `cascade`: a request that names no claim, and takes volumes with it.
 
+use itertools::Itertools;
+
 use super::{Concern, Context};
-use crate::model::{Entry, Kind, Ref, Volume};
+use crate::model::{Entry, Kind, Volume};
 use crate::policy::{Known, Objection, deletion, each, if_readable};
 
 /// Objects if the request takes a disk that would not outlive its claim without Holdfast, or if a namespace takes
@@ -15,10 +17,8 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
         let found = if_readable(facts.snapshots_in(&request.subject.name))?.unwrap_or_default();
         snapshots.extend(found.iter().map(|snapshot| snapshot.name.clone()));
         let needed = volumes.iter().flat_map(|volume| volume.own_secrets());
-        secrets
-            .extend(needed.filter(|secret: &Ref| secret.namespace == request.subject.name).map(|secret| secret.name));
-        secrets.sort();
-        secrets.dedup();
+        let needed = needed.filter(|secret| secret.namespace == request.subject.name);
+        secrets.extend(needed.map(|secret| secret.name).sorted().dedup());
     }
     let is_at_stake = |volume: &&Volume| volume.spec.policy.destroys() || Entry::keeping(volume).is_some();
     let held = volumes.into_iter().filter(is_at_stake).filter_map(|volume| volume.spec.claim_ref.as_ref());

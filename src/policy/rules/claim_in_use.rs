@@ -1,6 +1,6 @@
 //! `claim-in-use`: a pod that will stay refers to the claim.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{Concern, Context, excuse};
 use crate::policy::owners::{self, LivePod};
@@ -18,7 +18,7 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     }
     let objection = Objection::ClaimInUse {
         pods: live.iter().map(|live| live.pod.metadata.name.clone()).collect(),
-        blockers: live.iter().map(LivePod::blocker).collect::<BTreeSet<_>>().into_iter().collect(),
+        blockers: live.iter().map(LivePod::blocker).sorted().dedup().collect(),
     };
     let only_old = !claim.is_ephemeral() && live.iter().all(|live| is_outdated(live, &claim.metadata.name));
     Ok(Some(Concern {

@@ -1,9 +1,11 @@
 //! `claim-needed`: a workload wants the claim, even between two pods.
 
+use itertools::Itertools;
+
 use super::{Concern, Context, excuse};
 use crate::policy::lineage::Lineage;
 use crate::policy::owners::{self, Want};
-use crate::policy::verdict::{Blocker, Excuse};
+use crate::policy::verdict::Excuse;
 use crate::policy::{Known, Objection, operators, scope};
 
 /// Objects to deleting a claim that an active workload wants: by its ordinal, by its name, or by controlling it.
@@ -13,9 +15,7 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     let wants = excuse::staying(context, claim, wants, |want| {
         want.lineage.workloads.first().map_or(&[], |nearest| &nearest.metadata.owner_references)
     })?;
-    let mut workloads: Vec<Blocker> = wants.iter().filter_map(Want::blocker).collect();
-    workloads.sort();
-    workloads.dedup_by(|a, b| a.object == b.object);
+    let workloads = wants.iter().filter_map(Want::blocker).sorted().dedup_by(|a, b| a.object == b.object).collect_vec();
     if workloads.is_empty() {
         return Ok(None);
     }

@@ -1,6 +1,6 @@
 //! `protected`: the request deletes something that the label `holdfast.dev/protect=true` covers.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{Concern, Context};
 use crate::model::{Kind, Ref};
@@ -29,8 +29,8 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     let mut covered = each(live.map(|claim| Ok((claim, protection::labels_over(facts, claim)?))))?;
     covered.retain(|(_, labels)| !labels.is_empty());
     let claims: Vec<String> = covered.iter().map(|(claim, _)| claim.metadata.name.clone()).collect();
-    let labelled: BTreeSet<Ref> = covered.into_iter().flat_map(|(_, labels)| labels).collect();
-    Ok((!claims.is_empty()).then(|| Objection::Protected { labelled: labelled.into_iter().collect(), claims }.into()))
+    let labelled = covered.into_iter().flat_map(|(_, labels)| labels).sorted().dedup().collect();
+    Ok((!claims.is_empty()).then(|| Objection::Protected { labelled, claims }.into()))
 }
 
 /// An operator may copy its resource's labels to a StatefulSet, and deletes that to change it.

@@ -1,5 +1,6 @@
 //! The commands that messages suggest. Every name in them is quoted for a shell.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::model::text::{FEW, shell};
@@ -29,18 +30,19 @@ pub fn delete_owner(owner: &OwnerRef, namespace: &str) -> String {
 /// Stops the first few blockers. Where a custom resource would start one again, it deletes that resource.
 pub fn stop(blockers: &[Blocker]) -> String {
     let shown = &blockers[..blockers.len().min(FEW)];
-    let commands = shown.chunk_by(|a, b| a.owner == b.owner && (a.stop == b.stop || a.owner.is_some())).map(|alike| {
-        if let Some(owner) = &alike[0].owner {
-            return delete_owner(owner, &alike[0].object.namespace);
-        }
-        let objects: Vec<Ref> = alike.iter().map(|blocker| blocker.object.clone()).collect();
-        match alike[0].stop {
-            Stop::ScaleToZero => kubectl("scale", &objects) + " --replicas=0",
-            Stop::Suspend => kubectl("patch", &objects) + r#" -p '{"spec":{"suspend":true}}'"#,
-            Stop::Delete => kubectl("delete", &objects),
-        }
-    });
-    commands.collect::<Vec<_>>().join(" && ")
+    let mut commands =
+        shown.chunk_by(|a, b| a.owner == b.owner && (a.stop == b.stop || a.owner.is_some())).map(|alike| {
+            if let Some(owner) = &alike[0].owner {
+                return delete_owner(owner, &alike[0].object.namespace);
+            }
+            let objects: Vec<Ref> = alike.iter().map(|blocker| blocker.object.clone()).collect();
+            match alike[0].stop {
+                Stop::ScaleToZero => kubectl("scale", &objects) + " --replicas=0",
+                Stop::Suspend => kubectl("patch", &objects) + r#" -p '{"spec":{"suspend":true}}'"#,
+                Stop::Delete => kubectl("delete", &objects),
+            }
+        });
+    commands.join(" && ")
 }
 
 /// Approves the object's deletion. The webhook stamps an approval only when a write changes it: removing

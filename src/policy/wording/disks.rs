@@ -1,8 +1,8 @@
 //! What a message says of the data: kept, and until when, or destroyed, and why.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::commands;
@@ -124,29 +124,26 @@ impl<'a> Cascade<'a> {
             [_, 0, 0] => format!("this moves to the trash {volumes}"),
             [kept, pending, destroyed] => {
                 let parts = [(kept, "moved to the trash"), (pending, "bound for the trash"), (destroyed, "destroyed")];
-                let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}"));
-                format!("this takes {volumes}: {}", parts.collect::<Vec<_>>().join(", "))
+                let mut parts =
+                    parts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}"));
+                format!("this takes {volumes}: {}", parts.join(", "))
             }
         }
     }
 
     /// The lines under the headline: why disks are destroyed, which they are, and how to undo the rest.
     pub fn details(&self, namespace: &str, now: Timestamp) -> Vec<String> {
-        let mut reasons: BTreeMap<String, usize> = BTreeMap::new();
-        for (_, loss) in &self.destroyed {
-            let reason = match loss {
-                Loss::Full(_) => "past trash.maxPerNamespace".into(),
-                Loss::Terminating => "terminating".into(),
-                Loss::Purged => "purged".into(),
-                Loss::Scratch => "scratch".into(),
-                Loss::Scope(scope) => format!("in trash scope {scope}"),
-                Loss::Mode(mode) => format!("in mode {mode}"),
-                Loss::Failed(_) => "after an error".into(),
-            };
-            *reasons.entry(reason).or_default() += 1;
-        }
-        let reasons: Vec<String> = reasons.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-        let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed: {}", reasons.join(", "))));
+        let reasons = self.destroyed.iter().map(|(_, loss)| match loss {
+            Loss::Full(_) => "past trash.maxPerNamespace".into(),
+            Loss::Terminating => "terminating".into(),
+            Loss::Purged => "purged".into(),
+            Loss::Scratch => "scratch".into(),
+            Loss::Scope(scope) => format!("in trash scope {scope}"),
+            Loss::Mode(mode) => format!("in mode {mode}"),
+            Loss::Failed(_) => "after an error".into(),
+        });
+        let reasons = reasons.sorted().dedup_with_count().map(|(count, reason)| format!("{count} {reason}")).join(", ");
+        let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed: {reasons}")));
         lines.extend(self.all().take(NAMED_DISKS).map(|disk| {
             let fate = if matches!(disk.fate, Fate::ToKeep(_)) { "would be kept" } else { disk.fate.name().as_str() };
             format!("{disk} of claim {}: {fate}", disk.claim.metadata.name)

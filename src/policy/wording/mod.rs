@@ -5,6 +5,7 @@ mod disks;
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use self::disks::Cascade;
@@ -24,14 +25,13 @@ const WARNING_BYTES: usize = 256;
 impl Verdict {
     /// The whole message, if the request is refused.
     pub fn refusal(&self) -> Option<String> {
-        let finding = self.findings.iter().find(|finding| finding.decision() == Decision::Deny)?;
-        let headline = format!("{}.", self.headline(finding));
-        Some(sentences([
-            headline,
-            self.prospect(finding),
-            self.approval_problem(),
-            self.instruction(&finding.objection),
-        ]))
+        let finding = self.refusing()?;
+        let (headline, way_through) = (format!("{}.", self.headline(finding)), self.instruction(&finding.objection));
+        Some(sentences([headline, self.prospect(finding), self.approval_problem(), way_through]))
+    }
+
+    fn refusing(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.decision() == Decision::Deny)
     }
 
     /// The warnings, a line each, if the request is let through.
@@ -64,12 +64,8 @@ impl Verdict {
             Fate::ToKeep(_) => true,
             Fate::Kept { .. } => self.mode.acts(),
         };
-        self.disks
-            .iter()
-            .filter(is_worth_saying)
-            .flat_map(|disk| disk.outcome(now))
-            .map(|line| warning(&line))
-            .collect()
+        let lines = self.disks.iter().filter(is_worth_saying).flat_map(|disk| disk.outcome(now));
+        lines.map(|line| warning(&line)).collect()
     }
 
     /// One line for the audit log, an Event or an annotation; empty if there is nothing to say.
@@ -85,18 +81,12 @@ impl Verdict {
         });
         let owners = &self.departed_owners;
         let cause = (!owners.is_empty()).then(|| format!("it goes with its owner {}", few(owners)));
-        self.findings
-            .iter()
-            .map(|finding| self.headline(finding))
-            .chain(waiver)
-            .chain(cause)
-            .collect::<Vec<_>>()
-            .join("; ")
+        self.findings.iter().map(|finding| self.headline(finding)).chain(waiver).chain(cause).join("; ")
     }
 
     /// The rule that refuses the request, and what is in the way. None if it is not refused.
     pub fn refusal_headline(&self) -> Option<String> {
-        self.findings.iter().find(|finding| finding.decision() == Decision::Deny).map(|finding| self.headline(finding))
+        self.refusing().map(|finding| self.headline(finding))
     }
 
     fn headline(&self, finding: &Finding) -> String {
@@ -302,7 +292,7 @@ impl Verdict {
 }
 
 fn sentences<const N: usize>(parts: [String; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    parts.into_iter().filter(|part| !part.is_empty()).join(" ")
 }
 
 pub fn unchecked_warning(subject: &Ref, cause: &str) -> String {

@@ -37,7 +37,7 @@ pub struct Restore {
 }
 
 impl Trash<'_> {
-    /// Takes the steps of a restore that need no command, until it is finished or has to wait.
+    /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
     pub async fn carry_on(self, volume: &str, target: &Ref, patience: Duration) -> Result<Progress, Error> {
         let source =
             self.source(volume).await?.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
