@@ -11,7 +11,14 @@ use crate::model::{Claim, Config, Meta, Pod, Volume, keys};
 pub struct Packed(Box<str>);
 
 impl Packed {
-    fn new(mut value: Value) -> Self {
+    fn new(meta: &Meta, is_read: impl Fn(&str) -> bool, spec: Value, phase: &str) -> Self {
+        let (labels, annotations) = (only(&meta.labels, &is_read), only(&meta.annotations, &is_read));
+        let metadata = json!({
+            "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "labels": labels, "annotations": annotations,
+            "creationTimestamp": meta.creation_timestamp, "deletionTimestamp": meta.deletion_timestamp,
+            "ownerReferences": meta.owner_references,
+        });
+        let mut value = json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}});
         prune(&mut value);
         Self(value.to_string().as_str().into())
     }
@@ -21,38 +28,26 @@ impl Packed {
     }
 
     pub fn claim(Claim { metadata, spec, status, .. }: &Claim, config: &Config) -> Self {
-        let labels = only(&metadata.labels, |key| config.trash.scratch.reads(key));
-        let annotations = only(&metadata.annotations, |key| key == keys::SELECTED_NODE);
         let ClaimSpec { resources, volume_name, storage_class_name, .. } = spec;
         let spec = json!({"resources": resources, "volumeName": volume_name, "storageClassName": storage_class_name});
-        Self::new(
-            json!({"metadata": meta(metadata, labels, annotations), "spec": spec, "status": {"phase": status.phase}}),
-        )
+        Self::new(metadata, |key| config.trash.scratch.reads(key) || key == keys::SELECTED_NODE, spec, &status.phase)
     }
 
     pub fn volume(Volume { metadata, spec, status, .. }: &Volume) -> Self {
-        let (labels, annotations) = (only(&metadata.labels, |_| false), only(&metadata.annotations, |_| false));
         let spec = json!({
             "capacity": spec.capacity, "storageClassName": spec.storage_class_name, "claimRef": spec.claim_ref,
             "persistentVolumeReclaimPolicy": spec.policy, "nodeAffinity": spec.node_affinity,
         });
-        Self::new(
-            json!({"metadata": meta(metadata, labels, annotations), "spec": spec, "status": {"phase": status.phase}}),
-        )
+        Self::new(metadata, |_| false, spec, &status.phase)
     }
 
     pub fn pod(Pod { metadata, spec, status }: &Pod) -> Self {
-        let volumes =
-            spec.volumes.iter().filter(|volume| volume.claim().is_some() || volume.is_ephemeral()).map(|volume| {
-                match volume.claim() {
-                    Some(claim) => json!({"persistentVolumeClaim": {"claimName": claim}}),
-                    None => json!({"name": volume.name, "ephemeral": true}),
-                }
-            });
+        let volumes = spec.volumes.iter().filter_map(|volume| match volume.claim() {
+            Some(claim) => Some(json!({"persistentVolumeClaim": {"claimName": claim}})),
+            None => volume.is_ephemeral().then(|| json!({"name": volume.name, "ephemeral": true})),
+        });
         let spec = json!({"nodeName": spec.node_name, "volumes": volumes.collect::<Value>()});
-        Self::new(
-            json!({"metadata": meta(metadata, json!(metadata.labels), Value::Null), "spec": spec, "status": {"phase": status.phase}}),
-        )
+        Self::new(metadata, |_| true, spec, &status.phase)
     }
 }
 
@@ -60,14 +55,6 @@ impl Packed {
 fn only(map: &StringMap, is_read: impl Fn(&str) -> bool) -> Value {
     let is_kept = |key: &str| is_read(key) || (key.starts_with(keys::PREFIX) && key != keys::COVERED_RECORD);
     map.iter().filter(|(key, _)| is_kept(key)).map(|(key, value)| (key, value.as_str())).collect()
-}
-
-fn meta(meta: &Meta, labels: Value, annotations: Value) -> Value {
-    json!({
-        "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "labels": labels, "annotations": annotations,
-        "creationTimestamp": meta.creation_timestamp, "deletionTimestamp": meta.deletion_timestamp,
-        "ownerReferences": meta.owner_references,
-    })
 }
 
 /// Drops the fields that are empty, since they decode as that anyway. A label may have an empty value.

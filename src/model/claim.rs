@@ -94,6 +94,14 @@ impl Claim {
         self.status.phase == "Bound"
     }
 
+    pub fn is_for_one_node(&self) -> bool {
+        self.spec.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce"))
+    }
+
+    pub fn is_for_one_pod(&self) -> bool {
+        self.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
+    }
+
     /// The node on which the scheduler waits for this claim to be provisioned.
     pub fn awaited_node(&self) -> Option<&str> {
         self.metadata.annotation(keys::SELECTED_NODE).filter(|node| !node.is_empty() && self.volume().is_none())

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::Meta;
+use super::affinity::Affinity;
 use super::placement::Taint;
 use super::volume::VolumeStatus;
 
@@ -48,9 +49,10 @@ impl Node {
         self
     }
 
-    /// Whether new pods can start on it.
-    pub fn is_usable(&self) -> bool {
-        self.is_ready() && !self.spec.unschedulable && !self.metadata.is_terminating()
+    /// Whether a new pod can start on it, with volumes that ask this of a node.
+    pub fn can_serve<'a>(&self, volumes: impl IntoIterator<Item = &'a Affinity>) -> bool {
+        let is_usable = self.is_ready() && !self.spec.unschedulable && !self.metadata.is_terminating();
+        is_usable && volumes.into_iter().all(|volume| volume.matches(&self.metadata))
     }
 
     pub fn taints(&self) -> &[Taint] {

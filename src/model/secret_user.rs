@@ -50,11 +50,8 @@ struct Name {
 impl Mention {
     fn add_secrets<'a>(&'a self, names: &mut BTreeSet<&'a str>) {
         names.extend(self.secret.as_ref().map(|secret| secret.name.as_str()));
-        self.env
-            .iter()
-            .chain(&self.env_from)
-            .chain(self.value_from.as_deref())
-            .for_each(|part| part.add_secrets(names));
+        let parts = self.env.iter().chain(&self.env_from).chain(self.value_from.as_deref());
+        parts.for_each(|part| part.add_secrets(names));
     }
 }
 
@@ -66,23 +63,16 @@ impl SecretUser {
     /// Those in its environment and its volumes.
     pub fn secrets(&self) -> BTreeSet<&str> {
         let (pod, mut names) = (self.pod(), BTreeSet::new());
-        pod.init_containers
-            .iter()
-            .chain(&pod.containers)
-            .chain(&pod.volumes)
-            .for_each(|part| part.add_secrets(&mut names));
+        let parts = pod.init_containers.iter().chain(&pod.containers).chain(&pod.volumes);
+        parts.for_each(|part| part.add_secrets(&mut names));
         names
     }
 
     pub fn uses(&self, claim: &str) -> bool {
         let stem = split_ordinal(claim).and_then(|(stem, _)| stem.strip_suffix(&self.metadata.name)?.strip_suffix('-'));
+        let mut named = self.pod().volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         self.spec.volume_claim_templates.iter().any(|template| Some(&*template.metadata.name) == stem)
-            || self
-                .pod()
-                .volumes
-                .iter()
-                .filter_map(|volume| volume.persistent_volume_claim.as_ref())
-                .any(|named| named.name == claim)
+            || named.any(|named| named.name == claim)
     }
 }
 

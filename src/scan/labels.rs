@@ -28,15 +28,10 @@ impl Scan<'_> {
                 metadata.labels.retain(|key, _| is_meant_for_holdfast(key));
                 let is_unknown =
                     |owner: &&OwnerRef| owner.is_custom() && owner.kind_among(self.reader.kinds()).is_none();
-                for owner in metadata
-                    .owner_references
-                    .iter()
-                    .filter(is_unknown)
-                    .filter(|_| matches!(kind, Kind::Claim | Kind::StatefulSet))
-                {
-                    owners
-                        .entry((metadata.namespace.clone(), owner.clone()))
-                        .or_insert_with(|| (kind, metadata.clone()));
+                let counts_here = matches!(kind, Kind::Claim | Kind::StatefulSet);
+                for owner in metadata.owner_references.iter().filter(|_| counts_here).filter(is_unknown) {
+                    let key = (metadata.namespace.clone(), owner.clone());
+                    owners.entry(key).or_insert_with(|| (kind, metadata.clone()));
                 }
                 let is_of_interest = kind.is_workload() || labels::check(kind, &metadata).next().is_some();
                 (is_of_interest && !metadata.labels.is_empty()).then_some(metadata)

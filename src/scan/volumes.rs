@@ -1,7 +1,6 @@
 //! The part of a scan that lists nodes, volumes and attachments. The server's sweep is this part alone.
 
 use std::collections::{BTreeSet, HashSet};
-use std::hash::Hash;
 
 use super::waiting::Waiting;
 use super::{Scan, stuck};
@@ -14,57 +13,34 @@ use crate::policy::hazards::{records, volumes};
 use crate::policy::{Facts, each};
 use crate::trash::{Role, Trash};
 
-/// A set that takes eight bytes a member. What it suggests is confirmed by reads, so a collision invents no hazard.
-#[derive(Default)]
-struct Names(HashSet<u64>);
-
-impl Names {
-    /// Returns whether it is new.
-    fn add(&mut self, member: impl Hash) -> bool {
-        self.0.insert(digest(member))
-    }
-
-    fn has(&self, member: impl Hash) -> bool {
-        self.0.contains(&digest(member))
-    }
-}
-
 impl Scan<'_> {
     /// Finds the hazards of volumes, their records and their attachments, and shows each volume to `waiting`.
     pub async fn volumes(&mut self, waiting: &mut Waiting) -> Result<(), Error> {
         let (config, namespace, now) = (self.config, self.namespace, self.reader.cluster.now());
-        let mut nodes = Names::default();
+        // These sets hold digests. What they suggest is confirmed by reads, so a collision invents no hazard.
+        let [mut nodes, mut names, mut disks, mut shared_disks] = <[HashSet<u64>; 4]>::default();
         let note_node = |PartialObject { metadata }: PartialObject| {
-            if metadata.is_terminating() {
-                return None;
-            }
-            nodes.add(("", metadata.name.as_str()));
-            config
-                .node_keys
-                .iter()
-                .for_each(|key| _ = nodes.add((key.as_str(), metadata.label(key).unwrap_or_default())));
-            None::<()>
+            let by_label = config.node_keys.iter().map(|key| digest((key, metadata.label(key).unwrap_or_default())));
+            let pins = by_label.chain([digest(("", &metadata.name))]);
+            (!metadata.is_terminating()).then(|| nodes.extend(pins))
         };
         let knows_nodes = self.list(&Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
         let is_gone = |pin: &NodeRef| match pin {
-            NodeRef::Name(name) => knows_nodes && !nodes.has(("", name)),
-            NodeRef::Label { key, value } => knows_nodes && !nodes.has((key, value)),
+            NodeRef::Name(name) => knows_nodes && !nodes.contains(&digest(("", name))),
+            NodeRef::Label { key, value } => knows_nodes && !nodes.contains(&digest((key, value))),
         };
 
-        let (mut names, mut disks, mut shared_disks) = (Names::default(), Names::default(), Names::default());
         let mut kept = Vec::new();
         let mut pick = |volume: Volume| {
             let backings = volume.backings();
-            for backing in backings.iter().filter(|backing| !disks.add(backing)) {
-                shared_disks.add(backing);
-            }
+            shared_disks.extend(backings.iter().map(digest).filter(|disk| !disks.insert(*disk)));
             let entry = Entry::of(&volume);
             waiting.see_volume(&volume, entry.as_ref());
             let home = entry.as_ref().map(|entry| entry.record.claim.namespace.as_str()).or(volume.claim_namespace());
             if !namespace.is_empty() && home != Some(namespace) {
                 return None;
             }
-            names.add(&volume.metadata.name);
+            names.insert(digest(&volume.metadata.name));
             waiting.leaving.extend(stuck::is_suspect(&volume, entry.as_ref()).then(|| volume.clone()));
             if entry.is_some_and(|entry| entry.phase() == Phase::Kept) {
                 kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
@@ -91,11 +67,12 @@ impl Scan<'_> {
         if !has_seen_all {
             return Ok(());
         }
-        kept.retain(|(disk, _)| shared_disks.0.contains(disk));
+        kept.retain(|(disk, _)| shared_disks.contains(disk));
         self.confirm_shared(kept.into_iter().map(|(_, volume)| volume).collect()).await?;
 
         let pick = |attachment: Attachment| {
-            let is_known = attachment.spec.source.persistent_volume_name.as_ref().map(|name| names.has(name));
+            let is_known =
+                attachment.spec.source.persistent_volume_name.as_ref().map(|name| names.contains(&digest(name)));
             let is_in_scope = namespace.is_empty() || is_known == Some(true);
             let lost_node = is_gone(&NodeRef::Name(attachment.spec.node_name.clone()));
             (is_in_scope && (lost_node || is_known == Some(false))).then_some(attachment)

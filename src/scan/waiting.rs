@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -90,18 +91,12 @@ impl Waiting {
         if let Some(volume) = claim.volume() {
             self.bound.insert(digest(claim.to_ref()));
             if let Some(pods) = pods {
-                let is_for_one_pod = claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
-                let pending = pods
-                    .iter()
-                    .map(|pod| Kind::Pod.named(&meta.namespace, pod))
-                    .filter(|_| placement::is_exclusive(claim));
-                self.exclusive.extend(
-                    pending
-                        .filter(|pod| is_for_one_pod || !self.placements.contains_key(pod))
-                        .map(|pod| (pod, claim.to_ref())),
-                );
-                self.pods_on
-                    .insert(volume.into(), pods.iter().map(|pod| Kind::Pod.named(&meta.namespace, pod)).collect());
+                let pods = pods.iter().map(|pod| Kind::Pod.named(&meta.namespace, pod)).collect_vec();
+                let is_scheduled = |pod: &Ref| !self.placements.contains_key(pod);
+                let rivals = pods.iter().filter(|pod| claim.is_for_one_pod() || is_scheduled(pod));
+                self.exclusive
+                    .extend(rivals.filter(|_| claim.is_for_one_node()).map(|pod| (pod.clone(), claim.to_ref())));
+                self.pods_on.insert(volume.into(), pods);
             }
             if binding::is_suspect(claim) {
                 self.unbound.entry(volume.into()).or_insert_with(|| Vec::with_capacity(1)).push(slim(claim));
@@ -114,11 +109,9 @@ impl Waiting {
 
     pub(super) fn see_volume(&mut self, volume: &Volume, entry: Option<&Entry>) {
         let (name, spec) = (&volume.metadata.name, &volume.spec);
-        self.replaced.extend(
-            entry
-                .filter(|entry| replacement::is_suspect(entry) && self.bound.contains(&digest(entry.claim())))
-                .cloned(),
-        );
+        let is_replaced =
+            |entry: &&Entry| replacement::is_suspect(entry) && self.bound.contains(&digest(entry.claim()));
+        self.replaced.extend(entry.filter(is_replaced).cloned());
         let held = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|held| held.to_ref());
         self.restorable.extend(held.filter(|claim| self.missing.contains_key(claim)));
         for pod in self.pods_on.remove(name).into_iter().flatten().filter(|_| !spec.node_affinity.is_empty()) {
@@ -139,28 +132,17 @@ impl Waiting {
 
 impl Scan<'_> {
     pub(super) async fn judge_waiting(&mut self, waiting: Waiting) -> Result<(), Error> {
-        let Waiting {
-            missing,
-            restorable,
-            affinities,
-            unbound,
-            pools,
-            replaced,
-            placements,
-            exclusive,
-            has_seen_volumes,
-            ..
-        } = waiting;
+        let Waiting { missing, restorable, pools, has_seen_volumes, .. } = waiting;
         let config = self.config;
-        self.judge(&replaced, |facts, entry| replacement::check(facts, entry, config)).await?;
+        self.judge(&waiting.replaced, |facts, entry| replacement::check(facts, entry, config)).await?;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
         let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);
         self.judge(&missing, |facts, (claim, pod)| pods::missing_claim(facts, pod, claim, can_be_restored(claim)))
             .await?;
-        self.judge(&unbound.into_values().flatten().collect::<Vec<_>>(), binding::check).await?;
-        self.judge(&exclusive, |facts, (pod, claim)| placement::attached_elsewhere(facts, pod, claim)).await?;
-        self.judge_placements(affinities, placements).await?;
+        self.judge(&waiting.unbound.into_values().concat(), binding::check).await?;
+        self.judge(&waiting.exclusive, |facts, (pod, claim)| placement::attached_elsewhere(facts, pod, claim)).await?;
+        self.judge_placements(waiting.affinities, waiting.placements).await?;
         if has_seen_volumes && !pools.is_empty() {
             let classes = if_allowed(self.reader.cluster.list(&Query::new(Kind::StorageClass, ""), Some).await)?;
             for ((name, pool), classes) in pools.into_iter().filter_map(|pool| Some((pool, classes.as_ref()?))) {
@@ -176,16 +158,11 @@ impl Scan<'_> {
         mut placements: HashMap<Ref, Placement>,
     ) -> Result<(), Error> {
         // Pods in one zone ask the same, so each question is put to the nodes once.
-        let mut alike: HashMap<(Vec<Affinity>, Placement), Vec<Ref>> = HashMap::new();
-        for (pod, affinities) in affinities {
-            placements
-                .remove(&pod)
-                .into_iter()
-                .for_each(|own| alike.entry((affinities.clone(), own)).or_default().push(pod.clone()));
-        }
+        let ask = |(pod, volumes): (Ref, Vec<Affinity>)| Some(((volumes, placements.remove(&pod)?), pod));
+        let alike = affinities.into_iter().filter_map(ask).into_group_map();
         let config = self.config;
         let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Placement), &Vec<Ref>)| {
-            let is_reachable = pods::can_be_placed(&facts.nodes()?, &volumes.iter().collect::<Vec<_>>());
+            let is_reachable = facts.nodes()?.iter().any(|node| node.can_serve(volumes));
             let found = match placement::nearest_misfit(facts, volumes, own)? {
                 Some(misfit) => each(pods.iter().map(|pod| placement::kept_from_volume(facts, pod, own, &misfit)))?,
                 None => each(pods.iter().filter(|_| !is_reachable).map(|pod| pods::placement(facts, pod, config)))?,
@@ -219,12 +196,8 @@ impl Scan<'_> {
         let is_default = |class: &&StorageClass| {
             class.metadata.annotation("storageclass.kubernetes.io/is-default-class") == Some("true")
         };
-        let usual = classes
-            .iter()
-            .rev()
-            .filter(|class| class.provisions())
-            .max_by_key(is_default)
-            .map(|class| &*class.metadata.name);
+        let usual = classes.iter().rev().filter(|class| class.provisions()).max_by_key(is_default);
+        let usual = usual.map(|class| &*class.metadata.name);
         self.judge(&unserved, |facts, claim| binding::unprovisioned(facts, claim, &cause, usual)).await
     }
 }

@@ -1,19 +1,16 @@
 //! The diagnostic log, on standard error. The audit log is on standard output, and has nothing to do with it.
 
-use std::collections::HashMap;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use tracing::callsite::Identifier;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::model::rule::spelled;
-use crate::report::NonBlockingWriter;
+use crate::report::{NonBlockingWriter, Throttle};
 
 /// Each place in the code may log this many warnings in a window.
 const BURST: u32 = 10;
@@ -50,19 +47,11 @@ pub fn start(level: LogLevel, format: LogFormat) -> NonBlockingWriter {
 
 /// Keeps a fault that repeats with every request from flooding the log.
 #[derive(Default)]
-struct WarningThrottle(Mutex<HashMap<Identifier, (Instant, u32)>>);
+struct WarningThrottle(Throttle);
 
 impl<S: Subscriber> Layer<S> for WarningThrottle {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        if *event.metadata().level() != Level::WARN {
-            return true;
-        }
-        let mut windows = self.0.lock();
-        let (began, count) = windows.entry(event.metadata().callsite()).or_insert((Instant::now(), 0));
-        if began.elapsed() > WINDOW {
-            (*began, *count) = (Instant::now(), 0);
-        }
-        *count = count.saturating_add(1);
-        *count <= BURST
+        let source = event.metadata();
+        *source.level() != Level::WARN || (0..BURST).any(|turn| self.0.allows((source.callsite(), turn), WINDOW))
     }
 }

@@ -100,6 +100,11 @@ impl Chain {
         Ok(chain)
     }
 
+    /// Its claim, and then its volume.
+    pub fn storage(&self) -> impl Iterator<Item = &Ref> {
+        self.claim.iter().chain(self.volume.iter().map(|volume| &volume.link)).map(|link| &link.object)
+    }
+
     /// Adds the way from the top of a lineage down to `end`, and returns the topmost workload. A ReplicaSet or a Job
     /// under that is only a means to make pods, and is left out.
     fn add_head(&mut self, lineage: &Lineage, end: String) -> Option<Ref> {

@@ -27,6 +27,9 @@ use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, linea
 use crate::scan::Scan;
 use crate::trash::{Role, Trash};
 
+const KINDS: [Kind; 7] =
+    [Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Deployment, Kind::Namespace, Kind::Node];
+
 /// Show what hangs on an object, whether deleting it would pass, and the safe order
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -59,15 +62,7 @@ struct Explanation {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let built_in = args.target.parse(&[
-        Kind::Claim,
-        Kind::Volume,
-        Kind::Pod,
-        Kind::StatefulSet,
-        Kind::Deployment,
-        Kind::Namespace,
-        Kind::Node,
-    ]);
+    let built_in = args.target.parse(&KINDS);
     let (session, installation) = globals.connect_to_installation().await?;
     let reader = &session.reader;
     let target = match built_in {
@@ -175,13 +170,7 @@ fn only_on(node: &Node, volume: Volume, config: &Config) -> Option<String> {
 async fn hazards_of(reader: &Reader, config: &Config, object: &Ref, chains: &[Chain]) -> Result<Vec<Hazard>> {
     let mut objects = BTreeSet::from([object]);
     for chain in chains {
-        let links = chain
-            .pods
-            .iter()
-            .map(|pod| &pod.link)
-            .chain(&chain.claim)
-            .chain(chain.volume.iter().map(|volume| &volume.link));
-        objects.extend(links.map(|link| &link.object).chain(&chain.workloads));
+        objects.extend(chain.pods.iter().map(|pod| &pod.link.object).chain(chain.storage()).chain(&chain.workloads));
     }
     let homes: BTreeSet<&str> = objects.iter().map(|object| object.home()).filter(|home| !home.is_empty()).collect();
     let (reader, namespace) =

@@ -28,11 +28,7 @@ pub fn describe(explanation: &Explanation) -> String {
     };
     section(format!("Deleting {} {outcome}.", explanation.object), vec![explanation.message.clone(), caveat.into()]);
     let data = explanation.chains.iter().map(|chain| {
-        let subject = chain
-            .claim
-            .as_ref()
-            .or(chain.volume.as_ref().map(|volume| &volume.link))
-            .map_or(&explanation.object, |link| &link.object);
+        let subject = chain.storage().next().unwrap_or(&explanation.object);
         let snapshot =
             chain.snapshot.as_ref().map(|s| format!("; newest ready snapshot: {}, {}", s.name, show_time(s.taken_at)));
         let name = if explanation.object.kind == Kind::Node { subject.args() } else { subject.short() };

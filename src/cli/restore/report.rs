@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::search::{Chosen, Search};
 use crate::cli::Result;
 use crate::cli::confirmation::show_plan;
 use crate::cli::output::{note, print};
 use crate::model::text::{few, printable, shell};
 use crate::model::units::{show_age, show_time};
-use crate::model::{Entry, Ref};
-use crate::policy::restore::Source;
+use crate::model::{Entry, Pod, Ref};
+use crate::policy::restore::{RemovalPlan, Source};
 use crate::trash::restore::{NamespacePlan, Plan, sequel};
 use crate::trash::secrets::SecretPlan;
 use crate::trash::{Sources, Trash};
@@ -28,19 +30,19 @@ pub fn show(namespaces: &[NamespacePlan], secrets: &[SecretPlan], plans: &[Plan]
         notes.iter().for_each(|text| note(&format!("note: {text}")));
         for removal in removals {
             let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
-            let loses = if removal.claim.volume() == Some(&restore.volume) {
-                "restarts"
-            } else {
-                "loses the disk that it has now"
-            };
-            disruptions.extend(
-                running.map(|pod| format!("{} {loses}, on claim {}", pod.to_ref(), removal.claim.to_ref().qualified())),
-            );
+            let (claim, is_same_disk) =
+                (removal.claim.to_ref().qualified(), removal.claim.volume() == Some(&restore.volume));
+            let loses = if is_same_disk { "restarts" } else { "loses the disk that it has now" };
+            disruptions.extend(running.map(|pod| format!("{} {loses}, on claim {claim}", pod.to_ref())));
         }
     }
     if !disruptions.is_empty() {
         show_plan("Warning: this takes disks from running pods:", &disruptions);
     }
+}
+
+fn removals(plans: &[Plan]) -> impl Iterator<Item = &RemovalPlan> {
+    plans.iter().flat_map(|plan| &plan.removals)
 }
 
 fn history(Source { volume, record, .. }: &Source) -> String {
@@ -53,9 +55,7 @@ fn history(Source { volume, record, .. }: &Source) -> String {
 /// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
 /// log, or the reverse, can do itself harm.
 pub async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result {
-    for claim in
-        plans.iter().flat_map(|plan| &plan.removals).flat_map(|removal| &removal.neighbours).collect::<BTreeSet<_>>()
-    {
+    for claim in removals(plans).flat_map(|removal| &removal.neighbours).sorted().dedup() {
         if search.has_volume_for(claim).await? {
             note(&format!(
                 "note: a pod that this evicts also uses {claim}, which has a volume to restore as well; \
@@ -92,37 +92,21 @@ pub async fn show_what_is_left(
 ) -> Result {
     let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
     for (_, source) in chosen.iter().filter(|(target, source)| target.name == source.record.claim.name) {
-        for step in sequel::steps_for(trash, &source.record.claim).await? {
-            steps.extend((!steps.contains(&step)).then_some(step));
-        }
+        steps.extend(sequel::steps_for(trash, &source.record.claim).await?);
     }
-    let stopped: BTreeSet<Ref> = plans
-        .iter()
-        .flat_map(|plan| &plan.removals)
-        .flat_map(|removal| &removal.evicted)
-        .map(|pod| pod.to_ref())
-        .collect();
-    let readers: BTreeSet<&Ref> =
-        secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod)).collect();
-    steps.extend(
-        readers
-            .into_iter()
-            .map(|pod| format!("Restart {pod}, which has read the newer Secret: kubectl delete {}", pod.args())),
-    );
-    steps.extend(
-        match may_read_copies {
-            None => Some(
-                "A generated password or key is not on the disk: if its Secret was made again, put the old one back.",
-            ),
-            Some(false) => Some(
-                "A generated password or key is not on the disk: a cluster's administrator can restore its Secret.",
-            ),
-            Some(true) if secrets.iter().all(SecretPlan::exists) => None,
-            Some(true) => Some("If the install generates a password again, run `holdfast restore --all` once more."),
-        }
-        .map(String::from),
-    );
+    let stopped: BTreeSet<Ref> = removals(plans).flat_map(|removal| &removal.evicted).map(Pod::to_ref).collect();
+    let readers = secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod));
+    for pod in readers.sorted().dedup() {
+        steps.push(format!("Restart {pod}, which has read the newer Secret: kubectl delete {}", pod.args()));
+    }
+    let not_on_the_disk = |advice: &str| Some(format!("A generated password or key is not on the disk: {advice}."));
+    steps.extend(match may_read_copies {
+        None => not_on_the_disk("if its Secret was made again, put the old one back"),
+        Some(false) => not_on_the_disk("a cluster's administrator can restore its Secret"),
+        Some(true) if secrets.iter().all(SecretPlan::exists) => None,
+        Some(true) => Some("If the install generates a password again, run `holdfast restore --all` once more.".into()),
+    });
     print("Left to do:");
-    steps.iter().for_each(|step| _ = print(&format!("  - {}", printable(step))));
+    steps.iter().unique().for_each(|step| _ = print(&format!("  - {}", printable(step))));
     Ok(())
 }

@@ -6,14 +6,9 @@ use super::{Hazard, HazardKind};
 use crate::model::affinity::Affinity;
 use crate::model::placement::{Misfit, Placement};
 use crate::model::text::{few, shell};
-use crate::model::{Claim, Kind, Pod, Ref};
+use crate::model::{Kind, Pod, Ref};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, owners};
-
-/// Whether only one node at a time can have the claim.
-pub fn is_exclusive(claim: &Claim) -> bool {
-    claim.spec.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce"))
-}
 
 /// A Pending pod whose claim another pod holds on another node, as in a rolling update.
 pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option<Hazard>> {
@@ -22,9 +17,9 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
     let Some(waiting) = users.iter().find(|live| live.pod.to_ref() == *pod && live.pod.is_pending()) else {
         return Ok(None);
     };
-    let is_for_one_pod = claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+
     let is_elsewhere =
-        |other: &Pod| is_for_one_pod || waiting.pod.node().is_some_and(|node| other.node() != Some(node));
+        |other: &Pod| claim.is_for_one_pod() || waiting.pod.node().is_some_and(|node| other.node() != Some(node));
     let Some(holder) = users.iter().find(|live| live.pod.status.phase == "Running" && is_elsewhere(live.pod)) else {
         return Ok(None);
     };
@@ -51,10 +46,7 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
 
 /// If nodes can reach all of a pod's volumes and the pod may run on none of them: the one that it is nearest to.
 pub fn nearest_misfit(facts: &Facts, volumes: &[Affinity], placement: &Placement) -> Known<Option<(String, Misfit)>> {
-    let reaching = facts
-        .nodes()?
-        .into_iter()
-        .filter(|node| node.is_usable() && volumes.iter().all(|volume| volume.matches(&node.metadata)));
+    let reaching = facts.nodes()?.into_iter().filter(|node| node.can_serve(volumes));
     let misfits: Option<Vec<_>> =
         reaching.map(|node| Some((node.metadata.name.clone(), placement.misfit(node)?))).collect();
     let size = |misfit: &Misfit| misfit.selector.len() + misfit.taints.len() + usize::from(misfit.affinity.is_some());

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{Hazard, HazardKind};
-use crate::model::affinity::Affinity;
 use crate::model::text::{few, shell};
 use crate::model::{Claim, Config, Kind, Node, Pod, Ref, Volume};
 use crate::policy::wording::commands;
@@ -38,11 +37,6 @@ pub fn missing_claim(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: Opt
     Ok(Some(HazardKind::MissingClaim.on_pod(pod, outcome, fix)))
 }
 
-/// Whether a new pod can start on some node that reaches all of these volumes.
-pub fn can_be_placed(nodes: &[&Node], affinities: &[&Affinity]) -> bool {
-    nodes.iter().any(|node| node.is_usable() && affinities.iter().all(|affinity| affinity.matches(&node.metadata)))
-}
-
 /// An unscheduled pod with a volume that no usable node can reach, or with volumes that no one node can. A volume
 /// whose only node is gone is left to [`super::volumes::on_dead_node`].
 pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Hazard>> {
@@ -52,10 +46,10 @@ pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Haza
     let tied: Vec<(&Claim, &Volume)> =
         disks.into_iter().flatten().filter(|(_, v)| !v.spec.node_affinity.is_empty()).collect();
     let (nodes, affinities) = (facts.nodes()?, tied.iter().map(|(_, volume)| &volume.spec.node_affinity));
-    if tied.is_empty() || can_be_placed(&nodes, &affinities.collect::<Vec<_>>()) {
+    if tied.is_empty() || nodes.iter().any(|node| node.can_serve(affinities.clone())) {
         return Ok(None);
     }
-    match tied.iter().find(|(_, volume)| !can_be_placed(&nodes, &[&volume.spec.node_affinity])) {
+    match tied.iter().find(|(_, volume)| !nodes.iter().any(|node| node.can_serve([&volume.spec.node_affinity]))) {
         Some((_, volume)) if dead_node::of_volume(facts, volume, config)?.is_some() => Ok(None),
         Some((claim, volume)) => Ok(Some(unreachable(pod, claim, volume, &nodes))),
         None => split(facts, pod, &tied),
@@ -65,10 +59,8 @@ pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Haza
 fn unreachable(pod: &Pod, claim: &Claim, volume: &Volume, nodes: &[&Node]) -> Hazard {
     let affinity = &volume.spec.node_affinity;
     let matching = nodes.iter().filter(|node| affinity.matches(&node.metadata) && !node.metadata.is_terminating());
-    let (cause, fix) = match matching
-        .max_by_key(|node| node.is_ready())
-        .map(|node| (node.metadata.to_ref(Kind::Node), node.is_ready()))
-    {
+    let best = matching.max_by_key(|node| node.is_ready());
+    let (cause, fix) = match best.map(|node| (node.metadata.to_ref(Kind::Node), node.is_ready())) {
         Some((node, true)) => {
             (format!("{node} matches, and is cordoned"), format!("kubectl uncordon {}", shell(&node.name)))
         }

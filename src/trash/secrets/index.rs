@@ -62,8 +62,8 @@ impl Index {
     /// The volumes that name this Secret, or without one, any Secret of the namespace.
     pub(super) fn naming(&self, namespace: &str, secret: Option<&Ref>) -> Vec<String> {
         let key = secret.map_or_else(|| digest(namespace), digest);
-        self.volumes
-            .lock()
+        let volumes = self.volumes.lock();
+        volumes
             .by_name
             .iter()
             .filter(|(_, disk)| disk.secrets.contains(&key))

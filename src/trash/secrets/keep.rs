@@ -79,16 +79,13 @@ impl Replica {
         let (namespace, mut facts) = (object.home(), Facts::default());
         if object.kind.is_workload() {
             let its = |facts: &Facts| {
-                let Some(workload) = facts.workload(object)? else { return Ok(Vec::new()) };
-                let live: BTreeSet<&str> =
-                    lineage::claims_of(facts, workload)?.iter().map(|claim| &*claim.metadata.name).collect();
-                Ok(of_claims
-                    .iter()
-                    .filter(|(claim, _)| live.contains(&**claim) || workload.refers_to(claim))
-                    .cloned()
-                    .collect())
+                let Some(workload) = facts.workload(object)? else { return Ok(BTreeSet::new()) };
+                let live = lineage::claims_of(facts, workload)?.into_iter().map(|claim| &claim.metadata.name);
+                let named = of_claims.iter().map(|(claim, _)| claim).filter(|claim| workload.refers_to(claim));
+                Ok(live.chain(named).cloned().collect())
             };
-            of_claims = self.reader.answer(&mut facts, its).await?;
+            let its = self.reader.answer(&mut facts, its).await?;
+            of_claims.retain(|(claim, _)| its.contains(claim));
         }
         let is_meant = |name: &str| object.kind != Kind::Secret || name == object.name;
         let mentions = |user: SecretUser| {
@@ -155,10 +152,8 @@ impl Replica {
         let existing = copies.list(namespace).await?;
         let (mut count, mut bytes) = (existing.len(), existing.iter().map(|kept| kept.record.bytes).sum::<usize>());
         for (secret, disks) in wanted {
-            let (object, mut record) = (
-                secret.metadata.to_ref(Kind::Secret),
-                record_of(secret, (*disks).clone(), by, &self.config, self.now()),
-            );
+            let object = secret.metadata.to_ref(Kind::Secret);
+            let mut record = record_of(secret, (*disks).clone(), by, &self.config, self.now());
             let earlier = existing.iter().find(|kept| kept.copy.name == secret.copy_name());
             if let Some(earlier) = earlier {
                 // What follows from one deletion does not take its place.
@@ -166,9 +161,7 @@ impl Replica {
                     record.kept_by = earlier.record.kept_by.clone();
                     record.displaced = earlier.record.displaced;
                 }
-                record
-                    .disks
-                    .extend(earlier.record.disks.clone().into_iter().filter(|(claim, _)| !disks.contains_key(claim)));
+                record.disks = earlier.record.disks.clone().into_iter().chain(record.disks).collect();
                 copies.write(secret, &record, Some(earlier)).await?;
                 continue;
             }
