@@ -2,27 +2,25 @@
 
 mod row;
 mod text;
+mod volumes;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use self::row::{Judge, Row};
+use self::volumes::Volumes;
 use super::installation::ConfigSource;
 use super::output::{Output, with_progress};
 use super::target::check_namespace;
 use super::{Globals, Result};
-use crate::facts::{Packed, Snapshot};
+use crate::facts::{Reader, Snapshot};
 use crate::model::units::Tally;
-use crate::model::{Claim, Config, Entry, Kind, Mode, Ref, TrashScope};
+use crate::model::{Config, Entry, Kind, Mode, TrashScope};
 use crate::policy::fate::DiskFate;
 use crate::policy::hazards::{Hazard, replacement};
-use crate::policy::lifecycle::cap::Usage;
-use crate::policy::{Facts, Need, Object, each};
-
-/// How many claims share their facts. Those are dropped afterwards.
-const CLAIMS_AT_ONCE: usize = 200;
+use crate::policy::{Facts, each};
 
 /// Show what would happen to each claim's data if it were deleted
 #[derive(clap::Args)]
@@ -61,7 +59,7 @@ struct Status {
     undecodable: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Totals {
     destroyed: Tally,
     scratch: Tally,
@@ -87,7 +85,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
     let mut unread = Vec::new();
     let mut snapshot = Snapshot::take(&reader, config, namespace, &mut unread).await?;
-    let (mut claims, snapshot) = (std::mem::take(&mut snapshot.claims), Arc::new(snapshot));
+    let (claims, snapshot) = (std::mem::take(&mut snapshot.claims), Arc::new(snapshot));
     if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
         return Err(error.clone().into());
     }
@@ -95,66 +93,28 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         true => None,
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
-    let (mut trash, mut usage, now) = (Tally::default(), HashMap::<String, Usage>::new(), reader.cluster.now());
-    let (mut replaced, mut missed, mut left_behind) =
-        (Vec::new(), HashMap::<Ref, Vec<String>>::new(), Tally::default());
-    for volume in snapshot.volumes().chain(views.iter().flatten().cloned()) {
-        if volume.is_left_behind() {
-            left_behind.add(volume.bytes());
-        }
-        let Some(entry) = Entry::of(&volume) else { continue };
-        usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
-        if entry.is_in_trash() {
-            trash.add(entry.volume.bytes());
-            missed
-                .entry(entry.claim())
-                .or_default()
-                .extend(replacement::is_suspect(&entry).then_some(entry.volume.metadata.name));
-        }
-    }
+    let (mut volumes, now) = (Volumes::default(), reader.cluster.now());
+    snapshot.volumes().chain(views.iter().flatten().cloned()).for_each(|volume| volumes.add(&volume, now));
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != ConfigSource::NotInstalled;
-    let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &usage, now };
-    let (reader, mut rows) = (reader.over(snapshot.clone()), Vec::with_capacity(claims.len()));
-    while !claims.is_empty() {
-        let some: Vec<Arc<Claim>> = claims
-            .drain(claims.len().saturating_sub(CLAIMS_AT_ONCE)..)
-            .map(|claim| Arc::new(Packed::unpack(&claim)))
-            .collect();
-        let mut facts = Facts::default();
-        for claim in &some {
-            facts.learn(Need::Object(claim.to_ref()), vec![Object::Claim(claim.clone())]);
-            replaced.extend(missed.remove(&claim.to_ref()).into_iter().flatten());
-        }
-        let question = |facts: &Facts| each(some.iter().map(|claim| judge.row(facts, claim)));
-        rows.extend(reader.answer_if_allowed(&mut facts, &mut unread, question).await?.into_iter().flatten());
-    }
-    let check = |facts: &Facts, volume: &String| {
-        facts.volume(volume)?.and_then(Entry::of).map_or(Ok(None), |entry| replacement::check(facts, &entry, config))
-    };
-    let found = session.reader.ask_if_allowed(|facts| each(replaced.iter().map(|volume| check(facts, volume)))).await?;
-    let mut hazards: Vec<Hazard> = found.into_iter().flatten().collect();
-    hazards.sort_by(|a, b| a.object.cmp(&b.object));
-    rows.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
+    let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &volumes.usage, now };
+    let rows = judge.rows(&reader.over(snapshot.clone()), claims, &mut unread).await?;
+    let missed = rows.iter().filter_map(|row| volumes.missed.get(&Kind::Claim.named(&row.namespace, &row.claim)));
+    let hazards = replacements(&session.reader, missed.flatten().collect(), config).await?;
     progress.finish_and_clear();
 
-    let (mut totals, mut covers) = (Totals::default(), Tally::default());
-    for row in &rows {
-        match row.fate {
-            Some(DiskFate::Destroyed) if row.scratch => totals.scratch.add(row.bytes),
-            Some(DiskFate::Destroyed) => totals.destroyed.add(row.bytes),
-            Some(DiskFate::Kept) => totals.kept.add(row.bytes),
-            Some(DiskFate::Retained) => totals.retained.add(row.bytes),
-            _ => {}
-        }
-        if row.covered == Some(true) {
-            totals.covered.add(row.bytes);
-        }
-        if row.is_covered_by_advice {
-            covers.add(row.bytes);
-        }
-    }
+    let tally = |counts: fn(&Row) -> bool| -> Tally {
+        rows.iter().filter(|row| counts(row)).map(|row| Tally { count: 1, bytes: row.bytes }).sum()
+    };
+    let totals = Totals {
+        destroyed: tally(|row| row.fate == Some(DiskFate::Destroyed) && !row.scratch),
+        scratch: tally(|row| row.scratch),
+        kept: tally(|row| row.fate == Some(DiskFate::Kept)),
+        retained: tally(|row| row.fate == Some(DiskFate::Retained)),
+        covered: tally(|row| row.covered == Some(true)),
+    };
+    let covers = tally(|row| row.is_covered_by_advice);
     let status = Status {
         config: installation.source,
         claims: rows,
@@ -162,8 +122,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         hazards,
         secrets: config.trash.secrets,
         is_team: views.is_some(),
-        left_behind,
-        trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(trash),
+        left_behind: volumes.left_behind,
+        trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(volumes.trash),
         advice: (covers.count > 0).then_some(Advice {
             command: installation.command_to_set(&setting),
             setting,
@@ -173,9 +133,18 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         undecodable: reader.cluster.skipped(),
     };
     // The table of a large cluster takes as much memory as these.
-    drop((reader, snapshot));
+    drop(snapshot);
     args.output.show(&status, || text::describe(&status))?;
     Ok(())
+}
+
+/// The hazards of those of these kept volumes whose claims now run on another disk.
+async fn replacements(reader: &Reader, volumes: Vec<&String>, config: &Config) -> Result<Vec<Hazard>> {
+    let check = |facts: &Facts, volume: &str| {
+        facts.volume(volume)?.and_then(Entry::of).map_or(Ok(None), |entry| replacement::check(facts, &entry, config))
+    };
+    let found = reader.ask_if_allowed(|facts| each(volumes.iter().map(|volume| check(facts, volume)))).await?;
+    Ok(found.into_iter().flatten().sorted_by_key(|hazard| hazard.object.clone()).collect())
 }
 
 /// The config that would keep every ordinary deletion's disk, and the chart values that lead to it.

@@ -1,17 +1,23 @@
-//! What `status` says of one claim.
+//! What `status` says of each claim.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::cluster::Error;
+use crate::facts::{Packed, Reader};
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
 use crate::policy::fate::{self, Disk, DiskFate, Fate, Risk};
 use crate::policy::lifecycle::cap::{Usage, needs_room};
 use crate::policy::lifecycle::{Authority, Occasion};
 use crate::policy::lineage::Lineage;
-use crate::policy::{self, Facts, Known, Request, if_readable, owners, scope};
+use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners, scope};
+
+/// How many claims share their facts. Those are dropped afterwards.
+const CLAIMS_AT_ONCE: usize = 200;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,7 +48,7 @@ pub struct Row {
 
 impl Row {
     /// Sorts the worst first: a disk that is destroyed, by a deletion that nothing refuses, and large.
-    pub fn rank(&self) -> impl Ord {
+    fn rank(&self) -> impl Ord {
         let is_refused = self.deletion == Some(Decision::Deny);
         (self.fate.is_none(), self.fate, self.scratch, is_refused, Reverse(self.bytes), &self.namespace, &self.claim)
     }
@@ -58,7 +64,22 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub fn row(&self, facts: &Facts, claim: &Claim) -> Known<Row> {
+    /// A row for each claim, worst first.
+    pub async fn rows(&self, reader: &Reader, claims: Vec<Packed>, unread: &mut Vec<Error>) -> Result<Vec<Row>, Error> {
+        let (mut rows, mut claims) = (Vec::with_capacity(claims.len()), claims.into_iter().peekable());
+        while claims.peek().is_some() {
+            let some: Vec<Arc<Claim>> =
+                claims.by_ref().take(CLAIMS_AT_ONCE).map(|claim| Arc::new(claim.unpack())).collect();
+            let mut facts = Facts::default();
+            some.iter().for_each(|claim| facts.learn(Need::Object(claim.to_ref()), vec![Object::Claim(claim.clone())]));
+            let question = |facts: &Facts| each(some.iter().map(|claim| self.row(facts, claim)));
+            rows.extend(reader.answer_if_allowed(&mut facts, unread, question).await?.into_iter().flatten());
+        }
+        rows.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
+        Ok(rows)
+    }
+
+    fn row(&self, facts: &Facts, claim: &Claim) -> Known<Row> {
         let meta = &claim.metadata;
         let mut row = Row {
             namespace: meta.namespace.clone(),

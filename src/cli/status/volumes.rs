@@ -1,0 +1,36 @@
+//! What `status` learns from the volumes alone.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use crate::model::units::Tally;
+use crate::model::{Entry, Ref, Volume};
+use crate::policy::hazards::replacement;
+use crate::policy::lifecycle::cap::Usage;
+
+#[derive(Default)]
+pub struct Volumes {
+    pub trash: Tally,
+    pub left_behind: Tally,
+    /// By namespace.
+    pub usage: HashMap<String, Usage>,
+    /// By claim, the volumes in the trash that it would miss if it were made again.
+    pub missed: HashMap<Ref, Vec<String>>,
+}
+
+impl Volumes {
+    pub fn add(&mut self, volume: &Volume, now: Timestamp) {
+        if volume.is_left_behind() {
+            self.left_behind.add(volume.bytes());
+        }
+        let Some(entry) = Entry::of(volume) else { return };
+        self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
+        if entry.is_in_trash() {
+            self.trash.add(volume.bytes());
+        }
+        if replacement::is_suspect(&entry) {
+            self.missed.entry(entry.claim()).or_default().push(entry.volume.metadata.name);
+        }
+    }
+}
