@@ -10,7 +10,7 @@ fn bound(ns: &Namespace, name: &str, metadata: Value) -> String {
     ns.volume_of(name)
 }
 
-fn lose(ns: &Namespace, name: &str, metadata: Value) -> String {
+pub fn lose(ns: &Namespace, name: &str, metadata: Value) -> String {
     let volume = bound(ns, name, metadata);
     ns.delete(&format!("pvc/{name}")).ok();
     ns.assert_in_trash(&volume);

@@ -15,11 +15,7 @@ pub fn backdate(ns: &Namespace, volume: &str, hours: i64) {
 }
 
 fn deleted(ns: &Namespace, name: &str, app: &str) -> String {
-    ns.create(&with(claim(name, "immediate"), json!({"metadata": {"labels": {"app": app}}}))).ok();
-    let volume = ns.volume_of(name);
-    ns.delete(&format!("pvc/{name}")).ok();
-    ns.assert_in_trash(&volume);
-    volume
+    crate::metadata::lose(ns, name, json!({"labels": {"app": app}}))
 }
 
 #[test]
