@@ -33,7 +33,11 @@ impl Reader {
 
     /// As [`Self::volume`], and sees whether the backstop holds it.
     pub async fn volume_maybe_held(&self, name: &str) -> Result<Option<Volume>, Error> {
-        let Some(mut volume) = self.volume(name).await? else { return Ok(None) };
+        let Some(volume) = self.volume(name).await? else { return Ok(None) };
+        self.see_if_held(volume).await.map(Some)
+    }
+
+    pub async fn see_if_held(&self, mut volume: Volume) -> Result<Volume, Error> {
         if let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| volume.is_covered()) {
             let claim: Option<PartialObject> = self.cluster.get(&held.to_ref()).await?;
             if claim.is_none_or(|claim| claim.metadata.uid != held.uid) {
@@ -41,7 +45,7 @@ impl Reader {
                 volume.held_since = Some(mark::held_since(&volume, namespace.as_ref(), self.cluster.now()));
             }
         }
-        Ok(Some(volume))
+        Ok(volume)
     }
 
     /// The volumes that the backstop holds for a namespace, or for all. None that the user may not read.

@@ -28,7 +28,8 @@ pub struct TeamRequest {
 impl TeamRequest {
     /// Makes a request that the server answers at once, and returns its message.
     pub async fn answer(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<String, Error> {
-        self.ask(cluster, object, ask).await?;
+        let view = cluster.get(object).await?.ok_or_else(|| format!("{object} has gone"))?;
+        self.ask(cluster, view, ask).await?;
         let deadline = cluster.deadline();
         while tokio::time::Instant::now() < deadline
             && let Some(view) = cluster.get::<KeptVolume>(object).await?
@@ -42,11 +43,13 @@ impl TeamRequest {
         Err(Error::Refused(format!("Holdfast has not answered the request on {object}")))
     }
 
+    pub fn is_made(&self) -> bool {
+        self.asked_on.is_some()
+    }
+
     /// Makes sure that the request stands, and says so the first time. Fails if the server has refused it.
-    pub async fn ask(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<Option<Progress>, Error> {
-        let Some(view) = cluster.get::<KeptVolume>(object).await? else {
-            return Ok(Some(Progress::Waiting(format!("Holdfast to show {object}"))));
-        };
+    pub async fn ask(&mut self, cluster: &Cluster, view: KeptVolume, ask: &Ask) -> Result<Option<Progress>, Error> {
+        let object = view.metadata.to_ref(Kind::KeptVolume);
         if view.stamp().is_some_and(|stamp| stamp.uid == view.metadata.uid && stamp.spec == *ask && view.spec == *ask) {
             self.asked_on = Some(view.metadata.uid);
             return Ok(None);

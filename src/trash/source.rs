@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::restore::twin;
 use super::{Error, Trash};
 use crate::cluster::{self, Query};
+use crate::model::volume::ClaimRef;
 use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
 use crate::policy::restore::Source;
@@ -14,13 +15,27 @@ use crate::policy::{Facts, each};
 impl Trash<'_> {
     /// Reads a volume as the source of a restore. None if its claim is live.
     pub async fn source(self, name: &str) -> Result<Option<Source>, Error> {
-        let volume =
-            self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
-        let holder: Option<Claim> = match volume.spec.claim_ref.as_ref().filter(|held| !held.uid.is_empty()) {
-            Some(held) => self.reader.cluster.get(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim)),
-            None => None,
+        let volume = self.reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
+        Ok(self.source_and_occupant(volume, None).await?.0)
+    }
+
+    /// The same of a volume that has just been read, with the claim that has the name of `target`. That is usually the
+    /// volume's own claim, and then one read serves both.
+    pub(super) async fn source_and_occupant(
+        self,
+        volume: Volume,
+        target: Option<&Ref>,
+    ) -> Result<(Option<Source>, Option<Claim>), Error> {
+        let volume = self.reader.see_if_held(volume).await?;
+        let held = volume.spec.claim_ref.as_ref().filter(|held| !held.uid.is_empty()).map(ClaimRef::to_ref);
+        let read = async |claim: Option<&Ref>| match claim {
+            Some(claim) => self.reader.cluster.get::<Claim>(claim).await,
+            None => Ok(None),
         };
-        Ok(Source::of(&volume, holder.as_ref(), self.user, self.context(None))?)
+        let holder = read(held.as_ref()).await?;
+        let occupant = if held.as_ref() == target { holder.clone() } else { read(target).await? };
+        let holder = holder.filter(|claim| volume.is_bound_to(claim));
+        Ok((Source::of(&volume, holder.as_ref(), self.user, self.context(None))?, occupant))
     }
 }
 

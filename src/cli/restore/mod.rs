@@ -159,7 +159,9 @@ async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], chosen: &Chosen, confir
     let must_wait = |plan: &Plan| has_siblings(plan) && !plan.has_replacement;
     let soon = after(trash.reader.cluster.now(), confirmation.patience() * 10);
     let expires_soon = |plan: &Plan| chosen[&plan.restore.goal.target].record.expires_at().is_some_and(|at| at < soon);
-    take(Stage::Begun, AT_ONCE, &|plan| !trash.is_team() || !must_wait(plan) || expires_soon(plan)).await?;
+    let may_begin = |plan: &Plan| !trash.is_team() || !must_wait(plan) || expires_soon(plan);
+    take(Stage::Asked, AT_ONCE, &|plan| trash.is_team() && may_begin(plan)).await?;
+    take(Stage::Begun, AT_ONCE, &may_begin).await?;
     take(Stage::Ready, AT_ONCE, &|plan| !must_wait(plan)).await?;
     take(Stage::Stopped, AT_ONCE, &|plan| has_siblings(plan) && !must_wait(plan)).await?;
     take(Stage::Stopped, AT_ONCE, &must_wait).await?;

@@ -157,7 +157,7 @@ async fn ask(cluster: &Cluster, row: &Row, request: &mut TeamRequest) -> Result<
     if now.is_some_and(|now| now.kept_at != row.kept_at || now.state == Phase::Restoring) {
         return Err(row.has_changed());
     }
-    let asked = request.ask(cluster, &object, &Ask { purge: true, ..Ask::default() }).await?;
+    let asked = request.ask(cluster, view, &Ask { purge: true, ..Ask::default() }).await?;
     Ok(asked.unwrap_or_else(|| Progress::Waiting(format!("Holdfast to purge volume {}", row.volume))))
 }
 

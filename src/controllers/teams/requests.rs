@@ -47,7 +47,7 @@ pub async fn serve(
     let progress = match spec {
         Ask { restore_as: Some(name), .. } => {
             let target = Kind::Claim.named(&record.claim.namespace, &name);
-            trash.carry_on(&volume.metadata.name, &target, PATIENCE.saturating_sub(waited)).await
+            trash.carry_on(volume, &target, PATIENCE.saturating_sub(waited)).await
         }
         Ask { purge: true, .. } => {
             trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)

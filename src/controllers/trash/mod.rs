@@ -131,7 +131,7 @@ impl<'a> Upkeep<'a> {
                 ROUTINE
             }
             (Next::ResumeRestore, Some(entry)) => {
-                match trash.carry_on(&object.name, &entry.record.restored_claim().to_ref(), Duration::ZERO).await {
+                match trash.carry_on(&volume, &entry.record.restored_claim().to_ref(), Duration::ZERO).await {
                     Err(trash::Error::Cluster(error)) => return Err(error),
                     // It stays a hazard until someone runs the command again.
                     _ => Requeue::At(records::restore_patience(trash.config)),

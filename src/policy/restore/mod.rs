@@ -62,6 +62,8 @@ pub enum Step {
 /// back on all of its old disks at once, and never on a mix of old and new.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
+    /// A team has made its request, which the server takes up while the next ones are made.
+    Asked,
     /// The volume no longer expires.
     Begun,
     /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
@@ -109,7 +111,9 @@ impl Planner<'_> {
         if record.restore_target().is_some_and(|other| other != *target) {
             return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
         }
-        if stage == Stage::Begun && Entry::of(volume).is_none_or(|entry| entry.phase() != Phase::Kept) {
+        if matches!(stage, Stage::Asked | Stage::Begun)
+            && Entry::of(volume).is_none_or(|entry| entry.phase() != Phase::Kept)
+        {
             return Ok(Step::Done);
         }
         let in_the_way = self.occupant.filter(|claim| self.source.is_blocked_by(claim));

@@ -16,7 +16,7 @@ use super::asking::TeamRequest;
 use super::{Error, Progress, Role, Sources, Trash};
 use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
-use crate::model::{Claim, Kind, Ref, keys};
+use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::hazards::claims::orphan_note;
 use crate::policy::lifecycle::Event;
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
@@ -38,15 +38,14 @@ pub struct Restore {
 
 impl Trash<'_> {
     /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
-    pub async fn carry_on(self, volume: &str, target: &Ref, patience: Duration) -> Result<Progress, Error> {
-        let source =
-            self.source(volume).await?.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
-        let occupant: Option<Claim> = self.reader.cluster.get(target).await?;
+    pub async fn carry_on(self, volume: &Volume, target: &Ref, patience: Duration) -> Result<Progress, Error> {
+        let (source, occupant) = self.source_and_occupant(volume.clone(), Some(target)).await?;
+        let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
         let Plan { mut restore, .. } = match source.record.restore_target().as_ref() == Some(target) {
             true => Plan::resume(self, &source, target, occupant.as_ref()).await?,
             false => Plan::new(self, &source, target, &[], &Sources::restoring_as(self, target).await?).await?,
         };
-        let mut progress = restore.step_from(self, &source, occupant, Stage::Restored, patience).await?;
+        let mut progress = restore.step_from(self, &source, occupant, None, Stage::Restored, patience).await?;
         while let Progress::Did(_) = progress {
             progress = restore.step(self, Stage::Restored, patience).await?;
         }
@@ -62,26 +61,35 @@ impl Restore {
 
     /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
     pub async fn step(&mut self, trash: Trash<'_>, stage: Stage, patience: Duration) -> Result<Progress, Error> {
-        let source = match trash.source(&self.volume).await {
-            Ok(Some(source)) => source,
-            Ok(None) => return self.has_left_the_trash(trash, Duration::ZERO).await,
+        if stage == Stage::Asked && self.request.is_made() {
+            return Ok(Progress::Finished);
+        }
+        let (reader, name) = (trash.reader, &self.volume);
+        let (volume, view) = if trash.is_team() {
+            let object = Kind::KeptVolume.named(&self.goal.target.namespace, name);
+            let view: Option<KeptVolume> = reader.cluster.get(&object).await?;
             // A team sees a volume only for as long as it has a KeptVolume.
-            Err(Error::Cluster(error)) if error.is_forbidden() => {
+            let Some(volume) = view.as_ref().and_then(|view| view.status.view.volume()) else {
                 return self.has_left_the_trash(trash, SHOWN_WITHIN).await;
-            }
-            Err(error) => return Err(error),
+            };
+            (volume, view)
+        } else {
+            (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
+        };
+        let (Some(source), occupant) = trash.source_and_occupant(volume, Some(&self.goal.target)).await? else {
+            return self.has_left_the_trash(trash, Duration::ZERO).await;
         };
         self.unseen_since = None;
-        let occupant = trash.reader.cluster.get(&self.goal.target).await?;
-        self.step_from(trash, &source, occupant, stage, patience).await
+        self.step_from(trash, &source, occupant, view, stage, patience).await
     }
 
-    /// `occupant` has the target's name, and was read after `source`.
+    /// `occupant` has the target's name, and was read after `source`. A team asks through `view`.
     async fn step_from(
         &mut self,
         trash: Trash<'_>,
         source: &Source,
         occupant: Option<Claim>,
+        view: Option<KeptVolume>,
         stage: Stage,
         patience: Duration,
     ) -> Result<Progress, Error> {
@@ -100,10 +108,9 @@ impl Restore {
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
         }
-        if trash.is_team() && !is_claim_first {
-            let view = Kind::KeptVolume.named(&target.namespace, &self.volume);
+        if let Some(view) = view.filter(|_| !is_claim_first) {
             let ask = Ask { restore_as: Some(target.name.clone()), ..Ask::default() };
-            if let Some(progress) = self.request.ask(cluster, &view, &ask).await? {
+            if let Some(progress) = self.request.ask(cluster, view, &ask).await? {
                 return Ok(progress);
             }
         }
