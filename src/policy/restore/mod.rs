@@ -172,7 +172,8 @@ impl Planner<'_> {
                 Step::Release(Kind::Pod, pod.metadata.clone().into())
             }
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
-            _ => match claim.metadata.time(keys::RESTORED_AT) {
+            // The controller is at work on a new claim anyway, and a write would only get in its way.
+            _ => match claim.metadata.time(keys::RESTORED_AT).or(claim.metadata.creation_timestamp) {
                 Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
                 _ => Step::Nudge(claim.clone().into()),
             },
