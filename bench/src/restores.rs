@@ -5,7 +5,7 @@ use holdfast_support::{Cluster, Setup, eventually};
 use crate::samples::{Samples, milliseconds};
 use crate::teardown::with_claims;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn seconds_to_restore(cluster: &Cluster, count: usize, by_team: bool) -> f64 {
     let (ns, volumes) = with_claims(cluster, count);
