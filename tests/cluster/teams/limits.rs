@@ -141,7 +141,10 @@ fn a_restored_disk_counts_in_full_towards_the_namespaces_quota() {
     team.ask_to_restore(&volume, "small");
     team.wait(&format!("kept/{volume}"), |view| text(&view["status"]["message"]).contains("claim small to go"));
     team.types("kubectl delete pvc/small").ok();
-    assert!(team.api.create(&sized("small", "", "1Mi")).message().contains("exceeded quota"));
+    for spec in [json!({}), json!({"volumeName": volume})] {
+        let small = with(sized("small", "", "1Mi"), json!({"spec": spec}));
+        assert!(team.api.create(&small).message().contains("exceeded quota"), "{spec}");
+    }
 
     quota("100Gi");
     team.wait_phase(&format!("pv/{volume}"), "Available");
