@@ -79,7 +79,7 @@ impl Cluster {
 
     /// As [`Self::list`], for a caller who keeps nothing of an item.
     pub async fn for_each<T: DeserializeOwned>(&self, query: &Query, mut see: impl FnMut(T)) -> Result<(), Error> {
-        self.list(query, |item| Some(see(item))).await.map(drop)
+        self.list(query, |item| Some(item).map(&mut see)).await.map(drop)
     }
 
     /// The same, from the API server's watch cache once that has reached `version`. A label selector then costs next

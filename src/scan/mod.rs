@@ -54,7 +54,9 @@ impl<'a> Scan<'a> {
         let [pods, claims, sets] =
             [Kind::Pod, Kind::Claim, Kind::StatefulSet].map(|kind| Query::new(kind, self.namespace));
 
-        self.list(&pods.fields("status.phase=Pending"), |pod| Some(waiting.see_pod(&pod))).await?;
+        let pending =
+            self.reader.cluster.for_each(&pods.fields("status.phase=Pending"), |pod| waiting.see_pod(&pod)).await;
+        note_if_forbidden(pending, &mut self.unread)?;
         let pick = |claim: Claim| {
             waiting.see_claim(&claim);
             claims::is_suspect(&claim).then(|| claim.abridged())
