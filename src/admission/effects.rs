@@ -47,6 +47,7 @@ impl Admission {
         tracing::debug!(decision = %outcome.decision, rules = outcome.rules.join(","), ?took, "decided");
         let rule = outcome.rules.first().copied().unwrap_or("none");
         self.replica.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
+        let actor = Actor { mode: outcome.mode, ..self.replica.actor(&user.name) };
         self.replica.report.audit.write(&AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),
@@ -60,11 +61,7 @@ impl Admission {
             owners: verdict.departed_owners.iter().map(OwnerRef::short).collect(),
             message: outcome.message.as_str().into(),
             duration_micros: took.as_micros() as u64,
-            ..AuditRecord::new(
-                review.operation,
-                subject,
-                Actor { mode: outcome.mode, ..self.replica.actor(&user.name) },
-            )
+            ..AuditRecord::new(review.operation, subject, actor)
         });
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);

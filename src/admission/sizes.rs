@@ -28,7 +28,7 @@ impl Admission {
         let Envelope { uid, namespace, object, .. } = Envelope::<NewClaim>::open(body)?;
         let NewClaim { metadata, spec } = object.unwrap_or_default();
         let (claim, mut patch) = (Some(Kind::Claim.named(&namespace, &metadata.name)), Vec::new());
-        let mut see = |Entry { volume, record, .. }| {
+        let see = |Entry { volume, record, .. }| {
             let size = record.size_on(&volume);
             let is_awaited = record.restore_asked_by().is_some() && record.restore_target() == claim;
             if is_awaited && spec.resources.requests.bytes() < size.bytes() {
@@ -37,12 +37,11 @@ impl Admission {
         };
         let cluster = self.replica.reader.cluster.until(arrival.answer_by());
         // A claim that names a volume, as each of a restore's does, can bind to no other.
-        let read = match spec.volume_name.as_str() {
-            "" => self.replica.cap.visit(&cluster, &namespace, see).await,
-            name => cluster
-                .get(&Kind::Volume.global(name))
-                .await
-                .map(|found| _ = found.as_ref().and_then(Entry::of).map(&mut see)),
+        let read = if spec.volume_name.is_empty() {
+            self.replica.cap.visit(&cluster, &namespace, see).await
+        } else {
+            let named = cluster.get(&Kind::Volume.global(&spec.volume_name)).await;
+            named.map(|volume| volume.iter().filter_map(Entry::of).for_each(see))
         };
         read.inspect_err(|error| tracing::warn!("{error}")).ok();
         Ok(Response::patch(uid, &patch))

@@ -35,7 +35,7 @@ pub struct Targets {
 }
 
 impl Target {
-    /// The object named on the command line, with no namespace yet. This needs no cluster, so a typing error is reported first.
+    /// The object that is named, with no namespace yet. This needs no cluster, so a typing error is reported first.
     pub fn parse(&self, kinds: &[Kind]) -> Result<Ref> {
         parse(&self.words.join("/"), kinds)
     }

@@ -75,11 +75,8 @@ impl Trash<'_> {
             }
             Step::Hold(kind, object) => {
                 cluster.set_finalizer(kind, &object, keys::RESTORING, true).await?;
-                format!(
-                    "held {}{}",
-                    object.to_ref(kind),
-                    if kind == Kind::Claim { " until its siblings have stopped" } else { "" }
-                )
+                let until = if kind == Kind::Claim { " until its siblings have stopped" } else { "" };
+                format!("held {}{until}", object.to_ref(kind))
             }
             Step::Release(kind, object) => {
                 cluster.set_finalizer(kind, &object, keys::RESTORING, false).await?;

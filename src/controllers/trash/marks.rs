@@ -234,7 +234,6 @@ impl<'a> Marks<'a> {
 
         let is_routine = self.scopes.borrow().depends_on_workloads(&claim.metadata);
         let mut facts = scopes::facts_of(namespace, volume.clone());
-
         if !is_routine {
             facts.give_up(Need::Users(Users::Templates, claim.to_ref()));
         }

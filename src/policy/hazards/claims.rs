@@ -93,11 +93,8 @@ fn held_by_finalizer(claim: &Claim) -> Option<Hazard> {
         "it stays Terminating until the controller behind finalizer {finalizer} lets go; \
          remove that only if the controller is gone for good"
     );
-    Some(HazardKind::HeldByFinalizer.on_claim(
-        claim,
-        outcome,
-        commands::remove_finalizer(&claim.to_ref(), 0, finalizer),
-    ))
+    let fix = commands::remove_finalizer(&claim.to_ref(), 0, finalizer);
+    Some(HazardKind::HeldByFinalizer.on_claim(claim, outcome, fix))
 }
 
 /// A refused deletion is still open if the garbage collector will retry it, or if everything else went and left

@@ -17,7 +17,6 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
     let Some(waiting) = users.iter().find(|live| live.pod.to_ref() == *pod && live.pod.is_pending()) else {
         return Ok(None);
     };
-
     let is_elsewhere =
         |other: &Pod| claim.is_for_one_pod() || waiting.pod.node().is_some_and(|node| other.node() != Some(node));
     let Some(holder) = users.iter().find(|live| live.pod.status.phase == "Running" && is_elsewhere(live.pod)) else {
