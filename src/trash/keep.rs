@@ -8,6 +8,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::cap::Cap;
 use super::{Cause, Replica, Trash};
 use crate::cluster::Error;
+use crate::model::record::SavedClaim;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
 use crate::policy::fate::{Disk, Fate};
@@ -84,8 +85,10 @@ impl Trash<'_> {
     async fn write_record(self, keep: Keep<'_>) -> Result<(Fate, Volume), Error> {
         let (cluster, mut disk) = (&self.reader.cluster, keep.disk.clone());
         if disk.claim.is_abridged {
+            // Many writes wait at once, so each holds no more of its claim than the record saves.
             let whole: Option<Claim> = cluster.get(&disk.claim.to_ref()).await?;
-            disk.claim = whole.filter(|whole| whole.metadata.uid == disk.claim.metadata.uid).unwrap_or(disk.claim);
+            let saved = whole.map(|whole| SavedClaim::of(&whole)).filter(|saved| saved.uid == disk.claim.metadata.uid);
+            disk.claim.metadata.annotations.extend(saved.unwrap_or_default().annotations);
         }
         let (mut attempts, mut read) = (1..ATTEMPTS, disk.volume.take());
         let keep = Keep { disk: &disk, ..keep };

@@ -1,4 +1,4 @@
-//! Whom a restored claim belongs to.
+//! The metadata that a restored claim comes back with, and whom it belongs to.
 
 use holdfast_support::manifests::*;
 use holdfast_support::{Namespace, Value, json, text};
@@ -15,6 +15,16 @@ pub fn lose(ns: &Namespace, name: &str, metadata: Value) -> String {
     ns.delete(&format!("pvc/{name}")).ok();
     ns.assert_in_trash(&volume);
     volume
+}
+
+#[test]
+fn long_annotations_come_back_as_far_as_a_record_has_room() {
+    let ns = auto().namespace();
+    let (long, too_long) = ("x".repeat(10_000), "x".repeat(200_000));
+    lose(&ns, "data", json!({"annotations": {"a-long": long, "b-too-long": too_long, "c-short": "x"}}));
+    ns.holdfast("restore pvc/data --yes").ok();
+    let restored = ns.get("pvc/data")["metadata"]["annotations"].take();
+    assert_eq!(json!([restored["a-long"], restored["b-too-long"], restored["c-short"]]), json!([long, null, "x"]));
 }
 
 #[test]
