@@ -139,6 +139,12 @@ fn of_namespaces_with_large_annotations(cluster: &Cluster) {
     restart_server(cluster);
     // These are real, so that the records are written too.
     in_parallel(4, 4, |n| namespaces[n].delete(&namespaces[n].object()).warns("cascade"));
+    // No namespace controller runs here, to give a claim its own review where its namespace's ran out of time.
+    for (n, ns) in namespaces.iter().cycle().take(800).enumerate() {
+        if !ns.is_kept(&format!("{}-data-{n}", ns.name)) {
+            ns.delete(&format!("pvc/data-{n}")).ok();
+        }
+    }
     eventually("all to be kept", || cluster.server().metric("trash_volumes", &[]) == 800.0);
     let peak = Samples(cluster.server().process.memory("VmHWM").into_iter().collect());
     peak.print_against("peak memory for 4 namespaces of 200 claims of 200 kB", "MB", 40.0);
