@@ -61,7 +61,7 @@ fn delete_claim_and_restart(ns: &Namespace) -> String {
 
 fn main() {
     println!("Starting etcd, kube-apiserver, the controller manager and the scheduler, with stand-in nodes...");
-    let cluster = Cluster::bare(Setup::default());
+    let cluster = Cluster::bare(Setup::timed());
 
     heading("An uninstall, without Holdfast");
     let ns = cluster.namespace_named("unguarded");

@@ -27,7 +27,7 @@ fn during<T: Send>(load: impl FnOnce() -> T + Send, mut probe: impl FnMut()) -> 
 fn bursts_of_300_deletions_pass_on_an_api_server_with_few_seats_and_do_not_starve_new_pods() {
     let _alone = MACHINE.lock();
     let api_flags = vec!["--max-requests-inflight=60", "--max-mutating-requests-inflight=30"];
-    let cluster = Cluster::bare(Setup { plane: Options { api_flags, ..Options::default() }, ..Setup::default() });
+    let cluster = Cluster::bare(Setup { plane: Options { api_flags, ..Options::default() }, ..Setup::timed() });
     // A deadlock outlasts any timeout; these only allow for a slow machine.
     cluster.install(json!({"webhook": {"timeoutSeconds": 30, "podTimeoutSeconds": 10}}));
     let (ns, server) = (cluster.namespace(), cluster.server());
@@ -52,7 +52,7 @@ fn bursts_of_300_deletions_pass_on_an_api_server_with_few_seats_and_do_not_starv
 fn floods_of_large_bodies_and_idle_connections_stay_within_the_memory_limit_and_starve_nothing() {
     let _alone = MACHINE.lock();
     let plane = Options { without_controllers: true, ..Options::default() };
-    let cluster = Cluster::guarded(Setup { plane, ..Setup::default() }, json!({}));
+    let cluster = Cluster::guarded(Setup { plane, ..Setup::timed() }, json!({}));
     let server = cluster.server();
     let small = pod_creation_review("nowhere", &pod("app", &[]));
     let large = with(small.clone(), json!({"padding": "x".repeat((8 << 20) - 1000)})).to_string();
@@ -94,10 +94,8 @@ fn floods_of_large_bodies_and_idle_connections_stay_within_the_memory_limit_and_
 fn thirty_namespaces_being_deleted_beside_4000_volumes_cost_another_namespace_no_disk() {
     let _alone = MACHINE.lock();
     let plane = Options { without_controllers: true, ..Options::default() };
-    let cluster = Cluster::guarded(
-        Setup { plane, ..Setup::default() },
-        json!({"trash": {"scope": "auto", "maxPerNamespace": 20}}),
-    );
+    let cluster =
+        Cluster::guarded(Setup { plane, ..Setup::timed() }, json!({"trash": {"scope": "auto", "maxPerNamespace": 20}}));
     let namespaces: Vec<_> = (0..31).map(|_| cluster.namespace()).collect();
     let (doomed, bystander) = (&namespaces[..30], &namespaces[30]);
     in_parallel(4000, 8, |n| {

@@ -80,7 +80,7 @@ fn churn(ns: &Namespace, is_over: &AtomicBool) {
 }
 
 pub fn run() {
-    let cluster = Cluster::bare(Setup::default());
+    let cluster = Cluster::bare(Setup::timed());
     let ns = cluster.namespace();
     populate(&cluster, &ns);
     cluster.install(json!({"config": crate::pods::auto()}));

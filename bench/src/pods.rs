@@ -23,7 +23,7 @@ pub fn quiet_cluster() -> Cluster {
 }
 
 pub fn bare_cluster() -> Cluster {
-    Cluster::bare(Setup { plane: Options { without_controllers: true, ..Options::default() }, ..Setup::default() })
+    Cluster::bare(Setup { plane: Options { without_controllers: true, ..Options::default() }, ..Setup::timed() })
 }
 
 /// About 4 kB as the API server returns it.

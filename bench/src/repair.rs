@@ -9,7 +9,7 @@ use crate::samples::{Samples, milliseconds};
 const ROUNDS: usize = 3;
 
 pub fn run() {
-    let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::default() }, crate::pods::auto());
+    let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::timed() }, crate::pods::auto());
     let strand = |way: Stranding| {
         let ns = cluster.namespace();
         way.strand(&ns);

@@ -21,7 +21,7 @@ fn seconds_to_restore(cluster: &Cluster, count: usize, by_team: bool) -> f64 {
 }
 
 pub fn run() {
-    let cluster = Cluster::guarded(Setup::default(), crate::pods::auto());
+    let cluster = Cluster::guarded(Setup::timed(), crate::pods::auto());
     let [mut administrator, mut team] = <[Samples; 2]>::default();
     for _ in 0..ROUNDS {
         administrator.0.push(seconds_to_restore(&cluster, 100, false));

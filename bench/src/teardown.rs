@@ -25,7 +25,7 @@ fn seconds_to_delete(ns: &Namespace) -> f64 {
 }
 
 pub fn run() {
-    let (bare, guarded) = (Cluster::bare(Setup::default()), Cluster::guarded(Setup::default(), crate::pods::auto()));
+    let (bare, guarded) = (Cluster::bare(Setup::timed()), Cluster::guarded(Setup::timed(), crate::pods::auto()));
     let [mut without, mut with, mut clocks] = <[Samples; 3]>::default();
     for _ in 0..ROUNDS {
         let (ns, volumes) = with_claims(&bare, 500);

@@ -13,9 +13,7 @@ const TRASH: &str = "holdfast.dev/trash";
 pub fn auto() -> &'static Cluster {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         let classes = json!({"pool": {"scope": "off", "retention": "2h"}});
-        let cluster = Cluster::bare(Setup::default());
-        cluster.install(json!({"config": {"trash": {"scope": "auto", "storageClasses": classes}}, "webhook": {"podTimeoutSeconds": 10}}));
-        cluster
+        Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto", "storageClasses": classes}}))
     });
     &CLUSTER
 }

@@ -34,8 +34,10 @@ const USERS: [(&str, &str, bool); 22] = [
 
 #[test]
 fn a_server_that_is_down_and_one_whose_reads_fail_refuse_the_same_requests() {
-    let cluster =
-        Cluster::bare(Setup { plane: Options { without_controllers: true, ..Options::default() }, behind_proxy: true });
+    let cluster = Cluster::bare(Setup {
+        plane: Options { without_controllers: true, ..Options::default() },
+        ..crate::behind_proxy()
+    });
     let protect = json!({"metadata": {"labels": {"holdfast.dev/protect": "true"}}});
     let (plain, lenient) = (cluster.namespace(), cluster.namespace().with("mode", "warn").with("protect", "true"));
     let strict = cluster.namespace().with("mode", "enforce");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use holdfast_support::manifests::{statefulset, with};
 use holdfast_support::process::free_port;
-use holdfast_support::{Cluster, Namespace, eventually, in_parallel, json, proxy, text};
+use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, json, proxy, text};
 use jiff::{SignedDuration, Timestamp};
 
 const USERS: usize = 4;
@@ -124,7 +124,7 @@ fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_sl
     let (length, seed) = (Duration::from_secs(setting("CHURN_SECONDS", 60)), setting("CHURN_SEED", 1));
     let trash =
         json!({"scope": "auto", "retention": "35s", "minRetention": "5s", "rememberFor": "10s", "undoAfter": "20s"});
-    let cluster = Cluster::guarded(crate::behind_proxy(), json!({"trash": trash}));
+    let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::timed() }, json!({"trash": trash}));
     let (steady, port) = (cluster.server(), free_port());
     let endpoints = Arc::new(Mutex::new(vec![steady.port, port]));
     let service = proxy::balancer(endpoints.clone());

@@ -90,7 +90,8 @@ fn a_long_list_is_paged_started_again_when_it_expires_and_given_up_when_it_canno
         ns.delete("pvc/second").refused_by("claim-in-use");
     });
 
-    cluster.proxy().inject(|request| if request.contains("/pods?") { Fault::Late(2600) } else { Fault::None });
+    // Four such pages do not fit in a review's time.
+    cluster.proxy().inject(|request| if request.contains("/pods?") { Fault::Late(9000) } else { Fault::None });
     let refusal = ns.delete("pvc/data").refused_by("unchecked");
     insta::assert_snapshot!(stable(&refusal));
     ns.shell(refusal.rsplit("repeat: ").next().unwrap()).ok();

@@ -65,10 +65,7 @@ fn cluster() -> &'static Cluster {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         let exempt = json!({"users": ["system:serviceaccount:*:disk-operator"], "groups": ["db.admins"]});
         let repair = json!({"nodeGrace": format!("{}s", NODE_GRACE.as_secs())});
-        let cluster = Cluster::bare(Setup::default());
-        // The longer timeout for pods allows for a busy machine; `faults` tests the deadlines.
-        cluster.install(json!({"config": {"exempt": exempt, "repair": repair}, "webhook": {"podTimeoutSeconds": 10}}));
-        cluster
+        Cluster::guarded(Setup::default(), json!({"exempt": exempt, "repair": repair}))
     });
     &CLUSTER
 }

@@ -98,7 +98,7 @@ fn nothing_fails_closed_under_another_global_mode_unless_asked_for() {
 
 #[test]
 fn a_replica_that_hangs_costs_a_terminating_namespace_a_short_review_and_no_disk() {
-    let cluster = Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto"}}));
+    let cluster = Cluster::guarded(Setup::timed(), json!({"trash": {"scope": "auto"}}));
     let healthy = cluster.launch(holdfast_support::process::free_port(), &cluster.certificate_flags(), None);
     healthy.wait_until_ready();
     let ns = cluster.namespace();

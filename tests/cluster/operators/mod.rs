@@ -47,7 +47,7 @@ fn cluster() -> &'static Cluster {
             kinds().for_each(|kind| define(&ns, kind));
             kinds().for_each(|kind| ns.wait_until_collected(kind));
         }
-        cluster.install(json!({"webhook": {"podTimeoutSeconds": 10}}));
+        cluster.install(json!({}));
         cluster
     });
     &CLUSTER

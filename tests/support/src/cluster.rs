@@ -36,6 +36,15 @@ pub struct Setup {
     pub plane: Options,
     /// Holdfast reaches the API server through [`Cluster::proxy`].
     pub behind_proxy: bool,
+    /// The webhooks have the chart's own timeouts. Otherwise they have the longest that Kubernetes allows, so that
+    /// a busy machine does not decide a scenario.
+    pub is_timed: bool,
+}
+
+impl Setup {
+    pub fn timed() -> Self {
+        Self { is_timed: true, ..Self::default() }
+    }
 }
 
 pub struct Cluster {
@@ -44,6 +53,7 @@ pub struct Cluster {
     pub webhook_port: u16,
     pub provisioner: Arc<Provisioner>,
     proxy: Option<Proxy>,
+    is_timed: bool,
     chart: Mutex<Option<Arc<Rendered>>>,
     server: Mutex<Option<Arc<Server>>>,
     namespaces: AtomicU32,
@@ -67,7 +77,17 @@ impl Cluster {
         }
         let (proxy, (chart, server, namespaces)) =
             (setup.behind_proxy.then(|| Proxy::start(&plane)), Default::default());
-        Self { plane, webhook_port: free_port(), provisioner, proxy, chart, server, namespaces, _stand_in: stand_in }
+        Self {
+            plane,
+            webhook_port: free_port(),
+            provisioner,
+            proxy,
+            is_timed: setup.is_timed,
+            chart,
+            server,
+            namespaces,
+            _stand_in: stand_in,
+        }
     }
 
     /// With Holdfast, and this as the chart's `config`.
@@ -86,6 +106,8 @@ impl Cluster {
     }
 
     pub fn prepare(&self, values: Value) {
+        let longest = json!({"webhook": {"timeoutSeconds": 30, "podTimeoutSeconds": 30}});
+        let values = if self.is_timed { values } else { manifests::with(longest, values) };
         let (chart, admin) = (Rendered::new(&values), self.plane.admin.within("holdfast"));
         admin.apply(&json!({"kind": "Namespace", "metadata": {"name": "holdfast"}}));
         APPLIED.iter().flat_map(|kind| chart.all(kind)).for_each(|object| drop(admin.apply(object)));
