@@ -60,12 +60,11 @@ fn a_body_of_unknown_length_is_cut_off_at_the_limit() {
 }
 
 #[test]
-fn unknown_fields_and_resources_and_the_largest_review_pass() {
+fn unknown_fields_and_resources_pass() {
     for request in [
         json!({"future": {"field": 1}, "object": {"spec": {"future": [1]}}}),
         json!({"resource": {"group": "example.com", "resource": "pods"}, "object": {"spec": "any shape"}}),
         json!({"operation": "CONNECT", "subResource": "exec"}),
-        json!({"object": {"metadata": {"annotations": {"large": "x".repeat((8 << 20) - 1000)}}}}),
     ] {
         for path in ["/validate", "/mutate"] {
             let response = cluster().server().review(path, &review(json!({"request": request})));

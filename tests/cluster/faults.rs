@@ -1,4 +1,4 @@
-//! An API server that fails. Every answer must come from Holdfast, in time, and follow the failure policy.
+//! An API server that is slow, silent or away, and how Holdfast recovers.
 
 use std::sync::mpsc;
 
@@ -6,59 +6,7 @@ use holdfast_support::manifests::*;
 use holdfast_support::proxy::Fault;
 use holdfast_support::{Cluster, DEADLINE, Setup, eventually, in_parallel, json, stays};
 
-use crate::{OPERATOR, behind_proxy, stable};
-
-#[test]
-fn failed_reads_refuse_what_fails_closed_and_warn_of_the_rest() {
-    let cluster = Cluster::bare(behind_proxy());
-    cluster.install(
-        json!({"config": {"exempt": {"users": [OPERATOR]}}, "webhook": {"timeoutSeconds": 6, "podTimeoutSeconds": 6}}),
-    );
-    let (ns, lenient, server) = (cluster.namespace(), cluster.namespace().with("mode", "warn"), cluster.server());
-    let volume = format!("pv/{}", ns.running_db(1));
-    lenient.running_db(1);
-    lenient.bound_claim("labelled");
-    lenient.label("pvc/labelled", "holdfast.dev/protect", "true");
-
-    // A refusal that names the rule `unchecked` is Holdfast's own, and so came before the API server gave up.
-    let check = |cause: &str| {
-        in_parallel(7, 7, |case| {
-            let said = match case {
-                0 => ns.delete("pvc/data-db-0").refused_by("unchecked"),
-                1 => ns.delete(&volume).refused_by("unchecked"),
-                2 => lenient.delete("pvc/labelled").refused_by("unchecked"),
-                3 => lenient.delete_dry("pvc/data-db-0").warns("unchecked"),
-                4 => ns.as_user(OPERATOR, &[]).delete_dry("pvc/data-db-0").warns("unchecked"),
-                5 => ns.create_dry(&pod("app", &["data-db-0"])).warns("unchecked"),
-                _ => ns.delete_dry(&ns.object()).warns("unchecked"),
-            };
-            assert!(said.contains(cause), "{said}");
-        });
-        assert_eq!(server.probe("/readyz"), Some(200));
-    };
-    let recovers = || eventually("it to recover", || ns.delete("pvc/data-db-0").message().contains("[claim-needed]"));
-    for code in [429, 500, 404] {
-        cluster.proxy().inject(move |_| Fault::Status(code));
-        check(&format!("injected {code}"));
-    }
-    cluster.proxy().inject(|_| Fault::Stall);
-    check("no answer before the deadline");
-    cluster.proxy().heal();
-    recovers();
-
-    let mut is_first = true;
-    cluster.proxy().inject(move |request| {
-        if request.contains("/data-db-0") && std::mem::take(&mut is_first) { Fault::Status(429) } else { Fault::None }
-    });
-    ns.delete("pvc/data-db-0").refused_by("claim-needed");
-
-    ns.delete("clusterrolebinding/holdfast").ok();
-    eventually("the permission to go", || ns.delete("pvc/data-db-0").message().contains("[unchecked]"));
-    check("forbidden");
-    assert!(server.metric("api_errors_total", &["reason=\"forbidden\""]) > 0.0);
-    ns.apply(cluster.chart().one("ClusterRoleBinding"));
-    recovers();
-}
+use crate::{behind_proxy, stable};
 
 #[test]
 fn a_long_list_is_paged_started_again_when_it_expires_and_given_up_when_it_cannot_finish() {

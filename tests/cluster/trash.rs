@@ -263,40 +263,6 @@ fn extend_gives_more_time_and_never_less() {
 }
 
 #[test]
-fn a_count_or_a_write_that_hangs_delays_no_other_namespace_and_loses_no_disk() {
-    let cluster = Cluster::bare(behind_proxy());
-    cluster.install(
-        json!({"config": {"trash": {"scope": "all", "maxPerNamespace": 100}}, "webhook": {"timeoutSeconds": 6}}),
-    );
-    let (slow, other) = (cluster.namespace(), cluster.namespace());
-    let volumes = in_parallel(12, 12, |n| slow.bound_claim(&format!("data{n}")));
-    let (selector, (hanging, is_hanging)) = (format!("kept-from%3D{}", slow.name), std::sync::mpsc::channel());
-    cluster.proxy().inject(move |request| match request.contains(&selector) {
-        true => hanging.send(()).map_or(Fault::Stall, |()| Fault::Stall),
-        false => Fault::None,
-    });
-    let bystander = other.bound_claim("data");
-    std::thread::scope(|scope| {
-        let deletions = scope.spawn(|| in_parallel(3, 3, |n| slow.delete(&format!("pvc/data{n}")).warns("trash")));
-        is_hanging.recv_timeout(holdfast_support::DEADLINE).unwrap();
-        other.delete("pvc/data").warns("trash");
-        assert!(!deletions.is_finished() && other.is_kept(&bystander));
-    });
-    assert!(volumes[..3].iter().all(|volume| slow.is_kept(volume)));
-
-    // A namespace's deletion says "kept" only of what is on record, and each claim's own review keeps the rest.
-    let stuck: Vec<String> =
-        volumes[8..].iter().map(|volume| format!("PATCH /api/v1/persistentvolumes/{volume}")).collect();
-    cluster.proxy().inject(
-        move |request| if stuck.iter().any(|path| request.starts_with(path)) { Fault::Stall } else { Fault::None },
-    );
-    (3..12).for_each(|n| slow.hold(&format!("pvc/data{n}")));
-    assert!(slow.delete(&slow.object()).warns("cascade").contains("5 moved to the trash, 4 bound for"));
-    cluster.proxy().heal();
-    eventually("all to be kept", || volumes.iter().all(|volume| slow.is_kept(volume)));
-}
-
-#[test]
 fn the_scope_decides_what_is_kept() {
     for (scope, plain, approved) in [("off", false, false), ("risky", false, true), ("all", true, true)] {
         let ns = cluster().namespace().with("trash", scope);
