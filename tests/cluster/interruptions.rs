@@ -10,10 +10,14 @@ use crate::trash::{RETENTION, hasty, kept_claim};
 
 const RESTORE: &str = "restore pvc/data-db-0 --yes";
 
-/// With a server that takes over a restore after a few seconds, and keeps disks for hours.
+/// In seconds: enough for a restore to reach the step at which it is killed, also on a busy machine.
+const ABANDON_AFTER: u64 = 30;
+
+/// With a server that soon takes over a restore, and keeps disks for hours.
 fn impatient() -> &'static Cluster {
-    static CLUSTER: std::sync::LazyLock<Cluster> =
-        std::sync::LazyLock::new(|| Cluster::guarded(Setup::default(), json!({"trash": {"abandonAfter": "12s"}})));
+    static CLUSTER: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
+        Cluster::guarded(Setup::default(), json!({"trash": {"abandonAfter": format!("{ABANDON_AFTER}s")}}))
+    });
     &CLUSTER
 }
 
@@ -64,7 +68,7 @@ fn the_server_leaves_a_restore_open_for_as_long_as_it_holds_a_pod() {
             ns.get("pod/db-0")["metadata"]["deletionTimestamp"].is_string() && ns.find("pvc/data-db-0").is_some();
         assert!(kill_after_write(&ns, RESTORE, 1 + usize::from(is_freed_next)));
     }
-    stays("the restore stays open", 14, || ns.is_kept(&volume));
+    stays("the restore stays open", ABANDON_AFTER + 2, || ns.is_kept(&volume));
     let hazard = ns.hazards().into_iter().find(|found| found["hazard"] == "abandoned-restore").unwrap();
     ns.shell(&format!("{} --yes", text(&hazard["fix"]))).ok().says("let pod db-0 go");
     assert_runs_on(&ns, &volume, "Delete");

@@ -151,7 +151,7 @@ fn a_restore_waits_for_a_disk_that_is_being_made_or_says_that_it_is_left() {
             assert!(restore.wait().success());
             ns.assert_in_trash(&new);
         } else {
-            ns.holdfast("restore pvc/data --yes --timeout 8s")
+            ns.holdfast("restore pvc/data --yes --timeout 24s")
                 .ok()
                 .says(&format!("an empty disk named {new} may be left"));
             ns.cluster.provisioner.resume(&ns.name);

@@ -235,8 +235,11 @@ fn what_is_kept_ahead_takes_no_room_and_gets_its_policy_back_once_the_claim_has_
     let ns = hasty().namespace();
     let ahead = in_parallel(4, 4, |n| ns.running_pod(&format!("app-{n}"), &format!("data-{n}")));
     ns.label("pvc/data-0", "holdfast.dev/protect", "true");
-    (1..4).for_each(|n| drop(ns.delete(&format!("pvc/data-{n}")).refused_by("claim-in-use")));
-    assert!(ahead[1..].iter().all(|volume| ns.is_kept(volume)));
+    // Together, as each refusal is forgotten within seconds.
+    in_parallel(3, 3, |n| {
+        ns.delete(&format!("pvc/data-{}", n + 1)).refused_by("claim-in-use");
+        assert!(ns.is_kept(&ahead[n + 1]));
+    });
     assert!(ns.is_kept(&kept_claim(&ns, "other")), "the cap of three is not reached");
     eventually("the refusals to be forgotten", || ahead[1..].iter().all(|volume| ns.policy_of(volume) == "Delete"));
 
