@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use holdfast_support::control_plane::Options;
 use holdfast_support::manifests::*;
 use holdfast_support::wire::{Connection, head};
-use holdfast_support::{Cluster, Setup, in_parallel, json, text, wait_for};
+use holdfast_support::{Cluster, Setup, eventually, in_parallel, json, text, wait_for};
 
 /// One at a time, for the same reason.
 static MACHINE: Mutex<()> = Mutex::new(());
@@ -132,7 +132,9 @@ fn thirty_namespaces_being_deleted_beside_4000_volumes_cost_another_namespace_no
     during(delete_all, || drop(delete_one()));
     while delete_one().is_some() {}
     assert!((1200..1210).all(|n| bystander.is_kept(&format!("pv{n}"))));
+    // What their reviews had no time for, the server keeps afterwards.
     for ns in doomed {
-        assert!(ns.list(&format!("pv?labelSelector=holdfast.dev/kept-from%3D{}", ns.name)).len() >= 20, "{}", ns.name);
+        let kept = format!("pv?resourceVersion=0&labelSelector=holdfast.dev/kept-from%3D{}", ns.name);
+        eventually(&format!("the trash of {} to be full", ns.name), || ns.list(&kept).len() >= 20);
     }
 }
