@@ -30,10 +30,13 @@ fn restores_over_an_empty_replacement_and_then_that_under_another_name() {
 fn waits_for_a_late_view_rather_than_say_that_there_is_nothing_to_restore() {
     let team = Team::new(cluster(), "edit");
     team.kubectl("create quota no-views --hard=count/keptvolumes.holdfast.dev=0").ok();
-    team.wait(&format!("/api/v1/namespaces/{}/resourcequotas/no-views", team.name), |quota| {
-        quota["status"]["hard"].is_object()
-    });
-    let (old, empty) = replaced_by_an_empty_disk(&team);
+    let quota = format!("/api/v1/namespaces/{}/resourcequotas/no-views", team.name);
+    team.wait(&quota, |quota| quota["status"]["hard"].is_object());
+    let old = team.running_db(1);
+    team.give_up("data-db-0");
+    team.delete("pod/db-0").ok();
+    // The command waits only while the new claim is young, so it starts before the pod has.
+    team.wait("pvc/data-db-0", |claim| claim["metadata"]["deletionTimestamp"].is_null());
     let mut command = team.command(holdfast_binary(), RESTORE);
     let restore = team.cluster.plane.sandbox.spawn(command.env("KUBECONFIG", &team.kubeconfig));
     eventually("the command to say what it waits for", || {
@@ -41,8 +44,10 @@ fn waits_for_a_late_view_rather_than_say_that_there_is_nothing_to_restore() {
         restore.stderr().contains("claim data-db-0 was made just now; waiting")
     });
     assert!(team.list("kept").is_empty());
+    let empty = team.volume_of("data-db-0");
+    assert_ne!(empty, old);
 
-    team.kubectl("delete quota no-views").ok();
+    team.delete(&quota).ok();
     assert!(restore.wait().success(), "{}", restore.last_words());
     assert_runs_on(&team, &old, "Delete");
     team.assert_in_trash(&empty);
