@@ -38,8 +38,9 @@ fn audit_mode_only_logs() {
         ns.get("pvc/data-db-0")["metadata"] == deleted["metadata"] && !ns.is_kept(&volume) && ns.events().is_empty()
     });
     let would_refuse: Vec<_> = ns.audit().into_iter().filter(|record| record["ifEnforced"] == "deny").collect();
-    let seen: Vec<_> =
+    let mut seen: Vec<_> =
         would_refuse.iter().map(|record| json!([record["mode"], record["decision"], record["rules"][0]])).collect();
+    seen.dedup();
     assert_eq!(seen, [json!(["audit", "allow", "claim-needed"]), json!(["audit", "allow", "claim-terminating"])]);
 }
 

@@ -15,19 +15,21 @@ fn a_protected_claim_survives_approval_exemption_and_an_off_namespace() {
     ns.label("pvc/unused", PROTECT, "true");
     eventually("its volume to be kept ahead", || ns.is_kept(&volume));
     insta::assert_snapshot!(stable(&ns.delete("pvc/unused").refused_by("protected")));
-    // A write that lands during a deletion has the API server review it again.
     ns.wait("pvc/unused", |claim| claim["metadata"]["annotations"]["holdfast.dev/refused-deletion-by"].is_string());
     ns.approve("pvc/unused");
     for mode in ["enforce", "warn", "audit", "off"] {
         ns.set("mode", mode);
-        ns.delete("pvc/unused").refused_by("protected");
+        for object in ["pvc/unused", &ns.object()] {
+            ns.delete(object).refused_by("protected");
+            ns.delete_dry(object).refused_by("protected");
+        }
         ns.as_user(OPERATOR, &[]).delete_dry("pvc/unused").refused_by("protected");
-        ns.delete(&ns.object()).refused_by("protected");
     }
     ns.shell(ns.delete("pvc/unused").refused_by("protected").rsplit("first: ").next().unwrap()).ok();
+    ns.delete_dry("pvc/unused").passes_quietly();
     ns.delete("pvc/unused").passes_quietly();
-    let deletions = ns.audit().into_iter().filter(|record| record["operation"] == "DELETE");
-    assert_eq!(deletions.count(), 15, "no two entries match one request");
+    let dry_runs = ns.audit().into_iter().filter(|record| record["dryRun"] == true);
+    assert_eq!(dry_runs.count(), 13, "no two entries match one request");
 }
 
 #[test]

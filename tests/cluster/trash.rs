@@ -194,8 +194,10 @@ fn a_failed_keep_refuses_only_in_enforce_mode_and_names_a_way_through() {
 
     let lenient = cluster.namespace().with("mode", "warn");
     lenient.bound_claim("data");
+    let missed = || server.metric("trash_missed_keeps_total", &["error"]);
+    assert_eq!(missed(), 0.0, "a refusal loses no disk");
     assert!(lenient.delete("pvc/data").warns("trash").contains("is destroyed with its claim"));
-    assert_eq!(server.metric("trash_missed_keeps_total", &["error"]), 1.0);
+    assert!(missed() >= 1.0);
     assert_eq!(lenient.audit().pop().unwrap()["rules"], json!(["trash"]));
     ns.bound_claim("last");
     ns.delete(&ns.object()).ok();

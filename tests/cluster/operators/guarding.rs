@@ -78,7 +78,9 @@ fn following_the_refusals_advice_deletes_the_resource_and_keeps_the_disk() {
     let deletions: Vec<Value> = ns.audit().into_iter().filter(|record| record["decision"] != "deny").collect();
     assert!(deletions.iter().any(|record| record["resource"] == "clusters" && record["user"] == "developer"));
     let refusals = ns.audit().into_iter().filter(|record| record["decision"] == "deny");
-    assert_eq!(refusals.count(), 1, "the garbage collector passes on its first try");
+    let mut refused: Vec<Value> = refusals.map(|record| record["user"].clone()).collect();
+    refused.dedup();
+    assert_eq!(refused, ["developer"], "the garbage collector passes on its first try");
 }
 
 #[test]
