@@ -10,8 +10,8 @@ use crate::cluster::{Cluster, Error};
 use crate::model::meta::StringMap;
 use crate::model::text::few;
 use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
-use crate::policy::fate::{self, Disk, Fate, Loss, Risk};
-use crate::policy::lifecycle::{Event, Next, Occasion};
+use crate::policy::trash::fate::{self, Disk, Fate, Loss, Risk};
+use crate::policy::trash::lifecycle::{Event, Next, Occasion};
 use crate::policy::{Facts, Verdict, wording};
 use crate::trash::{Cause, Trash};
 

@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, Error};
 use crate::model::text::clip;
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, OwnerRef, PartialObject, Ref, keys};
-use crate::policy::fate::DiskFate;
+use crate::policy::trash::fate::DiskFate;
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::audit::{AuditRecord, AuditedVolume};
 use crate::report::{Actor, Event};

@@ -5,7 +5,7 @@ use super::reviewed::Reviewed;
 use super::{Admission, Arrival};
 use crate::model::{Record, Volume};
 use crate::policy::Request;
-use crate::policy::lifecycle::TrashStep;
+use crate::policy::trash::lifecycle::TrashStep;
 
 /// A write that takes a step in the trash.
 pub struct RecordChange {

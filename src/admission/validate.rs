@@ -6,7 +6,7 @@ use super::{Admission, Arrival, Response, Review};
 use crate::cluster::{Error, Problem};
 use crate::model::text::printable;
 use crate::model::{Decision, Kind, Mode};
-use crate::policy::fate::Risk;
+use crate::policy::trash::fate::Risk;
 use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
 
 const UNCHECKED: &str = "unchecked";

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 
 use super::rules::Context;
-use super::{Change, Facts, Known, each, lineage, scope};
+use super::trash::scope;
+use super::{Change, Facts, Known, each, lineage};
 use crate::model::meta::StringMap;
 use crate::model::workload::RetentionPolicy;
 use crate::model::{Claim, Kind, Meta, Workload};

@@ -9,9 +9,7 @@ mod dead_node;
 mod deletion;
 mod evaluation;
 mod facts;
-pub mod fate;
 pub mod hazards;
-pub mod lifecycle;
 pub mod lineage;
 mod operators;
 pub mod owners;
@@ -19,7 +17,7 @@ pub mod protection;
 mod request;
 pub mod restore;
 mod rules;
-pub mod scope;
+pub mod trash;
 mod verdict;
 pub mod wording;
 

@@ -2,8 +2,9 @@
 
 use super::lineage::Lineage;
 use super::rules::Context;
+use super::trash::scope;
 use super::verdict::Blocker;
-use super::{Known, Objection, each, owners, scope};
+use super::{Known, Objection, each, owners};
 use crate::model::user::{Permission, Right};
 use crate::model::{Claim, Meta, OwnerRef};
 

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use super::Request;
 use super::approval::InvalidApproval;
-use super::fate::Disk;
 use super::lineage::Lineage;
+use super::trash::fate::Disk;
 use crate::model::meta::StringMap;
 use crate::model::{Claim, Decision, Entry, Mode, OwnerRef, Ref, Rule, Volume};
 
@@ -191,7 +191,7 @@ pub struct Verdict {
     pub event_target: Option<(Ref, String)>,
     /// The claims that the request deletes, or else the one that an objection is about.
     pub claims: Vec<Claim>,
-    /// What becomes of their disks. [`super::fate::disks_of`] works that out, and the caller puts it here.
+    /// What becomes of their disks. [`super::trash::fate::disks_of`] works that out, and the caller puts it here.
     pub disks: Vec<Disk>,
     /// The volume that the request deletes.
     pub volume: Option<Volume>,

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::audit::{AuditRecord, AuditedVolume};
 use super::{Event, Report};
 use crate::model::{Mode, Ref, Volume};
-use crate::policy::fate::DiskFate;
 use crate::policy::hazards::Hazard;
-use crate::policy::lifecycle::TrashStep;
+use crate::policy::trash::fate::DiskFate;
+use crate::policy::trash::lifecycle::TrashStep;
 
 /// The user in the records of what Holdfast does by itself.
 pub const HOLDFAST: &str = "holdfast";

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Actor, NonBlockingWriter};
 use crate::model::backing::Backing;
 use crate::model::{Decision, Mode, Ref, Volume};
-use crate::policy::fate::DiskFate;
+use crate::policy::trash::fate::DiskFate;
 
 pub const SCHEMA: &str = "holdfast.dev/audit/v1";
 

@@ -14,7 +14,7 @@ use crate::cluster::ApiMetrics;
 use crate::model::units::Tally;
 use crate::model::{Decision, Kind};
 use crate::policy::hazards::HazardKind;
-use crate::policy::lifecycle::TrashStep;
+use crate::policy::trash::lifecycle::TrashStep;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 

@@ -10,8 +10,8 @@ use crate::cluster::Cluster;
 use crate::model::kept_volume::Ask;
 use crate::model::units::until;
 use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, keys};
-use crate::policy::fate::Disk;
-use crate::policy::lifecycle::Occasion;
+use crate::policy::trash::fate::Disk;
+use crate::policy::trash::lifecycle::Occasion;
 
 pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
                                   write to volumes; nothing expires meanwhile";

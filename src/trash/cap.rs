@@ -12,7 +12,7 @@ use tokio::time::timeout_at;
 
 use crate::cluster::{Cluster, Error, Query};
 use crate::model::{Entry, Kind, Meta, Volume, keys};
-use crate::policy::lifecycle::cap::Usage;
+use crate::policy::trash::cap::Usage;
 
 #[derive(Default)]
 pub struct Cap {

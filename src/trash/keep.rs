@@ -11,9 +11,9 @@ use crate::cluster::Error;
 use crate::model::record::SavedClaim;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Volume};
-use crate::policy::fate::{Disk, Fate};
-use crate::policy::lifecycle::cap::needs_room;
-use crate::policy::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
+use crate::policy::trash::cap::needs_room;
+use crate::policy::trash::fate::{Disk, Fate};
+use crate::policy::trash::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
 
 const ATTEMPTS: usize = 5;
 const WRITES_AT_ONCE: usize = 8;

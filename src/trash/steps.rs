@@ -5,9 +5,9 @@ use serde_json::json;
 use super::{Error, Progress, Role, Trash, asking};
 use crate::cluster::{self, unless};
 use crate::model::{Claim, Kind, Ref, Workload, keys};
-use crate::policy::fate::{Disk, Fate};
-use crate::policy::lifecycle::Occasion;
 use crate::policy::restore::{Removal, Step};
+use crate::policy::trash::fate::{Disk, Fate};
+use crate::policy::trash::lifecycle::Occasion;
 
 impl Trash<'_> {
     pub fn is_team(self) -> bool {

@@ -16,7 +16,7 @@ use super::secrets::Index;
 use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
 use crate::model::{Config, Entry, Kind, Ref, Volume};
-use crate::policy::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
+use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::report::{Actor, Report, Throttle};
 
 /// What the webhook and the controllers of one replica share.

@@ -2,7 +2,7 @@
 
 use crate::model::units::{show_duration, show_time};
 use crate::model::{Claim, Entry, Volume};
-use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// The fate of a claim's disk. Where Holdfast is not installed, only what is already on record is kept.
 pub fn of_claim(claim: &Claim, disk: Option<&Disk>, is_installed: bool) -> String {

@@ -18,8 +18,8 @@ use super::{Globals, Result};
 use crate::facts::{Reader, Snapshot};
 use crate::model::units::Tally;
 use crate::model::{Config, Entry, Kind, Mode, TrashScope};
-use crate::policy::fate::DiskFate;
 use crate::policy::hazards::{Hazard, replacement};
+use crate::policy::trash::fate::DiskFate;
 use crate::policy::{Facts, each};
 
 /// Show what would happen to each claim's data if it were deleted

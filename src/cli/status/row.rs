@@ -10,11 +10,12 @@ use serde::Serialize;
 use crate::cluster::Error;
 use crate::facts::{Packed, Reader};
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
-use crate::policy::fate::{self, Disk, DiskFate, Fate, Risk};
-use crate::policy::lifecycle::cap::{Usage, needs_room};
-use crate::policy::lifecycle::{Authority, Occasion};
 use crate::policy::lineage::Lineage;
-use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners, scope};
+use crate::policy::trash::cap::{Usage, needs_room};
+use crate::policy::trash::fate::{self, Disk, DiskFate, Fate, Risk};
+use crate::policy::trash::lifecycle::{Authority, Occasion};
+use crate::policy::trash::scope;
+use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners};
 
 /// How many claims share their facts. Those are dropped afterwards.
 const CLAIMS_AT_ONCE: usize = 200;

@@ -11,7 +11,7 @@ use crate::cli::trash::NOTHING_SHOWN;
 use crate::model::Decision;
 use crate::model::text::{counted, few, printable};
 use crate::model::units::{Tally, show_bytes, show_duration};
-use crate::policy::fate::DiskFate;
+use crate::policy::trash::fate::DiskFate;
 
 fn amount(tally: Tally, noun: &str) -> String {
     format!("{} ({})", counted(tally.count, noun), show_bytes(tally.bytes))

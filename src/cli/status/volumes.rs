@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::model::units::Tally;
 use crate::model::{Entry, Ref, Volume};
 use crate::policy::hazards::replacement;
-use crate::policy::lifecycle::cap::Usage;
+use crate::policy::trash::cap::Usage;
 
 #[derive(Default)]
 pub struct Volumes {

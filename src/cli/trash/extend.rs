@@ -9,7 +9,7 @@ use crate::model::kept_volume::Ask;
 use crate::model::text::printable;
 use crate::model::units::show_duration;
 use crate::model::{Entry, Kind};
-use crate::policy::lifecycle::Event;
+use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::TeamRequest;
 use crate::trash::{Error, Trash};
 

@@ -12,7 +12,7 @@ use crate::model::kept_volume::Ask;
 use crate::model::secret::KeptSecret;
 use crate::model::text::{counted, few};
 use crate::model::{KeptVolume, Kind, Volume};
-use crate::policy::lifecycle::{Event, Next, Sharing, Write};
+use crate::policy::trash::lifecycle::{Event, Next, Sharing, Write};
 use crate::trash::asking::TeamRequest;
 use crate::trash::secrets::Copies;
 use crate::trash::{Error, Progress, Trash};

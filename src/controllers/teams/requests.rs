@@ -11,7 +11,7 @@ use crate::controllers::queue::Requeue;
 use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
-use crate::policy::lifecycle::{Event, Next};
+use crate::policy::trash::lifecycle::{Event, Next};
 use crate::report::{self, Throttle};
 use crate::trash::{self, Cause, Progress, Replica, Trash};
 

@@ -17,7 +17,7 @@ use crate::controllers::queue::{Requeue, WorkQueue};
 use crate::model::text::digest;
 use crate::model::units::{Tally, until};
 use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, mark};
-use crate::policy::lifecycle::{Event, Next, backstop};
+use crate::policy::trash::lifecycle::{Event, Next, backstop};
 use crate::policy::{Need, Users};
 
 /// Each replica waits its own part of this, so that the first one's write spares the others theirs.

@@ -24,7 +24,7 @@ use crate::model::units::until;
 use crate::model::{Entry, Meta, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, records};
-use crate::policy::lifecycle::{self, Event, Next, TrashStep};
+use crate::policy::trash::lifecycle::{self, Event, Next, TrashStep};
 use crate::report::HOLDFAST;
 use crate::trash::{self, Cause, Replica, Trash};
 

@@ -10,8 +10,8 @@ use crate::model::saved_claim::saved_annotations;
 use crate::model::text::digest;
 use crate::model::volume::ClaimRef;
 use crate::model::{Claim, Config, Kind, Meta, PartialObject, ReclaimPolicy, Record, Ref, Volume, keys};
-use crate::policy::fate::{self, Risk};
-use crate::policy::lifecycle::backstop;
+use crate::policy::trash::fate::{self, Risk};
+use crate::policy::trash::lifecycle::backstop;
 use crate::policy::{Facts, Known, Need, Object};
 
 /// What becomes of a live claim's disk, if its volume's policy would destroy it.

@@ -7,7 +7,7 @@ use super::{Hazard, HazardKind, Severity};
 use crate::model::text::few;
 use crate::model::units::{show_bytes, show_duration, show_time};
 use crate::model::{Claim, Config, Entry, Pod, Ref, keys};
-use crate::policy::fate::{self, Fate, Risk};
+use crate::policy::trash::fate::{self, Fate, Risk};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, collection, dead_node, if_readable, lineage, owners, protection};
 

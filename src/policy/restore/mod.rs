@@ -14,8 +14,8 @@ use std::time::Duration;
 
 pub use self::removal::{Removal, RemovalPlan};
 pub use self::source::Source;
-use super::fate::Disk;
-use super::lifecycle::{Authority, Context, Occasion};
+use super::trash::fate::Disk;
+use super::trash::lifecycle::{Authority, Context, Occasion};
 use super::{Facts, Known, if_readable};
 use crate::model::entry::{Phase, State};
 use crate::model::record::{Restore, SavedClaim};

@@ -6,8 +6,8 @@ use super::Step;
 use crate::model::text::few;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, keys};
-use crate::policy::fate::{self, Fate, Risk};
-use crate::policy::lifecycle::{Context, Occasion};
+use crate::policy::trash::fate::{self, Fate, Risk};
+use crate::policy::trash::lifecycle::{Context, Occasion};
 use crate::policy::{Facts, Known};
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use crate::model::custom::Initialises;
 use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
 use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
-use crate::policy::lifecycle::Context;
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known};
 
 #[derive(Clone)]

@@ -2,7 +2,8 @@
 
 use super::{Concern, Context};
 use crate::model::{Kind, Pod, Ref};
-use crate::policy::{Change, Known, Objection, Request, each, operators, scope};
+use crate::policy::trash::scope;
+use crate::policy::{Change, Known, Objection, Request, each, operators};
 
 pub fn applies_to(request: &Request) -> bool {
     matches!(request.change, Change::Update { strips_finalizer: true, .. })

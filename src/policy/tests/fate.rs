@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::{Claim, Mode, TrashScope, keys};
-use crate::policy::fate::{Fate, Loss, Risk, disk_of};
+use crate::policy::trash::fate::{Fate, Loss, Risk, disk_of};
 
 fn fate(objects: &Objects, risk: Risk, yaml: &str) -> Fate {
     let (claim, config): (Claim, _) = (objects.get(CLAIM), config(yaml));

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::objects::*;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Mode, Record, User, Volume, keys};
-use crate::policy::fate::{Fate, Risk, disk_of};
-use crate::policy::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, Write, next};
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
+use crate::policy::trash::fate::{Fate, Risk, disk_of};
+use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, Write, next};
 use crate::policy::{Change, Request, Verdict};
 
 const HOUR: Duration = Duration::from_hours(1);

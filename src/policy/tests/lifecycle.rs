@@ -7,8 +7,8 @@ use serde_json::json;
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::{Claim, Config, Entry, ReclaimPolicy, Record, User, Volume, keys};
-use crate::policy::fate::{Loss, Risk, disk_of};
-use crate::policy::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, next};
+use crate::policy::trash::fate::{Loss, Risk, disk_of};
+use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, next};
 use crate::policy::{Request, Verdict};
 
 const EVENTS: [&str; 12] = [

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::world::{World, claim, volume};
 use crate::model::Decision;
-use crate::policy::fate::Fate;
+use crate::policy::trash::fate::Fate;
 
 const ORDINALS: u32 = 3;
 

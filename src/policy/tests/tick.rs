@@ -5,7 +5,7 @@ use serde_json::json;
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::{Config, ReclaimPolicy, Volume};
-use crate::policy::lifecycle::{Context, Event, Next, TrashStep, Write, next};
+use crate::policy::trash::lifecycle::{Context, Event, Next, TrashStep, Write, next};
 
 #[derive(Debug, PartialEq)]
 enum Step {

@@ -9,7 +9,7 @@ use super::commands;
 use crate::model::text::{counted, listed, shell};
 use crate::model::units::{after, show_bytes, show_duration, show_time};
 use crate::model::{Entry, Ref, TrashScope, keys};
-use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// How many volumes a `cascade` warning names, a line each.
 const NAMED_DISKS: usize = 5;

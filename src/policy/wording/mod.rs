@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use self::disks::Cascade;
 use super::approval::InvalidApproval;
-use super::fate::{Disk, Fate};
+use super::trash::fate::{Disk, Fate};
 use super::verdict::{Blocker, Excuse, Finding};
 use super::{Objection, Verdict, Waiver};
 use crate::model::text::{clip, few, listed, printable};

@@ -18,8 +18,8 @@ use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
 use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::hazards::claims::orphan_note;
-use crate::policy::lifecycle::Event;
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
+use crate::policy::trash::lifecycle::Event;
 
 /// The server makes a deleted KeptVolume again well within this.
 const SHOWN_WITHIN: Duration = Duration::from_secs(20);

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::model::ReclaimPolicy;
 use crate::model::entry::State;
 use crate::model::{Kind, Record, Volume, keys};
-use crate::policy::lifecycle::Event;
 use crate::policy::restore::Source;
+use crate::policy::trash::lifecycle::Event;
 use crate::trash::{Error, Trash};
 
 /// The new volume's name. It is always the same, so that a second run finds what the first one made.

@@ -2,7 +2,6 @@
 //! decides what follows from it.
 
 pub mod backstop;
-pub mod cap;
 mod keep;
 mod restore;
 mod sharing;
@@ -19,11 +18,11 @@ pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
 use super::fate::Loss;
-use super::{Facts, Known, Request, Verdict};
 use crate::model::entry::{Phase, State, Stored};
 use crate::model::record::Replace;
 use crate::model::units::{after, until};
 use crate::model::{Action, Claim, Config, Entry, Mode, Record, Rule, Volume, keys};
+use crate::policy::{Facts, Known, Request, Verdict};
 
 /// Replicas' clocks agree to within this.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Facts, Known, each, if_readable, lineage};
 use crate::model::meta::StringMap;
 use crate::model::units::{after, show_time};
 use crate::model::{Claim, Config, OwnerRef, TrashScope, Workload, keys};
+use crate::policy::{Facts, Known, each, if_readable, lineage};
 
 /// How long a note can still make a claim's scope narrower. It can widen it for good.
 const NARROWED_FOR: Duration = Duration::from_hours(1);

@@ -7,7 +7,7 @@ use super::{Next, Write};
 use crate::model::record::SavedClaim;
 use crate::model::units::after;
 use crate::model::{Config, Record, Volume, keys, mark};
-use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// The mark of a volume whose disk an ordinary deletion would keep. It does not change as time passes.
 pub fn wanted_mark(disk: &Disk, config: &Config) -> Option<Record> {

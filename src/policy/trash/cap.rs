@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Authority, Occasion};
+use super::lifecycle::{Authority, Occasion};
 use crate::model::Entry;
 use crate::model::entry::State;
-use crate::policy::fate::{Disk, Fate, Loss};
+use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// What takes room in one namespace's trash.
 #[derive(Clone, Copy, Debug, Default)]

@@ -8,7 +8,7 @@ use crate::model::record::{Replace, SavedClaim};
 use crate::model::text::clip;
 use crate::model::units::after;
 use crate::model::{Entry, Record, User, Volume};
-use crate::policy::fate::{Disk, Fate};
+use crate::policy::trash::fate::{Disk, Fate};
 
 /// Why a disk is kept now.
 #[derive(Clone, Copy, Debug, PartialEq)]

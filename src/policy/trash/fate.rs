@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::scope::{self, is_scratch};
-use super::{Facts, Known, Verdict, Waiver, each, if_readable, protection};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
+use crate::policy::{Facts, Known, Verdict, Waiver, each, if_readable, protection};
 
 /// How the claim comes to be deleted.
 #[derive(Clone, Copy, Debug, PartialEq)]

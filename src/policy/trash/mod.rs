@@ -1,0 +1,6 @@
+//! What the trash decides: whether a disk is kept and for how long, and what then happens to its volume.
+
+pub mod cap;
+pub mod fate;
+pub mod lifecycle;
+pub mod scope;
