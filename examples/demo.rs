@@ -73,7 +73,7 @@ fn main() {
     assert!(!has_its_data(&ns));
 
     heading("The same with Holdfast, and the undo");
-    cluster.install(json!({"config": {"trash": {"scope": "auto"}}}));
+    cluster.install(json!({}));
     let ns = cluster.namespace_named("shop");
     start_database(&ns);
     uninstall(&ns);

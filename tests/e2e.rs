@@ -106,7 +106,7 @@ fn from_install_to_uninstall() {
     let is_guarded = || eventually("the Service to answer", || ns.delete_dry("pvc/data-db-0").code == 403);
 
     step("one command installs it, and the API server reaches it through its Service");
-    helm(&ns, 4, "install", "--create-namespace --set config.trash.scope=auto");
+    helm(&ns, 4, "install", "--create-namespace");
     let home = cluster.namespace_named("holdfast");
     ns.run(&database());
     let first = ns.uid("pod/db-0");
@@ -196,7 +196,7 @@ fn from_install_to_uninstall() {
     });
 
     step("with every replica down");
-    helm(&home, 4, "upgrade", "--set config.trash.scope=auto");
+    helm(&home, 4, "upgrade", "--reset-values");
     let held = shop.volume_of("data-db-0");
     shop.wait_marked(&held);
     helm(&home, 4, "upgrade", "--set replicas=0");

@@ -3,9 +3,7 @@
 config:
   # enforce, warn, audit or off. The namespace label holdfast.dev/mode overrides it.
   mode: enforce
-  # To keep the disk in every ordinary accident, set this; it costs money, so an upgrade does not. See docs/trash.md.
   # trash:
-  #   scope: auto
   #   # Keeps the passwords too, and lets the server read Secrets. See docs/security.md.
   #   secrets: true
 

@@ -39,24 +39,23 @@ impl Admission {
         let (mut disks, has_failed) =
             within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
         // A label that could not be read may have asked for a keep.
-        if has_failed && request.deletes(Kind::Claim) {
+        if has_failed && request.deletes(Kind::Claim) && decision != Decision::Deny {
             (disks, _) = within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
         }
         let given_up = verdict.given_up();
         verdict.disks = disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect();
 
-        let occasion = match decision {
-            Decision::Deny if request.deletes(Kind::Claim) && verdict.mode.acts() => Occasion::Refusal,
-            Decision::Allow | Decision::Warn if request.may_delete_claims() => Occasion::Deletion,
-            _ => return None,
-        };
+        let (occasion, is_refused) = (Occasion::Deletion, decision == Decision::Deny);
+        if !request.may_delete_claims() {
+            return None;
+        }
         // In a terminating namespace no keep is undone, so one that is on record needs no second write.
         let needs_write = |disk: &Disk| match disk.volume.as_ref().and_then(Entry::of) {
             Some(entry) => verdict.mode.acts() && (entry.record.ahead || !verdict.in_terminating_namespace),
             None => true,
         };
         let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
-        if pending.dry_run || !verdict.disks.iter().any(needs_write) {
+        if pending.dry_run || is_refused || !verdict.disks.iter().any(needs_write) {
             for disks in verdict.disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
                 trash.apply_cap(disks, occasion).await;
             }

@@ -100,7 +100,7 @@ impl Admission {
             return (outcome, verdict);
         }
         let reason = match pending.request.subject.kind {
-            Kind::Claim => verdict.refusal_headline().unwrap_or_else(|| verdict.summary()),
+            Kind::Claim => verdict.summary(),
             _ => String::new(),
         };
         let (risk, decision) = (verdict.risk(), outcome.decision);
@@ -148,9 +148,8 @@ impl Admission {
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };
         let message = wording::unchecked_warning(subject, &cause);
-        let risk = if subject.kind == Kind::Claim { Risk::Risky } else { Risk::Ordinary };
-        let reason = if decision == Decision::Deny { "its claim's deletion could not be checked" } else { &message };
-        let failure = self.keep_disks(pending, &mut verdict, risk, decision, reason).await;
+        let risk = if subject.kind == Kind::Claim && decision != Decision::Deny { Risk::Risky } else { Risk::Ordinary };
+        let failure = self.keep_disks(pending, &mut verdict, risk, decision, &message).await;
 
         let mut outcome =
             Outcome { mode, decision, if_enforced, rules: vec![UNCHECKED], message, ..Outcome::default() };

@@ -87,11 +87,9 @@ impl Installation {
         } else {
             ("upgrade", "--reuse-values")
         };
-        format!(
-            "helm {verb} {} charts/holdfast -n {} {flag} --set {values}",
-            shell(&self.release),
-            shell(&self.namespace)
-        )
+        let (release, namespace) = (shell(&self.release), shell(&self.namespace));
+        let set = if values.is_empty() { String::new() } else { format!(" --set {values}") };
+        format!("helm {verb} {release} charts/holdfast -n {namespace} {flag}{set}")
     }
 }
 

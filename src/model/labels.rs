@@ -24,7 +24,7 @@ pub const CHECKED_KINDS: [Kind; 11] = [
     Kind::Node,
 ];
 
-/// A label that is meant for Holdfast, and that Holdfast ignores.
+/// A label that is meant for Holdfast, and that does not do what it says.
 #[derive(Debug)]
 pub struct IneffectiveLabel {
     pub key: String,
@@ -67,7 +67,7 @@ fn spelled_right(key: &str, value: &str) -> (Option<String>, &'static str) {
         keys::MODE => (value.parse::<Mode>().ok().map(|mode| mode.to_string()), "enforce, warn, audit or off"),
         keys::TRASH_SCOPE => {
             let exact = value.parse::<TrashScope>().ok().map(|_| value.to_owned());
-            (exact.or_else(|| switch("auto", "off")), "off, risky, auto or all")
+            (exact.or_else(|| switch("auto", "off")).or_else(|| Some("auto".into())), "off, auto or all")
         }
         _ => (
             units::duration(value).ok().filter(|time| time.as_secs() > 0).map(|_| value.into()),
@@ -104,7 +104,9 @@ impl IneffectiveLabel {
 
 impl fmt::Display for IneffectiveLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the label {}={} does nothing: {}", clip(&self.key, 80), clip(&self.value, 63), self.why)
+        let is_unknown_scope = self.key == keys::TRASH_SCOPE && self.correction.is_some();
+        let effect = if is_unknown_scope { "counts as auto" } else { "does nothing" };
+        write!(f, "the label {}={} {effect}: {}", clip(&self.key, 80), clip(&self.value, 63), self.why)
     }
 }
 
@@ -117,6 +119,7 @@ fn tells_what_a_label_was_meant_to_be() {
         (Kind::Claim, "holdfast.dev/protected=true", "holdfast.dev/protect=true"),
         (Kind::Claim, "holdfast.io/protect=True", "holdfast.dev/protect=true"),
         (Kind::Claim, "holdfast.dev/trash=true", "holdfast.dev/trash=auto"),
+        (Kind::Claim, "holdfast.dev/trash=risky", "holdfast.dev/trash=auto"),
         (Kind::Claim, "holdfast.dev/trash=All", "fine"),
         (Kind::Claim, "holdfast.dev/mode=off", "remove"),
         (Kind::Claim, "holdfast.dev/approve-deletion=1", "remove"),

@@ -86,9 +86,9 @@ impl Meta {
         self.label(keys::PROTECT) == Some("true")
     }
 
-    /// The scope that its label sets. As with every label of Holdfast's, a value that means nothing is ignored.
+    /// The scope that its label sets. A value that is no scope counts as `auto`, so that a typing error loses no disk.
     pub fn trash_scope(&self) -> Option<TrashScope> {
-        self.label(keys::TRASH_SCOPE)?.parse().ok()
+        self.label(keys::TRASH_SCOPE).map(|value| value.parse().unwrap_or(TrashScope::Auto))
     }
 
     /// The retention that a namespace's label sets.

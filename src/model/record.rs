@@ -50,12 +50,9 @@ pub struct Record {
     /// The claim was protected when Holdfast last looked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
-    /// After a refusal, or the end of protection, the keep is not undone before this time.
+    /// It stays kept ahead until this time. Only releases up to 0.3 set it, after a refusal or the end of a protection.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembered_until: Option<Timestamp>,
-    /// That time is the end of a protection, and no refusal has promised anything.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub was_protected: bool,
     /// An administrator has extended it, so no team may purge it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub extended: bool,
@@ -188,11 +185,6 @@ impl Record {
     /// Whether its disk was put aside by someone who meant to.
     pub fn is_on_purpose(&self) -> bool {
         self.given_up.is_some() || self.displaced || self.replace.is_some()
-    }
-
-    /// Whether a refusal has said that the disk is kept if its claim goes now.
-    pub fn is_promised(&self, now: Timestamp) -> bool {
-        self.remembered_until > Some(now) && !self.was_protected
     }
 
     /// What the saved claim asked for, but no more than the volume holds.

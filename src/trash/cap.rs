@@ -44,7 +44,7 @@ impl Cap {
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
         let mut usage = Usage::default();
-        let counted = self.visit(&cluster, namespace, |entry| usage.add(&entry, cluster.now())).await;
+        let counted = self.visit(&cluster, namespace, |entry| usage.add(&entry)).await;
         counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?;
         Some((usage, lock))
     }

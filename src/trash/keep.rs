@@ -49,8 +49,8 @@ impl Trash<'_> {
 
     async fn keep_one(self, disk: &mut Disk, occasion: Occasion, reason: &str) -> Result<(), Error> {
         let retention = match disk.fate {
-            Fate::ToKeep(retention) | Fate::Kept { retention, .. } => retention,
-            Fate::Retained { is_recorded: true } if !occasion.is_ahead() => self.config.trash.retention,
+            Fate::ToKeep(retention) | Fate::Kept(retention) => retention,
+            Fate::Retained { is_recorded: true } if occasion != Occasion::Protection => self.config.trash.retention,
             // It may be marked, or kept ahead for a protection that has ended.
             Fate::Destroyed(ref loss)
                 if occasion == Occasion::Deletion

@@ -156,7 +156,7 @@ fn the_claim_its_workload_its_namespace_and_its_class_decide_in_that_order() {
         ([None, Some("off"), Some("all")], None),
         ([None, Some("auto"), None], Some(900)),
         ([Some("all"), Some("off"), Some("off")], Some(7200)),
-        ([Some("risky"), Some("all"), Some("all")], None),
+        ([Some("risky"), Some("off"), Some("off")], Some(900)),
     ];
     in_parallel(cases.len() * 3, 6, |case| {
         let (ns, ([on_claim, on_workload, on_namespace], expected)) = (auto().namespace(), cases[case / 3]);

@@ -52,7 +52,7 @@ fn rejects_an_approval_that_came_by_template_or_is_not_the_uid() {
 }
 
 #[test]
-fn accepts_exempt_users_and_groups_and_keeps_only_what_they_took_from_a_pod() {
+fn accepts_exempt_users_and_groups_and_keeps_longest_what_they_took_from_a_pod() {
     let ns = cluster().namespace();
     let (used, unused) = (ns.running_db(2), ns.bound_claim("unused"));
     ns.as_user("system:serviceaccount:operators:disk-operator-2", &["dbXadmins"])
@@ -60,9 +60,8 @@ fn accepts_exempt_users_and_groups_and_keeps_only_what_they_took_from_a_pod() {
         .refused_by("claim-needed");
     ns.as_user(OPERATOR, &[]).delete("pvc/data-db-0").warns("trash");
     ns.as_user("dba", &["db.admins"]).delete("pvc/data-db-1").ok();
-    ns.as_user(OPERATOR, &[]).delete("pvc/unused").passes_quietly();
-    ns.wait_gone(&format!("pv/{unused}"));
-    assert!(ns.is_kept(&used));
+    ns.as_user(OPERATOR, &[]).delete("pvc/unused").passes_into_the_trash();
+    assert_eq!([&unused, &used].map(|volume| ns.record_of(volume)["retentionSeconds"].take()), [15 * 60, 72 * 3600]);
     let record = ns.audit().into_iter().find(|record| record["user"] == OPERATOR).unwrap();
     assert_eq!(
         json!([record["decision"], record["allowedBy"], record["rules"]]),

@@ -142,7 +142,7 @@ fn the_mark_follows_the_labels_of_the_claim_its_workload_and_its_namespace() {
     let namespace = ns.object();
     for (object, key, value) in [
         ("pvc/data", TRASH, "off"),
-        ("deploy/web", TRASH, "risky"),
+        ("deploy/web", TRASH, "off"),
         (&namespace, TRASH, "off"),
         (&namespace, "holdfast.dev/mode", "off"),
     ] {

@@ -122,8 +122,7 @@ fn act<'a>(ns: &'a Namespace<'a>, mut rng: Rng, until: Instant) -> User<'a> {
 #[test]
 fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_slow_provisioner() {
     let (length, seed) = (Duration::from_secs(setting("CHURN_SECONDS", 60)), setting("CHURN_SEED", 1));
-    let trash =
-        json!({"scope": "auto", "retention": "35s", "minRetention": "5s", "rememberFor": "10s", "undoAfter": "20s"});
+    let trash = json!({"scope": "auto", "retention": "35s", "minRetention": "5s", "undoAfter": "20s"});
     let cluster = Cluster::guarded(Setup { behind_proxy: true, ..Setup::timed() }, json!({"trash": trash}));
     let (steady, port) = (cluster.server(), free_port());
     let endpoints = Arc::new(Mutex::new(vec![steady.port, port]));

@@ -21,7 +21,7 @@ fn accepts_a_claim_at_once_after_a_scale_down() {
     ns.annotate("pod/db-3", STUCK, "");
     ns.scale("sts/db", 1).passes_quietly();
     for ordinal in 1..4 {
-        ns.delete(&format!("pvc/data-db-{ordinal}")).passes_quietly();
+        ns.delete(&format!("pvc/data-db-{ordinal}")).passes_into_the_trash();
     }
     ns.delete("pvc/data-db-0").refused_by("claim-needed");
 }
@@ -38,7 +38,7 @@ fn accepts_a_claim_at_once_after_its_workload_is_deleted_or_scaled_to_zero() {
                 "to zero" => ns.scale(workload, 0).passes_quietly(),
                 policy => ns.delete(&format!("{workload}?propagationPolicy={policy}")).passes_quietly(),
             };
-            ns.delete(claim).passes_quietly();
+            ns.delete(claim).passes_into_the_trash();
             ns.wait_gone(claim);
         }
     }
@@ -80,9 +80,9 @@ fn accepts_the_deletion_of_a_namespace_full_of_running_things() {
     let ns = cluster().namespace();
     let volumes = [ns.running_db(2), ns.running_pod("bare", "scratch")];
     ns.delete(&ns.object()).warns("cascade");
-    ns.delete("pvc/scratch").passes_quietly();
+    ns.delete("pvc/scratch").passes_into_the_trash();
     ns.wait_gone(&ns.object());
-    volumes.iter().for_each(|volume| ns.wait_gone(&format!("pv/{volume}")));
+    volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
     assert!(ns.audit().iter().all(|record| record["decision"] != "deny"));
 }
 
@@ -117,7 +117,7 @@ fn accepts_the_claims_of_finished_pods() {
     for (name, phase) in [("done", "Succeeded"), ("crashed", "Failed")] {
         ns.running_pod(name, name);
         ns.finish(name, phase);
-        ns.delete(&format!("pvc/{name}")).passes_quietly();
+        ns.delete(&format!("pvc/{name}")).passes_into_the_trash();
         ns.delete(&format!("pvc/{name}")).passes_quietly();
     }
 }
@@ -161,7 +161,8 @@ fn accepts_a_claim_with_no_data_unless_a_replica_needs_it() {
 
 #[test]
 fn accepts_a_databases_whole_life_without_a_word() {
-    let ns = cluster().namespace();
+    // With the trash on, the last step would say where the disks are.
+    let ns = cluster().namespace().with("trash", "off");
     let (first, there) = ns.own_node("a");
     ns.run(&with(statefulset("db", 2, "standard"), json!({"spec": {"template": {"spec": there}}})));
     let volume = format!("pv/{}", ns.volume_of("data-db-0"));

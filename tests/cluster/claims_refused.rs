@@ -47,7 +47,7 @@ fn rejects_by_ordinals_start_and_accepts_the_names_around_it() {
     }
     for other in ["data-db-0", "data-db-4", "data-db-7", "data-db-05", "logs-db-5", "x-data-db-5"] {
         ns.bound_claim(other);
-        ns.delete(&format!("pvc/{other}")).passes_quietly();
+        ns.delete(&format!("pvc/{other}")).passes_into_the_trash();
     }
 }
 

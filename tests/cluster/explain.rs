@@ -28,7 +28,7 @@ fn draws_the_chain_and_agrees_with_the_webhook_on_every_kind() {
         let (explained, real) = (ns.holdfast(&format!("explain {object} -o json")).ok().json(), ns.delete_dry(object));
         let decision = if !real.is_ok() {
             "deny"
-        } else if real.warnings.is_empty() {
+        } else if real.warnings.iter().all(|warning| warning.starts_with("[trash]") || warning.starts_with("to undo")) {
             "allow"
         } else {
             "warn"

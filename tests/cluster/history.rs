@@ -50,7 +50,7 @@ fn every_step_names_the_disk_and_the_person() {
 
 #[test]
 fn a_disk_that_is_destroyed_can_be_found_and_the_garbage_collector_names_the_owner_that_went() {
-    let ns = cluster().namespace();
+    let ns = cluster().namespace().with("trash", "off");
     ns.run(&disposable_set("db", 1, "immediate"));
     let volume = ns.volume_of("data-db-0");
     ns.wait("pvc/data-db-0", |claim| claim["metadata"]["ownerReferences"].is_array());
@@ -59,6 +59,7 @@ fn a_disk_that_is_destroyed_can_be_found_and_the_garbage_collector_names_the_own
     assert_eq!(story(&ns, &volume).last().unwrap(), "generic-garbage-collector allow destroyed");
     assert_eq!(ns.audit().last().unwrap()["owners"], json!(["statefulset/db"]));
 
+    ns.set("trash", "auto");
     let kept = crate::trash::kept_claim(&ns, "data");
     ns.delete(&format!("pv/{kept}")).refused_by("volume-bound");
     ns.approve(&format!("pv/{kept}"));

@@ -34,7 +34,7 @@ fn setting_one_draws_a_warning_scan_corrects_it_and_no_other_request_is_seen() {
 
     let cases = [
         ("pvc/data-db-0", "holdfast.dev/protect=yes", "its value must be true"),
-        ("sts/db", "holdfast.dev/trash=true", "off, risky, auto or all"),
+        ("sts/db", "holdfast.dev/trash=true", "off, auto or all"),
         ("sts/db", "holdfast.io/protect=true", "the key is holdfast.dev/protect"),
         (&ns.object(), "holdfast.dev/mode=Enforce", "enforce, warn, audit or off"),
         (&ns.object(), "holdfast.dev/retension=1d", "the key is holdfast.dev/retention"),

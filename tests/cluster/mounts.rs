@@ -66,7 +66,7 @@ fn finished_does_not_mean_unmounted() {
     ns.delete("pod/app").passes_quietly();
     ns.finish("app", "Failed");
     ns.hold("pvc/data");
-    ns.delete("pvc/data").passes_quietly();
+    ns.delete("pvc/data").passes_into_the_trash();
     strip(&ns, "pvc/data").refused_by("still-mounted");
     strip(&ns, &volume).refused_by("still-mounted");
     ns.annotate("pod/app", STUCK, json!(null));

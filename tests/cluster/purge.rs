@@ -44,7 +44,8 @@ fn repeating_a_purge_leaves_the_live_claim_of_that_name_kept_ahead() {
     let ns = cluster().namespace();
     kept_claim(&ns, "data");
     let live = ns.running_pod("app", "data");
-    ns.delete("pvc/data").refused_by("claim-in-use");
+    ns.label("pvc/data", "holdfast.dev/protect", "true");
+    holdfast_support::eventually("it to be kept ahead", || ns.is_kept(&live));
     ns.holdfast("trash purge pvc/data --yes --wait").ok();
     ns.holdfast("trash purge pvc/data --yes").fails_with("is not in the trash; its live volume is kept ahead");
     assert!(ns.is_kept(&live));

@@ -64,7 +64,7 @@ fn after_the_application_came_back_empty() {
 
 #[test]
 fn renaming_a_statefulset() {
-    let ns = auto().namespace().with("trash", "risky");
+    let ns = auto().namespace().with("trash", "off");
     ns.run(&statefulset("db", 2, "immediate"));
     let old = volumes(&ns, "db");
     follow(&ns, "### Renaming a StatefulSet", &database("orders"));
@@ -73,7 +73,7 @@ fn renaming_a_statefulset() {
 
 #[test]
 fn moving_an_application_to_another_namespace() {
-    let ns = auto().namespace().with("trash", "risky");
+    let ns = auto().namespace().with("trash", "off");
     ns.run(&statefulset("db", 2, "immediate"));
     let old = volumes(&ns, "db");
     follow(&ns, "### Moving to another namespace", &[statefulset("db", 2, "immediate")]);

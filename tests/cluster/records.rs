@@ -117,8 +117,7 @@ fn each_review_costs_only_the_reads_that_decide_it() {
     // No claim ever terminates for long here, and no set lacks a pod, so the repair loop reads none of these.
     let cluster = Cluster::guarded(Setup::default(), json!({}));
     let ns = cluster.namespace();
-    ns.running_db(1);
-    ns.running_pod("app", "data");
+    [ns.running_db(1), ns.running_pod("app", "data")].iter().for_each(|volume| ns.wait_marked(volume));
     // A new replica has no look left over from the time when the set was starting.
     cluster.start_server();
     let server = cluster.server();

@@ -1,4 +1,4 @@
-//! With no scope set: a refusal must never lead to a loss that a warning would not have.
+//! With no values set: whatever people and tools do after a refusal, the disk is kept.
 
 use holdfast_support::manifests::*;
 use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, json, stays, text};
@@ -59,7 +59,7 @@ fn a_helm_3_upgrade_leaves_the_claim_behind_and_scan_says_how_to_finish_or_call_
         }
         let hazard = holdfast_support::wait_for("scan to report it", || ns.hazards().pop());
         assert_eq!(json!([hazard["hazard"], hazard["object"]["name"]]), json!(["refused-deletion", "old"]));
-        assert!(text(&hazard["outcome"]).contains("goes into the trash for 72h"), "{hazard}");
+        assert!(text(&hazard["outcome"]).contains("goes into the trash for 15m"), "{hazard}");
         ns.shell(&text(&hazard[["fix", "callOff"][case]])).ok();
         if case == 0 {
             ns.assert_restores("old", &volume);
@@ -90,7 +90,7 @@ fn the_refusals_advice_followed() {
     ns.create(&json!({"kind": "CronJob", "metadata": {"name": "backup"}, "spec": spec})).ok();
     for (claim, volume) in ["data-db-0", "bare", "backups"].iter().zip(&volumes) {
         let refusal = ns.delete(&format!("pvc/{claim}")).message();
-        assert!(refusal.contains("is kept in the trash for 72h") && ns.policy_of(volume) == "Retain", "{refusal}");
+        assert!(refusal.contains("would be kept in the trash for at least 15m"), "{refusal}");
         ns.shell(advice(&refusal)).ok();
         ns.delete(&format!("pvc/{claim}")).warns("trash");
         ns.assert_restores(claim, volume);
@@ -107,7 +107,7 @@ fn advice_that_would_take_other_claims_along_says_so() {
     );
     assert!(!ns.is_kept(&ns.volume_of("data-db-0")));
     ns.shell(refusal.split("first run: ").nth(1).unwrap().split(". ").next().unwrap()).ok();
-    assert!(ns.delete("pvc/data-db-0").refused_by("claim-needed").contains("is kept in the trash"));
+    assert!(ns.delete("pvc/data-db-0").refused_by("claim-needed").contains("would be kept in the trash"));
 }
 
 #[test]
@@ -120,12 +120,15 @@ fn the_demos_refusal_is_short() {
 }
 
 #[test]
-fn a_teardown_that_was_never_refused_frees_its_disk_at_once() {
+fn a_refusal_writes_nothing_to_the_volume_and_a_teardown_in_the_safe_order_keeps_the_disk() {
     let ns = cluster().namespace();
     let volume = ns.running_db(1);
-    assert!(ns.delete_dry("pvc/data-db-0").refused_by("claim-needed").contains("otherwise it is destroyed"));
-    assert_eq!(ns.kubectl("delete sts/db pvc/data-db-0").ok().stderr, "");
-    ns.wait_destroyed(&volume);
+    ns.wait_marked(&volume);
+    let before = ns.get(&format!("pv/{volume}"));
+    ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    assert_eq!(ns.get(&format!("pv/{volume}")), before);
+    ns.kubectl("delete sts/db pvc/data-db-0").ok().says("is kept in the trash until");
+    ns.assert_restores("data-db-0", &volume);
 }
 
 #[test]
@@ -168,13 +171,14 @@ fn what_is_kept_ahead_survives_while_holdfast_is_down_and_the_loop_catches_the_r
         (refused.holdfast("trash -A -o json").ok().json(), cluster.server().metric("trash_volumes", &[])),
         (json!([]), 0.0)
     );
-    assert_eq!(refused.holdfast("trash --ahead -o json").ok().json()[0]["state"], "ahead");
+    assert_eq!(protected[0].0.holdfast("trash --ahead -o json").ok().json()[0]["state"], "ahead");
+    refused.wait_marked(&volumes[0]);
 
     cluster.stop_server();
     hurry_the_collector(&refused);
     refused.wait("pvc/data", |claim| !claim["metadata"]["deletionTimestamp"].is_null());
     refused.delete("pod/app").ok();
-    refused.assert_in_trash(&volumes[0]);
+    refused.wait_gone("pvc/data");
     for (ns, volume) in &protected {
         ns.scale("sts/db", 0).ok();
         ns.assert_in_trash(volume);
@@ -190,7 +194,7 @@ fn what_is_kept_ahead_survives_while_holdfast_is_down_and_the_loop_catches_the_r
     refused.assert_restores("data", &volumes[0]);
     protected.iter().for_each(|(ns, volume)| ns.assert_restores("data-db-0", volume));
     unused.wait_event("HeldByFinalizer");
-    assert!(!unused.is_kept(&volumes[2]) && !muted.is_kept(&volumes[3]));
+    assert!(unused.is_kept(&volumes[2]) && !muted.is_kept(&volumes[3]));
 
     // After an uninstall, a purge puts the policy of a live claim's volume back.
     let (ns, volume) = &protected[0];
@@ -231,7 +235,8 @@ fn a_tool_may_set_a_live_claims_policy_back_but_not_a_terminating_ones() {
 fn a_backup_tools_copy_of_a_volume_that_was_kept_ahead_is_reported() {
     let ns = cluster().namespace();
     let volume = ns.running_pod("app", "data");
-    ns.delete("pvc/data").refused_by("claim-in-use");
+    ns.label("pvc/data", PROTECT, "true");
+    eventually("it to be kept ahead", || ns.is_kept(&volume));
     let name = format!("{}-copy", ns.name);
     let copy = json!({
         "metadata": {"name": name, "uid": null, "resourceVersion": null},

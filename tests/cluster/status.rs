@@ -29,16 +29,19 @@ fn tells_each_disks_fate_before_and_after_an_install_and_the_webhook_agrees() {
     ns.create(&claim("unbound", "standard")).ok();
     let mut shown = vec![ns.holdfast("status -A").ok().stdout];
 
-    cluster.install(json!({}));
+    cluster.install(json!({"config": {"trash": {"scope": "off"}}}));
     let uncovered = || ["claims", "bytes"].map(|unit| cluster.server().metric(&format!("uncovered_{unit}"), &[]));
     eventually("the metrics", || uncovered() == [4.0, (14u64 << 30) as f64]);
-    crate::trash::kept_claim(&ns, "old");
+    ns.create(&labelled("old", "holdfast.dev/trash", "all")).ok();
+    let old = ns.volume_of("old");
+    ns.delete("pvc/old").ok();
+    ns.wait_for_clock(&old);
     eventually("the trash by namespace", || cluster.server().metric("trash_namespace_volumes", &[&ns.name]) == 1.0);
     ns.wait_marked(&ns.volume_of("uploads"));
     shown.push(ns.holdfast("status").ok().stdout);
 
     assert_eq!(ns.holdfast("status -o json").ok().json()["advice"]["setting"], "config.trash.scope=auto");
-    cluster.install(json!({"config": {"trash": {"scope": "auto"}}}));
+    cluster.install(json!({}));
     eventually("the metrics", || uncovered() == [1.0, (2u64 << 30) as f64]);
     ["notebook", "data-db-0", "reports"].into_iter().for_each(|claim| ns.wait_marked(&ns.volume_of(claim)));
     shown.push(ns.holdfast("status").ok().stdout);

@@ -8,6 +8,7 @@ use crate::waiting::{fix, wait_until_clean};
 
 /// A Released volume whose provisioner does nothing.
 fn released(ns: &Namespace) -> String {
+    ns.set("trash", "off");
     let volume = ns.bound_claim("data");
     cluster().provisioner.pause(&ns.name);
     ns.delete("pvc/data").ok();
@@ -18,7 +19,7 @@ fn released(ns: &Namespace) -> String {
 
 #[test]
 fn one_that_a_finalizer_holds() {
-    let ns = cluster().namespace();
+    let ns = cluster().namespace().with("trash", "off");
     let volume = ns.bound_claim("data");
     ns.hold(&format!("pv/{volume}"));
     ns.delete("pvc/data").ok();

@@ -14,7 +14,7 @@ pub const RETENTION: u64 = 8;
 /// Shared, with a trash whose times are seconds.
 pub fn hasty() -> &'static Cluster {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-        let trash = json!({"scope": "all", "retention": format!("{RETENTION}s"), "undoAfter": "3s", "rememberFor": "5s", "abandonAfter": "14s", "maxPerNamespace": 3});
+        let trash = json!({"scope": "all", "retention": format!("{RETENTION}s"), "undoAfter": "3s", "abandonAfter": "14s", "maxPerNamespace": 3});
         Cluster::guarded(Setup::default(), json!({"trash": trash}))
     });
     &CLUSTER
@@ -233,25 +233,16 @@ fn a_kept_volume_is_listed_and_leaves_only_by_purge() {
 }
 
 #[test]
-fn what_is_kept_ahead_takes_no_room_and_gets_its_policy_back_once_the_claim_has_stayed() {
+fn what_is_kept_ahead_takes_no_room_and_gets_its_policy_back_when_its_protection_ends() {
     let ns = hasty().namespace();
-    let ahead = in_parallel(4, 4, |n| ns.running_pod(&format!("app-{n}"), &format!("data-{n}")));
-    ns.label("pvc/data-0", "holdfast.dev/protect", "true");
-    // Together, as each refusal is forgotten within seconds.
-    in_parallel(3, 3, |n| {
-        ns.delete(&format!("pvc/data-{}", n + 1)).refused_by("claim-in-use");
-        assert!(ns.is_kept(&ahead[n + 1]));
-    });
+    let ahead = in_parallel(3, 3, |n| ns.bound_claim(&format!("data-{n}")));
+    ns.kubectl("label pvc --all holdfast.dev/protect=true").ok();
+    eventually("all to be kept ahead", || ahead.iter().all(|volume| ns.is_kept(volume)));
     assert!(ns.is_kept(&kept_claim(&ns, "other")), "the cap of three is not reached");
-    eventually("the refusals to be forgotten", || ahead[1..].iter().all(|volume| ns.policy_of(volume) == "Delete"));
 
-    assert!(ns.is_kept(&ahead[0]));
-    let unlabelled = std::time::Instant::now();
-    ns.label("pvc/data-0", "holdfast.dev/protect", json!(null));
-    eventually("its protection to be forgotten", || ns.policy_of(&ahead[0]) == "Delete");
-    assert!(
-        unlabelled.elapsed().as_secs() >= 5 && ahead.iter().all(|volume| ns.has_disk(volume) && !ns.is_kept(volume))
-    );
+    ns.kubectl("label pvc --all holdfast.dev/protect-").ok();
+    eventually("their policy to be back", || ahead.iter().all(|volume| ns.policy_of(volume) == "Delete"));
+    assert!(ahead.iter().all(|volume| ns.has_disk(volume) && !ns.is_kept(volume)));
 }
 
 #[test]
@@ -269,7 +260,7 @@ fn extend_gives_more_time_and_never_less() {
 
 #[test]
 fn the_scope_decides_what_is_kept() {
-    for (scope, plain, approved) in [("off", false, false), ("risky", false, true), ("all", true, true)] {
+    for (scope, plain, approved) in [("off", false, false), ("auto", true, true), ("all", true, true)] {
         let ns = cluster().namespace().with("trash", scope);
         let volumes = [ns.bound_claim("plain"), ns.bound_claim("approved")];
         ns.delete("pvc/plain").ok();

@@ -108,7 +108,7 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     let secret = home.create(&fixture("0.1.0", "ca-secret.json")).ok();
     home.helm(4, &format!("install holdfast {} {values}", of_release(release, &format!("holdfast-{release}.tgz"))))
         .ok();
-    home.helm(4, &format!("upgrade holdfast {} --reuse-values", chart::path().display())).ok().says("scope is risky");
+    home.helm(4, &format!("upgrade holdfast {} --reuse-values", chart::path().display())).ok();
     home.get("binding/holdfast");
     home.wait("crd/keptvolumes.holdfast.dev", |crd| crd["status"]["acceptedNames"]["kind"] == "KeptVolume");
 
@@ -148,7 +148,6 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     }
     ns.assert_in_trash(&replaced);
 
-    // An upgrade does not start spending money.
     ns.shell("kubectl delete sts/db; kubectl delete pvc/data-db-0").ok();
-    ns.wait_destroyed(&database);
+    ns.assert_in_trash(&database);
 }

@@ -144,7 +144,7 @@ The request sets a label that is meant for Holdfast, and that is not one of thos
 src/model/labels.rs holds the same table.
 */}}
 {{- define "holdfast.cel.setsIneffectiveLabel" -}}
-{{- $trash := "trash=(?i:off|risky|auto|all)" -}}
+{{- $trash := "trash=(?i:off|auto|all)" -}}
 {{- $onClaims := print $trash "|protect=(true|false)" -}}
 {{- $effective := dict
   "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|retention=([1-9][0-9]*[dhms])+")

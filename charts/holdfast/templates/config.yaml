@@ -1,3 +1,4 @@
+{{- include "holdfast.refuseRemovedSettings" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -2,7 +2,7 @@
 
 use crate::model::units::{show_duration, show_time};
 use crate::model::{Claim, Entry, Volume};
-use crate::policy::trash::fate::{Disk, Fate, Loss};
+use crate::policy::trash::fate::{Disk, Fate};
 
 /// The fate of a claim's disk. Where Holdfast is not installed, only what is already on record is kept.
 pub fn of_claim(claim: &Claim, disk: Option<&Disk>, is_installed: bool) -> String {
@@ -12,15 +12,7 @@ pub fn of_claim(claim: &Claim, disk: Option<&Disk>, is_installed: bool) -> Strin
         Some(Disk { volume: Some(volume), .. }) if !is_installed => of_volume(volume),
         Some(Disk { volume: None, .. }) if !is_installed => "its volume could not be read".into(),
         Some(disk) => {
-            let fate = match (&disk.fate, &disk.ordinary_fate) {
-                (Fate::Destroyed(Loss::Full(_)), _) => describe(&disk.fate),
-                (fate, ordinary) if fate == ordinary => describe(fate),
-                (fate, ordinary) => format!(
-                    "after a refusal or an approval, {}; in the safe order, {}",
-                    describe(fate),
-                    describe(ordinary)
-                ),
-            };
+            let fate = describe(&disk.fate);
             if disk.volume.is_some() { fate } else { format!("unless its volume is Retain, {fate}") }
         }
     }
@@ -33,12 +25,8 @@ fn describe(fate: &Fate) -> String {
             "the disk would go into the trash with the claim, and be destroyed after {}",
             show_duration(*retention)
         ),
-        Fate::Kept { retention, if_deleted_by } => {
-            let when = if_deleted_by.map_or_else(
-                || "when the claim goes".into(),
-                |time| format!("if the claim goes by {}", show_time(time)),
-            );
-            format!("the disk is kept in the trash for {} {when}", show_duration(*retention))
+        Fate::Kept(retention) => {
+            format!("the disk is kept in the trash for {} when the claim goes", show_duration(*retention))
         }
         Fate::Destroyed(loss) => format!("the disk is destroyed when the claim goes, as {loss}"),
     }

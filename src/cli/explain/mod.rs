@@ -90,10 +90,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     let mut explanation = None;
     if let Some(mut verdict) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? {
-        if verdict.decision() != Decision::Deny {
-            let trash = Trash { reader, config, user: "", role: Role::Administrator };
-            trash.apply_cap(&mut verdict.disks, Occasion::Deletion).await;
-        }
+        let trash = Trash { reader, config, user: "", role: Role::Administrator };
+        trash.apply_cap(&mut verdict.disks, Occasion::Deletion).await;
         let question = |facts: &Facts| explain(facts, &verdict, &volumes, &installation, now);
         explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;
     }

@@ -94,7 +94,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let (mut volumes, now) = (Volumes::default(), reader.cluster.now());
-    snapshot.volumes().chain(views.iter().flatten().cloned()).for_each(|volume| volumes.add(&volume, now));
+    snapshot.volumes().chain(views.iter().flatten().cloned()).for_each(|volume| volumes.add(&volume));
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != ConfigSource::NotInstalled;

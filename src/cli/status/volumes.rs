@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
 use crate::model::units::Tally;
 use crate::model::{Entry, Ref, Volume};
 use crate::policy::hazards::replacement;
@@ -20,12 +18,12 @@ pub struct Volumes {
 }
 
 impl Volumes {
-    pub fn add(&mut self, volume: &Volume, now: Timestamp) {
+    pub fn add(&mut self, volume: &Volume) {
         if volume.is_left_behind() {
             self.left_behind.add(volume.bytes());
         }
         let Some(entry) = Entry::of(volume) else { return };
-        self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry, now);
+        self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry);
         if entry.is_in_trash() {
             self.trash.add(volume.bytes());
         }

@@ -16,6 +16,9 @@ use crate::policy::{Facts, each, protection};
 use crate::report::HOLDFAST;
 use crate::trash::Replica;
 
+/// How long a volume is not kept ahead again, once someone has set its reclaim policy back.
+const AFTER_SET_BACK: Duration = Duration::from_hours(24);
+
 pub struct Protected<'a> {
     upkeep: &'a Upkeep<'a>,
     /// It reconciles claims, and namespaces whose claims are all to be looked at.
@@ -116,7 +119,7 @@ impl<'a> Protected<'a> {
         }
         // A tool that manages the policy has set it back. Trying again only now and then avoids a fight.
         let set_back = volume.metadata.time(keys::SET_BACK_AT);
-        if let Some(due) = set_back.map(|at| after(at, config.trash.remember_for)).filter(|due| now < *due) {
+        if let Some(due) = set_back.map(|at| after(at, AFTER_SET_BACK)).filter(|due| now < *due) {
             return Ok(Requeue::At(until(due, now)));
         }
         self.upkeep.replica.keep_found(disk, Occasion::Protection, HOLDFAST, "its claim is protected").await?;

@@ -13,7 +13,7 @@ use crate::model::{Claim, Kind, OwnerRef, PartialObject};
 
 spelled! {
     /// Which deletions keep their disk. Each scope keeps at least what the one before it does.
-    TrashScope { Off = "off", Risky = "risky", Auto = "auto", All = "all" }
+    TrashScope { Off = "off", Auto = "auto", All = "all" }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -24,8 +24,6 @@ pub struct TrashConfig {
     pub retention: Duration,
     #[serde(deserialize_with = "duration")]
     pub min_retention: Duration,
-    #[serde(deserialize_with = "duration")]
-    pub remember_for: Duration,
     pub max_per_namespace: Option<usize>,
     #[serde(deserialize_with = "duration")]
     pub undo_after: Duration,
@@ -58,10 +56,9 @@ pub struct Scratch {
 impl Default for TrashConfig {
     fn default() -> Self {
         Self {
-            scope: TrashScope::Risky,
+            scope: TrashScope::Auto,
             retention: Duration::from_hours(72),
             min_retention: Duration::from_mins(15),
-            remember_for: Duration::from_hours(24),
             max_per_namespace: None,
             undo_after: Duration::from_mins(5),
             abandon_after: Duration::from_hours(1),

@@ -115,7 +115,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     let labelled = protection::labels_over(facts, claim)?;
     let fate = fate::disk_of(facts, claim, Risk::Ordinary, config, now)?.map(|disk| disk.fate);
     let data = match &fate {
-        Some(Fate::Kept { retention, .. } | Fate::ToKeep(retention)) => {
+        Some(Fate::Kept(retention) | Fate::ToKeep(retention)) => {
             format!("its disk then goes into the trash for {}", show_duration(*retention))
         }
         Some(Fate::Destroyed(_)) => "its disk is then destroyed".into(),

@@ -23,17 +23,17 @@ fn each_scope_keeps_at_least_what_the_one_before_it_does() {
     let scratch = plain().patch(CLAIM, json!({"metadata": {"labels": {"spark-app-selector": "x"}}}));
     let ephemeral = plain().add("pod/data", json!({})).owned_by(CLAIM, "pod/data");
     let replica = Objects::database().owned_by(CLAIM, POD).remove(SET);
-    // In hours, for off, risky, auto and all. The volume is an hour old.
+    // In hours, for off, auto and all. The volume is an hour old.
     for (case, objects, risk, expected) in [
-        ("plain", &plain(), Risk::Ordinary, [0, 0, 1, 72]),
-        ("plain", &plain(), Risk::Risky, [0, 72, 72, 72]),
-        ("scratch", &scratch, Risk::Ordinary, [0, 0, 0, 72]),
-        ("scratch", &scratch, Risk::Risky, [0, 72, 72, 72]),
-        ("ephemeral", &ephemeral, Risk::Ordinary, [0, 0, 0, 0]),
-        ("a replica's, handed to its pod", &replica, Risk::Ordinary, [0, 0, 1, 72]),
-        ("protected", &plain().label(CLAIM, "protect", "true"), Risk::Ordinary, [72; 4]),
-        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::Risky, [0; 4]),
-        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::ByCommand, [72; 4]),
+        ("plain", &plain(), Risk::Ordinary, [0, 1, 72]),
+        ("plain", &plain(), Risk::Risky, [0, 72, 72]),
+        ("scratch", &scratch, Risk::Ordinary, [0, 0, 72]),
+        ("scratch", &scratch, Risk::Risky, [0, 72, 72]),
+        ("ephemeral", &ephemeral, Risk::Ordinary, [0, 0, 0]),
+        ("a replica's, handed to its pod", &replica, Risk::Ordinary, [0, 1, 72]),
+        ("protected", &plain().label(CLAIM, "protect", "true"), Risk::Ordinary, [72; 3]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::Risky, [0; 3]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::ByCommand, [72; 3]),
     ] {
         let kept =
             TrashScope::ALL.iter().map(|scope| match fate(objects, risk, &format!("trash: {{scope: {scope}}}")) {
@@ -53,8 +53,7 @@ fn says_how_long_or_why_not() {
     };
     let retained = || plain().spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}));
     let by_class = "trash: {scope: all, storageClasses: {fast: {retention: 5h}}}";
-    let kept =
-        |hours, by: Option<i64>| Fate::Kept { retention: Duration::from_hours(hours), if_deleted_by: by.map(seconds) };
+    let kept = |hours| Fate::Kept(Duration::from_hours(hours));
     for (objects, yaml, expected) in [
         (made_at(-60), auto, Fate::ToKeep(Duration::from_mins(15))),
         (made_at(60), auto, Fate::ToKeep(Duration::from_mins(15))),
@@ -63,19 +62,21 @@ fn says_how_long_or_why_not() {
         (plain(), by_class, hours(5)),
         (plain().label(NAMESPACE, "retention", "1d"), by_class, hours(24)),
         (plain().label(NAMESPACE, "retention", "1M"), by_class, hours(5)),
-        (plain().label(CLAIM, "trash", "true"), auto, hours(1)),
-        (handed_down("off", -60), auto, Fate::Destroyed(Loss::Scope(TrashScope::Off))),
+        (plain(), "", hours(1)),
+        (plain().label(CLAIM, "trash", "true"), "trash: {scope: off}", hours(1)),
+        (plain().label(NAMESPACE, "trash", "risky"), "trash: {scope: off}", hours(1)),
+        (handed_down("off", -60), auto, Fate::Destroyed(Loss::ScopeOff)),
         (handed_down("off", -3600), auto, hours(1)),
         (handed_down("all", -86_400), auto, hours(72)),
         (plain(), "{mode: audit, trash: {scope: all}}", Fate::Destroyed(Loss::Mode(Mode::Audit))),
         (plain().terminate(VOLUME), auto, Fate::Destroyed(Loss::Terminating)),
         (retained(), auto, Fate::Retained { is_recorded: true }),
-        (retained(), "", Fate::Retained { is_recorded: false }),
-        (plain().keep(|_| ()), "trash: {scope: off}", kept(1, None)),
+        (retained(), "trash: {scope: off}", Fate::Retained { is_recorded: false }),
+        (plain().keep(|_| ()), "trash: {scope: off}", kept(1)),
         (
             plain().keep(|record| (record.ahead, record.remembered_until) = (true, Some(seconds(9)))),
             "trash: {scope: all}",
-            kept(72, Some(9)),
+            kept(72),
         ),
     ] {
         assert_eq!(fate(&objects, Risk::Ordinary, yaml), expected, "{yaml}");

@@ -43,8 +43,8 @@ fn of_claims() {
         ("refused, and still needed", refused(db(), "developer", 0), ""),
         ("refused, and scaled to zero", refused(db().spec(SET, json!({"replicas": 0})), "developer", 0), ""),
         ("refused, and left behind", refused(unused(), "developer", -80_000), "stuck refused-deletion"),
-        ("the collector retries", collected(-1000), "data-loss refused-deletion"),
-        ("that, with its disk kept", collected(-1000).keep(|_| ()), "outage refused-deletion"),
+        ("the collector retries", collected(-1000), "outage refused-deletion"),
+        ("that, with its disk not kept", collected(-1000).label(CLAIM, "trash", "off"), "data-loss refused-deletion"),
         ("the collector has stopped", collected(-1300), ""),
     ] {
         let claim: Claim = objects.get(CLAIM);

@@ -21,7 +21,6 @@ const HOUR: Duration = Duration::from_hours(1);
 #[derive(Clone, Copy, Debug)]
 enum Action {
     DeleteClaim,
-    Refuse,
     /// Kubernetes finishes a deletion, or binds.
     Settle,
     Wait(u64),
@@ -43,7 +42,6 @@ enum Action {
 fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         3 => Just(Action::DeleteClaim),
-        1 => Just(Action::Refuse),
         5 => Just(Action::Settle),
         2 => (1..4000u64).prop_map(Action::Wait),
         4 => Just(Action::Tick),
@@ -206,7 +204,6 @@ impl World {
     fn act(&mut self, action: Action) {
         match action {
             Action::DeleteClaim => self.delete_claim(),
-            Action::Refuse => self.keep(Occasion::Refusal),
             Action::Settle => self.settle(),
             Action::Wait(seconds) => self.now = after(self.now, Duration::from_secs(seconds)),
             Action::Tick => self.tick(),
@@ -286,9 +283,9 @@ proptest! {
     /// Invariant 2.
     #[test]
     fn a_disk_that_is_said_to_be_kept_is_kept_in_whatever_order_its_workloads_go(
-        labels in prop::array::uniform3(prop::option::of(prop::sample::select(vec!["none", "off", "risky", "auto", "all"]))),
+        labels in prop::array::uniform3(prop::option::of(prop::sample::select(vec!["none", "off", "auto", "all"]))),
         order in Just(vec![0, 1, 2]).prop_shuffle(),
-        scope in prop::sample::select(vec!["off", "risky", "auto", "all"]),
+        scope in prop::sample::select(vec!["off", "auto", "all"]),
         looks_like_scratch: bool,
     ) {
         let (config, workloads) = (config(&format!("trash: {{scope: {scope}}}")), workloads(labels));

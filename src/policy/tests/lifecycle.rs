@@ -77,19 +77,14 @@ fn each_state_has_an_answer_to_each_event() {
         db().keep(|record| (record.claim.uid, record.restore) = (old_uid.into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": held_uid}}))
     };
-    let ahead = |was_protected: bool| {
-        db().keep(|record| {
-            (record.ahead, record.remembered_until, record.was_protected) = (true, Some(seconds(9)), was_protected)
-        })
-    };
+    let ahead = db().keep(|record| (record.ahead, record.remembered_until) = (true, Some(seconds(9))));
     let held = || {
         let expired = db().keep(|record| record.released_at = Some(seconds(-3600))).remove(CLAIM).terminate(VOLUME);
         expired.label(VOLUME, "covered", "true").spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"}))
     };
     let states = [
         ("no record", db(), false),
-        ("promised", ahead(false), false),
-        ("once protected", ahead(true), false),
+        ("ahead", ahead, false),
         ("bound", db().keep(|_| ()).terminate(CLAIM), false),
         ("bound, shared", db().keep(|_| ()).terminate(CLAIM), true),
         ("released", db().keep(|_| ()).release(), false),

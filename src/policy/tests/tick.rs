@@ -56,11 +56,11 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ("a refusal is forgotten, but its claim is terminating", ahead(false, Some(0)).terminate(CLAIM), Step::Leave),
         ("a refusal is forgotten, but it is protected by now", protect(ahead(false, Some(0))), stay_ahead(true, None)),
         ("it is protected", protect(ahead(true, Some(-DAY))), Step::Leave),
-        ("its protection has ended", ahead(true, None), stay_ahead(false, Some(DAY))),
+        ("its protection has ended", ahead(true, None), Step::Take(TrashStep::Undo)),
         (
             "its namespace only audits now",
             protect(ahead(true, None)).label(NAMESPACE, "mode", "audit"),
-            stay_ahead(false, Some(DAY)),
+            Step::Take(TrashStep::Undo),
         ),
         ("it was kept ahead, and is released", ahead(true, None).release(), Step::Take(TrashStep::Release)),
         ("it is released", kept_at(-9 * DAY).release(), Step::Take(TrashStep::Release)),

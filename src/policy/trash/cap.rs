@@ -11,17 +11,15 @@ use crate::policy::trash::fate::{Disk, Fate, Loss};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     deleted: usize,
-    /// Kept ahead on a refusal's word. They take room from further promises, and not from real deletions.
-    promised: usize,
     /// Mostly empty, so they have room of their own, and only a team can run out of it.
     displaced: usize,
 }
 
 impl Usage {
-    pub fn add(&mut self, entry: &Entry, now: Timestamp) {
+    pub fn add(&mut self, entry: &Entry) {
         match entry.state {
             _ if !entry.keeps_disk() => {}
-            State::Ahead => self.promised += usize::from(entry.record.is_promised(now)),
+            State::Ahead => {}
             _ if entry.record.displaced => self.displaced += 1,
             _ => self.deleted += 1,
         }
@@ -30,7 +28,6 @@ impl Usage {
     /// Gives up those disks that there is no room for, of at most `most`.
     pub fn limit(self, most: usize, occasion: Occasion, wanting: Vec<&mut Disk>) {
         let taken = match occasion {
-            Occasion::Refusal => self.deleted + self.promised,
             Occasion::Displacement => self.displaced,
             _ => self.deleted,
         };
@@ -45,14 +42,13 @@ impl Usage {
 /// it is protected, and nor does an administrator's restore or replace.
 pub fn needs_room(disk: &Disk, occasion: Occasion, authority: Authority, now: Timestamp) -> bool {
     let is_limited = match occasion {
-        Occasion::Refusal => true,
         Occasion::Protection => false,
         Occasion::Deletion => !disk.is_protected,
         Occasion::Displacement | Occasion::Restore | Occasion::Replace => authority != Authority::Administrator,
     };
     let has_room = |entry: Entry| match occasion {
         Occasion::Displacement => entry.record.displaced,
-        _ => entry.state != State::Ahead || entry.record.is_promised(now),
+        _ => entry.state != State::Ahead || entry.record.remembered_until > Some(now),
     };
     let is_wanted = disk.fate.retention().is_some();
     is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)

@@ -36,11 +36,8 @@ pub enum Fate {
     },
     /// It is to be kept for this long, and its record is not written yet.
     ToKeep(Duration),
-    /// Its record is written. One that is kept ahead after a refusal is kept only if the claim goes in time.
-    Kept {
-        retention: Duration,
-        if_deleted_by: Option<Timestamp>,
-    },
+    /// Its record is written, and says to keep it for this long.
+    Kept(Duration),
     Destroyed(Loss),
 }
 
@@ -67,7 +64,7 @@ impl Term {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loss {
     Mode(Mode),
-    Scope(TrashScope),
+    ScopeOff,
     Scratch,
     Purged,
     /// Its volume is being deleted, so `Retain` would leave a disk that is billed with no object to find it by.
@@ -88,10 +85,9 @@ impl Fate {
             _ if !volume.is_bound_to(claim) => too_late,
             _ if is_retained && volume.metadata.is_terminating() => unrecorded,
             // What was promised is never shortened.
-            (Some(Entry { record, .. }), wanted) if record.policy.destroys() => Self::Kept {
-                retention: record.retention().max(wanted.unwrap_or_default()),
-                if_deleted_by: record.remembered_until.filter(|_| record.ahead && !record.protected),
-            },
+            (Some(Entry { record, .. }), wanted) if record.policy.destroys() => {
+                Self::Kept(record.retention().max(wanted.unwrap_or_default()))
+            }
             (None, _) if is_retained && (volume.is_released() || matches!(Stored::on(volume), Stored::Damaged(_))) => {
                 unrecorded
             }
@@ -106,7 +102,7 @@ impl Fate {
 
     pub fn name(&self) -> DiskFate {
         match self {
-            Self::Kept { .. } | Self::ToKeep(_) => DiskFate::Kept,
+            Self::Kept(_) | Self::ToKeep(_) => DiskFate::Kept,
             Self::Retained { .. } => DiskFate::Retained,
             Self::Destroyed(_) => DiskFate::Destroyed,
         }
@@ -114,7 +110,7 @@ impl Fate {
 
     /// How long the trash keeps it, if it does.
     pub fn retention(&self) -> Option<Duration> {
-        if let Self::Kept { retention, .. } | Self::ToKeep(retention) = self { Some(*retention) } else { None }
+        if let Self::Kept(retention) | Self::ToKeep(retention) = self { Some(*retention) } else { None }
     }
 }
 
@@ -145,8 +141,6 @@ pub struct Disk {
     /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
     pub purged_since: Timestamp,
     pub fate: Fate,
-    /// What a deletion in the safe order does, if nothing is written before it.
-    pub ordinary_fate: Fate,
     pub term: Option<Term>,
 }
 
@@ -165,10 +159,9 @@ impl Disk {
 }
 
 impl Verdict {
-    /// A claim's deletion is risky if it is refused too, since a refusal is usually followed by another try.
+    /// A refusal speaks of a deletion in the safe order, which is the one that it advises.
     pub fn risk(&self) -> Risk {
-        let is_objected_to = self.is_notable() || self.decision() == Decision::Deny;
-        match self.subject.kind == Kind::Claim && is_objected_to {
+        match self.subject.kind == Kind::Claim && self.is_notable() && self.decision() != Decision::Deny {
             true if self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow => Risk::Routine,
             true => Risk::Risky,
             false => Risk::Ordinary,
@@ -205,7 +198,6 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
     Ok(Some(Disk {
         term: term.clone().ok(),
         fate: question.fate(term),
-        ordinary_fate: question.fate(question.term(Risk::Ordinary)?),
         claim: claim.clone(),
         is_protected: config.trash.max_per_namespace.is_some()
             && if_readable(protection::is_in_force(facts, claim, config))? != Some(false),
@@ -221,7 +213,7 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
 
 /// Whether a deletion in the safe order destroys a disk that is not scratch.
 pub fn is_uncovered(facts: &Facts, disk: &Disk, config: &Config) -> Known<bool> {
-    Ok(matches!(disk.ordinary_fate, Fate::Destroyed(_)) && !is_scratch(facts, &disk.claim, config)?)
+    Ok(matches!(disk.fate, Fate::Destroyed(_)) && !is_scratch(facts, &disk.claim, config)?)
 }
 
 struct Question<'a> {
@@ -269,7 +261,7 @@ impl Question<'_> {
         Ok(match (scope, risk) {
             (TrashScope::Auto, Risk::Routine | Risk::Displaced) => Ok(by_age),
             (_, Risk::Displaced) => Ok(Term::fixed(full)),
-            (TrashScope::Off, _) | (TrashScope::Risky, Risk::Ordinary) => Err(Loss::Scope(scope)),
+            (TrashScope::Off, _) => Err(Loss::ScopeOff),
             (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
             (TrashScope::Auto, Risk::Ordinary) => Ok(by_age),

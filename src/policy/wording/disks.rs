@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::commands;
 use crate::model::text::{counted, listed, shell};
 use crate::model::units::{after, show_bytes, show_duration, show_time};
-use crate::model::{Entry, Ref, TrashScope, keys};
+use crate::model::{Entry, Ref};
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// How many volumes a `cascade` warning names, a line each.
@@ -18,7 +18,7 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Mode(mode) => write!(f, "nothing is kept in mode {mode}"),
-            Self::Scope(scope) => write!(f, "its trash scope is {scope}"),
+            Self::ScopeOff => write!(f, "its trash scope is off"),
             Self::Scratch => write!(f, "it is scratch"),
             Self::Purged => write!(f, "it was purged"),
             Self::Terminating => write!(f, "it is itself being deleted"),
@@ -39,25 +39,18 @@ impl Disk {
     /// One or two sentences on what becomes of it if its claim goes, for a request that is refused.
     pub(super) fn prospect(&self) -> String {
         let goes = if self.claim.metadata.is_terminating() { "When the claim goes" } else { "If the claim goes" };
-        match (&self.fate, &self.ordinary_fate) {
-            (Fate::Retained { .. }, _) => format!("{goes}, {self} stays, as its reclaim policy is Retain."),
-            (Fate::Kept { retention, if_deleted_by }, _) => {
-                let by = if_deleted_by.map(|time| format!(" by {}", show_time(time))).unwrap_or_default();
-                format!("{goes}{by}, {self} is kept in the trash for {}.", show_duration(*retention))
-            }
-            (Fate::ToKeep(retention), Fate::Destroyed(_)) => format!(
-                "With an approval, or once a refusal is on record, {self} would be kept in the trash for {}; \
-                 otherwise it is destroyed with the claim.",
-                show_duration(*retention)
-            ),
-            (_, Fate::ToKeep(retention)) | (Fate::ToKeep(retention), _) => {
+        match &self.fate {
+            Fate::Retained { .. } => format!("{goes}, {self} stays, as its reclaim policy is Retain."),
+            Fate::Kept(retention) => format!("{goes}, {self} is kept in the trash for {}.", show_duration(*retention)),
+            Fate::ToKeep(retention) => {
                 format!("{goes}, {self} would be kept in the trash for at least {}.", show_duration(*retention))
             }
-            (Fate::Destroyed(loss @ (Loss::Scope(_) | Loss::Scratch)), _) if !self.claim.metadata.is_terminating() => {
+            Fate::Destroyed(loss @ (Loss::ScopeOff | Loss::Scratch)) if !self.claim.metadata.is_terminating() => {
                 let keep = commands::set_scope(&self.claim.to_ref(), "all");
-                format!("{goes}, {self} is destroyed, as {loss}; to keep it instead, first run: {keep}.")
+                let unless = if *loss == Loss::Scratch { " without an approval" } else { "" };
+                format!("{goes}{unless}, {self} is destroyed, as {loss}; to keep it instead, first run: {keep}.")
             }
-            (Fate::Destroyed(loss), _) => format!("{goes}, {self} is destroyed, as {loss}."),
+            Fate::Destroyed(loss) => format!("{goes}, {self} is destroyed, as {loss}."),
         }
     }
 
@@ -81,7 +74,7 @@ impl Disk {
             Fate::Retained { .. } => {
                 vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), undo]
             }
-            Fate::Kept { retention, .. } => vec![format!("[trash] volume {volume} is kept {}", until(retention)), undo],
+            Fate::Kept(retention) => vec![format!("[trash] volume {volume} is kept {}", until(retention)), undo],
             Fate::ToKeep(retention) => vec![format!("[trash] volume {volume} would be kept {}", until(retention))],
             Fate::Destroyed(loss) => vec![format!("[trash] {self} is destroyed with its claim, as {loss}")],
         }
@@ -100,7 +93,7 @@ impl<'a> Cascade<'a> {
         let mut cascade = Self { kept: Vec::new(), pending: Vec::new(), destroyed: Vec::new() };
         for disk in disks {
             match &disk.fate {
-                Fate::Kept { .. } => cascade.kept.push(disk),
+                Fate::Kept(_) => cascade.kept.push(disk),
                 Fate::ToKeep(_) => cascade.pending.push(disk),
                 Fate::Destroyed(loss) if !disk.claim.is_ephemeral() => cascade.destroyed.push((disk, loss)),
                 _ => {}
@@ -138,7 +131,7 @@ impl<'a> Cascade<'a> {
             Loss::Terminating => "terminating".into(),
             Loss::Purged => "purged".into(),
             Loss::Scratch => "scratch".into(),
-            Loss::Scope(scope) => format!("in trash scope {scope}"),
+            Loss::ScopeOff => "in trash scope off".into(),
             Loss::Mode(mode) => format!("in mode {mode}"),
             Loss::Failed(_) => "after an error".into(),
         });
@@ -155,9 +148,6 @@ impl<'a> Cascade<'a> {
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
-        }
-        if self.destroyed.iter().any(|(_, loss)| **loss == Loss::Scope(TrashScope::Risky)) {
-            lines.push(format!("the namespace label {}=auto keeps volumes in the trash instead", keys::TRASH_SCOPE));
         }
         lines
     }

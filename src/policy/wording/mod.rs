@@ -62,7 +62,7 @@ impl Verdict {
             Fate::Retained { is_recorded } => *is_recorded || self.is_notable(),
             Fate::Destroyed(loss) => loss.miss().is_some() || self.is_notable(),
             Fate::ToKeep(_) => true,
-            Fate::Kept { .. } => self.mode.acts(),
+            Fate::Kept(_) => self.mode.acts(),
         };
         let lines = self.disks.iter().filter(is_worth_saying).flat_map(|disk| disk.outcome(now));
         lines.map(|line| warning(&line)).collect()
@@ -82,11 +82,6 @@ impl Verdict {
         let owners = &self.departed_owners;
         let cause = (!owners.is_empty()).then(|| format!("it goes with its owner {}", few(owners)));
         self.findings.iter().map(|finding| self.headline(finding)).chain(waiver).chain(cause).join("; ")
-    }
-
-    /// The rule that refuses the request, and what is in the way. None if it is not refused.
-    pub fn refusal_headline(&self) -> Option<String> {
-        self.refusing().map(|finding| self.headline(finding))
     }
 
     fn headline(&self, finding: &Finding) -> String {

@@ -66,7 +66,7 @@ fn a_data_volumes() {
     let ns = cluster().namespace();
     let volume = owned_claim(&ns, "root", &create(&ns, DATA_VOLUME, "root", json!({})));
     follow(&ns, "root");
-    ns.wait_destroyed(&volume);
+    ns.assert_in_trash(&volume);
 }
 
 #[test]

@@ -92,8 +92,8 @@ fn a_vm_takes_its_disk_through_its_data_volume_but_not_one_that_another_workload
     assert!(ns.delete_dry("pvc/root").refused_by("claim-needed").contains("needed by VirtualMachine desktop."));
     let explained = ns.holdfast("explain vm desktop").ok().stdout;
     assert!(explained.contains("\n└─ datavolume.cdi.kubevirt.io/root\n"), "{explained}");
-    assert!(ns.delete(&path(&ns, VM, "desktop")).warns("cascade").contains("destroys 2 volumes"));
-    ns.wait_destroyed(&volume);
+    assert!(ns.delete(&path(&ns, VM, "desktop")).warns("cascade").contains("moves to the trash 2 volumes"));
+    ns.assert_in_trash(&volume);
     ns.wait_event("Refused");
     assert!(!ns.is_terminating("pvc/shared"));
 }

@@ -15,7 +15,7 @@ fn a_kind_that_is_unknown_draws_a_warning_and_three_lines_of_config_make_that_a_
     assert!(ns.delete("pvc/a").warns("claim-needed").contains("belongs to Widget db"));
     ns.assert_in_trash(&volume);
     let operator = operator_of(&ns, WIDGET);
-    operator.delete_dry("pvc/b").passes_quietly();
+    operator.delete_dry("pvc/b").passes_into_the_trash();
 
     let entry = json!({"group": "example.com", "kind": "Widget", "ownsClaims": true});
     cluster.install(json!({"config": {"workloads": [entry]}}));
@@ -40,7 +40,7 @@ fn a_crd_may_come_go_or_be_unreadable_and_costs_no_read_while_it_is_missing() {
     let (started, before) = (std::time::Instant::now(), server.requests("get", "discovery"));
     for _ in 0..20 {
         ns.create_dry(&pod("app", &["unused"])).passes_quietly();
-        ns.delete_dry("pvc/unused").passes_quietly();
+        ns.delete_dry("pvc/unused").passes_into_the_trash();
     }
     assert!(server.requests("get", "discovery") - before <= 1.0 + (started.elapsed().as_secs() / 60) as f64);
     for resource in ["clusters", "strimzipodsets", "virtualmachines", "rollouts", "clonesets"] {
@@ -58,7 +58,7 @@ fn a_crd_may_come_go_or_be_unreadable_and_costs_no_read_while_it_is_missing() {
     role["rules"].as_array_mut().unwrap().retain(|rule| !is_custom(rule));
     ns.apply(&role);
     eventually("the permission to go", || ns.delete_dry("pvc/unused").is_ok());
-    ns.delete_dry("pvc/unused").passes_quietly();
+    ns.delete_dry("pvc/unused").passes_into_the_trash();
     assert!(ns.delete_dry("pvc/pg-1").warns("claim-needed").contains("belongs to Cluster pg"));
 
     ns.apply(cluster.chart().one("ClusterRole"));

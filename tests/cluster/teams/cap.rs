@@ -35,22 +35,13 @@ fn delete_all(team: &Team, claims: &[(String, String)]) -> Vec<bool> {
 const ONLY_TWO: [bool; 5] = [true, true, false, false, false];
 
 #[test]
-fn a_refusal_promises_only_what_there_is_room_for() {
+fn a_refusal_takes_no_room_and_says_when_there_is_none() {
     let team = team();
     let claims = five_claims(&team);
-    let is_promised = |(claim, _): &(String, String)| {
-        team.api.delete(&format!("pvc/{claim}")).refused_by("claim-in-use").contains("is kept in the trash")
-    };
-    assert_eq!(claims.iter().map(is_promised).collect::<Vec<_>>(), ONLY_TWO);
-    assert_eq!(delete_all(&team, &claims), ONLY_TWO);
-}
-
-#[test]
-fn a_refusals_promise_holds_after_the_trash_has_filled() {
-    let team = team();
-    let claims = five_claims(&team);
-    team.api.delete("pvc/data-4").refused_by("claim-in-use");
-    assert_eq!(delete_all(&team, &claims), [true, true, false, false, true]);
+    let refusal = || team.api.delete("pvc/data-4").refused_by("claim-in-use");
+    assert!(refusal().contains("would be kept in the trash"));
+    assert_eq!(delete_all(&team, &claims[..4]), ONLY_TWO[..4]);
+    assert!(refusal().contains("is destroyed, as its namespace's trash is full"));
 }
 
 #[test]
@@ -60,7 +51,7 @@ fn a_protection_that_has_ended_gives_no_room() {
     team.types("kubectl label pvc --all holdfast.dev/protect=true").ok();
     eventually("all to be kept ahead", || claims.iter().all(|(_, volume)| team.is_kept(volume)));
     team.types("kubectl label pvc --all holdfast.dev/protect-").ok();
-    eventually("that to be noticed", || claims.iter().all(|(_, volume)| team.record_of(volume)["protected"].is_null()));
+    eventually("that to be noticed", || !claims.iter().any(|(_, volume)| team.is_kept(volume)));
     assert_eq!(delete_all(&team, &claims), ONLY_TWO);
 }
 

@@ -98,6 +98,14 @@ impl Reply {
         self.ok()
     }
 
+    /// No rule has objected. The warnings say only that the disk is kept, and how to get it back.
+    #[track_caller]
+    pub fn passes_into_the_trash(mut self) -> Value {
+        assert!(self.warnings.iter().any(|warning| warning.contains("kept in the trash")), "{self:?}");
+        self.warnings.retain(|warning| !warning.starts_with("[trash]") && !warning.starts_with("to undo"));
+        self.passes_quietly()
+    }
+
     /// Returns all of the warnings, a line each.
     #[track_caller]
     pub fn warns(self, rule: &str) -> String {

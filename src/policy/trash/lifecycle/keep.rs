@@ -6,7 +6,6 @@ use super::{Context, Next, TrashStep, Write};
 use crate::model::entry::State;
 use crate::model::record::{Replace, SavedClaim};
 use crate::model::text::clip;
-use crate::model::units::after;
 use crate::model::{Entry, Record, User, Volume};
 use crate::policy::trash::fate::{Disk, Fate};
 
@@ -15,8 +14,6 @@ use crate::policy::trash::fate::{Disk, Fate};
 pub enum Occasion {
     /// Its claim's deletion is let through, or has been.
     Deletion,
-    /// Its claim's deletion is refused, so it is kept ahead of the next try.
-    Refusal,
     /// Its claim is protected, so it is kept ahead.
     Protection,
     /// Its claim has the name that a restore wants.
@@ -24,12 +21,6 @@ pub enum Occasion {
     /// Its claim is rescued by a restore, or goes with a pod that is evicted.
     Restore,
     Replace,
-}
-
-impl Occasion {
-    pub fn is_ahead(self) -> bool {
-        matches!(self, Self::Refusal | Self::Protection)
-    }
 }
 
 pub struct Keep<'a> {
@@ -67,7 +58,7 @@ impl Keep<'_> {
 
     /// The record that the volume should have. A deletion always changes `kept_at`: that write is what stops an undo
     /// which is under way.
-    fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
+    fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
@@ -85,7 +76,7 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             (record.protected, record.remembered_until) = (earlier.protected, earlier.remembered_until);
-            (record.was_protected, record.displaced) = (earlier.was_protected, earlier.displaced);
+            record.displaced = earlier.displaced;
             (record.replace, record.extended) = (earlier.replace.clone(), earlier.extended);
             // A controller only carries out what a person asked for, and so does not take their place.
             let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
@@ -99,13 +90,6 @@ impl Keep<'_> {
             Occasion::Displacement => return Record { displaced: true, ..record },
             Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
             Occasion::Protection => record.protected = true,
-            Occasion::Refusal => {
-                // A client that retries in a loop costs one write a minute, where the memory lasts a day.
-                let remember_for = config.trash.remember_for;
-                let recent = after(now, remember_for - remember_for / 1440);
-                let current = record.remembered_until.filter(|until| *until > recent);
-                (record.remembered_until, record.was_protected) = (current.or(Some(after(now, remember_for))), false);
-            }
         }
         record.ahead = earlier.is_none_or(|earlier| earlier.ahead);
         record.kept_at = earlier.map_or(now, |earlier| earlier.kept_at);

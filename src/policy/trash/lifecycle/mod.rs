@@ -112,9 +112,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
     };
     Ok(match event {
         Event::Tick => tick::next(facts, &entry, context)?,
-        Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead && !entry.record.is_promised(context.now) => {
-            Next::Write(Write::Undo, Some(TrashStep::Undo))
-        }
+        Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
         Event::Replaced if entry.state != State::Reused => {
             let replace = Some(Replace { finished_at: Some(context.now) });

@@ -5,7 +5,7 @@ use crate::model::rule::spelled;
 use crate::model::units::{show_duration, show_time};
 
 spelled! {
-        TrashStep {
+    TrashStep {
         Keep = "keep",
         KeepAhead = "keep-ahead",
         Miss = "miss",
@@ -57,7 +57,7 @@ impl TrashStep {
         match (self, record.expires_at()) {
             (Self::Keep | Self::Replace | Self::Miss, _) => format!("it is kept: {}", record.reason),
             (Self::KeepAhead, _) if record.protected => "its claim is protected, so it is kept ahead".into(),
-            (Self::KeepAhead, _) => "its claim is live, and it stays kept ahead for trash.rememberFor".into(),
+            (Self::KeepAhead, _) => "its claim is live, and it stays kept ahead as a refusal promised".into(),
             (Self::Release, _) => "its claim is gone, and its time in the trash starts".into(),
             (Self::Extend, Some(expiry)) => format!("it is kept until {}", show_time(expiry)),
             (Self::Extend, None) => format!("it is kept for {}", show_duration(record.retention())),

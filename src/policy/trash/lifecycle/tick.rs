@@ -44,20 +44,16 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     })
 }
 
-/// No deletion has come. The volume stays kept ahead while its claim is protected, or a refusal is remembered.
+/// No deletion has come. The volume stays kept ahead while its claim is protected.
 fn keep_ahead_or_undo(facts: &Facts, entry: &Entry, claim: &Claim, context: Context) -> Known<Next> {
     let (record, Context { config, now, .. }) = (&entry.record, context);
     let protected = record.policy.destroys() && protection::keeps_ahead(facts, claim, config)?;
-    let remembered_until = match record.protected && !protected {
-        true => Some(after(now, config.trash.remember_for)),
-        false => record.remembered_until.filter(|until| now < *until),
-    };
+    let remembered_until = record.remembered_until.filter(|until| now < *until);
     Ok(match (protected, remembered_until) {
         (true, _) if record.protected && record.ahead => Next::Leave,
         (false, None) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         _ => {
-            let (ahead, was_protected, displaced) = (true, !record.is_promised(now), false);
-            let record = Record { ahead, protected, remembered_until, was_protected, displaced, ..record.clone() };
+            let record = Record { ahead: true, protected, remembered_until, displaced: false, ..record.clone() };
             Next::Write(Write::Save(record), Some(TrashStep::KeepAhead))
         }
     })
