@@ -10,8 +10,9 @@ use crate::cluster::{Cluster, Error};
 use crate::model::meta::StringMap;
 use crate::model::text::few;
 use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
-use crate::policy::trash::fate::{self, Disk, Fate, Loss, Risk};
-use crate::policy::trash::lifecycle::{Event, Next, Occasion};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{self, Disk, Fate, Loss};
+use crate::policy::trash::lifecycle::{Event, Next};
 use crate::policy::{Facts, Verdict, wording};
 use crate::trash::{Cause, Trash};
 
@@ -24,7 +25,7 @@ impl Admission {
         &self,
         pending: &mut Pending<'_>,
         verdict: &mut Verdict,
-        risk: Risk,
+        occasion: Occasion,
         decision: Decision,
         reason: &str,
     ) -> Option<Error> {
@@ -32,37 +33,33 @@ impl Admission {
         let reader = self.reader_for(request, pending.arrival.answer_by());
         let within_half_the_time = reader.with(reader.cluster.with_half_the_time());
         let claims = std::mem::take(&mut verdict.claims);
-        let disks_at = |risk: Risk| {
+        let disks_at = |occasion: Occasion| {
             let claims = &claims;
-            move |facts: &Facts| fate::disks_of(facts, claims, risk, &self.replica.config, self.now())
+            move |facts: &Facts| fate::disks_of(facts, claims, occasion, &self.replica.config, self.now())
         };
         let (mut disks, has_failed) =
-            within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(risk)).await;
+            within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(occasion)).await;
         // A label that could not be read may have asked for a keep.
         if has_failed && request.deletes(Kind::Claim) && decision != Decision::Deny {
-            (disks, _) = within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(Risk::Risky)).await;
+            (disks, _) = within_half_the_time
+                .answer_despite_errors(&mut pending.facts, disks_at(Occasion::ForcedDeletion))
+                .await;
         }
         let given_up = verdict.given_up();
         verdict.disks = disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect();
 
-        let (occasion, is_refused) = (Occasion::Deletion, decision == Decision::Deny);
         if !request.may_delete_claims() {
             return None;
         }
-        // In a terminating namespace no keep is undone, so one that is on record needs no second write.
-        let needs_write = |disk: &Disk| match disk.volume.as_ref().and_then(Entry::of) {
-            Some(entry) => verdict.mode.acts() && (entry.record.ahead || !verdict.in_terminating_namespace),
-            None => true,
-        };
         let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
-        if pending.dry_run || is_refused || !verdict.disks.iter().any(needs_write) {
+        if pending.dry_run || decision == Decision::Deny {
             for disks in verdict.disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
-                trash.apply_cap(disks, occasion).await;
+                trash.apply_cap(disks).await;
             }
             return None;
         }
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
-        trash.keep(&mut verdict.disks, occasion, reason).await.err().inspect(|error| tracing::warn!("{error}"))
+        trash.keep(&mut verdict.disks, reason).await.err().inspect(|error| tracing::warn!("{error}"))
     }
 
     /// Does the rest of what an allowed request asks of the trash, and tells the user. It refuses after all if a disk

@@ -6,7 +6,7 @@ use super::{Admission, Arrival, Response, Review};
 use crate::cluster::{Error, Problem};
 use crate::model::text::printable;
 use crate::model::{Decision, Kind, Mode};
-use crate::policy::trash::fate::Risk;
+use crate::policy::trash::Occasion;
 use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
 
 const UNCHECKED: &str = "unchecked";
@@ -103,8 +103,8 @@ impl Admission {
             Kind::Claim => verdict.summary(),
             _ => String::new(),
         };
-        let (risk, decision) = (verdict.risk(), outcome.decision);
-        let failure = Box::pin(self.keep_disks(pending, &mut verdict, risk, decision, &reason)).await;
+        let (occasion, decision) = (verdict.occasion(), outcome.decision);
+        let failure = Box::pin(self.keep_disks(pending, &mut verdict, occasion, decision, &reason)).await;
         outcome.message = verdict.summary();
         if decision != Decision::Deny {
             outcome.warnings = verdict.warnings(self.now());
@@ -114,7 +114,7 @@ impl Admission {
     }
 
     /// Answers by the failure policy, after a read failed or time ran out. Nobody knows what such a deletion does,
-    /// so it counts as a risky one.
+    /// so it counts as a forced one.
     async fn fail(&self, pending: &mut Pending<'_>, error: &Error) -> (Outcome, Verdict) {
         let Pending { request, arrival, ref facts, .. } = *pending;
         let (subject, cause) = (&request.subject, error.to_string());
@@ -148,8 +148,12 @@ impl Admission {
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };
         let message = wording::unchecked_warning(subject, &cause);
-        let risk = if subject.kind == Kind::Claim && decision != Decision::Deny { Risk::Risky } else { Risk::Ordinary };
-        let failure = self.keep_disks(pending, &mut verdict, risk, decision, &message).await;
+        let occasion = if subject.kind == Kind::Claim && decision != Decision::Deny {
+            Occasion::ForcedDeletion
+        } else {
+            Occasion::Deletion
+        };
+        let failure = self.keep_disks(pending, &mut verdict, occasion, decision, &message).await;
 
         let mut outcome =
             Outcome { mode, decision, if_enforced, rules: vec![UNCHECKED], message, ..Outcome::default() };

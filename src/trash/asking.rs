@@ -10,8 +10,8 @@ use crate::cluster::Cluster;
 use crate::model::kept_volume::Ask;
 use crate::model::units::until;
 use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, keys};
+use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::Disk;
-use crate::policy::trash::lifecycle::Occasion;
 
 pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
                                   write to volumes; nothing expires meanwhile";
@@ -80,13 +80,8 @@ pub fn keep_request(claim: &Claim, now: Timestamp) -> Option<(Occasion, Timestam
 
 /// Asks for the volume of a claim to be kept. That has no KeptVolume yet, so the request goes on the claim, where the
 /// stamp of an approval says who asked.
-pub(super) async fn ask_to_keep(
-    cluster: &Cluster,
-    disk: &Disk,
-    occasion: Occasion,
-    reason: &str,
-) -> Result<Progress, Error> {
-    let (claim, entry) = (&disk.claim, disk.volume.as_ref().and_then(Entry::of));
+pub(super) async fn ask_to_keep(cluster: &Cluster, disk: &Disk, reason: &str) -> Result<Progress, Error> {
+    let (claim, occasion, entry) = (&disk.claim, disk.occasion, disk.volume.as_ref().and_then(Entry::of));
     let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, disk.volume_name());
     let kept_at = entry.map(|entry| entry.record.kept_at);
     match keep_request(claim, cluster.now()).filter(|(asked, at)| *asked == occasion && kept_at < Some(*at)) {

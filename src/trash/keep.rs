@@ -9,11 +9,10 @@ use super::cap::Cap;
 use super::{Cause, Replica, Trash};
 use crate::cluster::Error;
 use crate::model::record::SavedClaim;
-use crate::model::units::after;
-use crate::model::{Claim, Entry, Volume};
+use crate::model::{Claim, Volume};
 use crate::policy::trash::cap::needs_room;
 use crate::policy::trash::fate::{Disk, Fate};
-use crate::policy::trash::lifecycle::{Event, Keep, Next, Occasion, TrashStep};
+use crate::policy::trash::lifecycle::{self, Due, Event, Keep, Next, TrashStep};
 
 const ATTEMPTS: usize = 5;
 const WRITES_AT_ONCE: usize = 8;
@@ -21,11 +20,11 @@ const WRITES_AT_ONCE: usize = 8;
 impl Trash<'_> {
     /// Keeps those of the disks that are to be kept, and sets each one's fate to what came of it. After an
     /// error, those whose record is not written are still [`Fate::ToKeep`].
-    pub async fn keep(self, disks: &mut [Disk], occasion: Occasion, reason: &str) -> Result<(), Error> {
+    pub async fn keep(self, disks: &mut [Disk], reason: &str) -> Result<(), Error> {
         let mut result = Ok(());
         for disks in disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
-            let _lock = self.apply_cap(disks, occasion).await;
-            let writes: Vec<_> = disks.iter_mut().map(|disk| self.keep_one(disk, occasion, reason)).collect();
+            let _lock = self.apply_cap(disks).await;
+            let writes: Vec<_> = disks.iter_mut().map(|disk| self.keep_one(disk, reason)).collect();
             result =
                 stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).fold(result, async |all, one| all.and(one)).await;
         }
@@ -33,29 +32,22 @@ impl Trash<'_> {
     }
 
     /// Gives up the disks that there is no room for, and writes nothing. The lock reserves the room for the rest.
-    pub async fn apply_cap(self, disks: &mut [Disk], occasion: Occasion) -> Option<OwnedMutexGuard<()>> {
+    pub async fn apply_cap(self, disks: &mut [Disk]) -> Option<OwnedMutexGuard<()>> {
         let most = self.config.trash.max_per_namespace?;
         let own = Cap::default();
         let cap = self.replica().map_or(&own, |replica| &replica.cap);
-        let new: Vec<&mut Disk> = disks
-            .iter_mut()
-            .filter(|disk| needs_room(disk, occasion, self.authority(), self.reader.cluster.now()))
-            .collect();
+        let new: Vec<&mut Disk> =
+            disks.iter_mut().filter(|disk| needs_room(disk, self.authority(), self.reader.cluster.now())).collect();
         new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
         let (usage, lock) = cap.usage(&self.reader.cluster, &new.first()?.claim.metadata.namespace).await?;
-        usage.limit(most, occasion, new);
+        usage.limit(most, new);
         Some(lock)
     }
 
-    async fn keep_one(self, disk: &mut Disk, occasion: Occasion, reason: &str) -> Result<(), Error> {
-        let retention = match disk.fate {
-            Fate::ToKeep(retention) | Fate::Kept(retention) => retention,
-            Fate::Retained { is_recorded: true } if occasion != Occasion::Protection => self.config.trash.retention,
-            // It may be marked, or kept ahead for a protection that has ended.
-            Fate::Destroyed(ref loss)
-                if occasion == Occasion::Deletion
-                    && let Some(volume) = &disk.volume =>
-            {
+    async fn keep_one(self, disk: &mut Disk, reason: &str) -> Result<(), Error> {
+        let retention = match (lifecycle::due(disk, self.context(None)), &disk.volume) {
+            (Due::Keep(retention), _) => retention,
+            (Due::LetGo(loss), Some(volume)) => {
                 // Once the policy of one that was kept ahead is back, its mark counts again.
                 let undone = self.apply_afresh(volume, Event::LetGo(loss)).await;
                 let unmarked = async { self.apply_afresh(&undone?, Event::LetGo(loss)).await };
@@ -64,16 +56,14 @@ impl Trash<'_> {
             }
             _ => return Ok(()),
         };
-        let error = match self.write_record(Keep { disk, retention, occasion, by: self.user, reason }).await {
+        let error = match self.write_record(Keep { disk, retention, by: self.user, reason }).await {
             Ok((fate, volume)) => {
                 (disk.fate, disk.volume) = (fate, Some(volume));
                 return Ok(());
             }
             Err(error) => error,
         };
-        let soon = Some(after(self.reader.cluster.now(), self.config.trash.undo_after));
-        let lasts = |Entry { record, .. }| record.protected || record.remembered_until > soon;
-        if matches!(disk.fate, Fate::Retained { .. }) || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts) {
+        if lifecycle::is_safe_unwritten(disk, self.context(None)) {
             tracing::warn!("{error}; the disk stays all the same");
             return Ok(());
         }
@@ -110,9 +100,9 @@ impl Trash<'_> {
 
 impl Replica {
     /// Keeps a disk that a controller has found. If it turns out that it cannot be kept, that is recorded once.
-    pub async fn keep_found(&self, disk: Disk, occasion: Occasion, by: &str, reason: &str) -> Result<(), Error> {
+    pub async fn keep_found(&self, disk: Disk, by: &str, reason: &str) -> Result<(), Error> {
         let (trash, mut disks) = (self.trash(by, Cause::Controller), [disk]);
-        trash.keep(&mut disks, occasion, reason).await?;
+        trash.keep(&mut disks, reason).await?;
         if let [Disk { fate: Fate::Destroyed(loss), volume: Some(volume), claim, .. }] = &disks
             && let Some(reason) = loss.miss()
             && self.recorded.allows(&claim.metadata.uid, Duration::from_hours(24))

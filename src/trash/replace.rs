@@ -11,7 +11,8 @@ use crate::model::text::shell;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, keys};
 use crate::policy::restore::{Removal, fit};
-use crate::policy::trash::lifecycle::{Event, Occasion};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::lifecycle::Event;
 use crate::policy::{Facts, lineage};
 
 /// A repeat this soon is taken for the rerun of a command that was killed at its very end.

@@ -6,8 +6,8 @@ use super::{Error, Progress, Role, Trash, asking};
 use crate::cluster::{self, unless};
 use crate::model::{Claim, Kind, Ref, Workload, keys};
 use crate::policy::restore::{Removal, Step};
+use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate};
-use crate::policy::trash::lifecycle::Occasion;
 
 impl Trash<'_> {
     pub fn is_team(self) -> bool {
@@ -19,7 +19,9 @@ impl Trash<'_> {
     pub(super) fn awaits(self, step: &Step, target: &Ref) -> Option<String> {
         let to_go = |claim: &Ref| format!("{claim} to go: stop its pods, and delete it");
         Some(match (self.role, step) {
-            (Role::Team, Step::Keep(disk, Occasion::Displacement, _)) => format!("Holdfast to keep {disk}"),
+            (Role::Team, Step::Keep(disk, _)) if disk.occasion == Occasion::Displacement => {
+                format!("Holdfast to keep {disk}")
+            }
             (Role::Team, Step::StopClock(_) | Step::Reserve(_)) => {
                 format!("Holdfast to reserve the volume of {target}")
             }
@@ -39,12 +41,12 @@ impl Trash<'_> {
     pub async fn take(self, step: Step) -> Result<Progress, Error> {
         let cluster = &self.reader.cluster;
         Ok(Progress::Did(match step {
-            Step::Keep(disk, occasion, reason) if self.is_team() => {
-                return asking::ask_to_keep(cluster, &disk, occasion, &reason).await;
+            Step::Keep(disk, reason) if self.is_team() => {
+                return asking::ask_to_keep(cluster, &disk, &reason).await;
             }
-            Step::Keep(disk, occasion, reason) => {
+            Step::Keep(disk, reason) => {
                 let mut disks = [*disk];
-                self.keep(&mut disks, occasion, &reason).await?;
+                self.keep(&mut disks, &reason).await?;
                 match &disks[0] {
                     disk @ Disk { fate: Fate::Destroyed(loss), .. } => {
                         return Err(format!("{disk} cannot be kept, as {loss}").into());

@@ -21,8 +21,8 @@ use crate::cluster::Query;
 use crate::facts::{Reader, note_if_forbidden};
 use crate::model::{Claim, Config, Decision, Kind, Node, Ref, Rule, Volume};
 use crate::policy::hazards::Hazard;
-use crate::policy::trash::fate::{self, Risk};
-use crate::policy::trash::lifecycle::Occasion;
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate;
 use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, lineage};
 use crate::scan::Scan;
 use crate::trash::{Role, Trash};
@@ -79,7 +79,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (request, config) = (Request::deletion(object.clone(), &uid, session.user.clone()), &installation.config);
     let question = |facts: &Facts| {
         let mut verdict = policy::judge(&request, facts, config, now)?;
-        verdict.disks = fate::disks_of(facts, &verdict.claims, verdict.risk(), config, now)?;
+        verdict.disks = fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?;
         Ok(verdict)
     };
     let volumes = match facts.node(&object.name).ok().flatten().filter(|_| object.kind == Kind::Node) {
@@ -91,7 +91,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let mut explanation = None;
     if let Some(mut verdict) = reader.answer_if_allowed(&mut facts, &mut unread, question).await? {
         let trash = Trash { reader, config, user: "", role: Role::Administrator };
-        trash.apply_cap(&mut verdict.disks, Occasion::Deletion).await;
+        trash.apply_cap(&mut verdict.disks).await;
         let question = |facts: &Facts| explain(facts, &verdict, &volumes, &installation, now);
         explanation = reader.answer_if_allowed(&mut facts, &mut unread, question).await?;
     }
@@ -127,7 +127,8 @@ fn explain(
     let claims: Vec<&Claim> = claims_of(facts, object)?.into_iter().chain(holders.iter().flatten().copied()).collect();
     let mut chains = each(claims.iter().map(|claim| {
         let judged = verdict.disks.iter().find(|disk| disk.claim.metadata.uid == claim.metadata.uid).cloned();
-        let disk = if judged.is_some() { judged } else { fate::disk_of(facts, claim, Risk::Ordinary, config, now)? };
+        let disk =
+            if judged.is_some() { judged } else { fate::disk_of(facts, claim, Occasion::Deletion, config, now)? };
         let data = data::of_claim(claim, disk.as_ref(), installation.source != ConfigSource::NotInstalled);
         Ok(Chain { data, ..Chain::of_claim(facts, claim)? })
     }))?;

@@ -10,7 +10,7 @@ use crate::cli::output::note;
 use crate::cluster::Query;
 use crate::model::units::{after, until};
 use crate::model::{Claim, Kind, Meta, Ref, keys};
-use crate::policy::trash::lifecycle::Occasion;
+use crate::policy::trash::Occasion;
 use crate::trash::{Error, Progress, Sources, Trash};
 
 /// How long after a deletion its KeptVolume usually takes at most.

@@ -11,9 +11,10 @@ use crate::cluster::Error;
 use crate::facts::{Packed, Reader};
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
 use crate::policy::lineage::Lineage;
+use crate::policy::trash::Occasion;
 use crate::policy::trash::cap::{Usage, needs_room};
-use crate::policy::trash::fate::{self, Disk, DiskFate, Fate, Risk};
-use crate::policy::trash::lifecycle::{Authority, Occasion};
+use crate::policy::trash::fate::{self, Disk, DiskFate, Fate};
+use crate::policy::trash::lifecycle::Authority;
 use crate::policy::trash::scope;
 use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners};
 
@@ -121,12 +122,12 @@ impl Judge<'_> {
 
     /// The claim's disk under a config, with the cap applied as the next deletion would find it.
     fn disk(&self, facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<Disk>> {
-        let mut disk = fate::disk_of(facts, claim, Risk::Ordinary, config, self.now)?;
+        let mut disk = fate::disk_of(facts, claim, Occasion::Deletion, config, self.now)?;
         let usage = self.usage.get(&claim.metadata.namespace).copied().unwrap_or_default();
         if let Some((disk, most)) = disk.as_mut().zip(config.trash.max_per_namespace)
-            && needs_room(disk, Occasion::Deletion, Authority::Administrator, self.now)
+            && needs_room(disk, Authority::Administrator, self.now)
         {
-            usage.limit(most, Occasion::Deletion, vec![disk]);
+            usage.limit(most, vec![disk]);
         }
         Ok(disk)
     }

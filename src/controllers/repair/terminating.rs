@@ -6,10 +6,11 @@ use super::report_hazard;
 use crate::cluster::Error;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::units::{after, until};
-use crate::model::{Claim, Entry, Kind, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Ref, keys};
 use crate::policy::hazards::{HazardKind, claims};
-use crate::policy::trash::fate::{self, Disk, Risk};
-use crate::policy::trash::lifecycle::Occasion;
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{self, Disk};
+use crate::policy::trash::lifecycle;
 use crate::policy::{Facts, Known, each, owners};
 use crate::report::HOLDFAST;
 use crate::trash::Replica;
@@ -74,7 +75,7 @@ impl<'a> Terminating<'a> {
             let (by, reason) = earlier
                 .as_ref()
                 .map_or((HOLDFAST, "its claim was found terminating"), |record| (&record.kept_by, &record.reason));
-            kept = kept.and(self.replica.keep_found(disk, Occasion::Deletion, by, reason).await);
+            kept = kept.and(self.replica.keep_found(disk, by, reason).await);
         }
 
         let check = |facts: &Facts, claim: Option<&Claim>| {
@@ -96,16 +97,19 @@ impl<'a> Terminating<'a> {
     /// The disk of a claim whose deletion no review has seen, if that should be in the trash.
     fn unkept_disk(&self, facts: &Facts, claim: &Claim) -> Known<Option<Disk>> {
         let (config, namespace) = (&self.replica.config, facts.namespace(&claim.metadata.namespace)?);
-        let is_due =
-            |volume: &&Volume| Entry::of(volume).map_or(volume.spec.policy.destroys(), |entry| entry.record.ahead);
-        if facts.volume_of(claim)?.filter(is_due).is_none() || !config.mode_in(namespace).acts() {
+        if facts.volume_of(claim)?.filter(|volume| lifecycle::lacks_keep(volume)).is_none()
+            || !config.mode_in(namespace).acts()
+        {
             return Ok(None);
         }
         // A terminating namespace's pods are about to go, whatever their controllers want.
         let is_staying = namespace.is_some_and(|namespace| !namespace.metadata.is_terminating());
-        let risk =
-            if is_staying && !owners::live_pods(facts, claim)?.is_empty() { Risk::Risky } else { Risk::Ordinary };
-        let disk = fate::disk_of(facts, claim, risk, config, self.replica.now())?;
+        let occasion = if is_staying && !owners::live_pods(facts, claim)?.is_empty() {
+            Occasion::ForcedDeletion
+        } else {
+            Occasion::Deletion
+        };
+        let disk = fate::disk_of(facts, claim, occasion, config, self.replica.now())?;
         Ok(disk.filter(|disk| disk.fate.retention().is_some()))
     }
 }

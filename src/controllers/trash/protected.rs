@@ -10,8 +10,8 @@ use crate::model::entry::Stored;
 use crate::model::text::digest;
 use crate::model::units::{after, until};
 use crate::model::{Claim, Kind, Meta, Ref, Volume, keys};
-use crate::policy::trash::fate::{self, Risk};
-use crate::policy::trash::lifecycle::Occasion;
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate;
 use crate::policy::{Facts, each, protection};
 use crate::report::HOLDFAST;
 use crate::trash::Replica;
@@ -106,7 +106,7 @@ impl<'a> Protected<'a> {
         let (Replica { reader, config, .. }, now) = (self.upkeep.replica, self.upkeep.replica.now());
         let question = |facts: &Facts| match facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating()) {
             Some(claim) if protection::keeps_ahead(facts, claim, config)? => {
-                fate::disk_of(facts, claim, Risk::Ordinary, config, now)
+                fate::disk_of(facts, claim, Occasion::Protection, config, now)
             }
             _ => Ok(None),
         };
@@ -122,7 +122,7 @@ impl<'a> Protected<'a> {
         if let Some(due) = set_back.map(|at| after(at, AFTER_SET_BACK)).filter(|due| now < *due) {
             return Ok(Requeue::At(until(due, now)));
         }
-        self.upkeep.replica.keep_found(disk, Occasion::Protection, HOLDFAST, "its claim is protected").await?;
+        self.upkeep.replica.keep_found(disk, HOLDFAST, "its claim is protected").await?;
         Ok(Requeue::Never)
     }
 }

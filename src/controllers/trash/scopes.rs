@@ -10,7 +10,8 @@ use crate::model::saved_claim::saved_annotations;
 use crate::model::text::digest;
 use crate::model::volume::ClaimRef;
 use crate::model::{Claim, Config, Kind, Meta, PartialObject, ReclaimPolicy, Record, Ref, Volume, keys};
-use crate::policy::trash::fate::{self, Risk};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate;
 use crate::policy::trash::lifecycle::backstop;
 use crate::policy::{Facts, Known, Need, Object};
 
@@ -96,7 +97,7 @@ pub fn facts_of(namespace: Meta, volume: Volume) -> Facts {
 
 /// The mark that the claim's volume should have, and whether an uninstall would destroy a disk that is not scratch.
 pub fn examine(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<(Option<Record>, bool)> {
-    let Some(disk) = fate::disk_of(facts, claim, Risk::Ordinary, config, now)? else { return Ok((None, false)) };
+    let Some(disk) = fate::disk_of(facts, claim, Occasion::Deletion, config, now)? else { return Ok((None, false)) };
     let acts = config.mode_in(facts.namespace(&claim.metadata.namespace)?).acts();
     Ok((backstop::wanted_mark(&disk, config).filter(|_| acts), fate::is_uncovered(facts, &disk, config)?))
 }

@@ -7,7 +7,8 @@ use super::{Hazard, HazardKind, Severity};
 use crate::model::text::few;
 use crate::model::units::{show_bytes, show_duration, show_time};
 use crate::model::{Claim, Config, Entry, Pod, Ref, keys};
-use crate::policy::trash::fate::{self, Fate, Risk};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{self, Fate};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, collection, dead_node, if_readable, lineage, owners, protection};
 
@@ -113,7 +114,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     }
 
     let labelled = protection::labels_over(facts, claim)?;
-    let fate = fate::disk_of(facts, claim, Risk::Ordinary, config, now)?.map(|disk| disk.fate);
+    let fate = fate::disk_of(facts, claim, Occasion::Deletion, config, now)?.map(|disk| disk.fate);
     let data = match &fate {
         Some(Fate::Kept(retention) | Fate::ToKeep(retention)) => {
             format!("its disk then goes into the trash for {}", show_duration(*retention))

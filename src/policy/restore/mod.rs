@@ -15,13 +15,14 @@ use std::time::Duration;
 pub use self::removal::{Removal, RemovalPlan};
 pub use self::source::Source;
 use super::trash::fate::Disk;
-use super::trash::lifecycle::{Authority, Context, Occasion};
+use super::trash::lifecycle::{Authority, Context};
 use super::{Facts, Known, if_readable};
 use crate::model::entry::{Phase, State};
 use crate::model::record::{Restore, SavedClaim};
 use crate::model::saved_claim::names_a_manager;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
+use crate::policy::trash::Occasion;
 
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
 
@@ -29,7 +30,7 @@ const NUDGE_EVERY: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub enum Step {
     /// Puts a disk in the trash, for this reason.
-    Keep(Box<Disk>, Occasion, String),
+    Keep(Box<Disk>, String),
     /// Stores this record on the volume, so that it does not expire while the restore waits.
     StopClock(Box<Record>),
     /// Reserves the volume, and stores this record on it.

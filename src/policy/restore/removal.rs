@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Step;
 use crate::model::text::few;
-use crate::model::units::after;
-use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, keys};
-use crate::policy::trash::fate::{self, Fate, Risk};
-use crate::policy::trash::lifecycle::{Context, Occasion};
+use crate::model::{Claim, Kind, Meta, Pod, Ref, keys};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{self, Fate};
+use crate::policy::trash::lifecycle::{self, Context, Due};
 use crate::policy::{Facts, Known};
 
 #[derive(Clone, Copy)]
@@ -86,29 +86,18 @@ impl Removal<'_> {
         Ok(Ok(RemovalPlan { claim: self.claim.clone(), steps, keeps, evicted, neighbours: neighbours.collect() }))
     }
 
-    /// The step that puts the claim's disk in the trash; None once it is there. Until the claim is terminating it is
-    /// kept afresh now and then, because the server undoes a keep that nothing follows.
+    /// The step that puts the claim's disk in the trash; None once it is there.
     pub fn keep(self, facts: &Facts, occasion: Occasion, reason: &str) -> Known<Option<Step>> {
-        let Self { claim, context: Context { config, now, .. } } = self;
-        let risk = if occasion == Occasion::Displacement { Risk::Displaced } else { Risk::ByCommand };
-        let Some(disk) = fate::disk_of(facts, claim, risk, config, now)? else { return Ok(None) };
-        let is_kept = |Entry { record, .. }| {
-            let is_fresh = claim.metadata.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2);
-            let is_for_this = match occasion {
-                Occasion::Replace => record.replace.is_some(),
-                _ => record.displaced || occasion != Occasion::Displacement || claim.metadata.is_terminating(),
-            };
-            record.claim.uid == claim.metadata.uid && !record.ahead && is_for_this && is_fresh
-        };
+        let Self { claim, context } = self;
+        let Some(disk) = fate::disk_of(facts, claim, occasion, context.config, context.now)? else { return Ok(None) };
         Ok(match &disk.fate {
             Fate::Destroyed(loss) => {
                 let rescue = format!("; rescue it too: holdfast restore {}", claim.to_ref().args());
                 let advice = if claim.metadata.is_terminating() { &rescue } else { "" };
                 Some(Step::Refuse(format!("{disk} of {} cannot be kept, as {loss}{advice}", claim.to_ref())))
             }
-            Fate::Retained { is_recorded: false } => None,
-            _ if disk.volume.as_ref().and_then(Entry::of).is_some_and(is_kept) => None,
-            _ => Some(Step::Keep(disk.into(), occasion, reason.into())),
+            _ if matches!(lifecycle::due(&disk, context), Due::Nothing) => None,
+            _ => Some(Step::Keep(disk.into(), reason.into())),
         })
     }
 

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::{Claim, Mode, TrashScope, keys};
-use crate::policy::trash::fate::{Fate, Loss, Risk, disk_of};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{Fate, Loss, disk_of};
 
-fn fate(objects: &Objects, risk: Risk, yaml: &str) -> Fate {
+fn fate(objects: &Objects, occasion: Occasion, yaml: &str) -> Fate {
     let (claim, config): (Claim, _) = (objects.get(CLAIM), config(yaml));
-    objects.answer(|facts| disk_of(facts, &claim, risk, &config, NOW)).unwrap().fate
+    objects.answer(|facts| disk_of(facts, &claim, occasion, &config, NOW)).unwrap().fate
 }
 
 fn hours(count: u64) -> Fate {
@@ -24,23 +25,23 @@ fn each_scope_keeps_at_least_what_the_one_before_it_does() {
     let ephemeral = plain().add("pod/data", json!({})).owned_by(CLAIM, "pod/data");
     let replica = Objects::database().owned_by(CLAIM, POD).remove(SET);
     // In hours, for off, auto and all. The volume is an hour old.
-    for (case, objects, risk, expected) in [
-        ("plain", &plain(), Risk::Ordinary, [0, 1, 72]),
-        ("plain", &plain(), Risk::Risky, [0, 72, 72]),
-        ("scratch", &scratch, Risk::Ordinary, [0, 0, 72]),
-        ("scratch", &scratch, Risk::Risky, [0, 72, 72]),
-        ("ephemeral", &ephemeral, Risk::Ordinary, [0, 0, 0]),
-        ("a replica's, handed to its pod", &replica, Risk::Ordinary, [0, 1, 72]),
-        ("protected", &plain().label(CLAIM, "protect", "true"), Risk::Ordinary, [72; 3]),
-        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::Risky, [0; 3]),
-        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Risk::ByCommand, [72; 3]),
+    for (case, objects, occasion, expected) in [
+        ("plain", &plain(), Occasion::Deletion, [0, 1, 72]),
+        ("plain", &plain(), Occasion::ForcedDeletion, [0, 72, 72]),
+        ("scratch", &scratch, Occasion::Deletion, [0, 0, 72]),
+        ("scratch", &scratch, Occasion::ForcedDeletion, [0, 72, 72]),
+        ("ephemeral", &ephemeral, Occasion::Deletion, [0, 0, 0]),
+        ("a replica's, handed to its pod", &replica, Occasion::Deletion, [0, 1, 72]),
+        ("protected", &plain().label(CLAIM, "protect", "true"), Occasion::Deletion, [72; 3]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Occasion::ForcedDeletion, [0; 3]),
+        ("in mode audit", &plain().label(NAMESPACE, "mode", "audit"), Occasion::Restore, [72; 3]),
     ] {
         let kept =
-            TrashScope::ALL.iter().map(|scope| match fate(objects, risk, &format!("trash: {{scope: {scope}}}")) {
+            TrashScope::ALL.iter().map(|scope| match fate(objects, occasion, &format!("trash: {{scope: {scope}}}")) {
                 Fate::ToKeep(retention) => retention.as_secs() / 3600,
                 _ => 0,
             });
-        assert_eq!(kept.collect::<Vec<_>>(), expected, "{case}, {risk:?}");
+        assert_eq!(kept.collect::<Vec<_>>(), expected, "{case}, {occasion:?}");
     }
 }
 
@@ -79,6 +80,6 @@ fn says_how_long_or_why_not() {
             kept(72),
         ),
     ] {
-        assert_eq!(fate(&objects, Risk::Ordinary, yaml), expected, "{yaml}");
+        assert_eq!(fate(&objects, Occasion::Deletion, yaml), expected, "{yaml}");
     }
 }

@@ -12,8 +12,9 @@ use super::objects::*;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Mode, Record, User, Volume, keys};
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
-use crate::policy::trash::fate::{Fate, Risk, disk_of};
-use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, Write, next};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{Fate, disk_of};
+use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Sharing, Write, next};
 use crate::policy::{Change, Request, Verdict};
 
 const HOUR: Duration = Duration::from_hours(1);
@@ -132,13 +133,13 @@ impl World {
 
     fn keep(&mut self, occasion: Occasion) {
         let Some(claim) = self.claim().filter(|claim| !claim.metadata.is_terminating()) else { return };
-        if let Some(disk) = self.objects.answer(|facts| disk_of(facts, &claim, Risk::Risky, &self.config, self.now)) {
-            self.apply(Event::Keep(&Keep { disk: &disk, retention: HOUR, occasion, by: "dev", reason: "" }));
+        if let Some(disk) = self.objects.answer(|facts| disk_of(facts, &claim, occasion, &self.config, self.now)) {
+            self.apply(Event::Keep(&Keep { disk: &disk, retention: HOUR, by: "dev", reason: "" }));
         }
     }
 
     fn delete_claim(&mut self) {
-        self.keep(Occasion::Deletion);
+        self.keep(Occasion::ForcedDeletion);
         let patch = json!({"metadata": {"deletionTimestamp": self.now}});
         if self.claim().is_some_and(|claim| !claim.metadata.is_terminating()) {
             self.change(|objects| objects.patch(CLAIM, patch));
@@ -294,7 +295,7 @@ proptest! {
             objects = objects.patch(CLAIM, json!({"metadata": {"labels": {"spark-app-selector": "x"}}}));
         }
         let kept_for = |objects: &Objects| {
-            let disk = objects.answer(|facts| disk_of(facts, &objects.get(CLAIM), Risk::Ordinary, &config, NOW));
+            let disk = objects.answer(|facts| disk_of(facts, &objects.get(CLAIM), Occasion::Deletion, &config, NOW));
             if let Fate::ToKeep(retention) = disk.unwrap().fate { Some(retention) } else { None }
         };
         let promised = kept_for(&objects);

@@ -7,8 +7,9 @@ use serde_json::json;
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::{Claim, Config, Entry, ReclaimPolicy, Record, User, Volume, keys};
-use crate::policy::trash::fate::{Loss, Risk, disk_of};
-use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Occasion, Sharing, next};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{Loss, disk_of};
+use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Sharing, next};
 use crate::policy::{Request, Verdict};
 
 const EVENTS: [&str; 12] = [
@@ -37,9 +38,8 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
     }
     let context = Context { config: &config, now: NOW, sharing: Some(&sharing), up_since: None };
     let (live, claim): (_, Claim) = (Objects::database(), Objects::database().get(CLAIM));
-    let disk = live.answer(|facts| disk_of(facts, &claim, Risk::Risky, &config, NOW)).unwrap();
-    let keep =
-        Keep { disk: &disk, retention: Duration::from_hours(1), occasion: Occasion::Deletion, by: "dev", reason: "" };
+    let disk = live.answer(|facts| disk_of(facts, &claim, Occasion::ForcedDeletion, &config, NOW)).unwrap();
+    let keep = Keep { disk: &disk, retention: Duration::from_hours(1), by: "dev", reason: "" };
     let restore = Some(Restore { name: "data-db-0".into(), started_at: NOW, ..Restore::default() });
     let record = Entry::of(&volume).unwrap_or_else(|| Entry::of(&live.keep(|_| ()).get(VOLUME)).unwrap()).record;
     let wanted = Record { restore, ..record };

@@ -21,7 +21,10 @@ use crate::model::{Config, Decision, Kind, Meta, keys};
 
 fn judge_with_disks(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
     let verdict = judge(request, facts, config, now)?;
-    Ok(Verdict { disks: super::trash::fate::disks_of(facts, &verdict.claims, verdict.risk(), config, now)?, ..verdict })
+    Ok(Verdict {
+        disks: super::trash::fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?,
+        ..verdict
+    })
 }
 
 #[test]

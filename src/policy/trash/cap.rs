@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::lifecycle::{Authority, Occasion};
+use super::Occasion;
+use super::lifecycle::Authority;
 use crate::model::Entry;
 use crate::model::entry::State;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
@@ -26,9 +27,9 @@ impl Usage {
     }
 
     /// Gives up those disks that there is no room for, of at most `most`.
-    pub fn limit(self, most: usize, occasion: Occasion, wanting: Vec<&mut Disk>) {
-        let taken = match occasion {
-            Occasion::Displacement => self.displaced,
+    pub fn limit(self, most: usize, wanting: Vec<&mut Disk>) {
+        let taken = match wanting.first().map(|disk| disk.occasion) {
+            Some(Occasion::Displacement) => self.displaced,
             _ => self.deleted,
         };
         wanting
@@ -40,13 +41,13 @@ impl Usage {
 
 /// Whether keeping the disk takes room that it does not have yet. A protected claim's disk needs none for as long as
 /// it is protected, and nor does an administrator's restore or replace.
-pub fn needs_room(disk: &Disk, occasion: Occasion, authority: Authority, now: Timestamp) -> bool {
-    let is_limited = match occasion {
+pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
+    let is_limited = match disk.occasion {
         Occasion::Protection => false,
-        Occasion::Deletion => !disk.is_protected,
-        Occasion::Displacement | Occasion::Restore | Occasion::Replace => authority != Authority::Administrator,
+        occasion if occasion.is_command() => authority != Authority::Administrator,
+        _ => !disk.is_protected,
     };
-    let has_room = |entry: Entry| match occasion {
+    let has_room = |entry: Entry| match disk.occasion {
         Occasion::Displacement => entry.record.displaced,
         _ => entry.state != State::Ahead || entry.record.remembered_until > Some(now),
     };

@@ -5,28 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Occasion;
 use super::scope::{self, is_scratch};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
-use crate::model::{Claim, Config, Decision, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
-use crate::policy::{Facts, Known, Verdict, Waiver, each, if_readable, protection};
-
-/// How the claim comes to be deleted.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Risk {
-    /// In the safe order.
-    Ordinary,
-    /// Against a rule's objection, by approval, unchecked, or under a live pod.
-    Risky,
-    /// By its operator, against a rule's objection.
-    Routine,
-    /// By `restore` or `replace`, which keep the disk whatever the scope and the mode.
-    ByCommand,
-    /// The same, to make way for a restore.
-    Displaced,
-}
+use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
+use crate::policy::{Facts, Known, each, if_readable, protection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
@@ -132,6 +118,10 @@ pub struct Disk {
     pub claim: Claim,
     /// None if it could not be read.
     pub volume: Option<Volume>,
+    pub occasion: Occasion,
+    /// The mode of its namespace.
+    pub mode: Mode,
+    pub in_terminating_namespace: bool,
     pub namespace_labels: Option<StringMap>,
     pub namespace_annotations: StringMap,
     /// How its claim is being given up on purpose, if it is. The review sets it.
@@ -158,24 +148,25 @@ impl Disk {
     }
 }
 
-impl Verdict {
-    /// A refusal speaks of a deletion in the safe order, which is the one that it advises.
-    pub fn risk(&self) -> Risk {
-        match self.subject.kind == Kind::Claim && self.is_notable() && self.decision() != Decision::Deny {
-            true if self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow => Risk::Routine,
-            true => Risk::Risky,
-            false => Risk::Ordinary,
-        }
-    }
-}
-
-pub fn disks_of(facts: &Facts, claims: &[Claim], risk: Risk, config: &Config, now: Timestamp) -> Known<Vec<Disk>> {
-    Ok(each(claims.iter().map(|claim| disk_of(facts, claim, risk, config, now)))?.into_iter().flatten().collect())
+pub fn disks_of(
+    facts: &Facts,
+    claims: &[Claim],
+    occasion: Occasion,
+    config: &Config,
+    now: Timestamp,
+) -> Known<Vec<Disk>> {
+    Ok(each(claims.iter().map(|claim| disk_of(facts, claim, occasion, config, now)))?.into_iter().flatten().collect())
 }
 
 /// What becomes of the claim's disk if the claim is deleted now. None if it has no disk. Whatever cannot be read
 /// counts as not set. The cap is left to the write, since the count can change until then.
-pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: Timestamp) -> Known<Option<Disk>> {
+pub fn disk_of(
+    facts: &Facts,
+    claim: &Claim,
+    occasion: Occasion,
+    config: &Config,
+    now: Timestamp,
+) -> Known<Option<Disk>> {
     let Some(volume) = claim.volume() else { return Ok(None) };
     facts.prefetch([Kind::Volume.global(volume), Kind::Namespace.global(&claim.metadata.namespace)])?;
     let volume = if_readable(facts.volume_of(claim))?;
@@ -189,16 +180,19 @@ pub fn disk_of(facts: &Facts, claim: &Claim, risk: Risk, config: &Config, now: T
         .chain([&claim.metadata])
         .filter_map(|meta| meta.deletion_timestamp)
         .min();
-    let purged_since = match risk {
-        Risk::ByCommand | Risk::Displaced => Timestamp::MAX,
-        _ => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
+    let purged_since = match occasion.is_command() {
+        true => Timestamp::MAX,
+        false => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
     };
     let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
-    let term = question.term(risk)?;
+    let term = question.term(occasion)?;
     Ok(Some(Disk {
         term: term.clone().ok(),
         fate: question.fate(term),
         claim: claim.clone(),
+        occasion,
+        mode: config.mode_in(namespace),
+        in_terminating_namespace: namespace.is_some_and(|found| found.metadata.is_terminating()),
         is_protected: config.trash.max_per_namespace.is_some()
             && if_readable(protection::is_in_force(facts, claim, config))? != Some(false),
         purged_since,
@@ -236,10 +230,11 @@ impl Question<'_> {
     }
 
     /// How long the config wants the disk kept, or why it does not.
-    fn term(&self, risk: Risk) -> Known<Result<Term, Loss>> {
+    fn term(&self, occasion: Occasion) -> Known<Result<Term, Loss>> {
+        let is_ordinary = matches!(occasion, Occasion::Deletion | Occasion::Protection);
         // Once a deletion has passed, no more reads can change what was promised.
         let is_settled = |entry: Entry| {
-            entry.record.policy.destroys() && !entry.record.ahead && (risk == Risk::Ordinary || entry.record.displaced)
+            entry.record.policy.destroys() && !entry.record.ahead && (is_ordinary || entry.record.displaced)
         };
         if self.volume.and_then(Entry::of).is_some_and(is_settled) {
             return Ok(Ok(Term::fixed(Duration::ZERO)));
@@ -249,22 +244,24 @@ impl Question<'_> {
             self.volume.map(|volume| &volume.spec.storage_class_name).or(claim.spec.storage_class_name.as_ref());
         let class = class.map_or("", String::as_str);
         let full = config.trash.retention_in(self.namespace, class);
-        if risk == Risk::ByCommand || if_readable(protection::is_in_force(facts, claim, config))? == Some(true) {
+        if matches!(occasion, Occasion::Restore | Occasion::Replace)
+            || if_readable(protection::is_in_force(facts, claim, config))? == Some(true)
+        {
             return Ok(Ok(Term::fixed(full)));
         }
         let mode = config.mode_in(self.namespace);
-        if !mode.acts() && risk != Risk::Displaced {
+        if !mode.acts() && occasion != Occasion::Displacement {
             return Ok(Err(Loss::Mode(mode)));
         }
         let scope = scope::of(facts, claim, class, config, self.now)?;
         let by_age = Term { most: full, least: Some(config.trash.min_retention) };
-        Ok(match (scope, risk) {
-            (TrashScope::Auto, Risk::Routine | Risk::Displaced) => Ok(by_age),
-            (_, Risk::Displaced) => Ok(Term::fixed(full)),
+        Ok(match (scope, occasion) {
+            (TrashScope::Auto, Occasion::OperatorDeletion | Occasion::Displacement) => Ok(by_age),
+            (_, Occasion::Displacement) => Ok(Term::fixed(full)),
             (TrashScope::Off, _) => Err(Loss::ScopeOff),
-            (TrashScope::All, Risk::Ordinary) if claim.is_ephemeral() => Err(Loss::Scratch),
-            (TrashScope::Auto, Risk::Ordinary) if is_scratch(facts, claim, config)? => Err(Loss::Scratch),
-            (TrashScope::Auto, Risk::Ordinary) => Ok(by_age),
+            (TrashScope::All, _) if is_ordinary && claim.is_ephemeral() => Err(Loss::Scratch),
+            (TrashScope::Auto, _) if is_ordinary && is_scratch(facts, claim, config)? => Err(Loss::Scratch),
+            (TrashScope::Auto, _) if is_ordinary => Ok(by_age),
             _ => Ok(Term::fixed(full)),
         })
     }

@@ -3,4 +3,7 @@
 pub mod cap;
 pub mod fate;
 pub mod lifecycle;
+mod occasion;
 pub mod scope;
+
+pub use self::occasion::Occasion;

@@ -13,7 +13,8 @@ use crate::model::secret_user::SecretUser;
 use crate::model::units::after;
 use crate::model::{Kind, Ref};
 use crate::policy::restore::choice::ONE_DELETION;
-use crate::policy::trash::fate::{self, Fate, Risk};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{self, Fate};
 use crate::policy::{Facts, Known, each, lineage};
 use crate::report::audit::AuditRecord;
 use crate::trash::Replica;
@@ -139,7 +140,7 @@ impl Replica {
         };
         let claim = facts.claim_of(volume)?;
         let outlives = match claim.filter(|_| volume.spec.policy.destroys()) {
-            Some(claim) => fate::disk_of(facts, claim, Risk::Ordinary, &self.config, self.now())?
+            Some(claim) => fate::disk_of(facts, claim, Occasion::Deletion, &self.config, self.now())?
                 .is_some_and(|disk| !matches!(disk.fate, Fate::Destroyed(_))),
             None => !volume.spec.policy.destroys() || volume.is_covered(),
         };

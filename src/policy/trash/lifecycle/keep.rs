@@ -1,4 +1,4 @@
-//! How a volume enters the trash, and what another keep changes in its record.
+//! When and how a volume enters the trash, and what another keep changes in its record.
 
 use std::time::Duration;
 
@@ -6,27 +6,60 @@ use super::{Context, Next, TrashStep, Write};
 use crate::model::entry::State;
 use crate::model::record::{Replace, SavedClaim};
 use crate::model::text::clip;
+use crate::model::units::after;
 use crate::model::{Entry, Record, User, Volume};
-use crate::policy::trash::fate::{Disk, Fate};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::{Disk, Fate, Loss};
 
-/// Why a disk is kept now.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Occasion {
-    /// Its claim's deletion is let through, or has been.
-    Deletion,
-    /// Its claim is protected, so it is kept ahead.
-    Protection,
-    /// Its claim has the name that a restore wants.
-    Displacement,
-    /// Its claim is rescued by a restore, or goes with a pod that is evicted.
-    Restore,
-    Replace,
+/// What a disk's fate calls for on its volume.
+pub enum Due<'a> {
+    /// Its record is to be written, with this retention.
+    Keep(Duration),
+    /// Its disk goes with its claim, so whatever would hold the volume back is to come off.
+    LetGo(&'a Loss),
+    Nothing,
+}
+
+/// Says whether a disk's record must be written now.
+pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> {
+    let retention = match &disk.fate {
+        Fate::ToKeep(retention) | Fate::Kept(retention) => *retention,
+        Fate::Retained { is_recorded: true } if disk.occasion != Occasion::Protection => config.trash.retention,
+        Fate::Destroyed(loss) if disk.occasion.is_deletion() => return Due::LetGo(loss),
+        _ => return Due::Nothing,
+    };
+    let Some(Entry { record, .. }) = disk.volume.as_ref().and_then(Entry::of) else { return Due::Keep(retention) };
+    let claim = &disk.claim.metadata;
+    // The server undoes a keep that no deletion follows, so a command renews it until the claim is terminating.
+    let is_current = record.claim.uid == claim.uid
+        && !record.ahead
+        && (claim.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2));
+    let is_written = match disk.occasion {
+        Occasion::Protection => false,
+        Occasion::Restore => is_current,
+        Occasion::Displacement => is_current && (record.displaced || claim.is_terminating()),
+        Occasion::Replace => is_current && record.replace.is_some(),
+        // In a terminating namespace no keep is undone, so one that is on record needs no second write.
+        _ => !disk.mode.acts() || (disk.in_terminating_namespace && !record.ahead),
+    };
+    if is_written { Due::Nothing } else { Due::Keep(retention) }
+}
+
+/// Whether the volume of a terminating claim shows that no review has kept its disk.
+pub fn lacks_keep(volume: &Volume) -> bool {
+    Entry::of(volume).map_or(volume.spec.policy.destroys(), |entry| entry.record.ahead)
+}
+
+/// Whether the disk stays even if the record that is due cannot be written.
+pub fn is_safe_unwritten(disk: &Disk, Context { config, now, .. }: Context) -> bool {
+    let soon = Some(after(now, config.trash.undo_after));
+    let lasts = |Entry { record, .. }| record.protected || record.remembered_until > soon;
+    matches!(disk.fate, Fate::Retained { .. }) || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts)
 }
 
 pub struct Keep<'a> {
     pub disk: &'a Disk,
     pub retention: Duration,
-    pub occasion: Occasion,
     pub by: &'a str,
     pub reason: &'a str,
 }
@@ -80,16 +113,16 @@ impl Keep<'_> {
             (record.replace, record.extended) = (earlier.replace.clone(), earlier.extended);
             // A controller only carries out what a person asked for, and so does not take their place.
             let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
-            if is_following_up || self.occasion == Occasion::Protection {
+            if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 record.given_up = earlier.given_up.clone();
             }
         }
-        match self.occasion {
-            Occasion::Deletion | Occasion::Restore => return record,
+        match self.disk.occasion {
             Occasion::Displacement => return Record { displaced: true, ..record },
             Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
             Occasion::Protection => record.protected = true,
+            _ => return record,
         }
         record.ahead = earlier.is_none_or(|earlier| earlier.ahead);
         record.kept_at = earlier.map_or(now, |earlier| earlier.kept_at);

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::keep::{Keep, Occasion};
+pub use self::keep::{Due, Keep, due, is_safe_unwritten, lacks_keep};
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
