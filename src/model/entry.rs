@@ -95,7 +95,7 @@ impl Entry {
             _ if is_held && volume.is_covered() => State::Held,
             Some(held) if held.uid == record.claim.uid => match volume.is_released() {
                 true => State::Released,
-                false if record.ahead => State::Ahead,
+                false if record.is_ahead() => State::Ahead,
                 false => State::Bound,
             },
             Some(held) if record.restore_target() != Some(held.to_ref()) => State::Reused,

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::claim::Storage;
 use super::meta::StringMap;
+use super::reason::Flags;
 pub use super::saved_claim::SavedClaim;
 use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
@@ -31,8 +32,6 @@ pub struct Record {
     pub released_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replace: Option<Replace>,
     /// The provisioner's finalizers, which it takes off a `Retain` volume. They go back with the policy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finalizers: Vec<String>,
@@ -44,21 +43,8 @@ pub struct Record {
     /// How its claim was given up on purpose: `approval`, `operator`, `exemption` or `scale-down`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<String>,
-    /// Kept ahead: no deletion of the claim has been let through yet.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub ahead: bool,
-    /// The claim was protected when Holdfast last looked.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub protected: bool,
-    /// It stays kept ahead until this time. Only releases up to 0.3 set it, after a refusal or the end of a protection.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remembered_until: Option<Timestamp>,
-    /// An administrator has extended it, so no team may purge it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub extended: bool,
-    /// Its claim made way for a restore.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub displaced: bool,
+    #[serde(flatten)]
+    pub flags: Flags,
     /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_retention_seconds: Option<u64>,
@@ -84,13 +70,6 @@ pub struct Restore {
     /// Who asked for it through a KeptVolume. The server then carries it on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<String>,
-}
-
-/// The volume was given up by `holdfast replace`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Replace {
-    pub finished_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -180,11 +159,6 @@ impl Record {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
         Self { claim, kept_at, restore: None, released_at: None, ..self.clone() }
-    }
-
-    /// Whether its disk was put aside by someone who meant to.
-    pub fn is_on_purpose(&self) -> bool {
-        self.given_up.is_some() || self.displaced || self.replace.is_some()
     }
 
     /// What the saved claim asked for, but no more than the volume holds.

@@ -9,7 +9,7 @@ use super::{Error, Progress, Trash, obstacles};
 use crate::cluster::Query;
 use crate::model::text::shell;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Meta, Reason, Ref, Volume, keys};
 use crate::policy::restore::{Removal, fit};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
@@ -52,7 +52,8 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
         let is_over = claim.as_ref().is_none_or(|claim| claim.metadata.uid != record.claim.uid);
 
         let long_ago = Some(record.kept_at).filter(|at| after(*at, trash.config.trash.abandon_after) < cluster.now());
-        let finished_at = record.replace?.finished_at.or(long_ago).or(successor);
+        let Reason::Replaced { finished_at } = record.why() else { return None };
+        let finished_at = finished_at.or(long_ago).or(successor);
         is_over.then_some((volume.metadata.name, record.claim.uid, finished_at))
     });
     let earlier = earlier.await?;

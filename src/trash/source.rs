@@ -7,7 +7,7 @@ use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::volume::ClaimRef;
 use crate::model::workload::split_ordinal;
-use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
+use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
 use crate::policy::restore::Source;
 use crate::policy::restore::choice::ONE_DELETION;
 use crate::policy::{Facts, each};
@@ -103,7 +103,9 @@ impl Sources {
             |record: &Record| Some((record.claim.namespace.clone(), split_ordinal(&record.claim.name)?.0.to_owned()));
         let lost_at: HashMap<_, _> = records.filter_map(|record| Some((stem(record)?, record.kept_at))).collect();
         let is_sibling = |other: &&Record| {
-            let lost_at = stem(other).and_then(|stem| lost_at.get(&stem)).filter(|_| !other.ahead && !other.displaced);
+            let lost_at = stem(other)
+                .and_then(|stem| lost_at.get(&stem))
+                .filter(|_| !other.is_ahead() && other.why() != Reason::Displaced);
             lost_at.is_some_and(|at| at.duration_since(other.kept_at).unsigned_abs() < ONE_DELETION)
         };
         let records = self.0.iter().filter_map(|(_, record)| record.as_ref());

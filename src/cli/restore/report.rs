@@ -46,7 +46,9 @@ fn removals(plans: &[Plan]) -> impl Iterator<Item = &RemovalPlan> {
 }
 
 fn history(Source { volume, record, .. }: &Source) -> String {
-    let Some(entry) = Entry::of(volume).filter(|entry| !entry.record.ahead) else { return "not in the trash".into() };
+    let Some(entry) = Entry::of(volume).filter(|entry| !entry.record.is_ahead()) else {
+        return "not in the trash".into();
+    };
     let lived = show_age(entry.age());
     let expiry = entry.expires_at().map_or("not expiring yet".into(), |at| format!("expires {}", show_time(at)));
     format!("deleted {} by {}, after living {lived}; {expiry}", show_time(record.kept_at), record.kept_by)

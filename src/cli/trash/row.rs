@@ -12,7 +12,7 @@ use crate::model::entry::{Phase, Stored};
 use crate::model::meta::StringMap;
 use crate::model::text::{clip, counted};
 use crate::model::units::{Tally, show_age, show_bytes, show_duration, show_time, until};
-use crate::model::{Kind, Record, Ref, Volume};
+use crate::model::{Kind, Reason, Record, Ref, Volume};
 use crate::trash::Error;
 
 const HEADER: [&str; 10] =
@@ -125,11 +125,11 @@ impl Row {
 
 /// Why its claim went, in a few words.
 fn why(record: &Record) -> String {
-    match &record.given_up {
-        _ if record.displaced => "displaced by a restore".into(),
-        _ if record.replace.is_some() => "replaced".into(),
-        Some(how) => how.clone(),
-        None => clip(record.reason.trim_start_matches("its "), 36).into(),
+    match (record.why(), &record.given_up) {
+        (Reason::Displaced, _) => "displaced by a restore".into(),
+        (Reason::Replaced { .. }, _) => "replaced".into(),
+        (_, Some(how)) => how.clone(),
+        (_, None) => clip(record.reason.trim_start_matches("its "), 36).into(),
     }
 }
 

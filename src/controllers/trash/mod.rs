@@ -90,7 +90,7 @@ impl<'a> Upkeep<'a> {
             in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), volume.bytes())),
             hazard: records::check(volume, context.config, context.now).map(|hazard| hazard.hazard),
             claim: record
-                .and_then(|record| record.restore_target().or(record.protected.then(|| record.claim.to_ref())))
+                .and_then(|record| record.restore_target().or(record.was_protected().then(|| record.claim.to_ref())))
                 .map(Box::new),
         };
         match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {

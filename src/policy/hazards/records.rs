@@ -25,7 +25,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
             let outcome = format!("its trash record {error}, so it never expires: drop the record and decide by hand");
             found(HazardKind::DamagedRecord, outcome, commands::drop_record(&object))
         }
-        Stored::Copy(record) if record.ahead && is_left_retained(&record) => {
+        Stored::Copy(record) if record.is_ahead() && is_left_retained(&record) => {
             let outcome = format!(
                 "it is a copy of a volume that was kept ahead, and stays Retain although that was {:?}; \
                  with the policy back, its disk is destroyed when its claim goes",

@@ -5,7 +5,7 @@ use crate::model::claim::ClaimSpec;
 use crate::model::custom::Initialises;
 use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Entry, Kind, Record, Ref, Volume};
+use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known};
 
@@ -51,11 +51,10 @@ impl Source {
         if state == Some(State::Returned) && !is_in_use {
             record = record.after_restore(&held.uid);
         }
-        if let Some(holder) = holder.filter(|_| record.ahead) {
+        if let Some(holder) = holder.filter(|_| record.is_ahead()) {
             record.claim = SavedClaim::of(holder);
         }
-        record.ahead = false;
-        Ok(Some(Self { volume: volume.clone(), record, is_stray }))
+        Ok(Some(Self { volume: volume.clone(), record: record.because(Reason::Deleted), is_stray }))
     }
 
     pub fn state(&self) -> State {
@@ -64,7 +63,7 @@ impl Source {
 
     /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
     pub fn is_lost_by_accident(&self) -> bool {
-        !self.is_stray && (self.record.replace.is_none() || self.record.restore.is_some())
+        !self.is_stray && (!matches!(self.record.why(), Reason::Replaced { .. }) || self.record.restore.is_some())
     }
 
     /// The claim that it comes back as, unless the user chooses another.

@@ -74,11 +74,7 @@ fn says_how_long_or_why_not() {
         (retained(), auto, Fate::Retained { is_recorded: true }),
         (retained(), "trash: {scope: off}", Fate::Retained { is_recorded: false }),
         (plain().keep(|_| ()), "trash: {scope: off}", kept(1)),
-        (
-            plain().keep(|record| (record.ahead, record.remembered_until) = (true, Some(seconds(9)))),
-            "trash: {scope: all}",
-            kept(72),
-        ),
+        (plain().keep_with(json!({"ahead": true, "rememberedUntil": seconds(9)})), "trash: {scope: all}", kept(72)),
     ] {
         assert_eq!(fate(&objects, Occasion::Deletion, yaml), expected, "{yaml}");
     }

@@ -144,7 +144,8 @@ fn of_volumes_and_their_records() {
     let tied_to = |objects: Objects, node: &str| {
         objects.spec(VOLUME, json!({"nodeAffinity": pinned_to("kubernetes.io/hostname", node)}))
     };
-    let copy = |ahead: bool| db().keep(|record| (record.volume_uid, record.ahead) = ("original".into(), ahead));
+    let copy =
+        |ahead: bool| db().keep_with(json!({"ahead": ahead})).patch(VOLUME, json!({"metadata": {"uid": "copy"}}));
     let reserved = |since: i64| {
         let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
         db().keep(|record| record.restore = Some(restore)).spec(VOLUME, json!({"claimRef": {"uid": ""}}))

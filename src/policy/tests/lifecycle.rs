@@ -77,7 +77,7 @@ fn each_state_has_an_answer_to_each_event() {
         db().keep(|record| (record.claim.uid, record.restore) = (old_uid.into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": held_uid}}))
     };
-    let ahead = db().keep(|record| (record.ahead, record.remembered_until) = (true, Some(seconds(9))));
+    let ahead = db().keep_with(json!({"ahead": true, "rememberedUntil": seconds(9)}));
     let held = || {
         let expired = db().keep(|record| record.released_at = Some(seconds(-3600))).remove(CLAIM).terminate(VOLUME);
         expired.label(VOLUME, "covered", "true").spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Delete"}))

@@ -143,6 +143,11 @@ impl Objects {
             .spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}))
     }
 
+    /// Gives the volume a record with these stored flags.
+    pub fn keep_with(self, flags: Value) -> Self {
+        self.keep(|record| record.flags = from_value(flags).unwrap())
+    }
+
     /// The claim has gone.
     pub fn release(self) -> Self {
         self.remove(CLAIM).phase(VOLUME, "Released")

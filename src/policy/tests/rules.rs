@@ -106,7 +106,7 @@ fn claim_terminating() {
 
 #[test]
 fn volume_bound() {
-    let (kept, ahead) = (|| db().keep(|_| ()), || db().keep(|record| record.ahead = true));
+    let (kept, ahead) = (|| db().keep(|_| ()), || db().keep_with(json!({"ahead": true})));
     check(
         VOLUME,
         &DELETE,
@@ -182,7 +182,7 @@ fn cascade() {
         &DELETE,
         [
             ("with a disk", db(), "warn cascade"),
-            ("with one that is kept ahead", db().keep(|record| record.ahead = true), "warn cascade"),
+            ("with one that is kept ahead", db().keep_with(json!({"ahead": true})), "warn cascade"),
             ("with a Retain one", retained(), "allow"),
             ("with a snapshot", retained().add("volumesnapshot/nightly", json!({})), "warn cascade"),
         ],

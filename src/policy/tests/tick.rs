@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
-use crate::model::{Config, ReclaimPolicy, Volume};
+use crate::model::{Config, Reason, ReclaimPolicy, Volume};
 use crate::policy::trash::lifecycle::{Context, Event, Next, TrashStep, Write, next};
 
 #[derive(Debug, PartialEq)]
@@ -13,7 +13,7 @@ enum Step {
     Leave,
     Expire,
     Resume,
-    KeepAhead { protected: bool, remembered_until: Option<jiff::Timestamp> },
+    KeepAhead(Reason),
     Take(TrashStep),
 }
 
@@ -25,9 +25,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
     let kept_at = |time: i64| db().keep(|record| record.kept_at = seconds(time));
     let released_at = |time: i64| db().keep(|record| record.released_at = Some(seconds(time))).release();
     let ahead = |protected: bool, until: Option<i64>| {
-        db().keep(|record| {
-            (record.ahead, record.protected, record.remembered_until) = (true, protected, until.map(seconds))
-        })
+        db().keep_with(json!({"ahead": true, "protected": protected, "rememberedUntil": until.map(seconds)}))
     };
     let restoring = |since: i64, uid: &str| {
         let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
@@ -36,10 +34,8 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
     };
     let retained = || db().keep(|record| (record.policy, record.kept_at) = (ReclaimPolicy::Retain, seconds(-300)));
     let protect = |objects: Objects| objects.label(SET, "protect", "true");
-    let stay_ahead =
-        |protected, until: Option<i64>| Step::KeepAhead { protected, remembered_until: until.map(seconds) };
-    let refused_then_let_through =
-        db().keep(|record| (record.kept_at, record.remembered_until) = (seconds(-300), Some(seconds(9))));
+    let promise = serde_json::from_value(json!({"rememberedUntil": seconds(9)})).unwrap();
+    let refused_then_let_through = db().keep(|record| (record.kept_at, record.flags) = (seconds(-300), promise));
 
     for (case, objects, expected) in [
         ("its deletion may still land", kept_at(-299), Step::Wait(seconds(1))),
@@ -49,12 +45,16 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ("its namespace is terminating", kept_at(-300).terminate(NAMESPACE), Step::Leave),
         ("its namespace has gone", kept_at(-300).remove(NAMESPACE), Step::Leave),
         ("it is terminating itself", kept_at(-300).terminate(VOLUME), Step::Leave),
-        ("no deletion came, but a refusal is remembered", refused_then_let_through, stay_ahead(false, Some(9))),
-        ("no deletion came, but it is protected", protect(kept_at(-300)), stay_ahead(true, None)),
+        ("no deletion came, but a refusal is remembered", refused_then_let_through, Step::KeepAhead(Reason::Promised)),
+        ("no deletion came, but it is protected", protect(kept_at(-300)), Step::KeepAhead(Reason::Protected)),
         ("a refusal is remembered", ahead(false, Some(1)), Step::Wait(seconds(1))),
         ("a refusal is forgotten", ahead(false, Some(0)), Step::Take(TrashStep::Undo)),
         ("a refusal is forgotten, but its claim is terminating", ahead(false, Some(0)).terminate(CLAIM), Step::Leave),
-        ("a refusal is forgotten, but it is protected by now", protect(ahead(false, Some(0))), stay_ahead(true, None)),
+        (
+            "a refusal is forgotten, but it is protected by now",
+            protect(ahead(false, Some(0))),
+            Step::KeepAhead(Reason::Protected),
+        ),
         ("it is protected", protect(ahead(true, Some(-DAY))), Step::Leave),
         ("its protection has ended", ahead(true, None), Step::Take(TrashStep::Undo)),
         (
@@ -96,9 +96,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
             Next::ResumeRestore => Step::Resume,
             Next::Leave => Step::Leave,
             Next::CheckSharing => Step::Expire,
-            Next::Write(Write::Save(record), Some(TrashStep::KeepAhead)) => {
-                Step::KeepAhead { protected: record.protected, remembered_until: record.remembered_until }
-            }
+            Next::Write(Write::Save(record), Some(TrashStep::KeepAhead)) => Step::KeepAhead(record.why()),
             Next::Write(_, Some(step)) => Step::Take(step),
             other => panic!("{case}: {other:?}"),
         };

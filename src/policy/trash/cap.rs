@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::Occasion;
 use super::lifecycle::Authority;
-use crate::model::Entry;
 use crate::model::entry::State;
+use crate::model::{Entry, Reason};
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// What takes room in one namespace's trash.
@@ -21,7 +21,7 @@ impl Usage {
         match entry.state {
             _ if !entry.keeps_disk() => {}
             State::Ahead => {}
-            _ if entry.record.displaced => self.displaced += 1,
+            _ if entry.record.why() == Reason::Displaced => self.displaced += 1,
             _ => self.deleted += 1,
         }
     }
@@ -48,8 +48,8 @@ pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
         _ => !disk.is_protected,
     };
     let has_room = |entry: Entry| match disk.occasion {
-        Occasion::Displacement => entry.record.displaced,
-        _ => entry.state != State::Ahead || entry.record.remembered_until > Some(now),
+        Occasion::Displacement => entry.record.why() == Reason::Displaced,
+        _ => entry.state != State::Ahead || entry.record.promised_until() > Some(now),
     };
     let is_wanted = disk.fate.retention().is_some();
     is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)

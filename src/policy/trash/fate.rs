@@ -11,7 +11,7 @@ use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
-use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Ref, TrashScope, Volume, keys, units};
+use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Reason, Ref, TrashScope, Volume, keys, units};
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -234,7 +234,9 @@ impl Question<'_> {
         let is_ordinary = matches!(occasion, Occasion::Deletion | Occasion::Protection);
         // Once a deletion has passed, no more reads can change what was promised.
         let is_settled = |entry: Entry| {
-            entry.record.policy.destroys() && !entry.record.ahead && (is_ordinary || entry.record.displaced)
+            entry.record.policy.destroys()
+                && !entry.record.is_ahead()
+                && (is_ordinary || entry.record.why() == Reason::Displaced)
         };
         if self.volume.and_then(Entry::of).is_some_and(is_settled) {
             return Ok(Ok(Term::fixed(Duration::ZERO)));

@@ -56,7 +56,7 @@ impl Disk {
 
     /// When its record says that its claim was deleted.
     fn deleted_at(&self, now: Timestamp) -> Timestamp {
-        let entry = self.volume.as_ref().and_then(Entry::of).filter(|entry| !entry.record.ahead);
+        let entry = self.volume.as_ref().and_then(Entry::of).filter(|entry| !entry.record.is_ahead());
         entry.map_or(now, |entry| entry.record.kept_at)
     }
 

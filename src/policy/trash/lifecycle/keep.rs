@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::{Context, Next, TrashStep, Write};
 use crate::model::entry::State;
-use crate::model::record::{Replace, SavedClaim};
+use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Entry, Record, User, Volume};
+use crate::model::{Entry, Reason, Record, User, Volume};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
@@ -32,28 +32,28 @@ pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> 
     let claim = &disk.claim.metadata;
     // The server undoes a keep that no deletion follows, so a command renews it until the claim is terminating.
     let is_current = record.claim.uid == claim.uid
-        && !record.ahead
+        && !record.is_ahead()
         && (claim.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2));
     let is_written = match disk.occasion {
         Occasion::Protection => false,
         Occasion::Restore => is_current,
-        Occasion::Displacement => is_current && (record.displaced || claim.is_terminating()),
-        Occasion::Replace => is_current && record.replace.is_some(),
+        Occasion::Displacement => is_current && (record.why() == Reason::Displaced || claim.is_terminating()),
+        Occasion::Replace => is_current && matches!(record.why(), Reason::Replaced { .. }),
         // In a terminating namespace no keep is undone, so one that is on record needs no second write.
-        _ => !disk.mode.acts() || (disk.in_terminating_namespace && !record.ahead),
+        _ => !disk.mode.acts() || (disk.in_terminating_namespace && !record.is_ahead()),
     };
     if is_written { Due::Nothing } else { Due::Keep(retention) }
 }
 
 /// Whether the volume of a terminating claim shows that no review has kept its disk.
 pub fn lacks_keep(volume: &Volume) -> bool {
-    Entry::of(volume).map_or(volume.spec.policy.destroys(), |entry| entry.record.ahead)
+    Entry::of(volume).map_or(volume.spec.policy.destroys(), |entry| entry.record.is_ahead())
 }
 
 /// Whether the disk stays even if the record that is due cannot be written.
 pub fn is_safe_unwritten(disk: &Disk, Context { config, now, .. }: Context) -> bool {
     let soon = Some(after(now, config.trash.undo_after));
-    let lasts = |Entry { record, .. }| record.protected || record.remembered_until > soon;
+    let lasts = |Entry { record, .. }| record.was_protected() || record.promised_until() > soon;
     matches!(disk.fate, Fate::Retained { .. }) || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts)
 }
 
@@ -108,24 +108,23 @@ impl Keep<'_> {
         let earlier = earlier.filter(|earlier| earlier.claim.uid == record.claim.uid);
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
-            (record.protected, record.remembered_until) = (earlier.protected, earlier.remembered_until);
-            record.displaced = earlier.displaced;
-            (record.replace, record.extended) = (earlier.replace.clone(), earlier.extended);
+            record.flags = earlier.flags.clone();
             // A controller only carries out what a person asked for, and so does not take their place.
-            let is_following_up = !earlier.ahead && User::named(self.by).is_control_plane();
+            let is_following_up = !earlier.is_ahead() && User::named(self.by).is_control_plane();
             if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 record.given_up = earlier.given_up.clone();
             }
         }
-        match self.disk.occasion {
-            Occasion::Displacement => return Record { displaced: true, ..record },
-            Occasion::Replace => return Record { replace: record.replace.or(Some(Replace::default())), ..record },
-            Occasion::Protection => record.protected = true,
-            _ => return record,
+        match (self.disk.occasion, earlier) {
+            // A deletion that is under way stays on record.
+            (Occasion::Protection, Some(earlier)) if !earlier.is_ahead() => earlier.clone(),
+            (Occasion::Protection, _) => {
+                Record { kept_at: earlier.map_or(now, |earlier| earlier.kept_at), ..record }.because(Reason::Protected)
+            }
+            (Occasion::Displacement, _) => record.because(Reason::Displaced),
+            (Occasion::Replace, _) => record.because(Reason::Replaced { finished_at: None }),
+            _ => record.because(Reason::Deleted),
         }
-        record.ahead = earlier.is_none_or(|earlier| earlier.ahead);
-        record.kept_at = earlier.map_or(now, |earlier| earlier.kept_at);
-        record
     }
 }

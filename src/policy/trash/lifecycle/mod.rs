@@ -19,9 +19,8 @@ pub use self::step::TrashStep;
 pub use self::write::Write;
 use super::fate::Loss;
 use crate::model::entry::{Phase, State, Stored};
-use crate::model::record::Replace;
 use crate::model::units::{after, until};
-use crate::model::{Action, Claim, Config, Entry, Mode, Record, Rule, Volume, keys};
+use crate::model::{Action, Claim, Config, Entry, Mode, Reason, Record, Rule, Volume, keys};
 use crate::policy::{Facts, Known, Request, Verdict};
 
 /// Replicas' clocks agree to within this.
@@ -115,8 +114,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
         Event::Replaced if entry.state != State::Reused => {
-            let replace = Some(Replace { finished_at: Some(context.now) });
-            Next::Write(Write::Save(Record { replace, ..entry.record }), None)
+            Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
         }
         Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
         Event::Withdraw(_) if entry.is_restoring() && entry.state != State::Returned => restore::withdraw(&entry),
@@ -165,8 +163,8 @@ fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority,
         let namespace = facts.namespace(&record.claim.namespace)?;
         retention = retention.min(context.config.trash.retention_in(namespace, &volume.spec.storage_class_name));
     }
-    let extended =
-        Record { retention_seconds: retention.as_secs(), extended: record.extended || !is_team, ..record.clone() };
+    let extended = Record { retention_seconds: retention.as_secs(), ..record.clone() };
+    let extended = if is_team { extended } else { extended.extended_by_administrator() };
     Ok(match entry.phase() {
         Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held => {
             match extended.retention_seconds > record.retention_seconds {
@@ -181,7 +179,7 @@ fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority,
 fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
     let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
     Ok(match (authority, entry.phase()) {
-        (Authority::Team { .. }, _) if entry.record.extended => not_for_a_team("was extended by an administrator"),
+        (Authority::Team { .. }, _) if entry.record.is_extended() => not_for_a_team("was extended by an administrator"),
         (Authority::Team { asked_at }, Phase::Kept | Phase::Held)
             if after(asked_at, CLOCK_SKEW) < entry.record.kept_at =>
         {

@@ -1,8 +1,8 @@
 //! The steps of a kept volume's life, as the audit log, Events and metrics name them.
 
-use crate::model::Record;
 use crate::model::rule::spelled;
 use crate::model::units::{show_duration, show_time};
+use crate::model::{Reason, Record};
 
 spelled! {
     TrashStep {
@@ -30,7 +30,7 @@ impl TrashStep {
             (old, Some(new)) => return Self::of_save(old, new),
             (None, None) => return None,
             (Some(old), None) if old.restore.is_some() && is_bound => Self::Finish,
-            (Some(old), None) if destroys && old.ahead && is_bound => Self::Undo,
+            (Some(old), None) if destroys && old.is_ahead() && is_bound => Self::Undo,
             (Some(_), None) if destroys => Self::Purge,
             (Some(_), None) => Self::Drop,
         })
@@ -38,15 +38,15 @@ impl TrashStep {
 
     /// The step that storing a record takes. None if it only refreshes the old one.
     pub(super) fn of_save(old: Option<&Record>, new: &Record) -> Option<Self> {
-        let (was_restoring, was_replaced) =
-            old.map_or((false, false), |old| (old.restore.is_some(), old.replace.is_some()));
+        let was_restoring = old.is_some_and(|old| old.restore.is_some());
+        let is_replaced = |record: &Record| matches!(record.why(), Reason::Replaced { .. });
         Some(match old {
             _ if new.restore.is_some() && !was_restoring => Self::Restore,
             _ if new.restore.is_none() && was_restoring => Self::Withdraw,
-            _ if new.replace.is_some() && !was_replaced => Self::Replace,
+            _ if is_replaced(new) && !old.is_some_and(is_replaced) => Self::Replace,
             Some(old) if old.kept_at == new.kept_at && old.retention_seconds < new.retention_seconds => Self::Extend,
-            Some(old) if old.claim.uid == new.claim.uid && old.ahead == new.ahead => return None,
-            _ if new.ahead => Self::KeepAhead,
+            Some(old) if old.claim.uid == new.claim.uid && old.is_ahead() == new.is_ahead() => return None,
+            _ if new.is_ahead() => Self::KeepAhead,
             _ => Self::Keep,
         })
     }
@@ -56,7 +56,9 @@ impl TrashStep {
         let target = record.restore_target().map(|target| target.qualified()).unwrap_or_default();
         match (self, record.expires_at()) {
             (Self::Keep | Self::Replace | Self::Miss, _) => format!("it is kept: {}", record.reason),
-            (Self::KeepAhead, _) if record.protected => "its claim is protected, so it is kept ahead".into(),
+            (Self::KeepAhead, _) if record.why() == Reason::Protected => {
+                "its claim is protected, so it is kept ahead".into()
+            }
             (Self::KeepAhead, _) => "its claim is live, and it stays kept ahead as a refusal promised".into(),
             (Self::Release, _) => "its claim is gone, and its time in the trash starts".into(),
             (Self::Extend, Some(expiry)) => format!("it is kept until {}", show_time(expiry)),

@@ -3,7 +3,7 @@
 use super::{Context, Next, TrashStep, Write, destroy, restore, staying_claim};
 use crate::model::entry::State;
 use crate::model::units::after;
-use crate::model::{Claim, Entry, Record, keys};
+use crate::model::{Claim, Entry, Reason, Record, keys};
 use crate::policy::{Facts, Known, protection};
 
 pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
@@ -21,7 +21,7 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
         _ if volume.metadata.is_terminating() => None,
         _ if entry.is_restoring() => return restore::tick(facts, entry, context),
         State::Released if record.policy.destroys() && record.released_at.is_none() => {
-            let record = Record { released_at: Some(now), ahead: false, ..record.clone() };
+            let record = Record { released_at: Some(now), ..record.clone() }.because(Reason::Deleted);
             return Ok(Next::Write(Write::Save(record), Some(TrashStep::Release)));
         }
         // An earlier release kept it.
@@ -29,8 +29,8 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
             return Ok(Next::Write(Write::Save(record.clone()), None));
         }
         State::Released => context.due(entry),
-        _ if !record.ahead => Some(after(record.kept_at, config.trash.undo_after)),
-        _ => Some(record.remembered_until.filter(|_| !record.protected).unwrap_or(now)),
+        _ if !record.is_ahead() => Some(after(record.kept_at, config.trash.undo_after)),
+        _ => Some(record.promised_until().filter(|_| record.why() == Reason::Promised).unwrap_or(now)),
     };
     Ok(match (due, state) {
         (None, _) => Next::Leave,
@@ -47,14 +47,11 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
 /// No deletion has come. The volume stays kept ahead while its claim is protected.
 fn keep_ahead_or_undo(facts: &Facts, entry: &Entry, claim: &Claim, context: Context) -> Known<Next> {
     let (record, Context { config, now, .. }) = (&entry.record, context);
-    let protected = record.policy.destroys() && protection::keeps_ahead(facts, claim, config)?;
-    let remembered_until = record.remembered_until.filter(|until| now < *until);
-    Ok(match (protected, remembered_until) {
-        (true, _) if record.protected && record.ahead => Next::Leave,
-        (false, None) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
-        _ => {
-            let record = Record { ahead: true, protected, remembered_until, displaced: false, ..record.clone() };
-            Next::Write(Write::Save(record), Some(TrashStep::KeepAhead))
-        }
+    let is_protected = record.policy.destroys() && protection::keeps_ahead(facts, claim, config)?;
+    let is_promised = record.promised_until() > Some(now);
+    Ok(match is_protected.then_some(Reason::Protected).or(is_promised.then_some(Reason::Promised)) {
+        None => Next::Write(Write::Undo, Some(TrashStep::Undo)),
+        Some(reason) if reason == record.why() => Next::Leave,
+        Some(reason) => Next::Write(Write::Save(record.clone().because(reason)), Some(TrashStep::KeepAhead)),
     })
 }

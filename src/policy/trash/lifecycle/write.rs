@@ -100,7 +100,7 @@ impl Write {
                     patch["spec"]["claimRef"] = saved_claim;
                 }
             }
-            Self::Drop if record.ahead => patch["metadata"]["annotations"][keys::SET_BACK_AT] = json!(now),
+            Self::Drop if record.is_ahead() => patch["metadata"]["annotations"][keys::SET_BACK_AT] = json!(now),
             _ => {}
         }
         patch
