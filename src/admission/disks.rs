@@ -12,7 +12,7 @@ use crate::model::text::few;
 use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Disk, Fate, Loss};
-use crate::policy::trash::lifecycle::{Event, Next};
+use crate::policy::trash::lifecycle::{Event, Next, Write};
 use crate::policy::{Facts, Verdict, wording};
 use crate::trash::{Cause, Trash};
 
@@ -79,7 +79,10 @@ impl Admission {
                 if may_refuse {
                     return outcome.refuse(wording::keep_failed(&request.subject, &error.to_string()));
                 }
-                verdict.disks.iter_mut().for_each(|disk| disk.fate = Fate::Destroyed(Loss::Failed(error.to_string())));
+                verdict
+                    .disks
+                    .iter_mut()
+                    .for_each(|disk| disk.set_fate(Fate::Destroyed(Loss::Failed(error.to_string()))));
             }
             if let [Disk { fate: Fate::Destroyed(loss), .. }] = verdict.disks.as_slice()
                 && let Some(reason) = loss.miss()
@@ -129,6 +132,9 @@ impl Admission {
             Next::Write(write, step) => {
                 if !pending.dry_run {
                     trash.write(volume, &write, step).await?;
+                }
+                if write == Write::Undo {
+                    return Ok((Some(format!("[trash] the backstop holds volume {name} when its claim goes")), false));
                 }
                 let when = if volume.is_released() { "" } else { " when its claim goes" };
                 let line = match Entry::of(volume).is_some_and(|entry| entry.record.finalizers.is_empty()) {

@@ -150,7 +150,9 @@ fn deleted_volume(request: &Request, outcome: &Outcome, verdict: &Verdict) -> Op
         let fate = match is_refused {
             true if verdict.kept_volume().is_some() && volume.is_released() => DiskFate::Kept,
             true => DiskFate::InUse,
-            false if outcome.destroys_kept_disk || volume.spec.policy.destroys() => DiskFate::Destroyed,
+            false if outcome.destroys_kept_disk => DiskFate::Destroyed,
+            false if volume.is_marked() && volume.status.phase == "Bound" => DiskFate::Kept,
+            false if volume.spec.policy.destroys() => DiskFate::Destroyed,
             false => DiskFate::Retained,
         };
         return Some(AuditedVolume::of(volume, fate));

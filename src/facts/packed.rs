@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::claim::ClaimSpec;
 use crate::model::meta::StringMap;
-use crate::model::{Claim, Config, Meta, Pod, Volume, keys};
+use crate::model::{Claim, Config, Meta, Pod, Volume, keys, mark};
 
 pub struct Packed(Box<str>);
 
@@ -33,12 +33,15 @@ impl Packed {
         Self::new(metadata, |key| config.trash.scratch.reads(key) || key == keys::SELECTED_NODE, spec, &status.phase)
     }
 
-    pub fn volume(Volume { metadata, spec, status, .. }: &Volume) -> Self {
+    pub fn volume(volume @ Volume { metadata, spec, status, .. }: &Volume) -> Self {
+        // A mark is large, and nearly always says only what the labels and the config say too.
+        let needs_mark =
+            metadata.is_terminating() || mark::record_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
         let spec = json!({
             "capacity": spec.capacity, "storageClassName": spec.storage_class_name, "claimRef": spec.claim_ref,
             "persistentVolumeReclaimPolicy": spec.policy, "nodeAffinity": spec.node_affinity,
         });
-        Self::new(metadata, |_| false, spec, &status.phase)
+        Self::new(metadata, |key| needs_mark && key == keys::COVERED_RECORD, spec, &status.phase)
     }
 
     pub fn pod(Pod { metadata, spec, status }: &Pod) -> Self {

@@ -16,6 +16,15 @@ pub fn record_on(volume: &Volume) -> Option<Record> {
     (is_for_claim && record.volume_uid == volume.metadata.uid).then_some(record)
 }
 
+/// What a marked volume's mark says. The label alone holds it, so a mark whose record is of no use says the default.
+pub fn standing_on(volume: &Volume) -> Option<Record> {
+    volume.is_marked().then(|| record_on(volume).unwrap_or_else(|| made_up(volume, Timestamp::UNIX_EPOCH)))
+}
+
+fn made_up(volume: &Volume, at: Timestamp) -> Record {
+    Record::new(volume, SavedClaim::suiting(volume), TrashConfig::default().retention, at)
+}
+
 /// When a held volume's claim counts as deleted. Nobody saw that, so it is now; but it is before the making of a later
 /// namespace of the same name, whose owner must not be shown the disk.
 pub fn held_since(volume: &Volume, namespace: Option<&PartialObject>, now: Timestamp) -> Timestamp {
@@ -24,10 +33,9 @@ pub fn held_since(volume: &Volume, namespace: Option<&PartialObject>, now: Times
     remade_at.and_then(|at| at.checked_sub(Duration::from_secs(1)).ok()).unwrap_or(now)
 }
 
-/// A held volume's trash record. The label alone holds it, so one whose mark is of no use gets a record too.
+/// The trash record of a volume that is held since this time.
 pub fn held_record(volume: &Volume, since: Timestamp) -> Record {
-    let made_up = || Record::new(volume, SavedClaim::suiting(volume), TrashConfig::default().retention, since);
-    let mark = record_on(volume).unwrap_or_else(made_up);
+    let mark = record_on(volume).unwrap_or_else(|| made_up(volume, since));
     let age = volume.metadata.creation_timestamp.map(|made_at| units::until(since, made_at).as_secs());
     let by_age = age.zip(mark.min_retention_seconds).map(|(age, least)| age.max(least).min(mark.retention_seconds));
     Record {

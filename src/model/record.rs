@@ -48,6 +48,9 @@ pub struct Record {
     /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_retention_seconds: Option<u64>,
+    /// In a mark: the claim's workloads, as `kind/name`, if they had a say in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rests_on: Vec<String>,
 }
 
 /// A restore under way, to the claim `name`.

@@ -58,7 +58,8 @@ impl Trash<'_> {
         };
         let error = match self.write_record(Keep { disk, retention, by: self.user, reason }).await {
             Ok((fate, volume)) => {
-                (disk.fate, disk.volume) = (fate, Some(volume));
+                disk.volume = Some(volume);
+                disk.set_fate(fate);
                 return Ok(());
             }
             Err(error) => error,

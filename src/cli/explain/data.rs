@@ -25,7 +25,7 @@ fn describe(fate: &Fate) -> String {
             "the disk would go into the trash with the claim, and be destroyed after {}",
             show_duration(*retention)
         ),
-        Fate::Kept(retention) => {
+        Fate::Kept(retention) | Fate::Held(retention) => {
             format!("the disk is kept in the trash for {} when the claim goes", show_duration(*retention))
         }
         Fate::Destroyed(loss) => format!("the disk is destroyed when the claim goes, as {loss}"),

@@ -232,7 +232,8 @@ impl<'a> Marks<'a> {
             return Ok(Requeue::Never);
         }
 
-        let is_routine = self.scopes.borrow().depends_on_workloads(&claim.metadata);
+        let is_routine = self.scopes.borrow().depends_on_workloads(&claim.metadata)
+            || mark::record_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
         let mut facts = scopes::facts_of(namespace, volume.clone());
         if !is_routine {
             facts.give_up(Need::Users(Users::Templates, claim.to_ref()));

@@ -39,7 +39,7 @@ pub fn essence(mark: &Record) -> u64 {
 
 fn essence_with(mark: &Record, namespace_labels: u64) -> u64 {
     let claim = serde_json::to_string(&mark.claim).unwrap_or_default();
-    digest((claim, namespace_labels, mark.retention_seconds, mark.min_retention_seconds))
+    digest((claim, namespace_labels, mark.retention_seconds, mark.min_retention_seconds, &mark.rests_on))
 }
 
 impl Scopes {
@@ -99,7 +99,7 @@ pub fn facts_of(namespace: Meta, volume: Volume) -> Facts {
 pub fn examine(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<(Option<Record>, bool)> {
     let Some(disk) = fate::disk_of(facts, claim, Occasion::Deletion, config, now)? else { return Ok((None, false)) };
     let acts = config.mode_in(facts.namespace(&claim.metadata.namespace)?).acts();
-    Ok((backstop::wanted_mark(&disk, config).filter(|_| acts), fate::is_uncovered(facts, &disk, config)?))
+    Ok((backstop::wanted_mark(facts, &disk, config)?.filter(|_| acts), fate::is_uncovered(facts, &disk, config)?))
 }
 
 /// What is known of the claim's volume without holding it: it is bound, and goes with its claim.

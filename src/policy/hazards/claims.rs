@@ -55,6 +55,10 @@ fn doomed(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
         return Ok(None);
     }
     let (severity, fate) = match if_readable(facts.volume_of(claim))?.flatten() {
+        Some(volume) if volume.is_covered() => (
+            Severity::Outage,
+            format!("volume {} is held by the backstop, and the pod returns without it", volume.metadata.name),
+        ),
         Some(volume) if volume.spec.policy.destroys() => (
             Severity::DataLoss,
             format!("volume {} ({}) is destroyed", volume.metadata.name, show_bytes(volume.bytes())),
@@ -116,7 +120,7 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     let labelled = protection::labels_over(facts, claim)?;
     let fate = fate::disk_of(facts, claim, Occasion::Deletion, config, now)?.map(|disk| disk.fate);
     let data = match &fate {
-        Some(Fate::Kept(retention) | Fate::ToKeep(retention)) => {
+        Some(Fate::Kept(retention) | Fate::ToKeep(retention) | Fate::Held(retention)) => {
             format!("its disk then goes into the trash for {}", show_duration(*retention))
         }
         Some(Fate::Destroyed(_)) => "its disk is then destroyed".into(),

@@ -13,6 +13,9 @@ pub fn doomed(facts: &Facts, volume: &Volume) -> Known<Option<Hazard>> {
     let Some(claim) = facts.claim_of(volume)?.filter(|claim| !claim.metadata.is_terminating()) else { return Ok(None) };
     let (claim, object) = (claim.to_ref(), volume.to_ref());
     let (fate, fix) = match volume.spec.policy.destroys() {
+        true if volume.is_covered() => {
+            ("only the backstop then holds its disk", format!("holdfast restore {}", claim.args()))
+        }
         true => ("its disk is destroyed", commands::set_policy(&object, ReclaimPolicy::Retain)),
         false => {
             ("its disk is left with no object; save the manifest", format!("kubectl get {} -o yaml", object.args()))

@@ -51,6 +51,6 @@ pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
         Occasion::Displacement => entry.record.why() == Reason::Displaced,
         _ => entry.state != State::Ahead || entry.record.promised_until() > Some(now),
     };
-    let is_wanted = disk.fate.retention().is_some();
+    let is_wanted = matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept(_));
     is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)
 }

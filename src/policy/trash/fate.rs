@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Occasion;
 use super::scope::{self, is_scratch};
+use super::{Occasion, evidence};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
-use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Reason, Ref, TrashScope, Volume, keys, units};
+use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Reason, Ref, TrashScope, Volume};
+use crate::model::{keys, mark, units};
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub enum Fate {
     ToKeep(Duration),
     /// Its record is written, and says to keep it for this long.
     Kept(Duration),
+    /// Its record cannot be written, so the backstop holds it. It is then kept for this long.
+    Held(Duration),
     Destroyed(Loss),
 }
 
@@ -88,7 +91,7 @@ impl Fate {
 
     pub fn name(&self) -> DiskFate {
         match self {
-            Self::Kept(_) | Self::ToKeep(_) => DiskFate::Kept,
+            Self::Kept(_) | Self::ToKeep(_) | Self::Held(_) => DiskFate::Kept,
             Self::Retained { .. } => DiskFate::Retained,
             Self::Destroyed(_) => DiskFate::Destroyed,
         }
@@ -96,7 +99,10 @@ impl Fate {
 
     /// How long the trash keeps it, if it does.
     pub fn retention(&self) -> Option<Duration> {
-        if let Self::Kept(retention) | Self::ToKeep(retention) = self { Some(*retention) } else { None }
+        match self {
+            Self::Kept(retention) | Self::ToKeep(retention) | Self::Held(retention) => Some(*retention),
+            Self::Retained { .. } | Self::Destroyed(_) => None,
+        }
     }
 }
 
@@ -132,9 +138,20 @@ pub struct Disk {
     pub purged_since: Timestamp,
     pub fate: Fate,
     pub term: Option<Term>,
+    /// For how long it is kept if the backstop holds it. None unless that covers it.
+    pub held_for: Option<Duration>,
 }
 
 impl Disk {
+    /// Sets its fate. A disk that is wanted and cannot be put in the trash is not lost while the backstop covers it.
+    pub fn set_fate(&mut self, fate: Fate) {
+        let is_covered = self.occasion.is_deletion() && self.volume.as_ref().is_some_and(Volume::is_covered);
+        self.fate = match (fate, self.held_for.filter(|_| is_covered)) {
+            (Fate::Destroyed(Loss::Terminating | Loss::Failed(_)), Some(retention)) => Fate::Held(retention),
+            (fate, _) => fate,
+        };
+    }
+
     pub fn volume_name(&self) -> &str {
         &self.claim.spec.volume_name
     }
@@ -186,8 +203,10 @@ pub fn disk_of(
     };
     let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
     let term = question.term(occasion)?;
-    Ok(Some(Disk {
+    let covered = question.volume.filter(|volume| config.backstop && volume.is_covered());
+    let mut disk = Disk {
         term: term.clone().ok(),
+        held_for: covered.map(|volume| mark::held_record(volume, now).retention()),
         fate: question.fate(term),
         claim: claim.clone(),
         occasion,
@@ -202,7 +221,9 @@ pub fn disk_of(
             .map(|found| saved_annotations(&found.metadata.annotations, |_| false))
             .unwrap_or_default(),
         namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),
-    }))
+    };
+    disk.set_fate(disk.fate.clone());
+    Ok(Some(disk))
 }
 
 /// Whether a deletion in the safe order destroys a disk that is not scratch.
@@ -229,8 +250,29 @@ impl Question<'_> {
         Fate::of(self.claim, self.volume, self.purged_since, term.map(retention))
     }
 
-    /// How long the config wants the disk kept, or why it does not.
+    /// How long the disk is wanted for, or why it is not: by the labels and the config, or by a mark that stands.
     fn term(&self, occasion: Occasion) -> Known<Result<Term, Loss>> {
+        let Self { facts, claim, config, .. } = *self;
+        let configured = self.configured_term(occasion)?;
+        let Some((volume, mark)) = self.volume.and_then(|volume| Some((volume, mark::standing_on(volume)?))) else {
+            return Ok(configured);
+        };
+        let most = match self.namespace {
+            Some(_) => config.trash.retention_in(self.namespace, &volume.spec.storage_class_name),
+            None => mark.retention(),
+        };
+        let marked = Term { most, least: mark.min_retention_seconds.map(Duration::from_secs) };
+        let keeps_as_much = |term: &Term| term.most >= marked.most && (term.least.is_none() || marked.least.is_some());
+        if configured.as_ref().is_ok_and(keeps_as_much) || !evidence::mark_stands(facts, claim, &mark, config)? {
+            return Ok(configured);
+        }
+        Ok(Ok(match configured {
+            Ok(term) => Term { most: term.most.max(marked.most), least: marked.least.and(term.least) },
+            Err(_) => marked,
+        }))
+    }
+
+    fn configured_term(&self, occasion: Occasion) -> Known<Result<Term, Loss>> {
         let is_ordinary = matches!(occasion, Occasion::Deletion | Occasion::Protection);
         // Once a deletion has passed, no more reads can change what was promised.
         let is_settled = |entry: Entry| {

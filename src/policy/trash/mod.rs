@@ -1,6 +1,7 @@
 //! What the trash decides: whether a disk is kept and for how long, and what then happens to its volume.
 
 pub mod cap;
+mod evidence;
 pub mod fate;
 pub mod lifecycle;
 mod occasion;

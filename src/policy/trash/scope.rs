@@ -40,10 +40,7 @@ pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Times
     let namespace =
         if_readable(facts.namespace(&meta.namespace))?.flatten().and_then(|found| found.metadata.trash_scope());
     let otherwise = namespace.or_else(|| config.trash.storage_classes.get(class)?.scope).unwrap_or(config.trash.scope);
-    let mut chains = if_readable(lineage::stateful_workloads_of(facts, claim))?.unwrap_or_default();
-    if chains.is_empty() && !claim.is_ephemeral() {
-        chains = naming(facts, claim)?;
-    }
+    let chains = workloads_of(facts, claim)?;
     let note = meta.annotation(keys::WORKLOAD_SCOPE).and_then(|note| {
         let (scope, at) = note.split_once(' ')?;
         let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
@@ -62,6 +59,13 @@ pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Times
         |at: Timestamp| chains.iter().flatten().any(|workload| workload.metadata.creation_timestamp <= Some(at));
     let departed = note.filter(|(_, at)| is_as_old(*at)).map(|(scope, _)| scope);
     Ok(chains.iter().map(nearest_label).chain(departed).max().unwrap_or(noted))
+}
+
+/// The workloads whose labels count for the claim, each with the resources above it. Those that cannot be read are
+/// left out.
+pub(super) fn workloads_of<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Vec<&'a Workload>>> {
+    let chains = if_readable(lineage::stateful_workloads_of(facts, claim))?.unwrap_or_default();
+    if chains.is_empty() && !claim.is_ephemeral() { naming(facts, claim) } else { Ok(chains) }
 }
 
 /// The workloads whose pod templates name the claim, each with the resources above it.

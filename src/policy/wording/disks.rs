@@ -45,6 +45,7 @@ impl Disk {
             Fate::ToKeep(retention) => {
                 format!("{goes}, {self} would be kept in the trash for at least {}.", show_duration(*retention))
             }
+            Fate::Held(retention) => format!("{goes}, the backstop holds {self} for {}.", show_duration(*retention)),
             Fate::Destroyed(loss @ (Loss::ScopeOff | Loss::Scratch)) if !self.claim.metadata.is_terminating() => {
                 let keep = commands::set_scope(&self.claim.to_ref(), "all");
                 let unless = if *loss == Loss::Scratch { " without an approval" } else { "" };
@@ -75,6 +76,10 @@ impl Disk {
                 vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), undo]
             }
             Fate::Kept(retention) => vec![format!("[trash] volume {volume} is kept {}", until(retention)), undo],
+            // Its record gets the time at which the claim is found gone, which is later still.
+            Fate::Held(retention) => {
+                vec![format!("[trash] volume {volume} is held by the backstop, and kept {}", until(retention)), undo]
+            }
             Fate::ToKeep(retention) => vec![format!("[trash] volume {volume} would be kept {}", until(retention))],
             Fate::Destroyed(loss) => vec![format!("[trash] {self} is destroyed with its claim, as {loss}")],
         }
@@ -93,7 +98,7 @@ impl<'a> Cascade<'a> {
         let mut cascade = Self { kept: Vec::new(), pending: Vec::new(), destroyed: Vec::new() };
         for disk in disks {
             match &disk.fate {
-                Fate::Kept(_) => cascade.kept.push(disk),
+                Fate::Kept(_) | Fate::Held(_) => cascade.kept.push(disk),
                 Fate::ToKeep(_) => cascade.pending.push(disk),
                 Fate::Destroyed(loss) if !disk.claim.is_ephemeral() => cascade.destroyed.push((disk, loss)),
                 _ => {}

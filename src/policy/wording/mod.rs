@@ -61,7 +61,7 @@ impl Verdict {
         let is_worth_saying = |disk: &&Disk| match &disk.fate {
             Fate::Retained { is_recorded } => *is_recorded || self.is_notable(),
             Fate::Destroyed(loss) => loss.miss().is_some() || self.is_notable(),
-            Fate::ToKeep(_) => true,
+            Fate::ToKeep(_) | Fate::Held(_) => true,
             Fate::Kept(_) => self.mode.acts(),
         };
         let lines = self.disks.iter().filter(is_worth_saying).flat_map(|disk| disk.outcome(now));
@@ -158,6 +158,9 @@ impl Verdict {
         match (&finding.objection, self.disks.as_slice()) {
             (Objection::VolumeBound { .. }, [Disk { fate: Fate::Retained { .. }, .. }]) => {
                 "Once the claim goes, its disk would be left with no object.".into()
+            }
+            (Objection::VolumeBound { .. }, [Disk { volume: Some(volume), .. }]) if volume.is_marked() => {
+                "Once the claim goes, only the backstop would hold its disk.".into()
             }
             (Objection::VolumeBound { .. }, _) => {
                 "Once the claim goes, its disk would be destroyed: a deleted volume cannot be kept.".into()

@@ -125,6 +125,9 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::VolumeDeleted(..) if entry.is_restoring() => Next::Refuse("a restore wants it".into()),
         Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
             match may_destroy(volume, request, verdict, context.config) {
+                true if is_left_to_backstop(&entry, verdict, context.config) => {
+                    Next::Write(Write::Undo, Some(TrashStep::Undo))
+                }
                 true => destroy(&entry, TrashStep::Purge, context),
                 false => Next::Refuse("nothing shows that its destruction is approved".into()),
             }
@@ -142,6 +145,13 @@ fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
         Some(Err(others)) => Next::Shared(others),
         Some(Ok(unshared)) => Next::Write(Write::Destroy(unshared), Some(step)),
     }
+}
+
+/// Whether a deleted volume is one that the backstop would hold if no replica had seen to it, and that nobody has
+/// given up. `Retain` would let its object go without the disk, so it gets its policy back and keeps its mark.
+fn is_left_to_backstop(entry: &Entry, verdict: &Verdict, config: &Config) -> bool {
+    let is_wanted = entry.state == State::Ahead || (entry.state == State::Bound && !verdict.is_approved());
+    config.backstop && entry.volume.is_marked() && is_wanted
 }
 
 /// Whether a volume's deletion may take its kept disk along. Anyone can send a review in anyone's name, so the review
