@@ -15,7 +15,7 @@ use futures::future::join_all;
 
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
 use self::teams::{KeepRequests, Views};
-use self::trash::{Marks, Notices, Protected, Upkeep, expire_secrets};
+use self::trash::{Covers, Notices, Upkeep, expire_secrets};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
@@ -27,21 +27,20 @@ const SOON: Duration = Duration::from_secs(1);
 pub async fn run(replica: &Replica) {
     let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
     let upkeep = Upkeep::new(replica, &sweeper);
-    let (protected, marks, notices) = (Protected::new(&upkeep), Marks::new(&upkeep), Notices::new(replica));
+    let (covers, notices) = (Covers::new(&upkeep), Notices::new(replica));
     let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
 
     let on_set = |event: WatchEvent<WorkloadFields>| {
         let Some((set, exists)) = event.object() else { return };
         let set = set.clone().of_kind(Kind::StatefulSet);
-        protected.on_labels(Kind::StatefulSet, &set.metadata, exists);
-        marks.on_workload(Kind::StatefulSet, &set.metadata, exists);
+        covers.on_protection(Kind::StatefulSet, &set.metadata, exists);
+        covers.on_scope(Kind::StatefulSet, &set.metadata, exists);
         sets.on_set(&set, exists);
     };
     let on_claim = |event: WatchEvent<Claim>| {
         sets.on_claim(&event);
-        marks.on_claim(&event);
+        covers.on_claim(&event);
         let Some((claim, exists)) = event.object() else { return };
-        protected.on_claim(claim, exists);
         unbound.on_claim(claim, exists);
         notices.on_claim(claim, exists);
         terminating.on_claim(claim, exists);
@@ -51,11 +50,10 @@ pub async fn run(replica: &Replica) {
     let on_volume = |event: WatchEvent<Volume>| {
         views.on_volume(&event);
         upkeep.on_volume(&event);
-        marks.on_volume(&event);
+        covers.on_volume(&event);
         notices.on_volume(&event);
         replica.config.trash.secrets.then(|| replica.secrets.on_volume(&event));
         let WatchEvent::Present(volume) = event else { return };
-        protected.on_volume(&volume);
         sweeper.on_volume(&volume);
     };
     let on_node = |event: WatchEvent<PartialObject>| {
@@ -67,20 +65,19 @@ pub async fn run(replica: &Replica) {
         matches!(event, WatchEvent::Listed).then(|| namespaces_listed.notify_one());
         views.on_namespace(&event);
         let Some((PartialObject { metadata }, exists)) = event.object() else { return };
-        protected.on_labels(Kind::Namespace, metadata, exists);
         upkeep.on_namespace(metadata);
-        marks.on_namespace(metadata, exists);
+        covers.on_namespace(metadata, exists);
     };
     let (cluster, all) = (&replica.reader.cluster, |kind: Kind| Query::new(kind, ""));
     let watch_protected = async |kind: &Kind| {
         let on_resource = |event: WatchEvent<PartialObject>| {
-            event.object().inspect(|(resource, exists)| protected.on_labels(*kind, &resource.metadata, *exists));
+            event.object().inspect(|(resource, exists)| covers.on_protection(*kind, &resource.metadata, *exists));
         };
         cluster.watch_forever(all(*kind).labels(format!("{}=true", keys::PROTECT)).metadata_only(), on_resource).await
     };
     let watch_scoped = async |kind: &Kind| {
         let on_workload = |event: WatchEvent<PartialObject>| {
-            event.object().inspect(|(workload, exists)| marks.on_workload(*kind, &workload.metadata, *exists));
+            event.object().inspect(|(workload, exists)| covers.on_scope(*kind, &workload.metadata, *exists));
         };
         cluster.watch_forever(all(*kind).labels(keys::TRASH_SCOPE).metadata_only(), on_workload).await
     };
@@ -88,7 +85,7 @@ pub async fn run(replica: &Replica) {
         join_all([Kind::Deployment, Kind::CronJob].iter().chain(replica.reader.kinds()).map(watch_scoped)),
         cluster.watch_forever(all(Kind::StatefulSet), on_set),
         async {
-            // A claim's mark is foreseen from its namespace's labels.
+            // A claim's cover is predicted from its namespace's labels.
             namespaces_listed.notified().await;
             cluster.watch_forever(all(Kind::Claim), on_claim).await
         },
@@ -98,7 +95,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
         async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
-        async { tokio::join!(upkeep.run(), protected.run(), marks.run(), notices.run(), expire_secrets(replica)) },
+        async { tokio::join!(upkeep.run(), covers.run(), notices.run(), expire_secrets(replica)) },
         async { tokio::join!(views.run(), keeps.run()) },
     );
 }

@@ -183,10 +183,6 @@ impl<S: State> WorkQueue<S> {
         self.entries.lock().all.get(object).is_some_and(|entry| holds(&entry.state))
     }
 
-    pub fn has_group(&self, key: impl Hash) -> bool {
-        self.entries.lock().groups.contains_key(&digest(key))
-    }
-
     /// Reconciles objects as they fall due, for ever, a few at a time. A slow one holds up no other.
     pub async fn run(&self, reconcile: impl AsyncFn(&Ref, &mut S) -> Result<Requeue, Error>) {
         let reconcile = &reconcile;
@@ -408,6 +404,6 @@ mod tests {
         assert_eq!(queue.take_due(SECOND, 9).await, [(volume("c"), 6)]);
         queue.finish(&volume("c"), None, Ok(Requeue::Never));
         queue.forget(&volume("a"));
-        assert!(!queue.has_group("even"));
+        assert!(queue.entries.lock().groups.is_empty());
     }
 }

@@ -10,6 +10,7 @@ pub mod restore;
 pub mod secrets;
 mod source;
 mod steps;
+pub mod uptime;
 mod writer;
 
 pub use self::source::Sources;

@@ -8,11 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use ring::rand::SystemRandom;
-use tokio::time::Instant;
 
 use super::Error;
 use super::cap::Cap;
 use super::secrets::Index;
+use super::uptime::Uptime;
 use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
 use crate::model::{Config, Entry, Kind, Ref, Volume};
@@ -28,7 +28,7 @@ pub struct Replica {
     pub recorded: Throttle,
     pub cap: Cap,
     pub secrets: Index,
-    started: Instant,
+    pub uptime: Uptime,
     /// By volume, the claim that the watch has shown it being restored as.
     restoring: Mutex<HashMap<String, Ref>>,
 }
@@ -68,8 +68,8 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        let (recorded, cap, secrets, restoring) = Default::default();
-        Self { reader, config, report, recorded, cap, secrets, started: Instant::now(), restoring }
+        let (recorded, cap, secrets, uptime, restoring) = Default::default();
+        Self { reader, config, report, recorded, cap, secrets, uptime, restoring }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
@@ -113,7 +113,7 @@ impl<'a> Trash<'a> {
 
     pub fn context(self, sharing: Option<&'a Sharing>) -> Context<'a> {
         let now = self.reader.cluster.now();
-        let up_since = self.replica().and_then(|replica| now.checked_sub(replica.started.elapsed()).ok());
+        let up_since = self.replica().map(|replica| replica.uptime.since(now));
         Context { config: self.config, now, sharing, up_since }
     }
 

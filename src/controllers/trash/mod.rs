@@ -1,34 +1,34 @@
 //! The trash's upkeep: takes each volume that has a record through its life, and keeps what no review has kept.
 
-mod marks;
+mod cover;
+mod labels;
 mod notices;
-mod protected;
-mod scopes;
 mod secrets;
 
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
+use tokio::time::sleep;
 
-pub use self::marks::Marks;
+pub use self::cover::Covers;
 pub use self::notices::{Notices, announce};
-pub use self::protected::Protected;
 pub use self::secrets::expire_secrets;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};
 use super::repair::{Sweeper, report_hazard};
 use crate::cluster::{Error, WatchEvent};
+use crate::facts::Reader;
 use crate::model::text::digest;
 use crate::model::units::until;
-use crate::model::{Entry, Meta, Ref, Volume, keys};
+use crate::model::{Entry, Meta, Record, Ref, Volume, entry, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, records};
 use crate::policy::trash::lifecycle::{self, Event, Next, TrashStep};
 use crate::report::HOLDFAST;
+use crate::trash::uptime::LONGEST_PAUSE;
 use crate::trash::{self, Cause, Replica, Trash};
 
-/// The dearest routine look is at a protected claim's labels.
 const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 6 };
 const AT_ONCE: Requeue = Requeue::At(Duration::ZERO);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
@@ -48,7 +48,7 @@ struct State {
     /// Its claim's namespace and its size, if it counts as in the trash.
     in_trash: Option<(Box<str>, u64)>,
     hazard: Option<HazardKind>,
-    /// The claim that it is being restored as, or whose protection it is kept ahead for.
+    /// The claim that it is being restored as.
     claim: Option<Box<Ref>>,
 }
 
@@ -89,9 +89,7 @@ impl<'a> Upkeep<'a> {
         *state = State {
             in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), volume.bytes())),
             hazard: records::check(volume, context.config, context.now).map(|hazard| hazard.hazard),
-            claim: record
-                .and_then(|record| record.restore_target().or(record.was_protected().then(|| record.claim.to_ref())))
-                .map(Box::new),
+            claim: record.and_then(Record::restore_target).map(Box::new),
         };
         match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {
             _ if entry.is_none_or(|entry| entry.is_restoring()) => AT_ONCE,
@@ -112,14 +110,32 @@ impl<'a> Upkeep<'a> {
         };
         tokio::join!(
             self.queue.run(async |volume, state| self.reconcile(volume, state).await),
+            self.keep_time(),
             self.queue.report(|state| Some(state.clone()), set_gauges),
             self.expired.run_in_batches(Duration::ZERO, 60 * SOON, async |volumes| self.expire(volumes).await),
         );
     }
 
+    /// Looks at the time so often that a gap shows a hang.
+    async fn keep_time(&self) {
+        loop {
+            self.replica.uptime.since(self.replica.now());
+            sleep(SOON).await;
+        }
+    }
+
+    /// Reads a volume. One that falls due is read at that moment, so this is also how an outage of the API server shows.
+    async fn read(&self, reader: &Reader, name: &str) -> Result<Option<Volume>, Error> {
+        let (asked_at, volume) = (self.replica.now(), reader.volume_maybe_held(name).await);
+        if volume.is_err() || until(self.replica.now(), asked_at) > LONGEST_PAUSE {
+            self.replica.uptime.interrupt(self.replica.now());
+        }
+        volume
+    }
+
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let (trash, now) = (self.trash(), self.replica.now());
-        let Some(volume) = trash.reader.volume_maybe_held(&object.name).await? else { return Ok(Requeue::Never) };
+        let Some(volume) = self.read(trash.reader, &object.name).await? else { return Ok(Requeue::Never) };
         self.follow(&volume, state);
         if let Some(hazard) = records::check(&volume, trash.config, now) {
             report_hazard(self.replica, &hazard).await?;
@@ -141,7 +157,11 @@ impl<'a> Upkeep<'a> {
                 Requeue::At(until(due, now).min(records::restore_patience(trash.config)))
             }
             (Next::Wait(due), _) => Requeue::At(until(due, now).min(LONGEST_WAIT)),
-            (_, entry) if state.hazard.is_some() || (entry.is_some() && !volume.is_released()) => ROUTINE,
+            (_, entry)
+                if state.hazard.is_some() || entry.as_ref().is_some_and(|entry| entry.state == entry::State::Bound) =>
+            {
+                ROUTINE
+            }
             _ => Requeue::Never,
         })
     }
@@ -149,12 +169,13 @@ impl<'a> Upkeep<'a> {
     /// Has the provisioner destroy the disks of those volumes that are still expired, unless they are shared.
     async fn expire(&self, batch: &[Ref]) -> Result<Vec<((), Requeue)>, Error> {
         let trash = Trash { reader: &self.replica.reader.bulk(), ..self.trash() };
-        let volumes = try_join_all(batch.iter().map(|volume| trash.reader.cluster.get::<Volume>(volume))).await?;
+        let volumes = try_join_all(batch.iter().map(|volume| self.read(trash.reader, &volume.name))).await?;
         let sharing = trash.sharing(volumes.iter().flatten()).await?;
         let expire = async |volume: &Volume| {
             match trash.decide_with(volume, Event::Tick, Some(&sharing)).await? {
                 Next::Write(write, step) => drop(trash.write(volume, &write, step).await?),
                 Next::Shared(_) => self.sweeper.wanted.notify_one(),
+                Next::Wait(_) => self.queue.enqueue(&volume.to_ref(), Duration::ZERO),
                 _ => {}
             }
             Ok(())

@@ -56,12 +56,6 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
             Step::KeepAhead(Reason::Protected),
         ),
         ("it is protected", protect(ahead(true, Some(-DAY))), Step::Leave),
-        ("its protection has ended", ahead(true, None), Step::Take(TrashStep::Undo)),
-        (
-            "its namespace only audits now",
-            protect(ahead(true, None)).label(NAMESPACE, "mode", "audit"),
-            Step::Take(TrashStep::Undo),
-        ),
         ("it was kept ahead, and is released", ahead(true, None).release(), Step::Take(TrashStep::Release)),
         ("it is released", kept_at(-9 * DAY).release(), Step::Take(TrashStep::Release)),
         ("its time runs", released_at(-3599), Step::Wait(seconds(1))),

@@ -43,7 +43,6 @@ impl Usage {
 /// it is protected, and nor does an administrator's restore or replace.
 pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
     let is_limited = match disk.occasion {
-        Occasion::Protection => false,
         occasion if occasion.is_command() => authority != Authority::Administrator,
         _ => !disk.is_protected,
     };

@@ -24,7 +24,7 @@ pub enum Due<'a> {
 pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> {
     let retention = match &disk.fate {
         Fate::ToKeep(retention) | Fate::Kept(retention) => *retention,
-        Fate::Retained { is_recorded: true } if disk.occasion != Occasion::Protection => config.trash.retention,
+        Fate::Retained { is_recorded: true } => config.trash.retention,
         Fate::Destroyed(loss) if disk.occasion.is_deletion() => return Due::LetGo(loss),
         _ => return Due::Nothing,
     };
@@ -35,7 +35,6 @@ pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> 
         && !record.is_ahead()
         && (claim.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2));
     let is_written = match disk.occasion {
-        Occasion::Protection => false,
         Occasion::Restore => is_current,
         Occasion::Displacement => is_current && (record.why() == Reason::Displaced || claim.is_terminating()),
         Occasion::Replace => is_current && matches!(record.why(), Reason::Replaced { .. }),

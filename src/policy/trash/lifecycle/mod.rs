@@ -1,7 +1,7 @@
 //! The life of a kept volume. The webhook, the controllers and the commands bring an [`Event`], and [`next`] alone
 //! decides what follows from it.
 
-pub mod backstop;
+mod cover;
 mod keep;
 mod restore;
 mod sharing;
@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::cover::Cover;
 pub use self::keep::{Due, Keep, due, is_safe_unwritten, lacks_keep};
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
@@ -31,8 +32,8 @@ pub enum Event<'a> {
     Keep(&'a Keep<'a>),
     /// Its claim is being deleted, and its disk is not to be kept.
     LetGo(&'a Loss),
-    /// Its claim is live, and this is the mark that it should have.
-    Mark(Option<&'a Record>),
+    /// Its claim is live and staying, and this is what it should carry.
+    Cover(&'a Cover),
     /// Time has passed, or the volume or its claim has changed.
     Tick,
     /// It is to be kept for at least this long from now.
@@ -84,7 +85,7 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub now: Timestamp,
     pub sharing: Option<&'a Sharing>,
-    /// When the replica started. None for a command.
+    /// Since when the replica has been at work without a break. None for a command.
     pub up_since: Option<Timestamp>,
 }
 
@@ -103,8 +104,8 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         (Event::StopClock(record) | Event::Reserve(record), _) => {
             return Ok(restore::begin(volume, record, event, context));
         }
-        (Event::Mark(wanted), _) => return Ok(backstop::mark(volume, wanted)),
-        (Event::LetGo(loss), _) if volume.is_covered() => return Ok(backstop::let_go(loss)),
+        (Event::Cover(cover), _) => return Ok(cover.next(volume, context)),
+        (Event::LetGo(loss), _) if volume.is_covered() => return Ok(cover::let_go(loss)),
         (_, Stored::Entry(entry)) => *entry,
         (Event::Extend(..) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
         _ => return Ok(Next::Leave),

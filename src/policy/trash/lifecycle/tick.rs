@@ -1,6 +1,6 @@
 //! What happens to a kept volume by itself: its clock, its expiry, and the end of what nobody carried through.
 
-use super::{Context, Next, TrashStep, Write, destroy, restore, staying_claim};
+use super::{Context, Next, TrashStep, Write, cover, destroy, restore, staying_claim};
 use crate::model::entry::State;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Reason, Record, keys};
@@ -30,7 +30,9 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
         }
         State::Released => context.due(entry),
         _ if !record.is_ahead() => Some(after(record.kept_at, config.trash.undo_after)),
-        _ => Some(record.promised_until().filter(|_| record.why() == Reason::Promised).unwrap_or(now)),
+        // Its claim's labels decide, not the time.
+        _ if record.why() == Reason::Protected => None,
+        _ => Some(record.promised_until().unwrap_or(now)),
     };
     Ok(match (due, state) {
         (None, _) => Next::Leave,
@@ -47,11 +49,8 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
 /// No deletion has come. The volume stays kept ahead while its claim is protected.
 fn keep_ahead_or_undo(facts: &Facts, entry: &Entry, claim: &Claim, context: Context) -> Known<Next> {
     let (record, Context { config, now, .. }) = (&entry.record, context);
-    let is_protected = record.policy.destroys() && protection::keeps_ahead(facts, claim, config)?;
-    let is_promised = record.promised_until() > Some(now);
-    Ok(match is_protected.then_some(Reason::Protected).or(is_promised.then_some(Reason::Promised)) {
-        None => Next::Write(Write::Undo, Some(TrashStep::Undo)),
-        Some(reason) if reason == record.why() => Next::Leave,
-        Some(reason) => Next::Write(Write::Save(record.clone().because(reason)), Some(TrashStep::KeepAhead)),
+    Ok(match record.policy.destroys() && protection::keeps_ahead(facts, claim, config)? {
+        true => Next::Write(Write::Save(record.clone().because(Reason::Protected)), Some(TrashStep::KeepAhead)),
+        false => cover::end_protection(entry, now),
     })
 }

@@ -1,6 +1,7 @@
-//! Keeps the backstop's marks right, and hands the volumes that it holds to the trash's upkeep.
+//! Gives each live claim's volume what it should carry: the backstop's mark, and a protected claim's record. It hands
+//! the volumes that the backstop holds to the trash's upkeep.
 //!
-//! The watches say of each volume what mark it has and what mark it should have. Only where the two differ is it read.
+//! The watches say of each volume what it carries and what it should carry. Only where the two differ is it read.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -9,27 +10,28 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::Upkeep;
-use super::scopes::{self, Outlook, Scopes};
+use super::labels::{self, Carried, Labels, Prediction};
+use super::{LONGEST_WAIT, Upkeep};
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::controllers::SOON;
 use crate::controllers::queue::{Requeue, WorkQueue};
 use crate::model::text::digest;
 use crate::model::units::{Tally, until};
-use crate::model::{Claim, Entry, Kind, Meta, Ref, Volume, mark};
-use crate::policy::trash::lifecycle::{Event, Next, backstop};
-use crate::policy::{Need, Users};
+use crate::model::{Claim, Entry, Kind, Meta, Record, Ref, Volume, mark};
+use crate::policy::trash::lifecycle::{Cover, Event, Next};
+use crate::policy::{Facts, Need, Users};
+use crate::trash::Replica;
 
 /// Each replica waits its own part of this, so that the first one's write spares the others theirs.
 const SPREAD_MS: u64 = 4000;
 /// Workloads without a label are not watched, and a note on a claim lapses.
 const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 8 };
 
-pub struct Marks<'a> {
+pub struct Covers<'a> {
     upkeep: &'a Upkeep<'a>,
-    /// It reconciles volumes, and namespaces whose claims are all to be foreseen again.
+    /// It reconciles volumes, and namespaces whose claims are all to be predicted again.
     queue: WorkQueue<()>,
-    scopes: RefCell<Scopes>,
+    labels: RefCell<Labels>,
     volumes: RefCell<HashMap<Box<str>, Seen>>,
     /// Whether the watches on claims and on volumes have listed. Until both have, nothing is compared.
     has_listed: [Cell<bool>; 2],
@@ -42,13 +44,13 @@ struct Seen {
     claim: Option<(u64, Wanted)>,
     /// None unless it is bound, and either is marked or goes with its claim.
     volume: Option<Found>,
-    /// It is looked at now and then, even if its mark seems right.
+    /// It is looked at now and then, even if it seems right.
     is_routine: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
-    Known(Outlook),
+    Known(Prediction),
     Unknown,
     /// The claim is terminating, and its mark stays as its deletion left it.
     Unchanged,
@@ -57,8 +59,10 @@ enum Wanted {
 #[derive(Clone, Copy, PartialEq)]
 struct Found {
     claim_uid: u64,
-    mark: Option<u64>,
+    carried: Carried,
+    /// Its own reclaim policy destroys the disk, even if it is kept ahead now.
     destroys: bool,
+    is_covered: bool,
     bytes: u64,
 }
 
@@ -68,37 +72,50 @@ impl Seen {
     }
 
     fn is_held(&self) -> bool {
-        self.wanted().is_none() && self.volume.is_some_and(|found| found.mark.is_some() && found.destroys)
+        self.wanted().is_none() && self.volume.is_some_and(|found| found.is_covered)
     }
 
     fn needs_a_look(&self) -> bool {
         match (self.wanted(), self.volume) {
-            (Some(Wanted::Known(outlook)), Some(found)) => outlook.mark.filter(|_| found.destroys) != found.mark,
+            (Some(Wanted::Known(wanted)), Some(found)) if found.destroys => wanted.carried != found.carried,
+            (Some(Wanted::Known(_)), Some(found)) => found.carried != Carried::default(),
             (wanted, _) => wanted == Some(Wanted::Unknown) || self.is_held(),
         }
     }
 
+    /// Whether its protection is to begin or to end, which does not wait for another replica or behind a backlog.
+    fn is_urgent(&self) -> bool {
+        matches!((self.wanted(), self.volume), (Some(Wanted::Known(wanted)), Some(found))
+            if wanted.carried.record.is_some() != found.carried.record.is_some())
+    }
+
     fn uncovered_bytes(&self) -> Option<u64> {
-        let is_uncovered = matches!(self.wanted(), Some(Wanted::Known(outlook)) if outlook.is_uncovered);
+        let is_uncovered = matches!(self.wanted(), Some(Wanted::Known(wanted)) if wanted.is_uncovered);
         self.volume.filter(|found| is_uncovered && found.destroys).map(|found| found.bytes)
     }
 }
 
-impl<'a> Marks<'a> {
+impl<'a> Covers<'a> {
     pub fn new(upkeep: &'a Upkeep) -> Self {
-        let (scopes, volumes, has_listed, random) = Default::default();
-        Self { upkeep, queue: WorkQueue::new("marks", 0.5), scopes, volumes, has_listed, random }
+        let (labels, volumes, has_listed, random) = Default::default();
+        Self { upkeep, queue: WorkQueue::new("cover", 0.5), labels, volumes, has_listed, random }
     }
 
     pub fn on_namespace(&self, namespace: &Meta, exists: bool) {
-        if self.scopes.borrow_mut().see_namespace(namespace, exists) {
+        if self.labels.borrow_mut().see_namespace(namespace, exists) {
             self.queue.enqueue(&namespace.to_ref(Kind::Namespace), Duration::ZERO);
         }
     }
 
-    pub fn on_workload(&self, kind: Kind, workload: &Meta, exists: bool) {
-        if self.scopes.borrow_mut().see_workload(kind, workload, exists) {
+    pub fn on_scope(&self, kind: Kind, workload: &Meta, exists: bool) {
+        if self.labels.borrow_mut().see_scope(kind, workload, exists) {
             self.queue.enqueue(&Kind::Namespace.global(&workload.namespace), SOON);
+        }
+    }
+
+    pub fn on_protection(&self, kind: Kind, workload: &Meta, exists: bool) {
+        if self.labels.borrow_mut().see_protection(kind, workload, exists) {
+            self.queue.enqueue(&Kind::Namespace.global(&workload.namespace), Duration::ZERO);
         }
     }
 
@@ -116,14 +133,16 @@ impl<'a> Marks<'a> {
         let Some((volume, exists)) = event.object() else {
             return self.on_list(1, matches!(event, WatchEvent::Listed), |seen| seen.volume = None);
         };
-        let (destroys, is_marked) = (volume.spec.policy.destroys(), volume.is_marked());
-        // A mark stays under a record of Holdfast's, so that it counts again the moment that the policy goes back.
-        let counts =
-            exists && volume.status.phase == "Bound" && (destroys || (is_marked && Entry::keeping(volume).is_none()));
+        let (carried, entry) = (Carried::on(volume), Entry::keeping(volume));
+        // A mark stays under a deletion's record, so that it counts again the moment that the policy goes back.
+        let is_live = volume.status.phase == "Bound" && (entry.is_none() || carried.record.is_some());
+        let destroys = volume.spec.policy.destroys() || entry.is_some();
+        let counts = exists && is_live && (destroys || volume.is_marked());
         let found = volume.spec.claim_ref.as_ref().filter(|_| counts).map(|held| Found {
             claim_uid: digest(&held.uid),
-            mark: is_marked.then(|| mark::record_on(volume).as_ref().map_or(0, scopes::essence)),
+            carried,
             destroys,
+            is_covered: volume.is_covered(),
             bytes: volume.bytes(),
         });
         self.edit(&volume.metadata.name, self.soon(), |seen| seen.volume = found);
@@ -139,9 +158,9 @@ impl<'a> Marks<'a> {
         let wanted = match claim.metadata.is_terminating() {
             true => Wanted::Unchanged,
             false => self
-                .scopes
+                .labels
                 .borrow()
-                .foresee(claim, &replica.config, replica.now())
+                .predict(claim, &replica.config, replica.now())
                 .map_or(Wanted::Unknown, Wanted::Known),
         };
         self.edit(volume, when, |seen| seen.claim = Some((digest(&claim.metadata.uid), wanted)));
@@ -164,7 +183,7 @@ impl<'a> Marks<'a> {
         self.has_listed.iter().all(Cell::get)
     }
 
-    /// Changes what is known of a volume, and asks for a look if its mark may then be wrong.
+    /// Changes what is known of a volume, and asks for a look if what it carries may then be wrong.
     fn edit(&self, name: &str, when: Requeue, change: impl FnOnce(&mut Seen)) {
         let mut volumes = self.volumes.borrow_mut();
         let (name, mut seen) = volumes.remove_entry(name).unwrap_or_else(|| (name.into(), Seen::default()));
@@ -172,6 +191,7 @@ impl<'a> Marks<'a> {
         if self.is_ready() && seen.needs_a_look() {
             // A hold can be lifted, so it does not wait behind a backlog of marks.
             let when = if seen.is_held() { self.soon() } else { when };
+            let when = if seen.is_urgent() { Requeue::At(Duration::ZERO) } else { when };
             self.queue.track(&Kind::Volume.global(&name), |()| Some(when));
         } else if self.is_ready() && !seen.is_routine {
             self.queue.forget(&Kind::Volume.global(&name));
@@ -181,7 +201,7 @@ impl<'a> Marks<'a> {
 
     pub async fn run(&self) {
         let reconcile = async |object: &Ref, (): &mut ()| match object.kind {
-            Kind::Namespace => self.foresee_again(&object.name).await,
+            Kind::Namespace => self.predict_again(&object.name).await,
             _ => self.reconcile(object).await,
         };
         tokio::join!(self.queue.run(reconcile), self.report());
@@ -200,7 +220,7 @@ impl<'a> Marks<'a> {
         }
     }
 
-    async fn foresee_again(&self, namespace: &str) -> Result<Requeue, Error> {
+    async fn predict_again(&self, namespace: &str) -> Result<Requeue, Error> {
         let see = |claim: Claim| self.see_claim(&claim, Requeue::InTurn);
         self.upkeep.replica.reader.cluster.lenient().for_each(&Query::new(Kind::Claim, namespace), see).await?;
         Ok(Requeue::Never)
@@ -209,7 +229,7 @@ impl<'a> Marks<'a> {
     async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {
         let (trash, before) =
             (self.upkeep.trash(), self.volumes.borrow().get(object.name.as_str()).and_then(|seen| seen.claim));
-        let (reader, config, now) = (trash.reader, trash.config, trash.reader.cluster.now());
+        let (reader, now) = (trash.reader, trash.reader.cluster.now());
         let volume = reader.cluster.get::<Volume>(object).await?.filter(|volume| volume.status.phase == "Bound");
         let Some((volume, held)) = volume.as_ref().and_then(|volume| Some((volume, volume.spec.claim_ref.as_ref()?)))
         else {
@@ -226,33 +246,46 @@ impl<'a> Marks<'a> {
         let Some(namespace) = namespace.filter(|_| !is_going) else {
             return Ok(Requeue::Never);
         };
-        if let Some(due) = backstop::unmarked_until(volume, config).filter(|due| now < *due) {
-            return Ok(Requeue::At(until(due, now)));
-        } else if Entry::keeping(volume).is_some() {
-            return Ok(Requeue::Never);
+        let (cover, is_routine) = self.cover_of(&claim, volume, namespace).await?;
+        let mut volume = volume.clone();
+        // Its record, and then its mark. If another webhook undoes a write, the watch brings the volume here again.
+        for _ in 0..2 {
+            match trash.decide(&volume, Event::Cover(&cover)).await? {
+                Next::Write(write, step) => volume = trash.write(&volume, &write, step).await?,
+                Next::Wait(due) => return Ok(Requeue::At(until(due, now).min(LONGEST_WAIT))),
+                _ => break,
+            }
         }
-
-        let is_routine = self.scopes.borrow().depends_on_workloads(&claim.metadata)
-            || mark::record_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
-        let mut facts = scopes::facts_of(namespace, volume.clone());
-        if !is_routine {
-            facts.give_up(Need::Users(Users::Templates, claim.to_ref()));
-        }
-        let (mark, is_uncovered) =
-            reader.answer(&mut facts, |facts| scopes::examine(facts, &claim, config, now)).await?;
-        if let Next::Write(write, step) = trash.decide(volume, Event::Mark(mark.as_ref())).await? {
-            trash.write(volume, &write, step).await?;
-        }
-        let outlook = Wanted::Known(Outlook { mark: mark.as_ref().map(scopes::essence), is_uncovered });
-        // Unless a watch has shown something newer meanwhile.
+        // What it carries now is right, unless a watch has shown something newer meanwhile.
+        let settled = Wanted::Known(Prediction { carried: Carried::on(&volume), is_uncovered: cover.is_uncovered });
         if let Some(seen) = self.volumes.borrow_mut().get_mut(object.name.as_str()).filter(|seen| seen.claim == before)
         {
-            seen.claim
-                .iter_mut()
-                .filter(|(_, wanted)| *wanted != Wanted::Unchanged)
-                .for_each(|(_, wanted)| *wanted = outlook);
+            let live = seen.claim.iter_mut().filter(|(_, wanted)| *wanted != Wanted::Unchanged);
+            live.for_each(|(_, wanted)| *wanted = settled);
             seen.is_routine = is_routine;
         }
         Ok(if is_routine { ROUTINE } else { Requeue::Never })
+    }
+
+    /// Works out a claim's cover, and whether that depends on workloads. Those are listed only if it may.
+    async fn cover_of(&self, claim: &Claim, volume: &Volume, namespace: Meta) -> Result<(Cover, bool), Error> {
+        let Replica { reader, config, .. } = self.upkeep.replica;
+        let question = |facts: &Facts| Cover::of(facts, claim, config, reader.cluster.now());
+        let standing = mark::standing_on(volume);
+        let depends = self.labels.borrow().depends_on_workloads(&claim.metadata)
+            || standing.as_ref().is_some_and(|mark| !mark.rests_on.is_empty());
+        if !depends {
+            let mut facts = labels::facts_of(namespace.clone(), volume.clone());
+            facts.learn(Need::Users(Users::Templates, claim.to_ref()), Vec::new());
+            let cover = reader.answer(&mut facts, question).await?;
+            // A watch may be behind, so it is no evidence against a mark.
+            let term = |mark: &Record| (mark.retention_seconds, mark.min_retention_seconds);
+            if standing.as_ref().is_none_or(|mark| Some(term(mark)) == cover.mark.as_ref().map(term)) {
+                return Ok((cover, false));
+            }
+        }
+        let cover = reader.answer(&mut labels::facts_of(namespace, volume.clone()), question).await?;
+        let depends = depends || cover.mark.as_ref().is_some_and(|mark| !mark.rests_on.is_empty());
+        Ok((cover, depends))
     }
 }
