@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::affinity::NodeRef;
-use super::{Kind, Meta, Ref, Volume};
+use super::{Kind, Meta, Ref, Volume, in_tree};
 use crate::model::meta::StringMap;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,6 +44,11 @@ pub enum Backing {
         server: String,
         path: String,
     },
+    /// A disk by its name at its provider, under the name of the in-tree source for such disks.
+    Provider {
+        source: &'static str,
+        name: String,
+    },
     /// A folder or device on whichever nodes the volume's affinity allows.
     Path(String),
 }
@@ -78,6 +83,7 @@ impl Volume {
         if let Some(csi) = &spec.csi {
             backings.push(Backing::Csi { driver: csi.driver.clone(), handle: csi.volume_handle.clone() });
             backings.extend(csi.share(&self.metadata.name));
+            backings.extend(in_tree::of_csi(&csi.driver, &csi.volume_handle));
             let attribute = |name: &str| csi.volume_attributes.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
             if let [Some((_, server)), Some((_, share)), Some((_, folder))] =
                 ["server", "share", "subdir"].map(attribute)
@@ -85,6 +91,7 @@ impl Volume {
                 backings.push(nfs(server, &format!("{share}/{folder}")));
             }
         }
+        backings.extend(spec.in_tree_backings());
         backings.extend(spec.nfs.iter().map(|source| nfs(&source.server, &source.path)));
         backings.extend(spec.host_path.iter().chain(&spec.local).map(|source| Backing::Path(clean(&source.path))));
         backings
@@ -98,8 +105,13 @@ impl Volume {
             let is_theirs = |node: &NodeRef| theirs.iter().any(|other| other.node() == node.node());
             !mine.is_empty() && !theirs.is_empty() && !mine.iter().any(is_theirs)
         };
-        let theirs = other.backings();
-        let is_shared = |mine: &Backing| theirs.contains(mine) && !(matches!(mine, Backing::Path(_)) && are_apart());
+        // A CSI handle says more than the provider's name does, such as the zone or the storage account.
+        let (theirs, are_both_csi) = (other.backings(), self.spec.csi.is_some() && other.spec.csi.is_some());
+        let is_shared = |mine: &Backing| match mine {
+            Backing::Path(_) => theirs.contains(mine) && !are_apart(),
+            Backing::Provider { .. } => theirs.contains(mine) && !are_both_csi,
+            _ => theirs.contains(mine),
+        };
         self.metadata.name != other.metadata.name && self.backings().iter().any(is_shared)
     }
 
@@ -109,7 +121,11 @@ impl Volume {
         let secrets = sources.flat_map(|csi| {
             [&csi.controller_publish_secret_ref, &csi.node_stage_secret_ref, &csi.node_publish_secret_ref]
         });
-        secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).sorted().dedup().collect()
+        let in_tree = self.spec.in_tree_secret().map(|(namespace, name)| match namespace {
+            "" => Kind::Secret.named(self.claim_namespace().unwrap_or_default(), name),
+            _ => Kind::Secret.named(namespace, name),
+        });
+        secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).chain(in_tree).sorted().dedup().collect()
     }
 
     pub fn own_secrets(&self) -> impl Iterator<Item = Ref> {
@@ -134,11 +150,43 @@ mod tests {
 
     const SMB: &str = "smb.csi.k8s.io";
     const AZURE: &str = "file.csi.azure.com";
+    const GCE: &str = "pd.csi.storage.gke.io";
+
+    #[test]
+    fn every_source_of_kubernetes_names_a_disk() {
+        for (source, fields) in [
+            ("awsElasticBlockStore", "volumeID"),
+            ("azureDisk", "diskURI diskName"),
+            ("azureFile", "shareName secretName"),
+            ("cephfs", "path"),
+            ("cinder", "volumeID"),
+            ("flexVolume", "driver"),
+            ("flocker", "datasetName datasetUUID"),
+            ("gcePersistentDisk", "pdName"),
+            ("glusterfs", "path endpoints"),
+            ("iscsi", "iqn targetPortal"),
+            ("photonPersistentDisk", "pdID"),
+            ("portworxVolume", "volumeID"),
+            ("quobyte", "volume registry"),
+            ("rbd", "image pool"),
+            ("scaleIO", "volumeName system storagePool"),
+            ("storageos", "volumeName volumeNamespace"),
+            ("vsphereVolume", "volumePath"),
+        ] {
+            let volume = |name: &str, disk: &str| {
+                let fields: Value = fields.split(' ').map(|field| (field, disk)).collect();
+                Volume::deserialize(json!({"metadata": {"name": name}, "spec": {source: fields}})).unwrap()
+            };
+            let shares = |disk: &str| volume("a", "one").shares_disk_with(&volume("b", disk), &[]);
+            assert!(shares("one") && !shares("two"), "{source}");
+        }
+    }
 
     #[test]
     fn tells_one_disk_from_two() {
         let csi = |driver: &str, handle: &str| json!({"csi": {"driver": driver, "volumeHandle": handle}});
         let nfs = |server: &str, path: &str| json!({"nfs": {"server": server, "path": path}});
+        let ebs = |id: &str| json!({"awsElasticBlockStore": {"volumeID": id}});
         let nfs_csi = |handle: &str, folder: &str| {
             let attributes = json!({"server": "filer", "share": "/exports/", "subDir": folder});
             json!({"csi": {"driver": "nfs.csi.k8s.io", "volumeHandle": handle, "volumeAttributes": attributes}})
@@ -167,6 +215,17 @@ mod tests {
             (on("local", "a"), on("local", "b"), false),
             (on("local", "a"), json!({"hostPath": {"path": "/data/db/"}}), true),
             (json!({}), json!({}), false),
+            (ebs("aws://us-east-1a/vol-1"), ebs("vol-1"), true),
+            (ebs("vol-1"), ebs("vol-2"), false),
+            (ebs("vol-1"), csi("ebs.csi.aws.com", "vol-1"), true),
+            (ebs("vol-1"), json!({"cinder": {"volumeID": "vol-1"}}), false),
+            (json!({"gcePersistentDisk": {"pdName": "db"}}), csi(GCE, "projects/p/zones/a/disks/db"), true),
+            (csi(GCE, "projects/p/zones/b/disks/db"), csi(GCE, "projects/p/zones/a/disks/db"), false),
+            (json!({"azureDisk": {"diskName": "db", "diskURI": "/A/db"}}), csi("disk.csi.azure.com", "/a/db"), true),
+            (json!({"azureFile": {"secretName": "key", "shareName": "db"}}), csi(AZURE, "group#account#db##a#"), true),
+            (json!({"iscsi": {"iqn": "iqn.a", "lun": 1}}), json!({"iscsi": {"iqn": "iqn.a", "lun": 2}}), false),
+            (json!({"fc": {"wwids": ["a", "b"]}}), json!({"fc": {"wwids": ["b"]}}), true),
+            (json!({"rbd": {"pool": "a", "image": "db"}}), json!({"rbd": {"pool": "b", "image": "db"}}), false),
         ] {
             let volume =
                 |name: &str, spec: &Value| Volume::deserialize(json!({"metadata": {"name": name}, "spec": spec}));

@@ -6,6 +6,7 @@ pub mod claim;
 pub mod config;
 pub mod custom;
 pub mod entry;
+mod in_tree;
 pub mod kept_volume;
 pub mod keys;
 pub mod kind;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::affinity::Affinity;
 use super::backing::{CsiSource, NfsSource, PathSource};
 use super::claim::Storage;
+use super::in_tree::InTreeSource;
 use super::{Claim, Kind, Meta, Ref, keys};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,6 +36,25 @@ pub struct VolumeSpec {
     pub(super) nfs: Option<NfsSource>,
     pub(super) host_path: Option<PathSource>,
     pub(super) local: Option<PathSource>,
+    pub(super) aws_elastic_block_store: Option<Box<InTreeSource>>,
+    pub(super) azure_disk: Option<Box<InTreeSource>>,
+    pub(super) azure_file: Option<Box<InTreeSource>>,
+    pub(super) cephfs: Option<Box<InTreeSource>>,
+    pub(super) cinder: Option<Box<InTreeSource>>,
+    pub(super) fc: Option<Box<InTreeSource>>,
+    pub(super) flex_volume: Option<Box<InTreeSource>>,
+    pub(super) flocker: Option<Box<InTreeSource>>,
+    pub(super) gce_persistent_disk: Option<Box<InTreeSource>>,
+    pub(super) glusterfs: Option<Box<InTreeSource>>,
+    pub(super) iscsi: Option<Box<InTreeSource>>,
+    pub(super) photon_persistent_disk: Option<Box<InTreeSource>>,
+    pub(super) portworx_volume: Option<Box<InTreeSource>>,
+    pub(super) quobyte: Option<Box<InTreeSource>>,
+    pub(super) rbd: Option<Box<InTreeSource>>,
+    #[serde(rename = "scaleIO")]
+    pub(super) scale_io: Option<Box<InTreeSource>>,
+    pub(super) storageos: Option<Box<InTreeSource>>,
+    pub(super) vsphere_volume: Option<Box<InTreeSource>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -93,7 +93,10 @@ impl AuditedVolume {
                 Backing::Csi { driver, handle } => (audited.driver, audited.handle) = (Some(driver), Some(handle)),
                 Backing::Nfs { server, path } => audited.path = Some(format!("{server}:{path}")),
                 Backing::Path(path) => audited.path = Some(path),
-                Backing::Share(_) => {}
+                Backing::Provider { source, name } if audited.driver.is_none() => {
+                    (audited.driver, audited.handle) = (Some(source.into()), Some(name));
+                }
+                Backing::Share(_) | Backing::Provider { .. } => {}
             }
         }
         audited
