@@ -20,6 +20,7 @@ pub mod pod;
 mod reason;
 pub mod record;
 pub mod registration;
+mod room;
 pub mod rule;
 pub mod saved_claim;
 pub mod secret;

@@ -91,7 +91,7 @@ fn mark_of(facts: &Facts, disk: &Disk, config: &Config) -> Known<Option<Record>>
         _ => evidence::deciding_workloads(facts, &disk.claim, config)?,
     };
     let existed_at = disk.claim.metadata.creation_timestamp.unwrap_or_default();
-    Ok(Some(Record {
+    let mark = Record {
         policy: Entry::of(volume).map_or(volume.spec.policy, |entry| entry.record.policy),
         namespace_labels: disk.namespace_labels.clone(),
         namespace_annotations: disk.namespace_annotations.clone(),
@@ -99,7 +99,8 @@ fn mark_of(facts: &Facts, disk: &Disk, config: &Config) -> Known<Option<Record>>
         finalizers: Vec::new(),
         rests_on,
         ..Record::new(volume, SavedClaim::of(&disk.claim), term.most, existed_at)
-    }))
+    };
+    Ok(Some(mark.within(volume.room_for_mark())))
 }
 
 /// Gives the volume of a claim that is staying its reclaim policy back, unless a refusal has promised to keep it.

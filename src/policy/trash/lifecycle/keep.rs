@@ -82,6 +82,7 @@ impl Keep<'_> {
             Some(_) => return Next::Leave,
             None => self.record(volume, earlier.as_ref().map(|entry| &entry.record), context),
         };
+        let record = record.within(volume.room_for_record());
         match earlier.map(|entry| entry.record) {
             Some(earlier) if earlier == record => Next::Leave,
             earlier => Next::Write(Write::Save(record.clone()), TrashStep::of_save(earlier.as_ref(), &record)),

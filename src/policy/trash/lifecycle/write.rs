@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::sharing::Unshared;
 use crate::model::entry::{State, Stored};
-use crate::model::{Entry, ReclaimPolicy, Record, Volume, keys};
+use crate::model::{Entry, ReclaimPolicy, Record, Volume, keys, mark};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -45,10 +45,11 @@ impl Write {
     /// The merge patch that carries it out on the volume that it was decided for. `token` must be random.
     pub fn patch(&self, volume: &Volume, now: Timestamp, token: &str) -> Value {
         let record = match (self, self.record(volume)) {
-            (Self::Mark(record), _) => return marking(json!({}), Some(record)),
+            (Self::Mark(record), _) => return marking(json!({}), volume, Some(record)),
             (Self::Unmark { has_no_room }, _) => {
                 return marking(
                     json!({"metadata": {"annotations": {keys::NO_ROOM_AT: has_no_room.then_some(now)}}}),
+                    volume,
                     None,
                 );
             }
@@ -59,9 +60,7 @@ impl Write {
         let saved_claim =
             json!({"namespace": record.claim.namespace, "name": record.claim.name, "uid": record.claim.uid});
         let mut patch = match self {
-            Self::Save(_) | Self::Reserve(_) | Self::Withdraw(_) => {
-                storing(&record, volume.metadata.annotation(keys::TRASH_TOKEN).unwrap_or(token))
-            }
+            Self::Save(_) | Self::Reserve(_) | Self::Withdraw(_) => storing(&record, volume, token),
             Self::Finish | Self::Undo | Self::Destroy(_) if record.policy.destroys() => {
                 with_policy_back(volume, &record)
             }
@@ -86,14 +85,14 @@ impl Write {
                     (mark.namespace_labels, mark.namespace_annotations) =
                         (record.namespace_labels, record.namespace_annotations);
                 }
-                patch = marking(patch, Some(&mark));
+                patch = marking(patch, volume, Some(&mark));
             }
             Self::Retain => {
-                patch = marking(patch, None);
+                patch = marking(patch, volume, None);
                 patch["spec"] = json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain});
             }
             Self::Destroy(_) => {
-                patch = marking(patch, None);
+                patch = marking(patch, volume, None);
                 patch["metadata"]["annotations"][keys::PURGED_AT] = json!(now);
                 // A provisioner destroys only a volume that is Released.
                 if state == Some(State::Reserved) {
@@ -107,19 +106,28 @@ impl Write {
     }
 }
 
-fn storing(record: &Record, token: &str) -> Value {
+fn storing(record: &Record, volume: &Volume, token: &str) -> Value {
     let annotations = json!({
-        keys::TRASH_RECORD: record.encode(), keys::TRASH_TOKEN: token, keys::PURGED_AT: null, keys::SET_BACK_AT: null,
+        keys::TRASH_RECORD: record.clone().within(volume.room_for_record()).encode(),
+        keys::TRASH_TOKEN: volume.metadata.annotation(keys::TRASH_TOKEN).unwrap_or(token),
+        keys::PURGED_AT: null,
+        keys::SET_BACK_AT: null,
     });
-    json!({
+    let patch = json!({
         "metadata": {"labels": {keys::KEPT_FROM: record.claim.namespace}, "annotations": annotations},
         "spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain},
-    })
+    });
+    let mark_bytes = volume.metadata.annotation(keys::COVERED_RECORD).map_or(0, str::len);
+    match mark_bytes > volume.room_for_mark() {
+        true => marking(patch, volume, mark::standing_on(volume).as_ref()),
+        false => patch,
+    }
 }
 
-fn marking(mut patch: Value, mark: Option<&Record>) -> Value {
+fn marking(mut patch: Value, volume: &Volume, mark: Option<&Record>) -> Value {
     patch["metadata"]["labels"][keys::COVERED] = json!(mark.map(|_| "true"));
-    patch["metadata"]["annotations"][keys::COVERED_RECORD] = json!(mark.map(Record::encode));
+    patch["metadata"]["annotations"][keys::COVERED_RECORD] =
+        json!(mark.map(|mark| mark.clone().within(volume.room_for_mark()).encode()));
     patch
 }
 
