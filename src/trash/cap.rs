@@ -5,14 +5,23 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 
 use crate::cluster::{Cluster, Error, Query};
+use crate::facts::Reader;
+use crate::model::entry::State;
+use crate::model::units::after;
 use crate::model::{Entry, Kind, Meta, Volume, keys};
 use crate::policy::trash::cap::Usage;
+use crate::policy::trash::lifecycle::staying_claim;
+use crate::policy::{Facts, each};
+
+/// How long after its review a deletion is waited for, so that a burst of them does not pass the cap.
+const LANDS_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Cap {
@@ -37,16 +46,40 @@ impl Cap {
     }
 
     /// What the namespace's trash holds, with a lock to hold until the volumes that take room are written. None if
-    /// that could not be counted within half of the cluster's time.
-    pub async fn usage(&self, cluster: &Cluster, namespace: &str) -> Option<(Usage, OwnedMutexGuard<()>)> {
-        let cluster = cluster.with_half_the_time();
-        let lock = timeout_at(cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
+    /// that could not be counted within half of the reader's time. `has_room` says whether a usage leaves enough.
+    pub async fn usage(
+        &self,
+        reader: &Reader,
+        namespace: &str,
+        has_room: impl Fn(Usage) -> bool,
+    ) -> Option<(Usage, OwnedMutexGuard<()>)> {
+        let reader = reader.with(reader.cluster.with_half_the_time());
+        let lock = timeout_at(reader.cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
-        let mut usage = Usage::default();
-        let counted = self.visit(&cluster, namespace, |entry| usage.add(&entry)).await;
-        counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?;
-        Some((usage, lock))
+        let counted = self.count(&reader, namespace, has_room).await;
+        Some((counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?, lock))
+    }
+
+    /// The claims of the entries that are still bound are read only where those could fill the trash.
+    async fn count(&self, reader: &Reader, namespace: &str, has_room: impl Fn(Usage) -> bool) -> Result<Usage, Error> {
+        let (mut usage, mut bound) = (Usage::default(), Vec::new());
+        let see = |entry: Entry| if entry.state == State::Bound { bound.push(entry) } else { usage.add(&entry) };
+        self.visit(&reader.cluster, namespace, see).await?;
+        loop {
+            let mut at_worst = usage;
+            bound.iter().for_each(|entry| at_worst.add(entry));
+            if has_room(at_worst) || bound.is_empty() {
+                return Ok(usage);
+            }
+            let is_going = |facts: &Facts| each(bound.iter().map(|entry| Ok(staying_claim(facts, entry)?.is_none())));
+            let mut are_going = reader.ask(is_going).await?.into_iter();
+            bound.extract_if(.., |_| are_going.next() == Some(true)).for_each(|entry| usage.add(&entry));
+            bound.retain(|entry| reader.cluster.now() < after(entry.record.kept_at, LANDS_WITHIN));
+            if !bound.is_empty() {
+                sleep(LANDS_WITHIN / 50).await;
+            }
+        }
     }
 
     fn lock_of(&self, namespace: &str) -> Arc<tokio::sync::Mutex<()>> {

@@ -10,7 +10,7 @@ use super::{Cause, Replica, Trash};
 use crate::cluster::Error;
 use crate::model::record::SavedClaim;
 use crate::model::{Claim, Volume};
-use crate::policy::trash::cap::needs_room;
+use crate::policy::trash::cap::{Usage, needs_room};
 use crate::policy::trash::fate::{Disk, Fate};
 use crate::policy::trash::lifecycle::{self, Due, Event, Keep, Next, TrashStep};
 
@@ -39,7 +39,8 @@ impl Trash<'_> {
         let new: Vec<&mut Disk> =
             disks.iter_mut().filter(|disk| needs_room(disk, self.authority(), self.reader.cluster.now())).collect();
         new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
-        let (usage, lock) = cap.usage(&self.reader.cluster, &new.first()?.claim.metadata.namespace).await?;
+        let has_room = |usage: Usage| usage.room(most, &new) >= new.len();
+        let (usage, lock) = cap.usage(self.reader, &new.first()?.claim.metadata.namespace, has_room).await?;
         usage.limit(most, new);
         Some(lock)
     }

@@ -15,9 +15,9 @@ use super::installation::ConfigSource;
 use super::output::{Output, with_progress};
 use super::target::check_namespace;
 use super::{Globals, Result};
-use crate::facts::{Reader, Snapshot};
+use crate::facts::{Packed, Reader, Snapshot};
 use crate::model::units::Tally;
-use crate::model::{Config, Entry, Kind, Mode, TrashScope};
+use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
 use crate::policy::hazards::{Hazard, replacement};
 use crate::policy::trash::fate::DiskFate;
 use crate::policy::{Facts, each};
@@ -94,7 +94,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => reader.clone().viewing(namespace).list_views(Some).await?,
     };
     let (mut volumes, now) = (Volumes::default(), reader.cluster.now());
-    snapshot.volumes().chain(views.iter().flatten().cloned()).for_each(|volume| volumes.add(&volume));
+    let capped = claims.iter().filter(|_| config.trash.max_per_namespace.is_some()).map(Packed::unpack::<Claim>);
+    let staying = capped.filter(|claim| !claim.metadata.is_terminating()).map(|claim| claim.metadata.uid).collect();
+    snapshot.volumes().chain(views.iter().flatten().cloned()).for_each(|volume| volumes.add(&volume, &staying));
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != ConfigSource::NotInstalled;

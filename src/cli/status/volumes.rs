@@ -1,6 +1,6 @@
 //! What `status` learns from the volumes alone.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::model::units::Tally;
 use crate::model::{Entry, Ref, Volume};
@@ -18,12 +18,15 @@ pub struct Volumes {
 }
 
 impl Volumes {
-    pub fn add(&mut self, volume: &Volume) {
+    /// `staying` has the UIDs of the claims that are not terminating, where the cap needs them.
+    pub fn add(&mut self, volume: &Volume, staying: &HashSet<String>) {
         if volume.is_left_behind() {
             self.left_behind.add(volume.bytes());
         }
         let Some(entry) = Entry::of(volume) else { return };
-        self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry);
+        if !staying.contains(&entry.record.claim.uid) {
+            self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry);
+        }
         if entry.is_in_trash() {
             self.trash.add(volume.bytes());
         }

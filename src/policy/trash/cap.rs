@@ -17,6 +17,8 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Counts an entry. The caller leaves out one whose claim is staying, since a review is not always followed by a
+    /// deletion.
     pub fn add(&mut self, entry: &Entry) {
         match entry.state {
             _ if !entry.keeps_disk() => {}
@@ -26,16 +28,19 @@ impl Usage {
         }
     }
 
-    /// Gives up those disks that there is no room for, of at most `most`.
-    pub fn limit(self, most: usize, wanting: Vec<&mut Disk>) {
+    /// For how many of these disks there is room, of at most `most`.
+    pub fn room(self, most: usize, wanting: &[&mut Disk]) -> usize {
         let taken = match wanting.first().map(|disk| disk.occasion) {
             Some(Occasion::Displacement) => self.displaced,
             _ => self.deleted,
         };
-        wanting
-            .into_iter()
-            .skip(most.saturating_sub(taken))
-            .for_each(|disk| disk.fate = Fate::Destroyed(Loss::Full(most)));
+        most.saturating_sub(taken)
+    }
+
+    /// Gives up those disks that there is no room for.
+    pub fn limit(self, most: usize, wanting: Vec<&mut Disk>) {
+        let room = self.room(most, &wanting);
+        wanting.into_iter().skip(room).for_each(|disk| disk.fate = Fate::Destroyed(Loss::Full(most)));
     }
 }
 

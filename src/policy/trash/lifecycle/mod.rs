@@ -217,7 +217,7 @@ fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -
 }
 
 /// The claim that it is bound to, unless that or its namespace is terminating.
-fn staying_claim<'a>(facts: &'a Facts, entry: &Entry) -> Known<Option<&'a Claim>> {
+pub fn staying_claim<'a>(facts: &'a Facts, entry: &Entry) -> Known<Option<&'a Claim>> {
     let Some(claim) = facts.claim_of(&entry.volume)?.filter(|claim| !claim.metadata.is_terminating()) else {
         return Ok(None);
     };
