@@ -1,11 +1,13 @@
 //! `/validate`: judge, keep what must be kept, answer.
 
+use futures::future::try_join_all;
 use tracing::{Instrument, Level, Span};
 
 use super::{Admission, Arrival, Response, Review};
-use crate::cluster::{Error, Problem};
+use crate::cluster::{Error, Problem, Query};
 use crate::model::text::printable;
-use crate::model::{Decision, Kind, Mode};
+use crate::model::workload::possible_sets;
+use crate::model::{Decision, Kind, Mode, PartialObject, Ref, keys};
 use crate::policy::trash::Occasion;
 use crate::policy::{self, Change, Facts, Request, Verdict, approval, wording};
 
@@ -117,7 +119,7 @@ impl Admission {
     /// so it counts as a forced one.
     async fn fail(&self, pending: &mut Pending<'_>, error: &Error) -> (Outcome, Verdict) {
         let Pending { request, arrival, ref facts, .. } = *pending;
-        let (subject, cause) = (&request.subject, error.to_string());
+        let (subject, mut cause) = (&request.subject, error.to_string());
         tracing::warn!("{error}");
         let namespace = facts.namespace(request.namespace()).ok().flatten();
         let mode = arrival
@@ -139,9 +141,17 @@ impl Admission {
             verdict.volume = volume.cloned();
         }
 
-        // No retry cures an object that cannot be decoded, so an approval gets past it.
+        // No retry cures an object that cannot be decoded, so an approval gets past it. It never gets past a label.
         let is_protected = request.hints.protected || namespace.is_none_or(|found| found.metadata.is_protected());
-        let is_waived = matches!(error.problem, Problem::UndecodableItem(_)) && verdict.is_approved() && !is_protected;
+        let mut is_waived =
+            matches!(error.problem, Problem::UndecodableItem(_)) && verdict.is_approved() && !is_protected;
+        if is_waived {
+            let protected = self.protected_workloads(request, arrival).await;
+            is_waived = protected.as_ref().is_ok_and(Vec::is_empty);
+            if let Some(workload) = protected.unwrap_or_default().first() {
+                cause += &format!(", and no approval counts while {workload} is labelled {}=true", keys::PROTECT);
+            }
+        }
         let refuses = |mode: Mode| {
             request.fails_closed(&self.replica.config, mode) && !verdict.in_terminating_namespace && !is_waived
         };
@@ -164,6 +174,19 @@ impl Admission {
             self.finish_allowing(pending, &mut verdict, failure, &mut outcome).await;
         }
         (outcome, verdict)
+    }
+
+    /// The protected workloads that the request's subject may belong to, going by their metadata alone.
+    async fn protected_workloads(&self, request: &Request, arrival: Arrival) -> Result<Vec<Ref>, Error> {
+        let (cluster, subject) = (&self.reader_for(request, arrival.answer_by()).cluster, &request.subject);
+        let list = async |kind: Kind| {
+            let query = Query::new(kind, &subject.namespace).labels(format!("{}=true", keys::PROTECT)).metadata_only();
+            let may_own = |name: &str| kind != Kind::StatefulSet || possible_sets(&subject.name).any(|set| set == name);
+            let pick = |PartialObject { metadata }| may_own(&metadata.name).then(|| metadata.to_ref(kind));
+            cluster.list(&query, pick).await
+        };
+        let kinds = self.known_kinds().iter().copied().chain([Kind::StatefulSet]);
+        Ok(try_join_all(kinds.map(list)).await?.concat())
     }
 }
 

@@ -40,6 +40,12 @@ fn a_resource_that_cannot_be_decoded_is_named_and_no_claim_beside_it_is_taken_fo
     assert_eq!(status["undecodable"], json!([format!("virtualmachine.kubevirt.io/odd -n {}", ns.name)]));
     assert!(ns.delete("pvc/data").refused_by("unchecked").contains("odd"));
     assert!(cluster.server().metric("api_errors_total", &["undecodable"]) >= 1.0);
+
+    let resource = format!("{}/odd", ns.custom_path(kind));
+    ns.label(&resource, "holdfast.dev/protect", "true");
+    ns.approve("pvc/data");
+    assert!(ns.delete("pvc/data").refused_by("unchecked").contains("no approval counts while VirtualMachine odd"));
+    ns.label(&resource, "holdfast.dev/protect", json!(null));
     ns.give_up("data");
     other.delete("pvc/data").ok();
 }
