@@ -89,6 +89,11 @@ impl Kind {
         matches!(self, Self::Custom(_) | Self::Snapshot)
     }
 
+    /// The name of its CRD.
+    pub fn definition(self) -> String {
+        format!("{}.{}", self.api().plural, self.api().group)
+    }
+
     /// Whether it controls pods.
     pub fn is_workload(self) -> bool {
         self.custom().is_some() || (self != Self::Pod && Self::OWNERS.contains(&self))

@@ -66,7 +66,7 @@ pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
 /// The resources that go with the CRD of a known kind, if the request deletes one. No webhook sees them go.
 pub fn resources_of_definition<'a>(context: &Context<'a>) -> Known<Vec<&'a Workload>> {
     let Context { request, facts, config, .. } = *context;
-    let is_defined = |kind: &&Kind| request.subject.name == format!("{}.{}", kind.api().plural, kind.api().group);
+    let is_defined = |kind: &&Kind| request.subject.name == kind.definition();
     let kinds = facts.kinds.iter().filter(|_| request.deletes(Kind::Definition)).filter(is_defined);
     let mut resources = each(kinds.map(|kind| facts.every_workload(*kind, "")))?.concat();
     resources.retain(|resource| !config.excludes(&resource.metadata.namespace));

@@ -32,9 +32,11 @@ version matches requests for all.
 {{- end }}
 {{- end }}
 
-{{/* The names of the known kinds' CRDs, as a JSON list. */}}
+{{/* The names of the CRDs of the known kinds and of storage systems' disks, as a JSON list. */}}
 {{- define "holdfast.workloadDefinitions" -}}
 {{- $names := list -}}
-{{- range include "holdfast.workloads" . | fromJsonArray }}{{ $names = append $names (print .plural "." .group) }}{{ end -}}
+{{- range concat (include "holdfast.workloads" . | fromJsonArray) (.Files.Get "files/disks.yaml" | fromYamlArray) -}}
+{{- $names = append $names (print .plural "." .group) -}}
+{{- end -}}
 {{- toJson $names -}}
 {{- end }}

@@ -65,7 +65,7 @@ rules:
     verbs: [patch]
   {{- end }}
   {{- range .Files.Get "files/disks.yaml" | fromYamlArray }}
-  - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get]}
+  - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get, list]}
   {{- end }}
   # The known kinds.
   - apiGroups: [apiextensions.k8s.io]

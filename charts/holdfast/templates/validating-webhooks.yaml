@@ -270,7 +270,7 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
 
-  # The CRD of a known kind is deleted, or a storage system's own object for a disk.
+  # The CRD of a known kind is deleted; or a storage system's own object for a disk, or the CRD of those.
   - name: custom.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore

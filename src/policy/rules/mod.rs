@@ -98,8 +98,7 @@ pub const RULES: [RuleProperties; 10] = [
     },
     rule(Rule::StillMounted, still_mounted::applies_to, still_mounted::check).for_people_anywhere(),
     rule(Rule::VolumeBound, volume_bound::applies_to, volume_bound::check).for_people_anywhere(),
-    rule(Rule::VolumeBound, |request| matches!(request.subject.kind, Kind::Disk(_)), volume_bound::check_disk)
-        .for_people_anywhere(),
+    rule(Rule::VolumeBound, volume_bound::deletes_disks, volume_bound::check_disks).for_people_anywhere(),
     rule(Rule::ForceDelete, |request| matches!(request.change, Change::ForceDelete), force_delete::check)
         .for_people_anywhere(),
 ];

@@ -1,10 +1,14 @@
 //! `volume-bound`: a volume goes after its claim, and out of the trash only by expiry or purge.
 
 use super::{Concern, Context};
+use crate::model::custom::DISK_KINDS;
 use crate::model::entry::State;
-use crate::model::{Entry, Kind};
+use crate::model::{Entry, Kind, Mode, Ref, Volume};
 use crate::policy::verdict::Excuse;
-use crate::policy::{Change, Known, Objection, Reclaim, Request, dead_node, if_readable, owners};
+use crate::policy::{Change, Known, Need, Objection, Reclaim, Request, dead_node, each, if_readable, owners};
+
+/// How many disks of a CRD are read side by side. The first that is needed ends the search.
+const DISKS_AT_ONCE: usize = 32;
 
 pub fn applies_to(request: &Request) -> bool {
     request.deletes(Kind::Volume) || matches!(request.change, Change::Update { reclaim: Some(_), .. })
@@ -45,24 +49,56 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
     Ok(Some(Concern { objection, excuse: dead_node.map(Excuse::DeadNode) }))
 }
 
+/// The kind of a storage system's disks, if the request deletes its CRD.
+fn defined_disks(request: &Request) -> Option<Kind> {
+    DISK_KINDS
+        .iter()
+        .copied()
+        .find(|kind| request.deletes(Kind::Definition) && request.subject.name == kind.definition())
+}
+
+pub fn deletes_disks(request: &Request) -> bool {
+    matches!(request.subject.kind, Kind::Disk(_)) || defined_disks(request).is_some()
+}
+
 /// Objects to deleting a storage system's own object for a disk whose volume is kept or held, or whose claim is needed.
-pub fn check_disk(context: &Context) -> Known<Option<Concern>> {
-    let facts = context.facts;
-    for volume in facts.volumes_on(&context.request.subject)? {
-        let (claim, entry) = (facts.claim_of(volume)?, Entry::keeping(volume));
-        let is_needed = |claim| {
-            Ok(!owners::workloads_wanting(facts, claim)?.is_empty() || !owners::live_pods(facts, claim)?.is_empty())
-        };
-        let (is_kept, excuse) = match claim.filter(|claim| !claim.metadata.is_terminating()) {
-            Some(claim) => (false, (entry.is_none() && !is_needed(claim)?).then_some(Excuse::Unused)),
-            None if entry.is_some() || (claim.is_none() && volume.is_covered()) => (true, None),
-            None => continue,
-        };
-        let claim = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
-        return Ok(Some(Concern {
-            objection: Objection::DiskInUse { volume: volume.to_ref(), claim, is_kept },
-            excuse,
-        }));
+/// Deleting the CRD deletes all of those objects, and no webhook sees them go.
+pub fn check_disks(context: &Context) -> Known<Option<Concern>> {
+    let Context { request, facts, .. } = *context;
+    let disks: Vec<Ref> = match defined_disks(request) {
+        Some(kind) => {
+            facts.read(Need::Every(kind, String::new()))?.iter().map(|disk| disk.meta().to_ref(kind)).collect()
+        }
+        None => vec![request.subject.clone()],
+    };
+    let mut excused = None;
+    for some in disks.chunks(DISKS_AT_ONCE) {
+        let volumes = each(some.iter().map(|disk| facts.volumes_on(disk)))?.concat();
+        for concern in each(volumes.into_iter().map(|volume| check_disk_of(context, volume)))?.into_iter().flatten() {
+            if concern.excuse.is_none() {
+                return Ok(Some(concern));
+            }
+            excused.get_or_insert(concern);
+        }
     }
-    Ok(None)
+    Ok(excused)
+}
+
+fn check_disk_of(context: &Context, volume: &Volume) -> Known<Option<Concern>> {
+    let Context { facts, config, .. } = *context;
+    let Some(held) = volume.spec.claim_ref.as_ref() else { return Ok(None) };
+    if config.mode_in(if_readable(facts.namespace(&held.namespace))?.flatten()) == Mode::Off {
+        return Ok(None);
+    }
+    let (claim, entry) = (facts.claim_of(volume)?, Entry::keeping(volume));
+    let is_needed = |claim| {
+        Ok(!owners::workloads_wanting(facts, claim)?.is_empty() || !owners::live_pods(facts, claim)?.is_empty())
+    };
+    let (is_kept, excuse) = match claim.filter(|claim| !claim.metadata.is_terminating()) {
+        Some(claim) => (false, (entry.is_none() && !is_needed(claim)?).then_some(Excuse::Unused)),
+        None if entry.is_some() || volume.is_covered() => (true, None),
+        None => return Ok(None),
+    };
+    let objection = Objection::DiskInUse { volume: volume.to_ref(), claim: held.to_ref(), is_kept };
+    Ok(Some(Concern { objection, excuse }))
 }

@@ -5,7 +5,6 @@ use holdfast_support::in_parallel;
 use super::*;
 
 const PROTECT: &str = "holdfast.dev/protect";
-const LONGHORN: &str = "Volume.longhorn.io";
 
 #[test]
 fn a_crds_deletion_is_a_cascade_over_every_namespace() {
@@ -81,27 +80,31 @@ fn scan_reports_a_label_on_an_owner_of_an_unknown_kind() {
 }
 
 #[test]
-fn a_longhorn_volume_goes_only_once_kubernetes_is_done_with_it() {
+fn a_storage_systems_disk_and_its_crd_go_only_once_kubernetes_is_done_with_the_disk() {
     // Its volume has the disk's name if it was provisioned, and any other if it was made by hand.
-    for suffix in ["", "-by-hand"] {
+    for (kind, definition, driver, suffix) in [
+        ("Volume.longhorn.io", "crd/volumes.longhorn.io", "driver.longhorn.io", ""),
+        ("ZFSVolume.zfs.openebs.io", "crd/zfsvolumes.zfs.openebs.io", "zfs.csi.openebs.io", "-by-hand"),
+    ] {
         let (ns, system) = (cluster().namespace().with("trash", "auto"), cluster().namespace());
-        let (name, disk) = (format!("{}{suffix}", ns.name), path(&system, LONGHORN, &ns.name));
-        system.custom_resource(LONGHORN, &ns.name, json!({"spec": {"replicas": "odd"}}));
+        let (name, disk) = (format!("{}{suffix}", ns.name), path(&system, kind, &ns.name));
+        system.custom_resource(kind, &ns.name, json!({"spec": {"replicas": "odd"}}));
         let mut manifest = with(volume(&name, "", "1Gi"), json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-        manifest["spec"]["csi"] = json!({"driver": "driver.longhorn.io", "volumeHandle": ns.name});
+        manifest["spec"]["csi"] = json!({"driver": driver, "volumeHandle": ns.name});
         manifest["spec"]["hostPath"].take();
         ns.create(&manifest).ok();
         ns.create(&with(claim("data", ""), json!({"spec": {"volumeName": name}}))).ok();
         ns.volume_of("data");
-        let longhorn = system.as_user("system:serviceaccount:longhorn-system:longhorn-service-account", &[]);
-        longhorn.delete_dry(&disk).warns("volume-bound");
+        let storage = system.as_user("system:serviceaccount:storage:manager", &[]);
+        let try_both = || [disk.as_str(), definition].map(|object| storage.delete_dry(object));
+        try_both().into_iter().for_each(|reply| drop(reply.warns("volume-bound")));
 
         ns.run(&deployment("web", "data"));
-        longhorn.delete(&disk).refused_by("volume-bound");
+        try_both().into_iter().for_each(|reply| drop(reply.refused_by("volume-bound")));
         ns.kubectl("delete deploy/web pvc/data").ok();
         ns.wait_for_clock(&name);
-        let refusal = longhorn.delete(&disk).refused_by("volume-bound");
+        let [_, refusal] = try_both().map(|reply| reply.refused_by("volume-bound"));
         ns.shell(&format!("{} --yes", refusal.rsplit_once("now: ").unwrap().1)).ok();
-        longhorn.delete(&disk).passes_quietly();
+        try_both().into_iter().for_each(|reply| drop(reply.passes_quietly()));
     }
 }
