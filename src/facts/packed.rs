@@ -41,7 +41,10 @@ impl Packed {
             "capacity": spec.capacity, "storageClassName": spec.storage_class_name, "claimRef": spec.claim_ref,
             "persistentVolumeReclaimPolicy": spec.policy, "nodeAffinity": spec.node_affinity,
         });
-        Self::new(metadata, |key| needs_mark && key == keys::COVERED_RECORD, spec, &status.phase)
+        let is_read = |key: &str| {
+            [keys::VCLUSTER_FAKE, keys::VCLUSTER_HOST].contains(&key) || (needs_mark && key == keys::COVERED_RECORD)
+        };
+        Self::new(metadata, is_read, spec, &status.phase)
     }
 
     pub fn pod(Pod { metadata, spec, status }: &Pod) -> Self {

@@ -115,6 +115,13 @@ impl Volume {
         self.metadata.name != other.metadata.name && self.backings().iter().any(is_shared)
     }
 
+    /// Whether its storage may destroy the disk when this object goes, even if it is `Retain`. Older releases of
+    /// Mayastor do, and Piraeus can be set to. Nothing on the volume tells which release or setting it has.
+    pub fn may_lose_disk_with_object(&self) -> bool {
+        let drivers = ["io.openebs.csi-mayastor", "linstor.csi.linbit.com"];
+        self.spec.csi.as_ref().is_some_and(|csi| drivers.contains(&csi.driver.as_str()))
+    }
+
     /// The Secrets without which no pod can mount it.
     pub fn mount_secrets(&self) -> Vec<Ref> {
         let sources = self.spec.csi.iter();

@@ -63,5 +63,8 @@ pub const RESTORING: &str = "holdfast.dev/restoring";
 /// The finalizers that keep a volume's object until its disk is destroyed: CSI's, and the in-tree plugins'.
 pub const PROVISIONER_FINALIZERS: [&str; 2] =
     ["external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"];
+/// vcluster's label and annotation on a volume that only stands for one of the host cluster's.
+pub const VCLUSTER_FAKE: &str = "vcluster.loft.sh/fake-pv";
+pub const VCLUSTER_HOST: &str = "vcluster.loft.sh/host-pv";
 pub const ORPHAN: &str = "orphan";
 pub const LAST_APPLIED: &str = "/last-applied-configuration";

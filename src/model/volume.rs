@@ -116,6 +116,12 @@ impl Volume {
         self.metadata.label(keys::COVERED) == Some("true")
     }
 
+    /// Whether it is inside a vcluster. The host's claim goes with the virtual one, whatever this volume says.
+    pub fn is_virtual(&self) -> bool {
+        self.metadata.label(keys::VCLUSTER_FAKE) == Some("true")
+            || self.metadata.annotation(keys::VCLUSTER_HOST).is_some()
+    }
+
     pub fn claim_namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref().map(|held| held.namespace.as_str())
     }

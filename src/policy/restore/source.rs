@@ -38,6 +38,12 @@ impl Source {
         if is_going && volume.spec.policy.destroys() {
             return refuse("is released and not kept: its provisioner is destroying the disk");
         }
+        if volume.metadata.is_terminating() && volume.may_lose_disk_with_object() {
+            return refuse(
+                "is terminating, and its storage may destroy the disk if that moves to a new volume; copy the data \
+                 with the storage's own tools",
+            );
+        }
         let Some(held) = volume.spec.claim_ref.as_ref().filter(|held| record.is_some() || !held.uid.is_empty()) else {
             return refuse("belonged to no claim");
         };

@@ -6,8 +6,10 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::{Claim, Mode, TrashScope, keys};
+use crate::policy::restore::Source;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Fate, Loss, disk_of};
+use crate::policy::trash::lifecycle::Context;
 
 fn fate(objects: &Objects, occasion: Occasion, yaml: &str) -> Fate {
     let (claim, config): (Claim, _) = (objects.get(CLAIM), config(yaml));
@@ -71,11 +73,22 @@ fn says_how_long_or_why_not() {
         (handed_down("all", -86_400), auto, hours(72)),
         (plain(), "{mode: audit, trash: {scope: all}}", Fate::Destroyed(Loss::Mode(Mode::Audit))),
         (plain().terminate(VOLUME), auto, Fate::Destroyed(Loss::Terminating)),
+        (plain().annotate(VOLUME, json!({keys::VCLUSTER_HOST: "disk"})), auto, Fate::Destroyed(Loss::Virtual)),
         (retained(), auto, Fate::Retained { is_recorded: true }),
         (retained(), "trash: {scope: off}", Fate::Retained { is_recorded: false }),
         (plain().keep(|_| ()), "trash: {scope: off}", kept(1)),
         (plain().keep_with(json!({"ahead": true, "rememberedUntil": seconds(9)})), "trash: {scope: all}", kept(72)),
     ] {
         assert_eq!(fate(&objects, Occasion::Deletion, yaml), expected, "{yaml}");
+    }
+}
+
+#[test]
+fn a_terminating_volume_gets_no_twin_on_storage_that_would_then_destroy_its_disk() {
+    let context = Context { config: &config(""), now: NOW, sharing: None, up_since: None };
+    for (driver, is_restorable) in [("ebs.csi.aws.com", true), ("io.openebs.csi-mayastor", false)] {
+        let objects = Objects::database().terminate(VOLUME).spec(VOLUME, json!({"csi": {"driver": driver}}));
+        let source = Source::of(&objects.get(VOLUME), Some(&objects.get(CLAIM)), "dev", context);
+        assert_eq!(source.is_ok(), is_restorable, "{driver}");
     }
 }

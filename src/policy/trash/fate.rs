@@ -56,6 +56,8 @@ pub enum Loss {
     ScopeOff,
     Scratch,
     Purged,
+    /// Its volume is inside a vcluster, where no write to it saves the disk.
+    Virtual,
     /// Its volume is being deleted, so `Retain` would leave a disk that is billed with no object to find it by.
     Terminating,
     /// The namespace's trash holds `trash.maxPerNamespace` volumes.
@@ -73,6 +75,8 @@ impl Fate {
         match (Entry::of(volume), wanted) {
             _ if !volume.is_bound_to(claim) => too_late,
             _ if is_retained && volume.metadata.is_terminating() => unrecorded,
+            (None, _) if volume.is_virtual() && is_retained => unrecorded,
+            _ if volume.is_virtual() => Self::Destroyed(Loss::Virtual),
             // What was promised is never shortened.
             (Some(Entry { record, .. }), wanted) if record.policy.destroys() => {
                 Self::Kept(record.retention().max(wanted.unwrap_or_default()))
