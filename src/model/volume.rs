@@ -107,9 +107,11 @@ impl Volume {
         matches!(self.status.phase.as_str(), "Released" | "Failed")
     }
 
-    /// Whether the backstop holds it when its claim goes. The chart's admission policy says the same.
+    /// Whether the backstop holds it when its claim goes. The chart's admission policy says the same. One that
+    /// someone has freed shows `Bound` until the volume controller gets to it, and is never released.
     pub fn is_covered(&self) -> bool {
-        self.is_marked() && self.spec.policy.destroys() && self.status.phase == "Bound"
+        let has_claim = self.spec.claim_ref.as_ref().is_some_and(|held| !held.uid.is_empty());
+        self.is_marked() && self.spec.policy.destroys() && self.status.phase == "Bound" && has_claim
     }
 
     pub fn is_marked(&self) -> bool {

@@ -67,11 +67,12 @@ impl<'a> Upkeep<'a> {
         self.replica.trash(HOLDFAST, Cause::Controller)
     }
 
-    /// Follows a volume for as long as it has a record.
+    /// Follows a volume for as long as it has a record, or the label that goes with one.
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
         let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, AT_ONCE) };
         self.replica.note_restore(volume, exists);
-        match exists && volume.metadata.annotation(keys::TRASH_RECORD).is_some() {
+        let meta = &volume.metadata;
+        match exists && meta.annotation(keys::TRASH_RECORD).or(meta.label(keys::KEPT_FROM)).is_some() {
             true => self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state))),
             false => self.queue.forget(&volume.to_ref()),
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Hazard, HazardKind};
 use crate::model::entry::{State, Stored};
 use crate::model::units::{after, show_time};
-use crate::model::{Config, Record, Volume};
+use crate::model::{Config, ReclaimPolicy, Record, Volume, keys};
 use crate::policy::wording::commands;
 
 /// How long a restore may run before it is reported: five minutes, where it is withdrawn after an hour.
@@ -20,6 +20,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
     let object = volume.to_ref();
     let found = |kind: HazardKind, outcome, fix| Some(kind.on_volume(volume, outcome, fix));
     let is_left_retained = |record: &Record| record.policy.destroys() && !volume.spec.policy.destroys();
+    let is_retained_in_use = !volume.spec.policy.destroys() && volume.status.phase == "Bound";
     match Stored::on(volume) {
         Stored::Damaged(error) => {
             let outcome = format!("its trash record {error}, so it never expires: drop the record and decide by hand");
@@ -44,6 +45,14 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
                 entry.record.policy
             );
             found(HazardKind::LeftRetained, outcome, commands::drop_record(&object))
+        }
+        Stored::Nothing if volume.metadata.label(keys::KEPT_FROM).is_some() && is_retained_in_use => {
+            let outcome = format!(
+                "it is Retain, and has the label {} but no record, as a backup tool's copy of a kept volume has; its \
+                 disk is billed for ever once its claim goes. If you want that, remove only the label",
+                keys::KEPT_FROM
+            );
+            found(HazardKind::LeftRetained, outcome, commands::set_policy(&object, ReclaimPolicy::Delete))
         }
         Stored::Entry(entry) if entry.is_restoring() => {
             let began = entry.record.restore?.started_at;

@@ -146,6 +146,8 @@ fn of_volumes_and_their_records() {
     };
     let copy =
         |ahead: bool| db().keep_with(json!({"ahead": ahead})).patch(VOLUME, json!({"metadata": {"uid": "copy"}}));
+    let labelled =
+        || db().label(VOLUME, "kept-from", "shop").spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}));
     let reserved = |since: i64| {
         let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
         db().keep(|record| record.restore = Some(restore)).spec(VOLUME, json!({"claimRef": {"uid": ""}}))
@@ -160,6 +162,8 @@ fn of_volumes_and_their_records() {
         ("bound by hand", db().keep(|record| record.claim.uid = "old".into()), "stuck left-retained"),
         ("a copy of one that was kept ahead", copy(true), "stuck left-retained"),
         ("a copy of one in the trash", copy(false), ""),
+        ("a copy with the label alone", labelled(), "stuck left-retained"),
+        ("one that is kept for good", labelled().release(), ""),
         ("being restored", reserved(-299), ""),
         ("being restored for too long", reserved(-300), "stuck abandoned-restore"),
     ] {

@@ -63,7 +63,7 @@ pub fn give_up(claim: &Ref) -> String {
 
 /// Takes a volume out of the trash, and leaves it `Retain`.
 pub fn drop_record(volume: &Ref) -> String {
-    format!("kubectl annotate {} {}-", volume.args(), keys::TRASH_RECORD)
+    format!("kubectl annotate {0} {1}- && kubectl label {0} {2}-", volume.args(), keys::TRASH_RECORD, keys::KEPT_FROM)
 }
 
 /// Sets a volume's reclaim policy, and drops any trash record.
