@@ -19,8 +19,8 @@ teams:
   # Shows each kept volume in its claim's namespace as a KeptVolume, so that the roles edit and admin can restore and
   # purge it. false removes the CRD and all of its roles.
   enabled: true
-  # The groups that may read the config above, so that their commands judge as the server does.
-  # On GKE the default is any Google account.
+  # The groups that may read the config above, so that their commands judge as the server does. They are not shown
+  # the keys that name users.
   configReaders: [system:authenticated]
 
 image:

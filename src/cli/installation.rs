@@ -58,7 +58,12 @@ impl Installation {
             );
         }
         let map = found.pop().and_then(pointer).unwrap_or(usual);
-        let DataObject { metadata, data } = if_allowed(cluster.get(&map).await)?.flatten().unwrap_or_default();
+        let public = Kind::ConfigMap.named(&map.namespace, &format!("{}-public", map.name));
+        let readable = match if_allowed(cluster.get(&map).await)? {
+            None => if_allowed(cluster.get(&public).await)?.flatten(),
+            Some(found) => found,
+        };
+        let DataObject { metadata, data } = readable.unwrap_or_default();
         let parsed = data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes()));
         let Some(Ok((mut config, ignored))) = parsed else {
             note(&match parsed {

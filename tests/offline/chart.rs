@@ -141,3 +141,14 @@ fn the_monitoring_objects_carry_the_files_and_find_the_service() {
     let dashboard = chart.all("ConfigMap").find_map(|map| map["data"]["holdfast.json"].as_str()).unwrap();
     assert_eq!(serde_json::from_str::<Value>(dashboard).unwrap()["title"], "Holdfast");
 }
+
+#[test]
+fn what_every_signed_in_user_may_read_names_nobody() {
+    let exempt = json!({"users": ["alice"], "groups": ["bob's"], "operators": false});
+    let chart = Rendered::new(&json!({"config": {"exempt": exempt, "trash": {"retention": "9h"}}}));
+    let role = chart.all("Role").find(|role| role["metadata"]["name"] == "holdfast-config").unwrap();
+    let is_readable = |map: &&Value| items(&role["rules"][0]["resourceNames"]).contains(&map["metadata"]["name"]);
+    let published: String = chart.all("ConfigMap").filter(is_readable).map(Value::to_string).collect();
+    let has = ["alice", "bob", "operators: false", "retention: 9h"].map(|part| published.contains(part));
+    assert_eq!(has, [false, false, true, true]);
+}

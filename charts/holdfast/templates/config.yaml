@@ -1,13 +1,27 @@
 {{- include "holdfast.refuseRemovedSettings" . -}}
+{{- $config := .Values.config | default dict -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "holdfast.metadata" (list . "") | nindent 2 }}
 data:
   config.yaml: |
-    {{- toYaml (.Values.config | default dict) | nindent 4 }}
+    {{- toYaml $config | nindent 4 }}
   backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
   {{- with .Values.certificates.clientCA }}
   client-ca.crt: {{ quote . }}
   {{- end }}
+{{- if include "holdfast.teams" . }}
+---
+# What teams.configReaders may read: the same config, without the keys that name users.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "holdfast.metadata" (list . "-public") | nindent 2 }}
+data:
+  config.yaml: |
+    {{- set (omit $config "exempt") "exempt" (pick ($config.exempt | default dict) "operators") | toYaml | nindent 4 }}
+  backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+  excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
+{{- end }}

@@ -26,7 +26,7 @@ rules:
 {{- /* The commands judge by the installed config, and the CRD's annotation says where that is. */}}
 {{- range $kind, $rule := dict
   "ClusterRole" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" (list "keptvolumes.holdfast.dev"))
-  "Role" (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list $name))
+  "Role" (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list (print $name "-public")))
 }}
 {{- $metadata := include (eq $kind "Role" | ternary "holdfast.metadata" "holdfast.clusterMetadata") (list $ "-config") }}
 ---
