@@ -12,7 +12,7 @@ excludedNamespaces: []
 
 backstop:
   # An admission policy that holds the disks which the trash would keep, even while no replica is up.
-  # Turning it off destroys what it holds at that moment. See docs/operations.md.
+  # It outlasts an uninstall for config.trash.retention. See docs/operations.md.
   enabled: true
 
 teams:

@@ -2,6 +2,7 @@
 
 mod approve;
 mod audit;
+mod backstop;
 mod check;
 mod confirmation;
 mod explain;
@@ -60,6 +61,7 @@ enum Command {
     Restore(restore::Args),
     Audit(audit::Args),
     Check(check::Args),
+    Backstop(backstop::Args),
     Serve(server::Options),
     /// Print a shell's completion script
     #[command(
@@ -99,6 +101,7 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {
         Command::Restore(args) => restore::run(args, &globals).await,
         Command::Audit(args) => audit::run(args, &globals).await,
         Command::Check(args) => check::run(args, &globals).await,
+        Command::Backstop(args) => backstop::run(args, &globals).await,
         Command::Serve(args) => server::serve(args, &globals.credentials()).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -48,8 +48,8 @@ pub static IS_PLUGIN: LazyLock<bool> = LazyLock::new(|| {
 
 /// Spells the commands that a text suggests as the user has to type them.
 pub fn as_invoked(text: &str) -> Cow<'_, str> {
-    const COMMANDS: [&str; 9] =
-        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check"];
+    const COMMANDS: [&str; 10] =
+        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check", "backstop"];
     let respell = |text: String, command: &&str| {
         text.replace(&format!("holdfast {command}"), &format!("kubectl holdfast {command}"))
     };

@@ -10,6 +10,9 @@ use super::{Cluster, Error, Problem, unless};
 use crate::model::user::{Permission, Right};
 use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
+/// The API server takes this from the client's user agent.
+pub(super) const FIELD_MANAGER: &str = "holdfast";
+
 /// A permission: a verb on a kind, or on one of its subresources.
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -92,8 +95,11 @@ impl Cluster {
     pub async fn ensure<T: DeserializeOwned>(&self, object: &Ref, mut metadata: Value) -> Result<T, Error> {
         metadata["name"] = json!(object.name);
         let patch = Patch::Apply(typed(object.kind, json!({"metadata": metadata})));
-        self.exchange(&Call::object(object, Operation::Patch { patch, params: PatchParams::apply("holdfast").force() }))
-            .await
+        self.exchange(&Call::object(
+            object,
+            Operation::Patch { patch, params: PatchParams::apply(FIELD_MANAGER).force() },
+        ))
+        .await
     }
 
     pub async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {

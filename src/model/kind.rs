@@ -41,6 +41,8 @@ pub enum Kind {
     Event,
     ValidatingWebhooks,
     MutatingWebhooks,
+    AdmissionPolicy,
+    AdmissionPolicyBinding,
     AccessReview,
     SubjectReview,
     SelfReview,
@@ -136,6 +138,8 @@ impl Kind {
             Self::Event => api::<core::v1::Event>(),
             Self::ValidatingWebhooks => api::<admissionregistration::v1::ValidatingWebhookConfiguration>(),
             Self::MutatingWebhooks => api::<admissionregistration::v1::MutatingWebhookConfiguration>(),
+            Self::AdmissionPolicy => api::<admissionregistration::v1::ValidatingAdmissionPolicy>(),
+            Self::AdmissionPolicyBinding => api::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>(),
             Self::AccessReview => api::<authorization::v1::SelfSubjectAccessReview>(),
             Self::SelfReview => api::<authentication::v1::SelfSubjectReview>(),
             Self::Snapshot => Api {

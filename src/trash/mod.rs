@@ -1,6 +1,7 @@
 //! The way back: keeping a deleted claim's volume, expiring it, and restoring it.
 
 pub mod asking;
+pub mod backstop;
 mod cap;
 mod keep;
 mod obstacles;

@@ -1,4 +1,4 @@
-{{/* What the server's pods and the test's pod have in common. */}}
+{{/* What the server's pods and the hooks' pods have in common. */}}
 {{- define "holdfast.pod" -}}
 enableServiceLinks: false
 securityContext:

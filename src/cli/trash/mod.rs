@@ -58,6 +58,7 @@ To tear a cluster down and leave no disk behind:
   helm uninstall holdfast -n holdfast
   kubectl delete namespace NAME...
   holdfast trash purge --all -A --yes --wait
+  holdfast backstop lift --yes
 
 Examples:
   holdfast trash purge pv/pvc-5f1c pv/pvc-7a20 --dry-run")]

@@ -1,0 +1,86 @@
+//! `holdfast backstop`.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use super::confirmation::{Confirmation, show_plan};
+use super::output::print;
+use super::{Globals, Result};
+use crate::model::text::counted;
+use crate::model::units::{self, after, show_time};
+use crate::model::{Kind, PartialObject};
+use crate::trash::backstop::{self, Lift};
+use crate::trash::{Progress, Role, Trash};
+
+/// End the admission policy that goes on holding disks after Holdfast is uninstalled
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  holdfast backstop lift
+  holdfast backstop expire --after 7d")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// The name of the policy, which is that of the release
+    #[arg(long, global = true, default_value = "holdfast")]
+    name: String,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Remove it and its marks now; the disks that it holds go into the trash
+    Lift(Confirmation),
+    /// Have it stop holding after a time; the disks that it holds then are destroyed. An uninstall runs this
+    Expire {
+        /// How long from now it goes on holding
+        #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+        after: Duration,
+    },
+}
+
+pub async fn run(args: Args, globals: &Globals) -> Result {
+    match args.command {
+        Command::Lift(confirmation) => lift(&args.name, &confirmation, globals).await,
+        Command::Expire { after } => expire(&args.name, after, globals).await,
+    }
+}
+
+async fn expire(name: &str, duration: Duration, globals: &Globals) -> Result {
+    let cluster = globals.connect().await?.reader.cluster;
+    let config: Option<PartialObject> = cluster.get(&Kind::ConfigMap.named(&globals.holdfast_namespace, name)).await?;
+    let until = after(cluster.now(), duration);
+    print(&if config.is_some_and(|config| !config.metadata.is_terminating()) {
+        "Holdfast is installed, so the backstop stays as it is.".into()
+    } else if backstop::expire(&cluster, name, until).await? {
+        format!("The backstop holds disks until {}.", show_time(until))
+    } else {
+        "There is no backstop.".into()
+    });
+    Ok(())
+}
+
+async fn lift(name: &str, confirmation: &Confirmation, globals: &Globals) -> Result {
+    let (session, installation) = globals.connect_to_installation().await?;
+    let turn_off = installation.command_to_set("backstop.enabled=false");
+    ensure!(!installation.config.backstop, "Holdfast is installed with the backstop on; first run: {turn_off}");
+    let (reader, config) = (&session.reader, &installation.config);
+    let trash = Trash { reader, config, user: &session.user.name, role: Role::Administrator };
+    let plan = Lift::plan(trash, name).await?;
+    if plan.objects.is_empty() && plan.marked.is_empty() {
+        print("There is no backstop.");
+        return Ok(());
+    }
+    let keeps = plan.held.iter().map(|volume| format!("put {}, which it holds, in the trash", volume.to_ref()));
+    let unmark = format!("take its mark off {}", counted(plan.marked.len(), "volume"));
+    let deletions = plan.objects.iter().map(|(kind, meta)| format!("delete {}", meta.to_ref(*kind)));
+    show_plan("Lift the backstop:", keeps.chain([unmark]).chain(deletions));
+    if !plan.held.is_empty() {
+        installation.source.note_if_nothing_expires();
+    }
+    if confirmation.confirm()? {
+        confirmation.drive(async || plan.carry_out(trash).await.map(|()| Progress::Finished)).await?;
+        print("The backstop is lifted.");
+    }
+    Ok(())
+}
