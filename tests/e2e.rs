@@ -85,10 +85,10 @@ fn wait_for_replicas(home: &Namespace) {
     eventually("the old replicas to go", || home.list(REPLICAS).len() as u64 == wanted);
 }
 
-fn assert_nothing_is_left(home: &Namespace) {
+fn assert_only_the_backstop_is_left(home: &Namespace) {
     let mine =
         |kind: &&str| home.list(kind).iter().any(|object| text(&object["metadata"]["name"]).contains("holdfast"));
-    assert!(!["validating", "mutating", "policy", "binding"].iter().any(mine));
+    assert!(!["validating", "mutating"].iter().any(mine));
     let kinds =
         ["secret", "cm", "sa", "pod", "svc", "pdb", "role", "clusterrole", "clusterrolebinding", "flowschema", "level"];
     eventually("everything of Holdfast's to go", || !kinds.iter().any(mine));
@@ -227,16 +227,27 @@ fn from_install_to_uninstall() {
     helm(&ns, 4, "install", "--create-namespace");
     is_guarded();
 
-    step("uninstalling leaves nothing but the kept volumes");
+    step("uninstalling leaves nothing but the kept volumes and the backstop");
+    shop.wait_marked(&held);
     home.helm(4, "uninstall holdfast --wait").ok();
-    assert_nothing_is_left(&home);
+    assert_only_the_backstop_is_left(&home);
     let trash = ns.holdfast("trash -o json").ok().json();
     let mut claims: Vec<String> = items(&trash).iter().map(|entry| text(&entry["claim"])).collect();
     claims.sort();
     // The disk that a restore displaced, and the one that the backstop held when the glass was broken.
     assert_eq!(claims, ["data-db-0", "unused"]);
 
-    step("a second install, with Helm 3; then your own certificate, on the host's network");
+    step("a namespace that goes after the uninstall loses nothing to a new install");
+    shop.delete(&shop.object()).ok();
+    shop.wait_gone(&shop.object());
+    helm(&home, 4, "install", "");
+    shop.assert_restores("data-db-0", &held);
+    shop.helm_release(4, &release).ok();
+    assert_file_is_from(&shop, &writer);
+    home.helm(4, "test holdfast").ok();
+    home.helm(4, "uninstall holdfast --wait").ok();
+
+    step("an install with Helm 3; then your own certificate, on the host's network");
     helm(&home, 3, "install", "");
     is_guarded();
     ns.bound_claim("unused");
@@ -248,9 +259,17 @@ fn from_install_to_uninstall() {
     let own = format!(
         "--set certificates.mode=existing,certificates.secretName=own --set-file certificates.caBundle={certs}/ca.crt"
     );
+    let own = format!("{own} --set config.trash.retention=30s");
     helm(&home, 3, "upgrade", &format!("{own} --set hostNetwork=true,replicas=1,webhook.port=10260,admin.port=10261"));
     wait_for_replicas(&home);
     is_guarded();
+
+    step("with no new install, a disk goes when its time is over");
+    shop.wait_marked(&held);
     home.helm(3, "uninstall holdfast --wait").ok();
-    assert_nothing_is_left(&home);
+    assert_only_the_backstop_is_left(&home);
+    shop.delete(&shop.object()).ok();
+    shop.wait_destroyed(&held);
+    ns.holdfast("backstop lift --yes").ok();
+    assert!(home.list("policy").is_empty() && home.list("binding").is_empty());
 }

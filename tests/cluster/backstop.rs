@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::free_port;
+use holdfast_support::proxy::Fault;
 use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, items, json, stays, text};
 
 const TRASH: &str = "holdfast.dev/trash";
@@ -175,13 +176,142 @@ fn a_full_trash_frees_a_marked_disk() {
 }
 
 #[test]
-fn a_volume_that_is_deleted_by_approval_still_goes_with_its_claim() {
+fn a_volume_that_is_deleted_before_its_claim_is_held_as_if_no_replica_had_seen_it() {
+    for is_protected in [false, true] {
+        let ns = up().with("mode", "warn");
+        let volume = covered_claim(&ns, "data");
+        ns.label("pvc/data", "holdfast.dev/protect", is_protected.to_string());
+        eventually("it to be kept ahead", || ns.is_kept(&volume) == is_protected);
+        ns.delete(&format!("pv/{volume}")).warns("volume-bound");
+        ns.label("pvc/data", "holdfast.dev/protect", json!(null));
+        assert!(ns.delete("pvc/data").warns("trash").contains("is held by the backstop"));
+        ns.wait_for_clock(&volume);
+        ns.holdfast("restore pvc/data --yes").ok();
+        assert_is_back(&ns, "data");
+        assert!(ns.has_disk(&volume));
+    }
+}
+
+#[test]
+fn a_workload_that_goes_unseen_and_a_read_or_write_that_fails_lose_no_marked_disk() {
+    let cluster = Cluster::guarded(crate::behind_proxy(), json!({"mode": "warn", "trash": {"scope": "off"}}));
+    let ns = cluster.namespace();
+    let volumes = ["unseen", "unlisted", "unwritten"].map(|name| {
+        let volume = ns.bound_claim(name);
+        ns.run(&with(deployment(name, name), json!({"metadata": {"labels": {TRASH: "all"}}})));
+        volume
+    });
+    volumes.iter().for_each(|volume| ns.wait_marked(volume));
+    cluster.stop_server();
+    ns.delete("deploy/unseen").ok();
+    cluster.start_server();
+    let status = ns.holdfast("status -o json").ok().json();
+    assert_eq!(status["totals"]["kept"]["count"], 3);
+    ns.delete("pvc/unseen").passes_into_the_trash();
+
+    for (name, failing) in [("unlisted", "/deployments?"), ("unwritten", "PATCH /api/v1/persistentvolumes")] {
+        cluster.proxy().inject(move |request| if request.contains(failing) { Fault::Status(500) } else { Fault::None });
+        ns.delete(&format!("pvc/{name}")).warns("trash");
+        assert_eq!(ns.audit().iter().rfind(|record| record["name"] == name).unwrap()["volume"]["fate"], "kept");
+        cluster.proxy().heal();
+        ns.delete(&format!("deploy/{name}")).ok();
+    }
+    volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
+}
+
+#[test]
+fn a_claim_with_more_labels_than_its_volume_can_hold_is_kept_and_restored() {
     let ns = up();
-    let volume = covered_claim(&ns, "data");
-    ns.approve(&format!("pv/{volume}"));
-    ns.delete(&format!("pv/{volume}")).ok();
-    ns.delete("pvc/data").ok();
-    ns.wait_destroyed(&volume);
+    let mut labels: Value = (0..3000).map(|n| (format!("{n}-{}", "k".repeat(50)), "v".repeat(50))).collect();
+    labels["tier"] = json!("gold");
+    ns.create(&with(claim("data", "immediate"), json!({"metadata": {"labels": labels}}))).ok();
+    let volume = ns.volume_of("data");
+    ns.wait_marked(&volume);
+    ns.delete("pvc/data").passes_into_the_trash();
+    ns.assert_restores("data", &volume);
+    assert_eq!(ns.get("pvc/data")["metadata"]["labels"]["tier"], "gold");
+}
+
+#[test]
+fn reviews_that_no_deletion_follows_take_no_room() {
+    let ns = up();
+    let volumes = ["a", "b", "real"].map(|name| ns.bound_claim(name));
+    for name in ["pvc/a", "pvc/b"] {
+        ns.cluster.server().review("/validate", &claim_deletion_review(&ns.get(name)));
+    }
+    assert!(ns.is_kept(&volumes[0]) && ns.is_kept(&volumes[1]));
+    ns.delete("pvc/real").passes_into_the_trash();
+}
+
+#[test]
+fn a_disk_that_falls_due_while_the_replica_hangs_or_the_api_server_is_down_gets_more_time() {
+    let cluster = installed(json!({"scope": "all", "retention": "5s"}));
+    let ns = cluster.namespace();
+    let outlast = |expiry: jiff::Timestamp| eventually("it to fall due", || jiff::Timestamp::now() > expiry);
+    for name in ["hung", "down"] {
+        let volume = crate::trash::kept_claim(&ns, name);
+        let released: jiff::Timestamp = text(&ns.record_of(&volume)["releasedAt"]).parse().unwrap();
+        let well_past = released + jiff::SignedDuration::from_secs(9);
+        if name == "hung" {
+            cluster.server().process.signal("STOP");
+            outlast(well_past);
+            cluster.server().process.signal("CONT");
+        } else {
+            cluster.plane.restart_api_server(|| outlast(well_past));
+        }
+        // A disk that falls due afterwards goes, which shows that the replica is expiring again.
+        cluster.wait_until_reached();
+        ns.wait_destroyed(&crate::trash::kept_claim(&ns, "later"));
+        assert!(ns.is_kept(&volume) && ns.has_disk(&volume), "{name}");
+    }
+}
+
+/// What `helm uninstall` removes, as far as these tests install it. The hook's Job runs under its own account.
+fn uninstall(ns: &Namespace, after: &str) {
+    let (cluster, home) = (ns.cluster, ns.within("holdfast"));
+    let token = json!({"token": cluster.plane.token("holdfast", "holdfast-uninstall")});
+    let kubeconfig = cluster.plane.kubeconfig(&cluster.plane.url, token, "holdfast");
+    let chart = cluster.chart();
+    let arguments = items(&chart.all("Job").next().unwrap()["spec"]["template"]["spec"]["containers"][0]["args"]);
+    let hook = arguments.iter().map(text).collect::<Vec<_>>().join(" ").replace("72h", after);
+    let run_hook = || ns.holdfast(&format!("{hook} --kubeconfig {kubeconfig}")).ok();
+    run_hook().says("stays as it is");
+    cluster.stop_server();
+    for object in ["validating/holdfast", "mutating/holdfast", "crd/keptvolumes.holdfast.dev", "cm/holdfast"] {
+        home.delete(object).ok();
+    }
+    run_hook().says("holds disks until");
+    ns.wait_gone("crd/keptvolumes.holdfast.dev");
+}
+
+#[test]
+fn after_an_uninstall_the_backstop_holds_for_a_new_install_and_otherwise_until_its_time_is_over() {
+    let cluster = installed(json!({}));
+    let [early, late] = [cluster.namespace(), cluster.namespace()];
+    let volumes = [&early, &late].map(|ns| covered_claim(ns, "data"));
+    uninstall(&early, "1h");
+    delete_namespace(&early);
+    assert_eq!(states(&early), ["held"]);
+    cluster.install(json!({}));
+    early.assert_restores("data", &volumes[0]);
+    eventually("the policy to hold for good again", || early.holdfast("check").code == 0);
+
+    uninstall(&late, "1s");
+    delete_namespace(&late);
+    late.wait_destroyed(&volumes[1]);
+}
+
+#[test]
+fn lifting_the_backstop_puts_what_it_holds_in_the_trash() {
+    let cluster = installed(json!({}));
+    let (ns, gone) = (cluster.namespace(), cluster.namespace());
+    let (live, held) = (covered_claim(&ns, "data"), covered_claim(&gone, "data"));
+    ns.holdfast("backstop lift --yes").fails_with("backstop.enabled=false");
+    uninstall(&ns, "72h");
+    delete_namespace(&gone);
+    ns.holdfast("backstop lift --yes").ok();
+    assert!(!ns.is_marked(&live) && ns.find("policy/holdfast").is_none());
+    gone.assert_restores("data", &held);
 }
 
 #[test]
@@ -223,8 +353,8 @@ fn turning_the_backstop_off_takes_the_marks_off() {
 }
 
 #[test]
-fn the_recipe_for_a_teardown_leaves_no_disk_with_the_server_gone() {
-    let cluster = installed(json!({}));
+fn the_recipe_for_a_teardown_leaves_no_disk_mark_copy_or_policy() {
+    let cluster = installed(json!({"secrets": true}));
     let (ns, earlier) = (cluster.namespace_named("shop"), cluster.namespace());
     let volumes = [
         covered_claim(&ns, "live"),
@@ -233,6 +363,14 @@ fn the_recipe_for_a_teardown_leaves_no_disk_with_the_server_gone() {
         covered_claim(&earlier, "held"),
     ];
     assert!(ns.kubectl("delete pv,pvc --all --dry-run=server").stderr.contains("holdfast trash purge --help"));
+    ns.create(&json!({"kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "old"}})).ok();
+    let reads_it =
+        json!({"spec": {"containers": [{"name": "app", "image": IMAGE, "envFrom": [{"secretRef": {"name": "db"}}]}]}});
+    ns.create(&with(idle_pod("app", &["live"]), reads_it)).ok();
+    ns.delete("secret/db").ok();
+    eventually("a copy", || !ns.within("holdfast").list("secret").is_empty());
+    ns.delete("pod/app").ok();
+    let staying = covered_claim(&cluster.namespace(), "data");
     ns.delete("pvc/kept").ok();
     ns.label("pvc/protected", "holdfast.dev/protect", "true");
     eventually("it to be kept ahead", || ns.is_kept(&volumes[2]));
@@ -242,18 +380,13 @@ fn the_recipe_for_a_teardown_leaves_no_disk_with_the_server_gone() {
     for line in crate::recipe("operations.md", "## Tearing a cluster down", "shop") {
         // The tests install the chart's objects without Helm.
         if line.starts_with("helm uninstall") {
-            let objects = [
-                "validating/holdfast",
-                "mutating/holdfast",
-                "binding/holdfast",
-                "policy/holdfast",
-                "crd/keptvolumes.holdfast.dev",
-            ];
-            objects.into_iter().for_each(|object| drop(ns.delete(object).ok()));
+            uninstall(&ns, "72h");
             eventually("the webhooks to go", || ns.delete_dry("pvc/live").is_ok());
         } else {
             ns.shell(&line).ok();
         }
     }
     volumes.iter().for_each(|volume| ns.wait_destroyed(volume));
+    assert!(!ns.get(&format!("pv/{staying}"))["metadata"].to_string().contains("holdfast.dev"));
+    assert!(["secret", "policy", "binding"].iter().all(|kind| ns.within("holdfast").list(kind).is_empty()));
 }

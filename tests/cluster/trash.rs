@@ -196,7 +196,7 @@ fn a_failed_keep_refuses_only_in_enforce_mode_and_names_a_way_through() {
     lenient.bound_claim("data");
     let missed = || server.metric("trash_missed_keeps_total", &["error"]);
     assert_eq!(missed(), 0.0, "a refusal loses no disk");
-    assert!(lenient.delete("pvc/data").warns("trash").contains("is destroyed with its claim"));
+    assert!(lenient.delete("pvc/data").warns("trash").contains("is destroyed with its claim"), "it has no mark");
     assert!(missed() >= 1.0);
     assert_eq!(lenient.audit().pop().unwrap()["rules"], json!(["trash"]));
     ns.bound_claim("last");
@@ -270,11 +270,13 @@ fn the_scope_decides_what_is_kept() {
 }
 
 #[test]
-fn a_volume_that_is_itself_being_deleted_is_not_left_retained() {
+fn an_unmarked_volume_that_is_itself_being_deleted_is_not_left_retained() {
     let ns = cluster().namespace();
+    ns.set("trash", "off");
     let volume = ns.bound_claim("data");
     ns.approve(&format!("pv/{volume}"));
     ns.delete(&format!("pv/{volume}")).ok();
+    ns.set("trash", "auto");
     assert!(ns.give_up("data").warns("trash").contains("is itself being deleted"));
 }
 

@@ -1,6 +1,7 @@
 //! The policy alone: tables of cases, and random histories of a namespace.
 
 mod collection;
+mod cover;
 mod fate;
 mod hazards;
 mod invariants;
