@@ -8,6 +8,7 @@ mod discovery;
 mod error;
 mod list;
 mod metrics;
+mod ownership;
 mod page;
 mod request;
 mod transport;

@@ -33,7 +33,7 @@ fn helm_4_upgrades_on_aks_and_autopilot_gets_no_mutating_webhook_for_volumes() {
     helm("install", "").ok();
     assert!(!enforce_as_aks(&home, true));
     helm("upgrade", "--set config.mode=warn").ok();
-    home.helm(4, "uninstall holdfast").ok();
+    home.helm(4, "uninstall holdfast --no-hooks").ok();
 
     // The first release has no annotation, so its selectors have been edited already.
     home.helm(4, &format!("install holdfast {}", old_release("holdfast-0.1.0.tgz"))).ok();

@@ -78,7 +78,7 @@ fn deleting_one_its_namespace_its_crd_or_the_chart_destroys_nothing() {
 
     let release = json!({"meta.helm.sh/release-name": "holdfast", "meta.helm.sh/release-namespace": "holdfast"});
     admin.patch("crd/keptvolumes.holdfast.dev", json!({"metadata": {"annotations": release}})).ok();
-    admin.helm(4, "uninstall holdfast").ok();
+    admin.helm(4, "uninstall holdfast --no-hooks").ok();
     admin.wait_gone("crd/keptvolumes.holdfast.dev");
     assert!(team.find("kept").is_none());
     volumes.iter().for_each(|volume| team.assert_in_trash(volume));
