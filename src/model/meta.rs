@@ -118,6 +118,11 @@ impl OwnerRef {
         kinds.iter().copied().find(|kind| kind.api().group == self.group() && kind.api().kind == self.kind)
     }
 
+    /// Whether it is the controller, and of one of these kinds that gives a new pod any free claim which it controls.
+    pub fn reuses_claims(&self, kinds: &[Kind]) -> bool {
+        self.controller && self.kind_among(kinds).and_then(Kind::custom).is_some_and(|kind| kind.reuses_claims)
+    }
+
     /// Whether the owner is a custom resource, whose group always has a dot.
     pub fn is_custom(&self) -> bool {
         self.group().contains('.')

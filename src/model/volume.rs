@@ -124,6 +124,11 @@ impl Volume {
             || self.metadata.annotation(keys::VCLUSTER_HOST).is_some()
     }
 
+    /// The volume that its disk moves to. The name is always the same, so that a second run finds what the first made.
+    pub fn twin(&self) -> Ref {
+        Kind::Volume.global(&format!("restored-{}", self.metadata.uid))
+    }
+
     pub fn claim_namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref().map(|held| held.namespace.as_str())
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Error;
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
 use crate::model::text::few;
-use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, Volume, keys};
+use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, keys};
 use crate::policy::wording::commands;
 
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
@@ -114,25 +114,4 @@ async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Why no pod could start on the volume, with the step that cures it. What the user may not read is passed over.
-pub async fn why_unusable(cluster: &Cluster, volume: &Volume) -> Result<Option<String>, Error> {
-    let (object, affinity) = (volume.to_ref(), &volume.spec.node_affinity);
-    if !affinity.is_empty() {
-        let reaches = |node: PartialObject| affinity.matches(&node.metadata).then_some(());
-        let nodes = if_allowed(cluster.list(&Query::new(Kind::Node, "").metadata_only(), reaches).await)?;
-        if nodes.is_some_and(|nodes| nodes.is_empty()) {
-            return Ok(Some(format!("no node can reach {object}, which needs {affinity}; bring such a node back")));
-        }
-    }
-    for secret in volume.mount_secrets() {
-        if if_allowed(cluster.exists(&secret).await)? == Some(false) {
-            return Ok(Some(format!(
-                "{object} needs {secret} in {}, which is gone; create it again",
-                secret.namespace
-            )));
-        }
-    }
-    Ok(None)
 }

@@ -80,7 +80,12 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     trash.reader.ask_if_allowed(|facts| removal.keepable(facts)).await??;
     let removal = trash.reader.ask_if_allowed(|facts| removal.plan(facts, &[])).await??;
     obstacles::check_removal(cluster, &claim, &removal.evicted).await?;
-    let steps = [vec![format!("keep volume {volume} in the trash")], removal.steps, vec![wait]].concat();
+    let steps = [
+        vec![format!("keep volume {volume} in the trash")],
+        removal.actions.iter().map(ToString::to_string).collect(),
+        vec![wait],
+    ]
+    .concat();
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::restore::twin;
 use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::volume::ClaimRef;
@@ -54,7 +53,7 @@ impl Sources {
         trash.reader.list_volumes(&Query::new(Kind::Volume, ""), namespaces, pick).await.map(|mut found| {
             // A twin's restore has to start from the volume that it replaces, for as long as that is held.
             let held = found.iter().map(|(volume, _)| volume).filter(|volume| volume.held_since.is_some());
-            let twins: Vec<String> = held.map(twin::name).collect();
+            let twins: Vec<String> = held.map(|volume| volume.twin().name).collect();
             found.retain(|(volume, _)| !twins.contains(&volume.metadata.name));
             Self(found)
         })
@@ -67,7 +66,7 @@ impl Sources {
         trash: Trash<'_>,
         namespace: &str,
         claim: Option<&str>,
-    ) -> Result<Vec<(Ref, Result<Source, Error>)>, cluster::Error> {
+    ) -> Result<Vec<(Ref, Result<Source, String>)>, cluster::Error> {
         let volumes = self.0.iter().filter_map(|(volume, record)| {
             let held = volume.spec.claim_ref.as_ref().map(|held| held.to_ref());
             let mut names = held.into_iter().chain(record.as_ref().map(|record| record.claim.to_ref()));
@@ -81,7 +80,7 @@ impl Sources {
         let holders = trash.reader.ask(question).await?;
         let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
             let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys() && Entry::of(volume).is_none();
-            let source = Source::of(volume, holder.as_ref(), trash.user, trash.context(None)).map_err(Error::Refused);
+            let source = Source::of(volume, holder.as_ref(), trash.user, trash.context(None));
             Some((name, source.transpose().filter(|_| !is_being_destroyed)?))
         });
         Ok(sources.collect())
@@ -123,10 +122,19 @@ impl Sources {
         self.0.iter().any(|(volume, record)| volume.to_ref() == *object || record.as_ref().is_some_and(is_its))
     }
 
-    /// Another volume that a restore has begun to bring back as this claim.
-    pub fn rival_of(&self, volume: &Volume, target: &Ref) -> Option<Ref> {
-        let is_rival = |record: &Record| record.restore_target().as_ref() == Some(target);
-        let rivals = self.0.iter().filter(|(_, record)| record.as_ref().is_some_and(is_rival));
-        rivals.map(|(rival, _)| rival.to_ref()).find(|rival| rival.name != volume.metadata.name)
+    /// Refuses if a restore has begun to bring another volume back as this claim.
+    pub fn check_no_rival(&self, source: &Source, target: &Ref) -> Result<(), String> {
+        let is_rival = |(volume, record): &&(Volume, Option<Record>)| {
+            volume.metadata.name != source.volume.metadata.name
+                && record.as_ref().is_some_and(|record| record.restore_target().as_ref() == Some(target))
+        };
+        let rival = self.0.iter().find(is_rival).filter(|_| source.record.restore.is_none());
+        rival.map(|(rival, _)| rival.to_ref()).map_or(Ok(()), |rival| {
+            Err(format!(
+                "{rival} is already being restored as {target}; finish that with `holdfast restore {}`, or restore this \
+                 one --as another name",
+                rival.args()
+            ))
+        })
     }
 }

@@ -1,32 +1,24 @@
 //! `holdfast restore`.
 
 mod report;
-mod search;
 mod secrets;
 mod team;
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::{anyhow, bail, ensure};
 
-use self::search::{Chosen, Search};
 use super::confirmation::Confirmation;
 use super::installation::Installation;
 use super::output::{note, print};
 use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result};
-use crate::model::names;
-use crate::model::units::after;
-use crate::model::{Kind, Ref};
-use crate::policy::restore::{Source, Stage};
-use crate::trash::restore::{NamespacePlan, Plan};
-use crate::trash::secrets::Copies;
-use crate::trash::{Trash, permissions};
-
-/// How many claims are worked on side by side.
-const AT_ONCE: usize = 16;
+use crate::model::{Kind, Record, Ref, names};
+use crate::policy::restore::choice::Choice;
+use crate::trash::restore::{Chosen, Found, Restore, Runner, Search};
+use crate::trash::secrets::{Copies, SecretPlan};
+use crate::trash::{Error, Progress, Trash, permissions};
 
 /// Bring a deleted or terminating claim back, with its data
 #[derive(clap::Args)]
@@ -82,13 +74,17 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
         }
     }
-    let to_namespace = args.to_namespace.as_deref();
-    let mut search =
-        Search { trash, sources: None, selection: &args.selection, new_name: args.new_name.as_deref(), to_namespace };
-    let chosen = match args.all {
-        true => search.all(args.selection.namespace(&session.namespace), &args.confirmation).await?,
-        false => search.named(&named, &session.namespace, &args.confirmation).await?,
+    let (now, namespace) = (reader.cluster.now(), args.selection.namespace(&session.namespace));
+    let search = Search {
+        trash,
+        since: args.selection.since.map(|since| since.at(now)),
+        includes: &|record: Option<&Record>| args.selection.includes(record, now),
+        new_name: args.new_name.as_deref(),
+        to_namespace: args.to_namespace.as_deref(),
     };
+    let Found { choice, sources } =
+        if args.all { search.all(namespace).await? } else { search.named(&named, namespace).await? };
+    let chosen = choose(&search, choice, &args.confirmation)?;
     let copies = Copies { cluster: &reader.cluster, home: &home };
     let found = match copies.list(args.selection.namespace(&session.namespace)).await {
         Err(error) if error.is_forbidden() && named_secrets.is_empty() => None,
@@ -98,73 +94,77 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let secrets = secrets::Search { copies, args: &args, chosen: &chosen, named: &named_secrets }
         .plans(found.unwrap_or_default())
         .await?;
-    let Some(all) = search.sources.as_ref().filter(|_| !chosen.is_empty() || !secrets.is_empty()) else {
-        args.all.then(|| search.say_nothing_in(args.selection.namespace(&session.namespace)));
+    if chosen.is_empty() && secrets.is_empty() {
+        let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+        args.all.then(|| report::say_nothing(trash, &format!("Nothing to restore in {place}.")));
         return Ok(());
-    };
-
-    let mut by_namespace: BTreeMap<&str, Vec<&Source>> = BTreeMap::new();
-    chosen.iter().for_each(|(target, source)| by_namespace.entry(&target.namespace).or_default().push(source));
-    let mut namespaces = Vec::new();
-    for (name, sources) in by_namespace {
-        namespaces.extend(NamespacePlan::of(trash, name, &sources).await?);
     }
-    let together: Vec<Ref> = chosen.keys().cloned().collect();
-    let plans =
-        stream::iter(&chosen).map(async |(target, source)| Plan::new(trash, source, target, &together, all).await);
-    let mut plans: Vec<Plan> = plans.buffered(AT_ONCE).try_collect().await?;
 
-    Plan::find_siblings(&mut plans);
-    stream::iter(&plans).map(Ok).try_for_each_concurrent(AT_ONCE, |plan| plan.rehearse(trash)).await?;
-
-    report::show(&namespaces, &secrets, &plans, &chosen);
-    if plans.iter().any(|plan| plan.displaces) {
+    let plan = trash.plan_restore(&chosen, &sources).await?;
+    report::show(&plan, &secrets);
+    if plan.displaces() {
         installed.note_if_nothing_expires();
     }
-    report::note_neighbours(&search, &plans).await?;
-    report::note_siblings(all, &chosen);
+    report::note_neighbours(&search, &sources, &plan).await?;
+    report::note_siblings(&sources, &chosen);
     if args.confirmation.confirm()? {
-        for namespace in &namespaces {
-            args.confirmation.drive(async || namespace.carry_out(trash).await).await?;
-        }
-        for secret in &secrets {
-            secret
-                .carry_out(trash, copies)
-                .await
-                .map_err(|error| anyhow!("{error}; run the command again to resume"))?;
-        }
-        carry_out(trash, &mut plans, &chosen, &args.confirmation).await?;
-        report::show_what_is_left(trash, &chosen, &secrets, &plans, keeps_secrets).await?;
+        trash
+            .carry_out(&plan, &Terminal { trash, copies, secrets: &secrets, confirmation: &args.confirmation })
+            .await?;
+        report::show_what_is_left(trash, &plan, &secrets, keeps_secrets).await?;
     }
     Ok(())
 }
 
-/// Reserves every volume before any pod is stopped. Replicas that come back together all stop before any starts again.
-/// Other claims whose restore stops a pod go one at a time.
-async fn carry_out(trash: Trash<'_>, plans: &mut [Plan], chosen: &Chosen, confirmation: &Confirmation) -> Result {
-    let drive = async |Plan { restore, .. }: &mut Plan, stage: Stage| {
-        confirmation.drive(async || restore.step(trash, stage, confirmation.patience()).await).await?;
-        if stage == Stage::Restored {
-            print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
-            restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
+/// Has the user pick a disk for each claim that could get several.
+fn choose(search: &Search, Choice { options, notes }: Choice, confirmation: &Confirmation) -> Result<Chosen> {
+    notes.iter().for_each(|text| note(&format!("note: {text}")));
+    let mut chosen = Chosen::new();
+    for (object, sources) in options {
+        if sources.is_empty() {
+            let message =
+                format!("Nothing to restore: {object} is not deleted. `holdfast trash` lists what else is kept.");
+            report::say_nothing(search.trash, &message);
+            continue;
         }
-        anyhow::Ok(())
-    };
-    let mut take = async |stage: Stage, at_once: usize, which: &dyn Fn(&Plan) -> bool| {
-        let picked = stream::iter(plans.iter_mut().filter(|plan| which(plan)));
-        picked.map(Ok).try_for_each_concurrent(at_once, |plan| drive(plan, stage)).await
-    };
-    let has_siblings = |plan: &Plan| plan.restore.goal.has_siblings;
-    // Such a replica could start the moment that its volume is reserved, which is what a team's first request does.
-    let must_wait = |plan: &Plan| has_siblings(plan) && !plan.has_replacement;
-    let soon = after(trash.reader.cluster.now(), confirmation.patience() * 10);
-    let expires_soon = |plan: &Plan| chosen[&plan.restore.goal.target].record.expires_at().is_some_and(|at| at < soon);
-    let may_begin = |plan: &Plan| !trash.is_team() || !must_wait(plan) || expires_soon(plan);
-    take(Stage::Asked, AT_ONCE, &|plan| trash.is_team() && may_begin(plan)).await?;
-    take(Stage::Begun, AT_ONCE, &may_begin).await?;
-    take(Stage::Ready, AT_ONCE, &|plan| !must_wait(plan)).await?;
-    take(Stage::Stopped, AT_ONCE, &|plan| has_siblings(plan) && !must_wait(plan)).await?;
-    take(Stage::Stopped, AT_ONCE, &must_wait).await?;
-    take(Stage::Restored, AT_ONCE, &|plan| has_siblings(plan) || !plan.evicts()).await?;
-    take(Stage::Restored, 1, &|plan| !has_siblings(plan) && plan.evicts()).await
+        let source = confirmation.choose(&object.to_string(), sources, report::describe)?;
+        let (target, volume) = (search.target(&source.usual_target()), source.volume.to_ref());
+        match chosen.insert(target.clone(), source).map(|earlier| earlier.volume.to_ref()) {
+            Some(other) if other != volume => bail!("{other} and {volume} would both become {target}"),
+            _ => {}
+        }
+    }
+    Ok(chosen)
+}
+
+struct Terminal<'a> {
+    trash: Trash<'a>,
+    copies: Copies<'a>,
+    secrets: &'a [SecretPlan],
+    confirmation: &'a Confirmation,
+}
+
+impl Runner for Terminal<'_> {
+    type Error = anyhow::Error;
+
+    async fn drive(&self, step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result {
+        self.confirmation.drive(step).await
+    }
+
+    fn patience(&self) -> Duration {
+        self.confirmation.patience()
+    }
+
+    fn on_restored(&self, restore: &Restore) {
+        print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
+        restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
+    }
+
+    async fn restore_secrets(&self) -> Result {
+        for secret in self.secrets {
+            let restored = secret.carry_out(self.trash, self.copies).await;
+            restored.map_err(|error| anyhow!("{error}; run the command again to resume"))?;
+        }
+        Ok(())
+    }
 }

@@ -4,34 +4,53 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::search::{Chosen, Search};
 use crate::cli::Result;
 use crate::cli::confirmation::show_plan;
 use crate::cli::output::{note, print};
 use crate::model::text::{few, printable, shell};
 use crate::model::units::{show_age, show_time};
-use crate::model::{Entry, Pod, Ref};
-use crate::policy::restore::{RemovalPlan, Source};
-use crate::trash::restore::{NamespacePlan, Plan, sequel};
+use crate::model::{Entry, Pod, Ref, keys};
+use crate::policy::restore::{DiskPlan, Plan, Source};
+use crate::trash::restore::{Chosen, Search, sequel};
 use crate::trash::secrets::SecretPlan;
 use crate::trash::{Sources, Trash};
 
-pub fn show(namespaces: &[NamespacePlan], secrets: &[SecretPlan], plans: &[Plan], chosen: &Chosen) {
+pub fn say_nothing(trash: Trash<'_>, message: &str) {
+    print(message);
+    if trash.is_team() {
+        note(
+            "note: you see the disks that have a KeptVolume; a cluster's administrator can reach others, such as those of \
+             an earlier namespace of this name",
+        );
+    }
+}
+
+/// One of several disks that a claim could get.
+pub fn describe(Source { volume, record, .. }: &Source) -> String {
+    let made = volume.metadata.creation_timestamp.map(show_time).unwrap_or_default();
+    let fate = match volume.metadata.annotation(keys::TRASH_RECORD) {
+        Some(_) => format!("kept {} by {}: {}", show_time(record.kept_at), record.kept_by, record.reason),
+        None => volume.status.phase.clone(),
+    };
+    format!("{} ({}), made {made}, {fate}", volume.to_ref().short(), volume.spec.capacity.storage)
+}
+
+pub fn show(plan: &Plan, secrets: &[SecretPlan]) {
     let first: Vec<String> =
-        namespaces.iter().map(NamespacePlan::describe).chain(secrets.iter().map(SecretPlan::describe)).collect();
+        plan.namespaces.iter().map(ToString::to_string).chain(secrets.iter().map(SecretPlan::describe)).collect();
     if !first.is_empty() {
         show_plan("First:", &first);
     }
     let mut disruptions = Vec::new();
-    for Plan { restore, steps, notes, removals, .. } in plans {
-        let target = &restore.goal.target;
-        let title = format!("Restore {target} in {} from volume {}", target.namespace, restore.volume);
-        show_plan(&format!("{title} ({}):", history(&chosen[target])), steps);
+    for DiskPlan { source, goal, actions, notes, removals, .. } in &plan.disks {
+        let (target, volume) = (&goal.target, source.volume.to_ref());
+        let title = format!("Restore {target} in {} from {volume} ({}):", target.namespace, history(source));
+        show_plan(&title, actions.iter().map(ToString::to_string));
         notes.iter().for_each(|text| note(&format!("note: {text}")));
         for removal in removals {
             let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
             let (claim, is_same_disk) =
-                (removal.claim.to_ref().qualified(), removal.claim.volume() == Some(&restore.volume));
+                (removal.claim.to_ref().qualified(), removal.claim.volume() == Some(&volume.name));
             let loses = if is_same_disk { "restarts" } else { "loses the disk that it has now" };
             disruptions.extend(running.map(|pod| format!("{} {loses}, on claim {claim}", pod.to_ref())));
         }
@@ -39,10 +58,6 @@ pub fn show(namespaces: &[NamespacePlan], secrets: &[SecretPlan], plans: &[Plan]
     if !disruptions.is_empty() {
         show_plan("Warning: this takes disks from running pods:", &disruptions);
     }
-}
-
-fn removals(plans: &[Plan]) -> impl Iterator<Item = &RemovalPlan> {
-    plans.iter().flat_map(|plan| &plan.removals)
 }
 
 fn history(Source { volume, record, .. }: &Source) -> String {
@@ -56,9 +71,9 @@ fn history(Source { volume, record, .. }: &Source) -> String {
 
 /// Points out a pod's other claim that could be restored too. A database that starts on its old data and an empty
 /// log, or the reverse, can do itself harm.
-pub async fn note_neighbours(search: &Search<'_>, plans: &[Plan]) -> Result {
-    for claim in removals(plans).flat_map(|removal| &removal.neighbours).sorted().dedup() {
-        if search.has_volume_for(claim).await? {
+pub async fn note_neighbours(search: &Search<'_>, sources: &Sources, plan: &Plan) -> Result {
+    for claim in plan.removals().flat_map(|removal| &removal.neighbours).sorted().dedup() {
+        if search.has_volume_for(sources, claim).await? {
             note(&format!(
                 "note: a pod that this evicts also uses {claim}, which has a volume to restore as well; \
                  to bring them back together, add {}",
@@ -87,16 +102,17 @@ pub fn note_siblings(all: &Sources, chosen: &Chosen) {
 /// `may_read_copies` is None where no Secret is kept.
 pub async fn show_what_is_left(
     trash: Trash<'_>,
-    chosen: &Chosen,
+    plan: &Plan,
     secrets: &[SecretPlan],
-    plans: &[Plan],
     may_read_copies: Option<bool>,
 ) -> Result {
     let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
-    for (_, source) in chosen.iter().filter(|(target, source)| target.name == source.record.claim.name) {
+    for DiskPlan { source, .. } in
+        plan.disks.iter().filter(|disk| disk.goal.target.name == disk.source.record.claim.name)
+    {
         steps.extend(sequel::steps_for(trash, &source.record.claim).await?);
     }
-    let stopped: BTreeSet<Ref> = removals(plans).flat_map(|removal| &removal.evicted).map(Pod::to_ref).collect();
+    let stopped: BTreeSet<Ref> = plan.removals().flat_map(|removal| &removal.evicted).map(Pod::to_ref).collect();
     let readers = secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod));
     for pod in readers.sorted().dedup() {
         steps.push(format!("Restart {pod}, which has read the newer Secret: kubectl delete {}", pod.args()));

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::bail;
 
 use super::Args;
-use super::search::Chosen;
 use crate::cli::Result;
 use crate::cli::output::note;
 use crate::model::secret::KeptSecret;
 use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Ref};
 use crate::policy::restore::choice;
+use crate::trash::restore::Chosen;
 use crate::trash::secrets::{Copies, SecretPlan};
 
 pub struct Search<'a> {

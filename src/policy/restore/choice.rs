@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Source;
 use crate::model::units::{after, show_time};
-use crate::model::{Claim, Volume, keys};
+use crate::model::{Claim, Ref, Volume, keys};
 
 /// Entries that are less than this apart are one deletion.
 pub const ONE_DELETION: Duration = Duration::from_mins(5);
@@ -14,12 +15,57 @@ pub const ONE_DELETION: Duration = Duration::from_mins(5);
 /// A claim's name, with the disks that it could get back, oldest first, and the live claim that has it now.
 pub struct Candidates {
     pub sources: Vec<Source>,
-    pub live: Option<Claim>,
+    live: Option<Claim>,
+}
+
+/// A claim's volumes, each as a source or with the reason that it is none.
+pub type Volumes = Vec<Result<Source, String>>;
+
+/// What `--all` comes to.
+#[derive(Default)]
+pub struct Choice {
+    /// For each claim, the disks among which the user has to choose. Nearly always there is one.
+    pub options: Vec<(Ref, Vec<Source>)>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+/// Chooses among the volumes of each deleted or terminating claim. Each comes with the live claim that has the name it
+/// would get. `undone` are the times of the deletions that earlier runs have undone.
+pub fn all(
+    claims: Vec<(Ref, Volumes, Option<Claim>)>,
+    undone: Vec<Timestamp>,
+    since: Option<Timestamp>,
+) -> Result<Choice, String> {
+    let (mut times, mut all, mut choice) = (undone, Vec::new(), Choice::default());
+    for (claim, volumes, live) in claims {
+        let mut candidates = Candidates::new(volumes, live, since)?;
+        candidates.sources.retain(|source| source.is_lost_by_accident() || (since.is_some() && !source.is_stray));
+        times.extend(candidates.sources.iter().map(|source| source.record.kept_at));
+        all.push((claim, candidates));
+    }
+    let latest = latest_deletion(times).filter(|_| since.is_none());
+    for (claim, mut candidates) in all {
+        choice.notes.extend(latest.map(|latest| candidates.leave_out_before(latest)).unwrap_or_default());
+        choice.options.extend((!candidates.sources.is_empty()).then_some((claim, candidates.sources)));
+    }
+    Ok(choice)
 }
 
 impl Candidates {
+    /// Those of a claim's volumes that the user can mean. It fails if none of them can be restored.
+    pub fn new(volumes: Volumes, live: Option<Claim>, since: Option<Timestamp>) -> Result<Self, String> {
+        let (sources, refusals): (Vec<Source>, Vec<String>) = volumes.into_iter().partition_result();
+        if let Some(why) = refusals.into_iter().next().filter(|_| sources.is_empty()) {
+            return Err(why);
+        }
+        let mut candidates = Self { sources, live };
+        candidates.shortlist(since);
+        Ok(candidates)
+    }
+
     /// Drops the disks that the user cannot mean. With `since`, it keeps only the one that the claim had then.
-    pub fn shortlist(&mut self, since: Option<Timestamp>) {
+    fn shortlist(&mut self, since: Option<Timestamp>) {
         let sources = &mut self.sources;
         sources.sort_by_key(|source| source.record.kept_at);
         let is_restored = self.live.as_ref().is_some_and(|live| live.metadata.annotation(keys::RESTORED_AT).is_some());
@@ -43,7 +89,7 @@ impl Candidates {
     }
 
     /// Drops the disks of deletions before `latest` that were meant, or have been lived with. Says why of each.
-    pub fn leave_out_before(&mut self, latest: Timestamp) -> Vec<String> {
+    fn leave_out_before(&mut self, latest: Timestamp) -> Vec<String> {
         let newest = self.sources.last().map(|source| source.record.kept_at);
         let mut notes = Vec::new();
         self.sources.retain(|Source { record, volume, .. }| {

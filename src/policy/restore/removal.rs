@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Step;
+use super::{Action, Step};
 use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, Pod, Ref, keys};
 use crate::policy::trash::Occasion;
@@ -19,9 +19,7 @@ pub struct Removal<'a> {
 /// What removing a claim involves.
 pub struct RemovalPlan {
     pub claim: Claim,
-    pub steps: Vec<String>,
-    /// The disk of another claim goes into the trash.
-    pub keeps: bool,
+    pub actions: Vec<Action>,
     pub evicted: Vec<Pod>,
     /// The other claims of those pods.
     pub neighbours: Vec<Ref>,
@@ -51,18 +49,18 @@ impl Removal<'_> {
         Ok(facts.claims_named(namespace, names)?.collect())
     }
 
-    /// The name of the claim's volume if it has one, or why its disk cannot be kept.
-    pub fn keepable(self, facts: &Facts) -> Known<Result<Option<String>, String>> {
+    /// The claim's volume if it has one, or why its disk cannot be kept.
+    pub fn keepable(self, facts: &Facts) -> Known<Result<Option<Ref>, String>> {
         Ok(match self.keep(facts, Occasion::Restore, "")? {
             Some(Step::Refuse(why)) => Err(why),
-            _ => Ok(self.claim.volume().map(String::from)),
+            _ => Ok(self.claim.volume().map(|name| Kind::Volume.global(name))),
         })
     }
 
-    /// Lists the steps, or says why a disk would be lost. `spared` claims are seen to by plans of their own.
+    /// Lists what is to be done, or says why a disk would be lost. `spared` claims are seen to by plans of their own.
     pub fn plan(self, facts: &Facts, spared: &[Ref]) -> Known<Result<RemovalPlan, String>> {
-        let delete = format!("approve and delete {}", self.claim.to_ref());
-        let (mut steps, mut keeps) = (Vec::from_iter((!self.claim.metadata.is_terminating()).then_some(delete)), false);
+        let mut actions =
+            Vec::from_iter((!self.claim.metadata.is_terminating()).then(|| Action::Delete(self.claim.to_ref())));
         let mut evicted = self.holders(facts)?;
         evicted.retain(|pod| !pod.metadata.is_terminating());
         let mut neighbours = self.neighbours(facts, &evicted)?;
@@ -72,18 +70,14 @@ impl Removal<'_> {
                 Ok(volume) => volume,
                 Err(why) => return Ok(Err(why)),
             };
-            keeps |= volume.is_some();
-            let object = claim.to_ref();
-            steps.extend(
-                volume.map(|name| format!("keep volume {name} in the trash, as its {object} goes with the pod")),
-            );
+            actions.extend(volume.map(|volume| Action::KeepNeighbour { volume, claim: claim.to_ref() }));
         }
-        steps.extend(evicted.iter().map(|pod| match pod.metadata.controller().is_some() || pod.is_finished() {
-            true => format!("evict {}", pod.to_ref()),
-            false => format!("evict {}, which has no controller: create it again afterwards", pod.to_ref()),
+        actions.extend(evicted.iter().map(|pod| {
+            let is_bare = pod.metadata.controller().is_none() && !pod.is_finished();
+            Action::Stop { pod: pod.to_ref(), is_bare, with_siblings: false }
         }));
         let (evicted, neighbours) = (evicted.into_iter().cloned().collect(), neighbours.into_iter().map(Claim::to_ref));
-        Ok(Ok(RemovalPlan { claim: self.claim.clone(), steps, keeps, evicted, neighbours: neighbours.collect() }))
+        Ok(Ok(RemovalPlan { claim: self.claim.clone(), actions, evicted, neighbours: neighbours.collect() }))
     }
 
     /// The step that puts the claim's disk in the trash; None once it is there.

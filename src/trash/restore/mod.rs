@@ -1,187 +1,79 @@
-//! Runs a restore: reads what the planner needs, and takes its steps.
+//! Reads what the planner of restores needs, and carries out its plan.
 
+mod disk;
 mod namespace;
 mod operators;
-mod plan;
+mod rehearsal;
+mod search;
 pub mod sequel;
-pub(super) mod twin;
+mod twin;
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use serde_json::json;
+use futures::{StreamExt, TryStreamExt, stream};
 
-pub use self::namespace::NamespacePlan;
-pub use self::plan::Plan;
-use super::asking::TeamRequest;
-use super::{Error, Progress, Role, Sources, Trash};
-use crate::model::entry::State;
-use crate::model::kept_volume::Ask;
-use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
-use crate::policy::hazards::claims::orphan_note;
-use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
-use crate::policy::trash::lifecycle::Event;
+pub use self::disk::Restore;
+pub use self::search::{Found, Search};
+use super::{Error, Progress, Sources, Trash};
+use crate::model::Ref;
+use crate::model::units::after;
+use crate::policy::restore::{Pass, Plan, Source, Stage};
 
-/// The server makes a deleted KeptVolume again well within this.
-const SHOWN_WITHIN: Duration = Duration::from_secs(20);
+/// How many claims are worked on side by side.
+const AT_ONCE: usize = 16;
 
-/// A restore under way.
-pub struct Restore {
-    pub volume: String,
-    pub goal: Goal,
-    /// Set at the end, if the claim was bound to this volume while a provisioner was making it another.
-    pub orphan_note: Option<String>,
-    began_at: Option<Instant>,
-    /// Since when a team has been shown no KeptVolume for it.
-    unseen_since: Option<Instant>,
-    request: TeamRequest,
+/// By the claim that each is to become.
+pub type Chosen = BTreeMap<Ref, Source>;
+
+/// Whoever follows a restore as it is carried out.
+pub(crate) trait Runner {
+    type Error;
+
+    /// Takes steps until one says that it is finished.
+    async fn drive(&self, step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result<(), Self::Error>;
+
+    /// How long a step may wait for something that it can do without.
+    fn patience(&self) -> Duration;
+
+    fn on_restored(&self, restore: &Restore);
+
+    async fn restore_secrets(&self) -> Result<(), Self::Error>;
 }
 
 impl Trash<'_> {
-    /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
-    pub async fn carry_on(self, volume: &Volume, target: &Ref, patience: Duration) -> Result<Progress, Error> {
-        let (source, occupant) = self.source_and_occupant(volume.clone(), Some(target)).await?;
-        let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
-        let Plan { mut restore, .. } = match source.record.restore_target().as_ref() == Some(target) {
-            true => Plan::resume(self, &source, target, occupant.as_ref()).await?,
-            false => Plan::new(self, &source, target, &[], &Sources::restoring_as(self, target).await?).await?,
-        };
-        let mut progress = restore.step_from(self, &source, occupant, None, Stage::Restored, patience).await?;
-        while let Progress::Did(_) = progress {
-            progress = restore.step(self, Stage::Restored, patience).await?;
-        }
-        Ok(progress)
-    }
-}
-
-impl Restore {
-    pub fn new(source: &Source, goal: Goal) -> Self {
-        let (orphan_note, began_at, unseen_since, request) = Default::default();
-        Self { volume: source.volume.metadata.name.clone(), goal, orphan_note, began_at, unseen_since, request }
+    /// Plans a restore, and checks that the user could carry it out. `all` are the volumes that could be in its way.
+    pub async fn plan_restore(self, chosen: &Chosen, all: &Sources) -> Result<Plan, Error> {
+        rehearsal::check_permissions(self, chosen.keys().map(|claim| claim.namespace.as_str()).collect()).await?;
+        chosen.iter().try_for_each(|(target, source)| all.check_no_rival(source, target))?;
+        let plan = self.reader.ask_if_allowed(|facts| Plan::new(facts, chosen, self.context(None))).await??;
+        rehearsal::rehearse(self, &plan).await?;
+        Ok(plan)
     }
 
-    /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
-    pub async fn step(&mut self, trash: Trash<'_>, stage: Stage, patience: Duration) -> Result<Progress, Error> {
-        if stage == Stage::Asked && self.request.is_made() {
-            return Ok(Progress::Finished);
-        }
-        let (reader, name) = (trash.reader, &self.volume);
-        let (volume, view) = if trash.is_team() {
-            let object = Kind::KeptVolume.named(&self.goal.target.namespace, name);
-            let view: Option<KeptVolume> = reader.cluster.get(&object).await?;
-            // A team sees a volume only for as long as it has a KeptVolume.
-            let Some(volume) = view.as_ref().and_then(|view| view.status.view.volume()) else {
-                return self.has_left_the_trash(trash, SHOWN_WITHIN).await;
-            };
-            (volume, view)
-        } else {
-            (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
+    pub(crate) async fn carry_out<R: Runner>(self, plan: &Plan, runner: &R) -> Result<(), R::Error> {
+        let mut restores: Vec<Restore> = plan.disks.iter().map(Restore::new).collect();
+        let advance = async |restore: &mut Restore, stage: Stage| {
+            runner.drive(async || restore.step(self, stage, runner.patience()).await).await?;
+            (stage == Stage::Restored).then(|| runner.on_restored(restore));
+            Ok(())
         };
-        let (Some(source), occupant) = trash.source_and_occupant(volume, Some(&self.goal.target)).await? else {
-            return self.has_left_the_trash(trash, Duration::ZERO).await;
-        };
-        self.unseen_since = None;
-        self.step_from(trash, &source, occupant, view, stage, patience).await
-    }
-
-    /// `occupant` has the target's name, and was read after `source`. A team asks through `view`.
-    async fn step_from(
-        &mut self,
-        trash: Trash<'_>,
-        source: &Source,
-        occupant: Option<Claim>,
-        view: Option<KeptVolume>,
-        stage: Stage,
-        patience: Duration,
-    ) -> Result<Progress, Error> {
-        let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
-        let planner = Planner {
-            goal: &self.goal,
-            source,
-            occupant: occupant.as_ref(),
-            user: trash.user,
-            authority: trash.authority(),
-            is_patient: self.began_at.get_or_insert_with(Instant::now).elapsed() < patience,
-            context: trash.context(None),
-        };
-        let step = trash.reader.ask_if_allowed(|facts| planner.next(facts, stage)).await?;
-        let is_claim_first = matches!(step, Step::CreateClaim) && source.state() != State::Reserved;
-        if let Step::Finish(claim) = &step {
-            self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
-        }
-        if let Some(view) = view.filter(|_| !is_claim_first) {
-            let ask = Ask { restore_as: Some(target.name.clone()), ..Ask::default() };
-            if let Some(progress) = self.request.ask(cluster, view, &ask).await? {
-                return Ok(progress);
-            }
-        }
-        match trash.awaits(&step, &target) {
-            Some(_) if is_claim_first => Err(Error::Refused(
-                "its operator would write over the disk if it made the claim, so run `holdfast restore` instead".into(),
-            )),
-            Some(what) => Ok(Progress::Waiting(what)),
-            None => {
-                if is_claim_first || matches!(step, Step::Reserve(_)) {
-                    operators::check_initialisers(trash, source, &target, occupant.as_ref()).await?;
+        for pass in plan.passes(self.authority(), after(self.reader.cluster.now(), runner.patience() * 10)) {
+            match pass {
+                Pass::Namespaces => {
+                    for namespace in &plan.namespaces {
+                        runner.drive(async || namespace::step(self, namespace).await).await?;
+                    }
                 }
-                self.take(trash, step, source).await
-            }
-        }
-    }
-
-    async fn take(&mut self, trash: Trash<'_>, step: Step, source: &Source) -> Result<Progress, Error> {
-        let (cluster, volume, target) = (&trash.reader.cluster, &source.volume, &self.goal.target);
-        match step {
-            Step::StopClock(record) => {
-                trash.apply(volume, Event::StopClock(&record)).await?;
-                Ok(Progress::Did(format!("stopped the clock of {}", volume.to_ref())))
-            }
-            Step::Reserve(record) => {
-                match volume.metadata.is_terminating() {
-                    true => self.volume = twin::move_disk(trash, source, &record).await?,
-                    false => drop(trash.apply(volume, Event::Reserve(&record)).await?),
+                Pass::Secrets => runner.restore_secrets().await?,
+                Pass::Disks(stage, disks) => {
+                    let picked =
+                        restores.iter_mut().enumerate().filter(|(index, _)| disks.binary_search(index).is_ok());
+                    let picked = stream::iter(picked).map(Ok);
+                    picked.try_for_each_concurrent(AT_ONCE, |(_, restore)| advance(restore, stage)).await?;
                 }
-                Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
             }
-            Step::CreateClaim => {
-                let mut metadata = operators::metadata(trash, source, target, None).await?;
-                metadata["name"] = json!(target.name);
-                let claim = json!({"metadata": metadata, "spec": source.claim_spec()});
-                cluster.create(Kind::Claim, &target.namespace, claim).await?;
-                Ok(Progress::Did(format!("created {target}")))
-            }
-            Step::Finish(claim) => {
-                let mut metadata = operators::metadata(trash, source, target, Some(&claim)).await?;
-                metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
-                metadata["annotations"][keys::UNDID] = json!(source.record.kept_at);
-                // Whoever made the claim has given it owners of their own.
-                if let Some(metadata) = metadata.as_object_mut().filter(|_| !claim.metadata.owner_references.is_empty())
-                {
-                    metadata.remove("ownerReferences");
-                }
-                cluster.patch(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
-                trash.wake_sets_making(target).await?;
-                trash.apply(volume, Event::Finish).await.map(|_| Progress::Finished)
-            }
-            // The server withdraws a team's reservation whenever it refuses the request.
-            Step::Yield(why) if matches!(trash.role, Role::Administrator) => {
-                trash.apply(volume, Event::Withdraw(trash.authority())).await?;
-                Err(Error::Refused(why))
-            }
-            step => trash.take(step).await,
         }
-    }
-
-    /// The volume is no longer there to be restored, which is how a restore ends when someone else finishes it.
-    async fn has_left_the_trash(&mut self, trash: Trash<'_>, patience: Duration) -> Result<Progress, Error> {
-        let claim: Option<Claim> = trash.reader.cluster.get(&self.goal.target).await?;
-        let is_restored = |claim: Claim| {
-            let is_marked = patience.is_zero() || claim.metadata.annotation(keys::RESTORED_AT).is_some();
-            claim.volume() == Some(&self.volume) && claim.is_bound() && !claim.metadata.is_terminating() && is_marked
-        };
-        match self.unseen_since.get_or_insert_with(Instant::now).elapsed() < patience {
-            _ if claim.is_some_and(is_restored) => Ok(Progress::Finished),
-            true => Ok(Progress::Waiting(format!("Holdfast to show volume {}", self.volume))),
-            false => Err(Error::Refused(format!("volume {} has left the trash, but not by this restore", self.volume))),
-        }
+        Ok(())
     }
 }

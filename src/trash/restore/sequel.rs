@@ -22,7 +22,7 @@ const STEPS: [(&str, &str); 4] = [
 pub async fn steps_for(trash: Trash<'_>, claim: &SavedClaim) -> Result<Vec<String>, Error> {
     let value = |key: &str| claim.labels.get(key).or(claim.annotations.get(key));
     let mut steps: Vec<String> = STEPS.iter().filter_map(|(key, step)| Some(step.replace("{}", value(key)?))).collect();
-    if let Some(owner) = claim.owners.iter().find(|owner| operators::reusing_kind(trash, owner).is_some()) {
+    if let Some(owner) = claim.owners.iter().find(|owner| owner.reuses_claims(trash.reader.kinds())) {
         let is_adopted = operators::successor_of(trash, &claim.namespace, owner).await?.is_some();
         steps.extend(steps_to_reuse(owner, &claim.to_ref(), is_adopted));
     }

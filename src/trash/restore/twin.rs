@@ -10,11 +10,6 @@ use crate::policy::restore::Source;
 use crate::policy::trash::lifecycle::Event;
 use crate::trash::{Error, Trash};
 
-/// The new volume's name. It is always the same, so that a second run finds what the first one made.
-pub fn name(volume: &Volume) -> String {
-    format!("restored-{}", volume.metadata.uid)
-}
-
 /// Makes the new volume, reserved as `record` says, and sets the old one to go without its disk. Returns the new name.
 pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Result<String, Error> {
     let old = &source.volume;
@@ -26,8 +21,7 @@ pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Re
 
 async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<String, Error> {
     let cluster = &trash.reader.cluster;
-    let (object, target) =
-        (Kind::Volume.global(&name(old)), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
+    let (object, target) = (old.twin(), record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
     let gone = |volume: &str| Error::Refused(format!("volume {volume} has gone"));
     let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| gone(&old.metadata.name))?;
     let mut annotations = old.metadata.annotations.clone();

@@ -1,0 +1,88 @@
+//! What would make a restore useless or harmful. Each message names the object, and a step that works.
+
+use super::{RemovalPlan, Source};
+use crate::model::custom::Initialises;
+use crate::model::text::shell;
+use crate::model::{Claim, Kind, Ref, Volume, Workload, keys};
+use crate::policy::{Facts, Known, each, if_readable};
+
+fn initialises(kind: Kind) -> Option<&'static Initialises> {
+    kind.custom()?.initialises.as_ref()
+}
+
+/// Objects if an operator could make the claim once the volume is promised to it, or take the restored claim for its own
+/// new one. The claim's own controller may go on running if nothing has the name, since the claim is then made first.
+pub fn initialiser(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Known<Option<String>> {
+    let Source { volume, record, .. } = source;
+    let is_made = |claim: &Claim| {
+        claim.volume() == Some(&volume.metadata.name)
+            && claim.metadata.uid != record.claim.uid
+            && !claim.metadata.is_terminating()
+    };
+    let is_name_free = occupant.is_none_or(is_made) && source.needs_claim_first(facts.kinds, target);
+    let is_controller =
+        |resource: &Workload| record.claim.owners.iter().any(|owner| owner.uid == resource.metadata.uid);
+    let kinds: Vec<Kind> = facts.kinds.iter().copied().filter(|kind| initialises(*kind).is_some()).collect();
+    let of_kind = |kind: &Kind| {
+        let mut resources = facts.every_workload(*kind, &target.namespace)?.into_iter();
+        Ok(resources.find(|found| found.initialises(&target.name) && !(is_name_free && is_controller(found))))
+    };
+    let found = each(kinds.iter().map(of_kind).map(if_readable))?;
+
+    let owners =
+        record.claim.owners.iter().chain(occupant.into_iter().flat_map(|claim| &claim.metadata.owner_references));
+    let related: Vec<Kind> = owners.filter_map(|owner| owner.kind_among(&kinds)).collect();
+    if let Some((kind, _)) = kinds.iter().zip(&found).find(|(kind, found)| found.is_none() && related.contains(kind)) {
+        let plural = kind.api().plural;
+        return Ok(Some(format!("you may not list {plural}, so nothing shows that none would write over {target}")));
+    }
+    let resources: Vec<&Workload> = found.into_iter().flatten().flatten().collect();
+    let stops: Vec<String> = resources.iter().copied().map(stop_command).collect();
+    Ok(resources.first().map(|first| {
+        format!(
+            "the operator of {} could make {target} first, and write over the disk; pause or delete that until the \
+             restore is done, which leaves its other claims: {}",
+            first.to_ref(),
+            stops.join(" && ")
+        )
+    }))
+}
+
+fn stop_command(resource: &Workload) -> String {
+    let object = resource.to_ref().args();
+    match initialises(resource.kind).and_then(|initialises| initialises.paused_by.as_ref()) {
+        Some(pause) => format!("kubectl annotate {object} --overwrite {}", shell(pause)),
+        None => format!("kubectl delete {object} --cascade=orphan"),
+    }
+}
+
+/// Objects to stopping a pod whose successor would get a new name, and so a new claim, in place of the restored one.
+pub fn in_vain(facts: &Facts, removal: &RemovalPlan) -> Option<String> {
+    let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
+    let owner = running.filter_map(|pod| pod.metadata.controller()).find(|owner| owner.reuses_claims(facts.kinds))?;
+    let resource = format!("{} -n {}", shell(&owner.short()), shell(&removal.claim.metadata.namespace));
+    Some(format!(
+        "{owner} would give a new pod a new claim, so stopping this one gains nothing; have its disks kept, scale it to \
+         zero, and then restore: kubectl label {resource} --overwrite {}=all && kubectl scale {resource} --replicas=0",
+        keys::TRASH_SCOPE
+    ))
+}
+
+/// Why no pod could start on the volume. What the user may not read is passed over.
+pub fn unusable(facts: &Facts, volume: &Volume) -> Known<Option<String>> {
+    let (object, affinity) = (volume.to_ref(), &volume.spec.node_affinity);
+    if !affinity.is_empty()
+        && if_readable(facts.nodes())?.is_some_and(|nodes| !nodes.iter().any(|node| affinity.matches(&node.metadata)))
+    {
+        return Ok(Some(format!("no node can reach {object}, which needs {affinity}; bring such a node back")));
+    }
+    for secret in volume.mount_secrets() {
+        if if_readable(facts.meta(&secret))?.is_some_and(|found| found.is_none()) {
+            return Ok(Some(format!(
+                "{object} needs {secret} in {}, which is gone; create it again",
+                secret.namespace
+            )));
+        }
+    }
+    Ok(None)
+}

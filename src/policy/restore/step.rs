@@ -1,0 +1,235 @@
+//! Chooses the next step of one disk's restore. An administrator takes the step, a team asks for it or takes it, and the
+//! server takes it or waits for it.
+//!
+//! Each step follows from live reads alone, so a restore can be killed anywhere and run again. The order matters: the
+//! volume is promised to the claim's name *before* the claim in its way goes, so that whoever makes the next claim of
+//! that name, Holdfast or the StatefulSet controller, gets this volume; and its policy is put back last.
+
+use std::time::Duration;
+
+use super::{Removal, Source, Stage, obstacle};
+use crate::model::entry::{Phase, State};
+use crate::model::record::{Restore, SavedClaim};
+use crate::model::saved_claim::names_a_manager;
+use crate::model::units::after;
+use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
+use crate::policy::trash::Occasion;
+use crate::policy::trash::fate::Disk;
+use crate::policy::trash::lifecycle::{Authority, Context};
+use crate::policy::{Facts, Known, if_readable};
+
+const NUDGE_EVERY: Duration = Duration::from_secs(2);
+
+/// One step of a restore or a replace.
+#[derive(Debug)]
+pub enum Step {
+    /// Puts a disk in the trash, for this reason.
+    Keep(Box<Disk>, String),
+    /// Stores this record on the volume, so that it does not expire while the restore waits.
+    StopClock(Box<Record>),
+    /// Reserves the volume, and stores this record on it.
+    Reserve(Box<Record>),
+    /// Gives the bound claim its metadata, and the volume its reclaim policy.
+    Finish(Box<Claim>),
+    CreateClaim,
+    /// Has the volume controller look at a Pending claim now, rather than in fifteen seconds.
+    Nudge(Box<Claim>),
+    /// Approves the claim's deletion, for this reason, and deletes it.
+    Delete(Box<Claim>, String),
+    /// Evicts a pod, to free this claim.
+    Evict(Box<Pod>, Ref),
+    /// Deletes a pod past its disruption budget, to free this claim.
+    DeletePod(Box<Pod>, Ref),
+    /// Keeps a claim from going, so that its replica does not start again before its siblings have stopped; or a pod's
+    /// object, so that its StatefulSet makes no claim meanwhile.
+    Hold(Kind, Box<Meta>),
+    Release(Kind, Box<Meta>),
+    /// Lifts the protection of a claim that only a held pod still holds.
+    FreeClaim(Box<Claim>),
+    Wait(String),
+    /// Another restore has won the claim's name. The reservation is given up, with this message.
+    Yield(String),
+    Refuse(String),
+    Done,
+}
+
+/// What was settled when the restore was planned.
+#[derive(Clone)]
+pub struct Goal {
+    /// The claim that the volume comes back as.
+    pub target: Ref,
+    /// The UID of the claim that had the target's name when the user agreed to the plan.
+    pub agreed_occupant: Option<String>,
+    /// The pod of a StatefulSet whose claim template the volume does not fit. The set makes claims only for a replica
+    /// that has no pod, so a finalizer keeps the stopped pod's object until the restored claim exists.
+    pub pinned_pod: Option<Ref>,
+    /// Other replicas of its workload are restored too, and all must stop before any starts again.
+    pub has_siblings: bool,
+}
+
+/// A restore as it stands now.
+pub struct Planner<'a> {
+    pub goal: &'a Goal,
+    pub source: &'a Source,
+    /// The claim that has the target's name.
+    pub occupant: Option<&'a Claim>,
+    pub user: &'a str,
+    pub authority: Authority,
+    /// Whether a disk that is being made for the occupant is still worth waiting for.
+    pub is_patient: bool,
+    pub context: Context<'a>,
+}
+
+impl Planner<'_> {
+    pub fn next(&self, facts: &Facts, stage: Stage) -> Known<Step> {
+        let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
+        let (object, state) = (volume.to_ref(), self.source.state());
+        // The server checked that the volume is the team's, but may since have read another record on it.
+        if self.is_for_team() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
+            return Ok(Step::Refuse(format!("{object} is no longer kept for this namespace")));
+        }
+        if record.restore_target().is_some_and(|other| other != *target) {
+            return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
+        }
+        if matches!(stage, Stage::Asked | Stage::Begun)
+            && Entry::of(volume).is_none_or(|entry| entry.phase() != Phase::Kept)
+        {
+            return Ok(Step::Done);
+        }
+        let in_the_way = self.occupant.filter(|claim| self.source.is_blocked_by(claim));
+        let reason = format!("displaced by the restore of {object}");
+        let removal = |claim| Removal { claim, context: self.context };
+
+        // Before the reservation and again before the deletion, for a claim that was bound in between.
+        if let Some(claim) = in_the_way.filter(|claim| self.source.displaces_disk_of(claim)) {
+            if self.has_lost_to(facts, claim)? {
+                let rival = &claim.spec.volume_name;
+                let why = format!("another restore has put volume {rival} on {target}, so {object} stays in the trash");
+                return Ok(Step::Yield(why));
+            }
+            if let Some(keep) = removal(claim).keep(facts, Occasion::Displacement, &reason)? {
+                return Ok(keep);
+            }
+        }
+        if !matches!(state, State::Reserved | State::Returned) {
+            return self.reserve(facts);
+        }
+        if state == State::Reserved && volume.status.phase != "Available" {
+            return Ok(Step::Wait(format!("{object} to be Available")));
+        }
+        let replacement = in_the_way.filter(|claim| self.source.displaces_disk_of(claim));
+        let can_be_held =
+            |claim: &&Claim| !claim.metadata.is_terminating() && !claim.metadata.has_finalizer(keys::RESTORING);
+        if let Some(claim) = replacement.filter(can_be_held).filter(|_| self.goal.has_siblings) {
+            return Ok(Step::Hold(Kind::Claim, claim.metadata.clone().into()));
+        }
+        let is_there = match (stage, replacement) {
+            (Stage::Ready, _) => in_the_way.is_none_or(|claim| claim.metadata.is_terminating()),
+            (Stage::Stopped, Some(claim)) => removal(claim).is_stopped(facts)?,
+            (stage, _) => stage == Stage::Stopped,
+        };
+        if is_there {
+            return Ok(Step::Done);
+        }
+        if let Some(former) = self.source.former_claim(facts, target)? {
+            return removal(former).next(facts, &reason);
+        }
+        let Some(claim) = self.occupant else { return Ok(Step::CreateClaim) };
+        let pinned = self.goal.pinned_pod.as_ref().map(|pod| facts.pod(pod)).transpose()?.flatten();
+        Ok(match (in_the_way, pinned) {
+            (Some(_), Some(pod)) if let Some(step) = removal(claim).hold(facts, pod)? => step,
+            (Some(_), _) if claim.metadata.has_finalizer(keys::RESTORING) && removal(claim).is_stopped(facts)? => {
+                Step::Release(Kind::Claim, claim.metadata.clone().into())
+            }
+            (Some(_), _) => match removal(claim).next(facts, &reason)? {
+                Step::Evict(pod, object) if self.goal.has_siblings || claim.metadata.has_finalizer(keys::RESTORING) => {
+                    Step::DeletePod(pod, object)
+                }
+                step => step,
+            },
+            // Before the restore is finished, since nothing would come back for the pod afterwards.
+            (None, Some(pod)) if pod.metadata.has_finalizer(keys::RESTORING) => {
+                Step::Release(Kind::Pod, pod.metadata.clone().into())
+            }
+            _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
+            // The controller is at work on a new claim anyway, and a write would only get in its way.
+            _ => match claim.metadata.time(keys::RESTORED_AT).or(claim.metadata.creation_timestamp) {
+                Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
+                _ => Step::Nudge(claim.clone().into()),
+            },
+        })
+    }
+
+    fn is_for_team(&self) -> bool {
+        self.authority != Authority::Administrator
+    }
+
+    /// Refuses a step that would let an operator make the claim, and write over the disk.
+    fn unless_overwritten(&self, facts: &Facts, step: Step) -> Known<Step> {
+        Ok(obstacle::initialiser(facts, self.source, &self.goal.target, self.occupant)?.map_or(step, Step::Refuse))
+    }
+
+    fn reserve(&self, facts: &Facts) -> Known<Step> {
+        let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
+        // A provisioner abandons a disk that it is still making once the claim binds to another.
+        let is_waiting = self.is_patient && self.occupant.is_some_and(Claim::is_being_provisioned);
+        // It would bind, and take a team past its quota. The next one is made with the right size.
+        let is_too_small = |claim: &&Claim| claim.spec.resources.requests.bytes() < record.size_on(volume).bytes();
+        let too_small = self
+            .occupant
+            .filter(|claim| self.is_for_team() && claim.volume().is_none_or(|name| name == volume.metadata.name))
+            .filter(is_too_small);
+        let is_clock_running =
+            Entry::of(volume).is_some_and(|entry| !entry.is_restoring()) && !volume.metadata.is_terminating();
+        Ok(match too_small.filter(|claim| claim.metadata.uid != record.claim.uid) {
+            _ if self.is_for_team() && volume.metadata.is_terminating() => {
+                Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into())
+            }
+            too_small if (is_waiting || too_small.is_some()) && is_clock_running => Step::StopClock(self.record()),
+            _ if is_waiting => Step::Wait(format!("the disk that is being made for {target}")),
+            Some(claim) => {
+                Removal { claim, context: self.context }.next(facts, "it asks for less than the restored one")?
+            }
+            None if self.occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) => {
+                self.unless_overwritten(facts, Step::CreateClaim)?
+            }
+            None => self.unless_overwritten(facts, Step::Reserve(self.record()))?,
+        })
+    }
+
+    /// The source's record, with this restore in it.
+    fn record(&self) -> Box<Record> {
+        let (record, target) = (&self.source.record, &self.goal.target);
+        let (occupant, is_own_name) =
+            (self.occupant.map(SavedClaim::of).unwrap_or_default(), record.claim.to_ref() == *target);
+        let mut restore = Restore {
+            name: target.name.clone(),
+            namespace: Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace),
+            owners: occupant.owners,
+            asked_by: self.is_for_team().then(|| self.user.into()),
+            started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
+            ..Restore::default()
+        };
+        // It takes another claim's place, so whatever manages that claim must know it. Under its own name it keeps its
+        // other annotations, in which an operator may have noted what is on the disk.
+        (restore.labels, restore.annotations) = (occupant.labels, occupant.annotations);
+        restore.annotations.retain(|key, _| !is_own_name || names_a_manager(key));
+        if is_own_name {
+            restore.owners.extend(record.claim.owners.iter().cloned());
+        }
+        Record { restore: Some(restore), ..record.clone() }.into()
+    }
+
+    /// Whether another restore has put its volume on this claim since the plan was made.
+    fn has_lost_to(&self, facts: &Facts, claim: &Claim) -> Known<bool> {
+        if claim.metadata.is_terminating() {
+            return Ok(false);
+        }
+        let rival = if_readable(facts.volume(&claim.spec.volume_name))?.flatten().and_then(Entry::of);
+        // Read after the volume: a restore marks the claim before it drops its record.
+        let again = facts.meta_again(&claim.to_ref())?;
+        let is_restored = again.is_some_and(|claim| claim.annotation(keys::RESTORED_AT).is_some());
+        Ok(rival.is_some_and(|rival| rival.record.restore_target().as_ref() == Some(&self.goal.target))
+            || (is_restored && self.goal.agreed_occupant.as_ref() != Some(&claim.metadata.uid)))
+    }
+}
