@@ -150,12 +150,6 @@ impl KeptVolume {
     }
 }
 
-/// Whether a namespace may see a volume that was kept at this time for a claim of its name. Whoever gets a deleted
-/// namespace's name next must not get its data.
-pub fn may_see(namespace_created_at: Timestamp, kept_at: Timestamp) -> bool {
-    namespace_created_at <= kept_at
-}
-
 #[test]
 fn the_crd_has_exactly_the_fields_of_these_types() {
     let chart = holdfast_support::chart::Rendered::new(&json!({}));

@@ -41,6 +41,7 @@ pub fn held_record(volume: &Volume, since: Timestamp) -> Record {
     Record {
         kept_by: "unknown".into(),
         reason: "its claim went unreviewed, and the backstop held it".into(),
+        namespace_uid: mark.namespace_uid,
         namespace_labels: mark.namespace_labels,
         namespace_annotations: mark.namespace_annotations,
         ..Record::new(volume, mark.claim, Duration::from_secs(by_age.unwrap_or(mark.retention_seconds)), since)

@@ -35,6 +35,9 @@ pub struct Record {
     /// The provisioner's finalizers, which it takes off a `Retain` volume. They go back with the policy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finalizers: Vec<String>,
+    /// The UID of the claim's namespace. None if that could not be read, or a release up to 0.3 kept it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_uid: Option<String>,
     /// The labels of the claim's namespace. None if they could not be read, or the first release kept it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace_labels: Option<StringMap>,
@@ -62,6 +65,9 @@ pub struct Restore {
     /// The claim's namespace. None for the saved claim's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// That namespace's UID. None while the restore waits for it to be made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_uid: Option<String>,
     /// The owners that the claim gets, as far as they still live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<OwnerRef>,
@@ -161,7 +167,8 @@ impl Record {
     pub fn after_restore(&self, uid: &str) -> Self {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
-        Self { claim, kept_at, restore: None, released_at: None, ..self.clone() }
+        let namespace_uid = self.restore.as_ref().and_then(|restore| restore.namespace_uid.clone());
+        Self { claim, kept_at, namespace_uid, restore: None, released_at: None, ..self.clone() }
     }
 
     /// What the saved claim asked for, but no more than the volume holds.

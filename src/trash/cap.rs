@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, Error, Query};
 use crate::facts::Reader;
 use crate::model::entry::State;
 use crate::model::units::after;
-use crate::model::{Entry, Kind, Meta, Volume, keys};
+use crate::model::{Entry, Kind, Meta, Record, Volume, keys};
 use crate::policy::trash::cap::Usage;
 use crate::policy::trash::lifecycle::staying_claim;
 use crate::policy::{Facts, each};
@@ -51,20 +51,31 @@ impl Cap {
         &self,
         reader: &Reader,
         namespace: &str,
+        is_its_own: impl Fn(&Record) -> bool,
         has_room: impl Fn(Usage) -> bool,
     ) -> Option<(Usage, OwnedMutexGuard<()>)> {
         let reader = reader.with(reader.cluster.with_half_the_time());
         let lock = timeout_at(reader.cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
-        let counted = self.count(&reader, namespace, has_room).await;
+        let counted = self.count(&reader, namespace, is_its_own, has_room).await;
         Some((counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?, lock))
     }
 
     /// The claims of the entries that are still bound are read only where those could fill the trash.
-    async fn count(&self, reader: &Reader, namespace: &str, has_room: impl Fn(Usage) -> bool) -> Result<Usage, Error> {
+    async fn count(
+        &self,
+        reader: &Reader,
+        namespace: &str,
+        is_its_own: impl Fn(&Record) -> bool,
+        has_room: impl Fn(Usage) -> bool,
+    ) -> Result<Usage, Error> {
         let (mut usage, mut bound) = (Usage::default(), Vec::new());
-        let see = |entry: Entry| if entry.state == State::Bound { bound.push(entry) } else { usage.add(&entry) };
+        let see = |entry: Entry| match entry.state {
+            _ if !is_its_own(&entry.record) => {}
+            State::Bound => bound.push(entry),
+            _ => usage.add(&entry),
+        };
         self.visit(&reader.cluster, namespace, see).await?;
         loop {
             let mut at_worst = usage;

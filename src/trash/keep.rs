@@ -9,7 +9,7 @@ use super::cap::Cap;
 use super::{Cause, Replica, Trash};
 use crate::cluster::Error;
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Volume};
+use crate::model::{Claim, Record, Volume};
 use crate::policy::trash::cap::{Usage, needs_room};
 use crate::policy::trash::fate::{Disk, Fate};
 use crate::policy::trash::lifecycle::{self, Due, Event, Keep, Next, TrashStep};
@@ -40,7 +40,9 @@ impl Trash<'_> {
             disks.iter_mut().filter(|disk| needs_room(disk, self.authority(), self.reader.cluster.now())).collect();
         new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
         let has_room = |usage: Usage| usage.room(most, &new) >= new.len();
-        let (usage, lock) = cap.usage(self.reader, &new.first()?.claim.metadata.namespace, has_room).await?;
+        let first = new.first()?;
+        let is_its_own = |record: &Record| first.namespace.as_ref().is_none_or(|id| id.owns_disk(record, self.config));
+        let (usage, lock) = cap.usage(self.reader, &first.claim.metadata.namespace, is_its_own, has_room).await?;
         usage.limit(most, new);
         Some(lock)
     }

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Error, Trash};
 use crate::cluster::{self, Query};
-use crate::model::volume::ClaimRef;
 use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
 use crate::policy::restore::Source;
@@ -14,27 +13,24 @@ use crate::policy::{Facts, each};
 impl Trash<'_> {
     /// Reads a volume as the source of a restore. None if its claim is live.
     pub async fn source(self, name: &str) -> Result<Option<Source>, Error> {
-        let volume = self.reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
-        Ok(self.source_and_occupant(volume, None).await?.0)
+        let volume =
+            self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
+        Ok(self.reader.ask(|facts| Source::read(facts, &volume, self.user, self.context(None))).await??)
     }
 
-    /// The same of a volume that has just been read, with the claim that has the name of `target`. That is usually the
-    /// volume's own claim, and then one read serves both.
+    /// The same of a volume that has just been read, with the claim that has the name of `target`.
     pub(super) async fn source_and_occupant(
         self,
         volume: Volume,
-        target: Option<&Ref>,
+        target: &Ref,
     ) -> Result<(Option<Source>, Option<Claim>), Error> {
         let volume = self.reader.see_if_held(volume).await?;
-        let held = volume.spec.claim_ref.as_ref().filter(|held| !held.uid.is_empty()).map(ClaimRef::to_ref);
-        let read = async |claim: Option<&Ref>| match claim {
-            Some(claim) => self.reader.cluster.get::<Claim>(claim).await,
-            None => Ok(None),
+        let question = |facts: &Facts| {
+            let source = Source::read(facts, &volume, self.user, self.context(None))?;
+            Ok((source, facts.claim(target)?.cloned()))
         };
-        let holder = read(held.as_ref()).await?;
-        let occupant = if held.as_ref() == target { holder.clone() } else { read(target).await? };
-        let holder = holder.filter(|claim| volume.is_bound_to(claim));
-        Ok((Source::of(&volume, holder.as_ref(), self.user, self.context(None))?, occupant))
+        let (source, occupant) = self.reader.ask(question).await?;
+        Ok((source?, occupant))
     }
 }
 
@@ -76,13 +72,15 @@ impl Sources {
             Some((named, volume))
         });
         let volumes: Vec<(Ref, &Volume)> = volumes.collect();
-        let question = |facts: &Facts| each(volumes.iter().map(|(_, volume)| Ok(facts.claim_of(volume)?.cloned())));
-        let holders = trash.reader.ask(question).await?;
-        let sources = volumes.into_iter().zip(holders).filter_map(|((name, volume), holder)| {
-            let is_being_destroyed = holder.is_none() && volume.spec.policy.destroys() && Entry::of(volume).is_none();
-            let source = Source::of(volume, holder.as_ref(), trash.user, trash.context(None));
-            Some((name, source.transpose().filter(|_| !is_being_destroyed)?))
-        });
+        let source = |facts: &Facts, volume: &Volume| {
+            let is_being_destroyed =
+                volume.spec.policy.destroys() && Entry::of(volume).is_none() && facts.claim_of(volume)?.is_none();
+            Ok(Source::read(facts, volume, trash.user, trash.context(None))?
+                .transpose()
+                .filter(|_| !is_being_destroyed))
+        };
+        let sources = trash.reader.ask(|facts| each(volumes.iter().map(|(_, volume)| source(facts, volume)))).await?;
+        let sources = volumes.into_iter().zip(sources).filter_map(|((name, _), source)| Some((name, source?)));
         Ok(sources.collect())
     }
 

@@ -44,7 +44,8 @@ pub fn show(plan: &Plan, secrets: &[SecretPlan]) {
     let mut disruptions = Vec::new();
     for DiskPlan { source, goal, actions, notes, removals, .. } in &plan.disks {
         let (target, volume) = (&goal.target, source.volume.to_ref());
-        let title = format!("Restore {target} in {} from {volume} ({}):", target.namespace, history(source));
+        let origin = if source.superseded_at.is_some() { ", from an earlier namespace of this name" } else { "" };
+        let title = format!("Restore {target} in {} from {volume}{origin} ({}):", target.namespace, history(source));
         show_plan(&title, actions.iter().map(ToString::to_string));
         notes.iter().for_each(|text| note(&format!("note: {text}")));
         for removal in removals {

@@ -60,8 +60,8 @@ pub struct Judge<'a> {
     /// None where Holdfast is not installed.
     pub config: Option<&'a Config>,
     pub advised: &'a Config,
-    /// By namespace.
-    pub usage: &'a HashMap<String, Usage>,
+    /// By namespace and UID.
+    pub usage: &'a HashMap<(String, Option<String>), Usage>,
     pub now: Timestamp,
 }
 
@@ -123,10 +123,14 @@ impl Judge<'_> {
     /// The claim's disk under a config, with the cap applied as the next deletion would find it.
     fn disk(&self, facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<Disk>> {
         let mut disk = fate::disk_of(facts, claim, Occasion::Deletion, config, self.now)?;
-        let usage = self.usage.get(&claim.metadata.namespace).copied().unwrap_or_default();
         if let Some((disk, most)) = disk.as_mut().zip(config.trash.max_per_namespace)
             && needs_room(disk, Authority::Administrator, self.now)
         {
+            let is_its_own = |(name, uid): &(String, Option<String>)| {
+                *name == claim.metadata.namespace
+                    && (uid.is_none() || *uid == disk.namespace_uid() || config.trash.trust_namespace_names)
+            };
+            let usage: Usage = self.usage.iter().filter(|(key, _)| is_its_own(key)).map(|(_, usage)| *usage).sum();
             usage.limit(most, vec![disk]);
         }
         Ok(disk)

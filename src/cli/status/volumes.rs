@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::model::units::Tally;
-use crate::model::{Entry, Ref, Volume};
+use crate::model::{Entry, Record, Ref, Volume};
 use crate::policy::hazards::replacement;
 use crate::policy::trash::cap::Usage;
 
@@ -11,8 +11,8 @@ use crate::policy::trash::cap::Usage;
 pub struct Volumes {
     pub trash: Tally,
     pub left_behind: Tally,
-    /// By namespace.
-    pub usage: HashMap<String, Usage>,
+    /// By namespace, and by its UID where the record has that.
+    pub usage: HashMap<(String, Option<String>), Usage>,
     /// By claim, the volumes in the trash that it would miss if it were made again.
     pub missed: HashMap<Ref, Vec<String>>,
 }
@@ -25,7 +25,8 @@ impl Volumes {
         }
         let Some(entry) = Entry::of(volume) else { return };
         if !staying.contains(&entry.record.claim.uid) {
-            self.usage.entry(entry.record.claim.namespace.clone()).or_default().add(&entry);
+            let Record { claim, namespace_uid, .. } = &entry.record;
+            self.usage.entry((claim.namespace.clone(), namespace_uid.clone())).or_default().add(&entry);
         }
         if entry.is_in_trash() {
             self.trash.add(volume.bytes());

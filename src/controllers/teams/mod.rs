@@ -14,9 +14,9 @@ pub use self::keeps::KeepRequests;
 use super::queue::{self, Requeue, WorkQueue};
 use super::trash::announce;
 use crate::cluster::{Error, WatchEvent};
-use crate::model::kept_volume::{View, may_see};
+use crate::model::kept_volume::View;
 use crate::model::text::{self, digest};
-use crate::model::{Claim, Entry, KeptVolume, Kind, PartialObject, Ref, Volume, keys};
+use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, Ref, Volume, keys};
 use crate::report::Throttle;
 use crate::trash::Replica;
 
@@ -27,8 +27,8 @@ pub struct Views<'a> {
     replica: &'a Replica,
     /// By volume. It holds what the watches have shown, so that thousands of views that are right cost no read.
     queue: WorkQueue<State>,
-    /// When each namespace that is not terminating was made.
-    namespaces: RefCell<HashMap<Box<str>, Timestamp>>,
+    /// Those that are not terminating.
+    namespaces: RefCell<HashMap<Box<str>, NamespaceId>>,
     /// Whether the watches on namespaces, volumes and KeptVolumes have listed. Until all have, nothing is compared.
     has_listed: [Cell<bool>; 3],
     /// What requests have been found waiting for.
@@ -37,8 +37,8 @@ pub struct Views<'a> {
 
 #[derive(Clone, Default, PartialEq)]
 struct State {
-    /// What the volume's record calls for, and when it was kept.
-    wanted: Option<(Shown, Timestamp)>,
+    /// What the volume's record calls for, when it was kept, and for the namespace of which UID.
+    wanted: Option<(Shown, Timestamp, Option<Box<str>>)>,
     /// More than one only if someone has made a KeptVolume by hand.
     found: Vec<Shown>,
     /// The claim that a request waits on.
@@ -56,7 +56,7 @@ struct Shown {
 
 impl queue::State for State {
     fn group(&self, _: &Ref) -> Option<u64> {
-        self.wanted.as_ref().map(|(shown, _)| digest(&shown.namespace))
+        self.wanted.as_ref().map(|(shown, ..)| digest(&shown.namespace))
     }
 
     fn is_held(&self) -> bool {
@@ -75,10 +75,10 @@ impl<'a> Views<'a> {
             self.namespaces.take();
         }
         let Some((PartialObject { metadata }, exists)) = self.object_of(0, event, |_| ()) else { return };
-        let created_at = metadata.creation_timestamp.filter(|_| exists && !metadata.is_terminating());
+        let is = (exists && !metadata.is_terminating()).then(|| NamespaceId::of(metadata));
         let was = self.namespaces.borrow_mut().remove(metadata.name.as_str());
-        self.namespaces.borrow_mut().extend(created_at.map(|at| (metadata.name.as_str().into(), at)));
-        if was != created_at {
+        self.namespaces.borrow_mut().extend(is.clone().map(|id| (metadata.name.as_str().into(), id)));
+        if was != is {
             self.queue.requeue_group(&metadata.name, SETTLE, |_, state| !self.unsettled(state).is_empty());
         }
     }
@@ -88,7 +88,11 @@ impl<'a> Views<'a> {
         let wanted = Entry::of(volume).filter(|_| exists).map(|entry| {
             let digest =
                 entry.record.restore_asked_by().is_none().then(|| digest((View::of(&entry), &volume.metadata.uid)));
-            (Shown { namespace: entry.record.claim.namespace.into(), digest }, entry.record.kept_at)
+            (
+                Shown { namespace: entry.record.claim.namespace.into(), digest },
+                entry.record.kept_at,
+                entry.record.namespace_uid.map(Box::from),
+            )
         });
         self.queue.track(&volume.to_ref(), |state| self.after(state, |state| state.wanted = wanted));
     }
@@ -146,10 +150,11 @@ impl<'a> Views<'a> {
 
     /// The namespaces in which the volume's KeptVolume is missing, is wrong or has a request.
     fn unsettled(&self, State { wanted, found, .. }: &State) -> Vec<Box<str>> {
-        let is_seen = |(shown, kept_at): &&(Shown, Timestamp)| {
-            self.namespaces.borrow().get(&shown.namespace).is_some_and(|created_at| may_see(*created_at, *kept_at))
+        let is_seen = |(shown, kept_at, uid): &&(Shown, Timestamp, Option<Box<str>>)| {
+            let owns = |namespace: &NamespaceId| namespace.owns(uid.as_deref(), *kept_at, &self.replica.config);
+            self.namespaces.borrow().get(&shown.namespace).is_some_and(owns)
         };
-        let wanted = wanted.as_ref().filter(is_seen).map(|(shown, _)| shown);
+        let wanted = wanted.as_ref().filter(is_seen).map(|(shown, ..)| shown);
         let is_settled = |shown: &&Shown| shown.digest.is_some() && wanted == Some(shown) && found.contains(shown);
         let unsettled = wanted.into_iter().chain(found).filter(|shown| !is_settled(shown));
         let unsettled: BTreeSet<_> = unsettled.map(|shown| shown.namespace.clone()).collect();
@@ -182,11 +187,11 @@ impl<'a> Views<'a> {
         }
         let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
         // A terminating namespace takes its KeptVolumes with it.
-        let created_at = cluster.live_namespace(&object.namespace).await?.and_then(|found| found.creation_timestamp);
-        let Some(created_at) = created_at else { return Ok(Requeue::Never) };
+        let Some(namespace) = cluster.live_namespace(&object.namespace).await? else { return Ok(Requeue::Never) };
         let entry = volume.as_ref().and_then(Entry::of);
         let is_for_here = |Entry { record, .. }: &&Entry| {
-            record.claim.namespace == object.namespace && may_see(created_at, record.kept_at)
+            record.claim.namespace == object.namespace
+                && NamespaceId::of(&namespace).owns_disk(record, &self.replica.config)
         };
 
         let (entry, view) = match (entry.as_ref().filter(is_for_here), view) {

@@ -27,7 +27,11 @@ pub struct Carried {
 impl Carried {
     pub fn on(volume: &Volume) -> Self {
         let namespace = |record: &Record| {
-            digest((record.namespace_labels.clone().unwrap_or_default(), &record.namespace_annotations))
+            digest((
+                record.namespace_uid.as_ref(),
+                record.namespace_labels.clone().unwrap_or_default(),
+                &record.namespace_annotations,
+            ))
         };
         let is_protected = |entry: &Entry| entry.state == State::Ahead && entry.record.why() == Reason::Protected;
         let record = Entry::of(volume).filter(is_protected).map(|entry| entry.record);
@@ -77,7 +81,8 @@ fn note(all: &mut Workloads, workload: Ref, is: Option<u64>) -> bool {
 impl Labels {
     /// Returns whether that changes the cover of claims which have been seen already.
     pub fn see_namespace(&mut self, namespace: &Meta, exists: bool) -> bool {
-        let labels = digest((&namespace.labels, saved_annotations(&namespace.annotations, |_| false)));
+        let labels =
+            digest((Some(&namespace.uid), &namespace.labels, saved_annotations(&namespace.annotations, |_| false)));
         let was = self.namespaces.remove(namespace.name.as_str());
         if !exists || namespace.is_terminating() {
             return false;

@@ -31,6 +31,8 @@ pub struct TrashConfig {
     pub abandon_after: Duration,
     /// Whether the Secrets that a disk depends on are kept too.
     pub secrets: bool,
+    /// Whether a namespace owns what was kept for an earlier one of its name.
+    pub trust_namespace_names: bool,
     pub scratch: Scratch,
     pub storage_classes: BTreeMap<String, ClassConfig>,
 }
@@ -63,6 +65,7 @@ impl Default for TrashConfig {
             undo_after: Duration::from_mins(5),
             abandon_after: Duration::from_hours(1),
             secrets: false,
+            trust_namespace_names: false,
             scratch: Scratch::default(),
             storage_classes: BTreeMap::new(),
         }

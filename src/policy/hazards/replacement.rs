@@ -3,7 +3,7 @@
 use super::{Hazard, HazardKind};
 use crate::model::entry::Phase;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Config, Entry, keys};
+use crate::model::{Config, Entry, NamespaceId, keys};
 use crate::policy::{Facts, Known, if_readable};
 
 /// Whether the entry's disk would be missed. This needs no read.
@@ -22,7 +22,11 @@ pub fn check(facts: &Facts, entry: &Entry, config: &Config) -> Known<Option<Haza
             .flatten()
             .is_some_and(|new| new.shares_disk_with(&entry.volume, &config.node_keys)))
     };
-    if !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() || is_same_disk()? {
+    let is_its_own = || {
+        let namespace = if_readable(facts.namespace(&meta.namespace))?.flatten();
+        Ok(namespace.is_none_or(|found| NamespaceId::of(&found.metadata).owns_disk(&entry.record, config)))
+    };
+    if !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() || !is_its_own()? || is_same_disk()? {
         return Ok(None);
     }
     let deadline =

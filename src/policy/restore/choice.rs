@@ -41,12 +41,19 @@ pub fn all(
     for (claim, volumes, live) in claims {
         let mut candidates = Candidates::new(volumes, live, since)?;
         candidates.sources.retain(|source| source.is_lost_by_accident() || (since.is_some() && !source.is_stray));
-        times.extend(candidates.sources.iter().map(|source| source.record.kept_at));
+        // Creation times are cut to the second, and an earlier namespace's deletion came before that.
+        let time =
+            |source: &Source| match source.superseded_at.and_then(|at| at.checked_sub(Duration::from_secs(1)).ok()) {
+                Some(before) => source.record.kept_at.min(before),
+                None => source.record.kept_at,
+            };
+        times.extend(candidates.sources.iter().map(time));
         all.push((claim, candidates));
     }
+    let last = times.iter().max().copied().unwrap_or_default();
     let latest = latest_deletion(times).filter(|_| since.is_none());
     for (claim, mut candidates) in all {
-        choice.notes.extend(latest.map(|latest| candidates.leave_out_before(latest)).unwrap_or_default());
+        choice.notes.extend(latest.map(|latest| candidates.leave_out_before(latest, last)).unwrap_or_default());
         choice.options.extend((!candidates.sources.is_empty()).then_some((claim, candidates.sources)));
     }
     Ok(choice)
@@ -88,14 +95,18 @@ impl Candidates {
         }
     }
 
-    /// Drops the disks of deletions before `latest` that were meant, or have been lived with. Says why of each.
-    fn leave_out_before(&mut self, latest: Timestamp) -> Vec<String> {
+    /// Drops the disks of deletions before `latest` that were meant, or have been lived with. It also drops those
+    /// of an earlier namespace, if the `last` deletion of all was in the present one. Says why of each.
+    fn leave_out_before(&mut self, latest: Timestamp, last: Timestamp) -> Vec<String> {
         let newest = self.sources.last().map(|source| source.record.kept_at);
         let mut notes = Vec::new();
-        self.sources.retain(|Source { record, volume, .. }| {
+        self.sources.retain(|Source { record, volume, superseded_at, .. }| {
             let is_remade = self.live.as_ref().is_some_and(|live| live.metadata.uid != record.claim.uid)
                 || newest > Some(record.kept_at);
             let why = match &record.given_up {
+                _ if record.restore.is_none() && superseded_at.is_some_and(|at| at <= last) => {
+                    "is from an earlier namespace of this name".into()
+                }
                 _ if record.kept_at >= latest || record.restore.is_some() => return true,
                 Some(how) => format!("was given up on purpose ({how})"),
                 None if is_remade => "has been made again".into(),

@@ -1,11 +1,13 @@
 //! A volume whose data can come back, and the record that it comes back with.
 
+use jiff::Timestamp;
+
 use super::fit;
 use crate::model::claim::ClaimSpec;
 use crate::model::custom::Initialises;
 use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
+use crate::model::{Claim, Entry, Kind, NamespaceId, Reason, Record, Ref, Volume};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known};
 
@@ -16,6 +18,8 @@ pub struct Source {
     pub record: Record,
     /// Its claim is gone, and it is only there because its policy is `Retain`.
     pub is_stray: bool,
+    /// A later namespace has the name of its claim's, since this time.
+    pub superseded_at: Option<Timestamp>,
 }
 
 impl Source {
@@ -60,7 +64,32 @@ impl Source {
         if let Some(holder) = holder.filter(|_| record.is_ahead()) {
             record.claim = SavedClaim::of(holder);
         }
-        Ok(Some(Self { volume: volume.clone(), record: record.because(Reason::Deleted), is_stray }))
+        Ok(Some(Self {
+            volume: volume.clone(),
+            record: record.because(Reason::Deleted),
+            is_stray,
+            superseded_at: None,
+        }))
+    }
+
+    /// The same as [`Self::of`], going by the live claim and namespace. A claim counts as deleted from the moment
+    /// that its namespace is, although the namespace controller may take minutes to get to it.
+    pub fn read(facts: &Facts, volume: &Volume, user: &str, context: Context) -> Known<Result<Option<Self>, String>> {
+        let Some(held) = &volume.spec.claim_ref else { return Ok(Self::of(volume, None, user, context)) };
+        let home = Entry::of(volume).map_or_else(|| held.namespace.clone(), |entry| entry.record.claim.namespace);
+        facts.prefetch([held.to_ref(), Kind::Namespace.global(&held.namespace)])?;
+        let mut holder = facts.claim_of(volume)?.cloned();
+        if let Some((holder, namespace)) = holder.as_mut().zip(facts.namespace(&held.namespace)?) {
+            holder.metadata.deletion_timestamp =
+                holder.metadata.deletion_timestamp.or(namespace.metadata.deletion_timestamp);
+        }
+        let namespace = facts.namespace(&home)?.map(|found| NamespaceId::of(&found.metadata));
+        let mut source = Self::of(volume, holder.as_ref(), user, context);
+        if let Ok(Some(source)) = &mut source {
+            let later = namespace.filter(|namespace| !namespace.owns_disk(&source.record, context.config));
+            source.superseded_at = later.map(|namespace| namespace.created_at);
+        }
+        Ok(source)
     }
 
     pub fn state(&self) -> State {

@@ -185,7 +185,9 @@ impl Planner<'_> {
             _ if self.is_for_team() && volume.metadata.is_terminating() => {
                 Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into())
             }
-            too_small if (is_waiting || too_small.is_some()) && is_clock_running => Step::StopClock(self.record()),
+            too_small if (is_waiting || too_small.is_some()) && is_clock_running => {
+                Step::StopClock(self.record(facts)?)
+            }
             _ if is_waiting => Step::Wait(format!("the disk that is being made for {target}")),
             Some(claim) => {
                 Removal { claim, context: self.context }.next(facts, "it asks for less than the restored one")?
@@ -193,16 +195,18 @@ impl Planner<'_> {
             None if self.occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) => {
                 self.unless_overwritten(facts, Step::CreateClaim)?
             }
-            None => self.unless_overwritten(facts, Step::Reserve(self.record()))?,
+            None => self.unless_overwritten(facts, Step::Reserve(self.record(facts)?))?,
         })
     }
 
     /// The source's record, with this restore in it.
-    fn record(&self) -> Box<Record> {
+    fn record(&self, facts: &Facts) -> Known<Box<Record>> {
         let (record, target) = (&self.source.record, &self.goal.target);
         let (occupant, is_own_name) =
             (self.occupant.map(SavedClaim::of).unwrap_or_default(), record.claim.to_ref() == *target);
+        let namespace = facts.namespace(&target.namespace)?.filter(|found| !found.metadata.is_terminating());
         let mut restore = Restore {
+            namespace_uid: namespace.map(|found| found.metadata.uid.clone()),
             name: target.name.clone(),
             namespace: Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace),
             owners: occupant.owners,
@@ -217,7 +221,7 @@ impl Planner<'_> {
         if is_own_name {
             restore.owners.extend(record.claim.owners.iter().cloned());
         }
-        Record { restore: Some(restore), ..record.clone() }.into()
+        Ok(Record { restore: Some(restore), ..record.clone() }.into())
     }
 
     /// Whether another restore has put its volume on this claim since the plan was made.

@@ -1,5 +1,7 @@
 //! `trash.maxPerNamespace`: which disks a namespace's trash has room for.
 
+use std::iter::Sum;
+
 use jiff::Timestamp;
 
 use super::Occasion;
@@ -14,6 +16,12 @@ pub struct Usage {
     deleted: usize,
     /// Mostly empty, so they have room of their own, and only a team can run out of it.
     displaced: usize,
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self { deleted: a.deleted + b.deleted, displaced: a.displaced + b.displaced })
+    }
 }
 
 impl Usage {

@@ -11,7 +11,7 @@ use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
-use crate::model::{Claim, Config, Entry, Kind, Mode, PartialObject, Reason, Ref, TrashScope, Volume};
+use crate::model::{Claim, Config, Entry, Kind, Mode, NamespaceId, PartialObject, Reason, Ref, TrashScope, Volume};
 use crate::model::{keys, mark, units};
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
@@ -132,6 +132,8 @@ pub struct Disk {
     /// The mode of its namespace.
     pub mode: Mode,
     pub in_terminating_namespace: bool,
+    /// None if it could not be read.
+    pub namespace: Option<NamespaceId>,
     pub namespace_labels: Option<StringMap>,
     pub namespace_annotations: StringMap,
     /// How its claim is being given up on purpose, if it is. The review sets it.
@@ -154,6 +156,10 @@ impl Disk {
             (Fate::Destroyed(Loss::Terminating | Loss::Failed(_)), Some(retention)) => Fate::Held(retention),
             (fate, _) => fate,
         };
+    }
+
+    pub fn namespace_uid(&self) -> Option<String> {
+        self.namespace.as_ref().map(|namespace| namespace.uid.clone())
     }
 
     pub fn volume_name(&self) -> &str {
@@ -221,6 +227,7 @@ pub fn disk_of(
         purged_since,
         volume: question.volume.cloned(),
         given_up: None,
+        namespace: namespace.map(|found| NamespaceId::of(&found.metadata)),
         namespace_annotations: namespace
             .map(|found| saved_annotations(&found.metadata.annotations, |_| false))
             .unwrap_or_default(),

@@ -33,7 +33,7 @@ pub struct Restore {
 impl Trash<'_> {
     /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
     pub async fn carry_on(self, volume: &Volume, target: &Ref, patience: Duration) -> Result<Progress, Error> {
-        let (source, occupant) = self.source_and_occupant(volume.clone(), Some(target)).await?;
+        let (source, occupant) = self.source_and_occupant(volume.clone(), target).await?;
         let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
         let is_begun = source.record.restore_target().as_ref() == Some(target);
         if !is_begun {
@@ -82,7 +82,7 @@ impl Restore {
         } else {
             (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
         };
-        let (Some(source), occupant) = trash.source_and_occupant(volume, Some(&self.goal.target)).await? else {
+        let (Some(source), occupant) = trash.source_and_occupant(volume, &self.goal.target).await? else {
             return self.has_left_the_trash(trash, Duration::ZERO).await;
         };
         self.unseen_since = None;

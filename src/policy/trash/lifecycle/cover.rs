@@ -93,6 +93,7 @@ fn mark_of(facts: &Facts, disk: &Disk, config: &Config) -> Known<Option<Record>>
     let existed_at = disk.claim.metadata.creation_timestamp.unwrap_or_default();
     let mark = Record {
         policy: Entry::of(volume).map_or(volume.spec.policy, |entry| entry.record.policy),
+        namespace_uid: disk.namespace_uid(),
         namespace_labels: disk.namespace_labels.clone(),
         namespace_annotations: disk.namespace_annotations.clone(),
         min_retention_seconds: term.least.map(|least| least.as_secs()),

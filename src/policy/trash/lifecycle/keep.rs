@@ -7,7 +7,7 @@ use crate::model::entry::State;
 use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Entry, Reason, Record, User, Volume};
+use crate::model::{Entry, Reason, Record, User, Volume, mark};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
@@ -94,6 +94,7 @@ impl Keep<'_> {
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
+        record.namespace_uid = self.disk.namespace_uid().or_else(|| mark::record_on(volume)?.namespace_uid);
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
         (record.namespace_annotations, record.given_up) =
             (self.disk.namespace_annotations.clone(), self.disk.given_up.map(String::from));

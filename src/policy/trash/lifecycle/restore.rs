@@ -54,12 +54,18 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
 }
 
 /// Whether nobody is going to finish the restore: it is old, or the claim or the namespace that it was for has gone.
-/// A reservation that outlived its namespace would hand the disk to the next owner of that name.
 pub fn is_given_up(facts: &Facts, Entry { volume, record, state }: &Entry, context: Context) -> Known<bool> {
     let Some((restore, target)) = record.restore.as_ref().zip(record.restore_target()) else { return Ok(true) };
-    let namespace = facts.namespace(&target.namespace)?.map(|namespace| &namespace.metadata);
-    let began = after(restore.started_at, super::CLOCK_SKEW);
+    let namespace =
+        facts.namespace(&target.namespace)?.map(|found| &found.metadata).filter(|found| !found.is_terminating());
+    let is_same_namespace = match &restore.namespace_uid {
+        Some(uid) => namespace.is_some_and(|found| found.uid == *uid),
+        // An administrator's command has only stopped its clock, and is going to make the namespace.
+        None if *state != State::Reserved && restore.asked_by.is_none() => true,
+        None => namespace
+            .is_some_and(|found| found.creation_timestamp <= Some(after(restore.started_at, super::CLOCK_SKEW))),
+    };
     Ok(context.now >= after(restore.started_at, context.config.trash.abandon_after)
-        || namespace.is_none_or(|found| found.is_terminating() || found.creation_timestamp > Some(began))
+        || !is_same_namespace
         || (*state == State::Returned && volume.is_released() && facts.claim_of(volume)?.is_none()))
 }

@@ -81,6 +81,7 @@ impl Write {
             Self::Finish if volume.is_marked() => {
                 let restored = record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |held| &held.uid));
                 let mut mark = Record::new(volume, restored.claim, record.retention(), now);
+                mark.namespace_uid = restored.namespace_uid;
                 if mark.claim.namespace == record.claim.namespace {
                     (mark.namespace_labels, mark.namespace_annotations) =
                         (record.namespace_labels, record.namespace_annotations);
