@@ -1,5 +1,6 @@
 //! AdmissionReview in and out: request, facts, policy, response.
 
+mod claims;
 mod disks;
 mod effects;
 mod envelope;
@@ -11,7 +12,6 @@ mod response;
 mod review;
 mod reviewed;
 mod secrets;
-mod sizes;
 mod trash_steps;
 mod validate;
 

@@ -48,6 +48,7 @@ pub async fn run(replica: &Replica) {
         keeps.on_claim(claim);
     };
     let on_volume = |event: WatchEvent<Volume>| {
+        replica.index.on_volume(&event);
         views.on_volume(&event);
         upkeep.on_volume(&event);
         covers.on_volume(&event);

@@ -89,7 +89,7 @@ impl Webhook {
         let parse = |body: Vec<u8>| Review::parse(&body, admission.known_kinds());
         let respond = async {
             Ok(match endpoint {
-                Endpoint::Claims => Box::pin(admission.size_claim(&body, arrival)).await?,
+                Endpoint::Claims => Box::pin(admission.mutate_claim(&body, arrival)).await?,
                 Endpoint::Secrets => Box::pin(admission.note_secret(&body, arrival)).await?,
                 Endpoint::Labels => admission.check_labels(&body)?,
                 Endpoint::Requests => admission.stamp_request(&body)?,

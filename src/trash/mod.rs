@@ -3,6 +3,7 @@
 pub mod asking;
 pub mod backstop;
 mod cap;
+mod index;
 mod keep;
 mod obstacles;
 pub mod permissions;

@@ -84,10 +84,11 @@ impl Sources {
         Ok(sources.collect())
     }
 
-    /// Only those that a restore has begun to bring back as this claim, which a replica knows without a list.
+    /// Only those that could get this claim's name, which a replica knows without a list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
         let mut found = Vec::new();
-        for name in trash.replica().into_iter().flat_map(|replica| replica.restoring_as(target)) {
+        let Some(replica) = trash.replica() else { return Ok(Self(found)) };
+        for name in replica.volumes_for(trash.reader, target).await? {
             let entry = trash.reader.volume(&name).await?.as_ref().and_then(Entry::of);
             found.extend(entry.map(|entry| (entry.volume, Some(entry.record))));
         }

@@ -22,9 +22,8 @@ impl Trash<'_> {
             (Role::Team, Step::Keep(disk, _)) if disk.occasion == Occasion::Displacement => {
                 format!("Holdfast to keep {disk}")
             }
-            (Role::Team, Step::StopClock(_) | Step::Reserve(_)) => {
-                format!("Holdfast to reserve the volume of {target}")
-            }
+            (Role::Team, Step::StopClock(_)) => format!("Holdfast to take up the request for {target}"),
+            (Role::Team, Step::Assign(_) | Step::Bind(..)) => format!("Holdfast to bind {target}"),
             (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
             (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
             (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
@@ -92,7 +91,13 @@ impl Trash<'_> {
             }
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
             Step::Refuse(why) | Step::Yield(why) => return Err(Error::Refused(why)),
-            Step::Done | Step::StopClock(_) | Step::Reserve(_) | Step::CreateClaim | Step::Finish(_) => {
+            Step::Done
+            | Step::StopClock(_)
+            | Step::Reserve(_)
+            | Step::Assign(_)
+            | Step::Bind(..)
+            | Step::CreateClaim
+            | Step::Finish(_) => {
                 return Ok(Progress::Finished);
             }
         }))

@@ -1,21 +1,20 @@
 //! The one writer of volumes. It asks the lifecycle what an event does, carries that out if the volume is still as
 //! it was read, and logs, counts and records the step.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use ring::rand::SystemRandom;
 
 use super::Error;
 use super::cap::Cap;
-use super::secrets::Index;
+use super::index::Index;
+use super::secrets;
 use super::uptime::Uptime;
 use crate::cluster::{self, Problem, Query};
 use crate::facts::Reader;
-use crate::model::{Config, Entry, Kind, Ref, Volume};
+use crate::model::{Config, Kind, Ref, Volume};
 use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::report::{Actor, Report, Throttle};
 
@@ -27,10 +26,9 @@ pub struct Replica {
     /// What has just been recorded or done, and need not be again.
     pub recorded: Throttle,
     pub cap: Cap,
-    pub secrets: Index,
+    pub secrets: secrets::Index,
     pub uptime: Uptime,
-    /// By volume, the claim that the watch has shown it being restored as.
-    restoring: Mutex<HashMap<String, Ref>>,
+    pub index: Index,
 }
 
 /// The trash, as one user works on it.
@@ -68,24 +66,12 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        let (recorded, cap, secrets, uptime, restoring) = Default::default();
-        Self { reader, config, report, recorded, cap, secrets, uptime, restoring }
+        let (recorded, cap, secrets, uptime, index) = Default::default();
+        Self { reader, config, report, recorded, cap, secrets, uptime, index }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
         Trash { reader: &self.reader, config: &self.config, user, role: Role::Server(self, cause) }
-    }
-
-    pub fn note_restore(&self, volume: &Volume, exists: bool) {
-        let (name, mut restoring) = (&volume.metadata.name, self.restoring.lock());
-        match Entry::of(volume).filter(|_| exists).and_then(|entry| entry.record.restore_target()) {
-            Some(target) => restoring.insert(name.clone(), target),
-            None => restoring.remove(name),
-        };
-    }
-
-    pub(super) fn restoring_as(&self, target: &Ref) -> Vec<String> {
-        self.restoring.lock().iter().filter(|(_, other)| *other == target).map(|(volume, _)| volume.clone()).collect()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -181,7 +167,7 @@ impl<'a> Trash<'a> {
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Some(replica) = self.replica() {
             replica.cap.note_version(&written.metadata);
-            replica.note_restore(&written, true);
+            replica.index.note(&written, true);
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
             self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));

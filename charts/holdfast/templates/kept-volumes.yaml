@@ -43,7 +43,7 @@ spec:
                   maxLength: 253
                   pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
                   description: >-
-                    Reserves the volume for the next claim of this name. Then apply your manifests again. If a claim has
+                    Gives the volume to the next claim of this name. Then apply your manifests again. If a claim has
                     the name now, its disk is kept too, and deleting that claim is up to you. Remove the field to call
                     the restore off.
                 keepFor:

@@ -86,7 +86,7 @@ pub async fn serve(
     }
 }
 
-/// Gives up a reservation that a team asked for. False if there is none: an administrator's is never touched.
+/// Calls off a restore that a team asked for. False if there is none: an administrator's is never touched.
 async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<bool, Error> {
     let Next::Write(write, step) = trash.decide(volume, Event::Withdraw(trash.authority())).await? else {
         return Ok(false);

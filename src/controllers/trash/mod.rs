@@ -70,7 +70,6 @@ impl<'a> Upkeep<'a> {
     /// Follows a volume for as long as it has a record, or the label that goes with one.
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
         let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, AT_ONCE) };
-        self.replica.note_restore(volume, exists);
         let meta = &volume.metadata;
         match exists && meta.annotation(keys::TRASH_RECORD).or(meta.label(keys::KEPT_FROM)).is_some() {
             true => self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state))),

@@ -4,6 +4,7 @@
 mod action;
 pub mod choice;
 pub mod fit;
+pub mod handover;
 mod obstacle;
 mod order;
 mod plan;

@@ -15,7 +15,7 @@ pub enum Stage {
     Asked,
     /// The volume no longer expires.
     Begun,
-    /// The volume is reserved, and the claim in its way is terminating. No pod has been touched.
+    /// The volume is promised, and the claim in its way is terminating. No pod has been touched.
     Ready,
     /// No pod runs on the disk that is being displaced.
     Stopped,
@@ -64,7 +64,8 @@ impl Plan {
         // Such a replica could start the moment that its volume is promised, which is what a team's request does.
         let must_wait = |disk: &DiskPlan| disk.goal.has_siblings && !disk.has_replacement;
         let expires_soon = |disk: &DiskPlan| disk.source.record.expires_at().is_some_and(|at| at < soon);
-        let begins = |disk: &DiskPlan| !is_team || !must_wait(disk) || expires_soon(disk);
+        // An administrator's next step reserves the volume, which stops its clock too.
+        let begins = |disk: &DiskPlan| if is_team { !must_wait(disk) || expires_soon(disk) } else { must_wait(disk) };
         let goes_alone = |disk: &DiskPlan| !disk.goal.has_siblings && disk.evicts();
         let mut passes = vec![
             Pass::Namespaces,

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use super::{Removal, Source, Stage, obstacle};
-use crate::model::entry::{Phase, State};
+use crate::model::entry::State;
 use crate::model::record::{Restore, SavedClaim};
 use crate::model::saved_claim::names_a_manager;
 use crate::model::units::after;
@@ -29,6 +29,10 @@ pub enum Step {
     StopClock(Box<Record>),
     /// Reserves the volume, and stores this record on it.
     Reserve(Box<Record>),
+    /// Gives a claim that has no volume the name of this one.
+    Assign(Box<Claim>),
+    /// Binds the volume to the claim that names it, and stores this record on it.
+    Bind(Box<Record>, Box<Claim>),
     /// Gives the bound claim its metadata, and the volume its reclaim policy.
     Finish(Box<Claim>),
     CreateClaim,
@@ -91,10 +95,10 @@ impl Planner<'_> {
         if record.restore_target().is_some_and(|other| other != *target) {
             return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
         }
-        if matches!(stage, Stage::Asked | Stage::Begun)
-            && Entry::of(volume).is_none_or(|entry| entry.phase() != Phase::Kept)
-        {
-            return Ok(Step::Done);
+        let is_taken = matches!(state, State::Reserved | State::Returned);
+        if matches!(stage, Stage::Asked | Stage::Begun) {
+            let is_done = is_taken || volume.metadata.is_terminating();
+            return Ok(if is_done { None } else { self.stop_clock(facts)? }.unwrap_or(Step::Done));
         }
         let in_the_way = self.occupant.filter(|claim| self.source.is_blocked_by(claim));
         let reason = format!("displaced by the restore of {object}");
@@ -111,8 +115,8 @@ impl Planner<'_> {
                 return Ok(keep);
             }
         }
-        if !matches!(state, State::Reserved | State::Returned) {
-            return self.reserve(facts);
+        if !is_taken && let Some(step) = self.promise(facts)? {
+            return Ok(step);
         }
         if state == State::Reserved && volume.status.phase != "Available" {
             return Ok(Step::Wait(format!("{object} to be Available")));
@@ -152,6 +156,8 @@ impl Planner<'_> {
                 Step::Release(Kind::Pod, pod.metadata.clone().into())
             }
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
+            _ if !is_taken && claim.volume().is_none() => Step::Assign(claim.clone().into()),
+            _ if !is_taken => Step::Bind(self.record(facts)?, claim.clone().into()),
             // The controller is at work on a new claim anyway, and a write would only get in its way.
             _ => match claim.metadata.time(keys::RESTORED_AT).or(claim.metadata.creation_timestamp) {
                 Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
@@ -169,34 +175,56 @@ impl Planner<'_> {
         Ok(obstacle::initialiser(facts, self.source, &self.goal.target, self.occupant)?.map_or(step, Step::Refuse))
     }
 
-    fn reserve(&self, facts: &Facts) -> Known<Step> {
+    /// Whether the claim must be made before anything is promised to its name.
+    fn is_claim_first(&self, facts: &Facts) -> bool {
+        self.occupant.is_none() && self.source.needs_claim_first(facts.kinds, &self.goal.target)
+    }
+
+    /// The step that puts this restore on the volume's record, unless it is there. For a team that also has the webhook
+    /// hand the volume to the next claim of the name.
+    fn stop_clock(&self, facts: &Facts) -> Known<Option<Step>> {
+        let record = self.record(facts)?;
+        let terms =
+            |record: &Record| record.restore.as_ref().map(|it| (it.asked_by.is_some(), it.namespace_uid.clone()));
+        Ok(match self.is_for_team() {
+            _ if Entry::of(&self.source.volume).is_some_and(|stored| terms(&stored.record) == terms(&record)) => None,
+            true if self.is_claim_first(facts) => Some(self.unless_overwritten(facts, Step::CreateClaim)?),
+            true => Some(self.unless_overwritten(facts, Step::StopClock(record))?),
+            false => Some(Step::StopClock(record)),
+        })
+    }
+
+    /// The next step towards the claim's name being sure to get this volume. None once it is.
+    fn promise(&self, facts: &Facts) -> Known<Option<Step>> {
         let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
+        let (is_team, is_terminating) = (self.is_for_team(), volume.metadata.is_terminating());
+        if is_team && is_terminating {
+            let why = "its volume is terminating, so restoring it takes a cluster's administrator";
+            return Ok(Some(Step::Refuse(why.into())));
+        }
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         let is_waiting = self.is_patient && self.occupant.is_some_and(Claim::is_being_provisioned);
-        // It would bind, and take a team past its quota. The next one is made with the right size.
-        let is_too_small = |claim: &&Claim| claim.spec.resources.requests.bytes() < record.size_on(volume).bytes();
-        let too_small = self
-            .occupant
-            .filter(|claim| self.is_for_team() && claim.volume().is_none_or(|name| name == volume.metadata.name))
-            .filter(is_too_small);
-        let is_clock_running =
-            Entry::of(volume).is_some_and(|entry| !entry.is_restoring()) && !volume.metadata.is_terminating();
-        Ok(match too_small.filter(|claim| claim.metadata.uid != record.claim.uid) {
-            _ if self.is_for_team() && volume.metadata.is_terminating() => {
-                Step::Refuse("its volume is terminating, so restoring it takes a cluster's administrator".into())
-            }
-            too_small if (is_waiting || too_small.is_some()) && is_clock_running => {
-                Step::StopClock(self.record(facts)?)
-            }
+        if (is_team || is_waiting)
+            && !is_terminating
+            && let Some(step) = self.stop_clock(facts)?
+        {
+            return Ok(Some(step));
+        }
+        // It would take a team past its quota. The next one is made with the right size.
+        let is_too_small = |claim: &&Claim| {
+            claim.metadata.uid != record.claim.uid
+                && claim.volume().is_none_or(|name| name == volume.metadata.name)
+                && claim.spec.resources.requests.bytes() < record.size_on(volume).bytes()
+        };
+        Ok(Some(match self.occupant.filter(is_too_small) {
             _ if is_waiting => Step::Wait(format!("the disk that is being made for {target}")),
-            Some(claim) => {
+            Some(claim) if is_team => {
                 Removal { claim, context: self.context }.next(facts, "it asks for less than the restored one")?
             }
-            None if self.occupant.is_none() && self.source.needs_claim_first(facts.kinds, target) => {
-                self.unless_overwritten(facts, Step::CreateClaim)?
-            }
-            None => self.unless_overwritten(facts, Step::Reserve(self.record(facts)?))?,
-        })
+            _ if is_team => return Ok(None),
+            _ if self.is_claim_first(facts) => self.unless_overwritten(facts, Step::CreateClaim)?,
+            _ => self.unless_overwritten(facts, Step::Reserve(self.record(facts)?))?,
+        }))
     }
 
     /// The source's record, with this restore in it.
@@ -218,7 +246,12 @@ impl Planner<'_> {
         // other annotations, in which an operator may have noted what is on the disk.
         (restore.labels, restore.annotations) = (occupant.labels, occupant.annotations);
         restore.annotations.retain(|key, _| !is_own_name || names_a_manager(key));
-        if is_own_name {
+        // What an earlier claim in the way had still holds for the one that the restore has made.
+        if let Some(begun) =
+            record.restore.clone().filter(|_| self.occupant.is_none_or(|claim| !self.source.is_blocked_by(claim)))
+        {
+            (restore.labels, restore.annotations, restore.owners) = (begun.labels, begun.annotations, begun.owners);
+        } else if is_own_name {
             restore.owners.extend(record.claim.owners.iter().cloned());
         }
         Ok(Record { restore: Some(restore), ..record.clone() }.into())

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::objects::*;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Mode, Record, User, Volume, keys};
-use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
+use crate::policy::restore::{Goal, Planner, Source, Stage, Step, handover};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Fate, disk_of};
 use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Sharing, Write, next};
@@ -121,7 +121,7 @@ impl World {
                 let released_at = before.released_at.filter(|_| entry.record.restore_asked_by().is_some());
                 assert_eq!(*record, Record { released_at, ..before.clone() }, "4");
             }
-            (Write::Reserve(record), _, Some(entry)) if record.restore_asked_by().is_some() => {
+            (Write::Save(record) | Write::Bind(record, _), _, Some(entry)) if record.restore_asked_by().is_some() => {
                 assert!(entry.expires_at().is_none_or(|at| now < at), "5: a team went past the retention");
             }
             _ => {}
@@ -150,6 +150,10 @@ impl World {
         self.claims_made += 1;
         let uid = json!({"metadata": {"uid": format!("claim-{}", self.claims_made)}});
         self.change(|objects| objects.add(CLAIM, claim("", "fast")).patch(CLAIM, uid));
+        let (spec, volumes) = (self.objects.get::<Claim>(CLAIM).spec, ["disk".to_owned()]);
+        if self.objects.answer(|facts| handover::awaited_by(facts, &object(CLAIM), &spec, &volumes)).is_some() {
+            self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"})));
+        }
     }
 
     fn settle(&mut self) {
@@ -158,12 +162,11 @@ impl World {
         }
         let (held, claim) = (self.volume().spec.claim_ref.unwrap(), self.claim());
         match claim {
-            Some(claim) if held.uid.is_empty() && claim.volume().is_none() => self.change(|objects| {
+            Some(claim) if held.uid.is_empty() || held.uid == claim.metadata.uid => self.change(|objects| {
                 let objects = objects.spec(VOLUME, json!({"claimRef": {"uid": claim.metadata.uid}}));
                 objects.spec(CLAIM, json!({"volumeName": "disk"})).phase(CLAIM, "Bound").phase(VOLUME, "Bound")
             }),
             _ if held.uid.is_empty() => self.change(|objects| objects.phase(VOLUME, "Available")),
-            Some(claim) if claim.metadata.uid == held.uid => {}
             _ => self.change(|objects| objects.phase(VOLUME, "Released")),
         }
     }
@@ -180,9 +183,15 @@ impl World {
             Planner { goal: &goal, source: &source, occupant, user: "dev", authority, is_patient: true, context };
         match self.objects.answer(|facts| planner.next(facts, Stage::Restored)) {
             Step::Reserve(record) => {
-                self.before_restore = Some(source.record);
+                self.before_restore = Some(Record { restore: None, ..source.record });
                 return matches!(self.apply(Event::Reserve(&record)), Next::Write(..));
             }
+            Step::StopClock(record) => {
+                self.before_restore = Some(Record { restore: None, ..source.record });
+                return matches!(self.apply(Event::StopClock(&record)), Next::Write(..));
+            }
+            Step::Assign(_) => self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))),
+            Step::Bind(record, claim) => drop(self.apply(Event::Bind(&record, &claim.metadata.uid))),
             Step::CreateClaim => self.make_claim(),
             Step::Finish(_) => {
                 let labels = source.record.restored_claim().labels;
@@ -221,11 +230,15 @@ impl World {
             Action::ChangeOwner => {
                 self.change(|objects| objects.terminate(NAMESPACE));
                 self.delete_claim();
-                self.tick();
+                // A team's request needs no server to stay out of the next owner's way.
+                if self.entry().is_some_and(|entry| entry.record.restore_asked_by().is_none()) {
+                    self.tick();
+                }
                 self.settle();
                 self.now = after(self.now, Duration::from_secs(10));
                 let namespace = json!({"metadata": {"creationTimestamp": self.now}});
-                self.change(|objects| objects.remove(NAMESPACE).add(NAMESPACE, namespace));
+                let uid = json!({"metadata": {"uid": "next-owner"}});
+                self.change(|objects| objects.remove(NAMESPACE).add(NAMESPACE, namespace).patch(NAMESPACE, uid));
                 self.has_new_owner = true;
                 self.make_claim();
                 self.settle();

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{operators, twin};
-use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
 use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::Facts;
@@ -110,7 +109,7 @@ impl Restore {
             context: trash.context(None),
         };
         let step = trash.reader.ask_if_allowed(|facts| planner.next(facts, stage)).await?;
-        let is_claim_first = matches!(step, Step::CreateClaim) && source.state() != State::Reserved;
+        let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
         }
@@ -142,6 +141,14 @@ impl Restore {
                     false => drop(trash.apply(volume, Event::Reserve(&record)).await?),
                 }
                 Ok(Progress::Did(format!("reserved volume {} for {target}", self.volume)))
+            }
+            Step::Assign(claim) => {
+                cluster.patch(Kind::Claim, &claim.metadata, json!({"spec": {"volumeName": self.volume}})).await?;
+                Ok(Progress::Did(format!("gave {target} the name of {}", volume.to_ref())))
+            }
+            Step::Bind(record, claim) => {
+                trash.apply(volume, Event::Bind(&record, &claim.metadata.uid)).await?;
+                trash.take(Step::Nudge(claim)).await
             }
             Step::CreateClaim => {
                 let mut metadata = operators::metadata(trash, source, target, None).await?;

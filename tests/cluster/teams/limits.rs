@@ -91,16 +91,44 @@ fn view_can_ask_for_nothing_and_nobody_can_purge_what_is_kept_ahead_or_shared() 
 }
 
 #[test]
-fn a_reservation_ends_with_its_namespace() {
-    let team = Team::new(cluster(), "edit");
-    let volume = kept_claim(&team, "data");
-    team.ask_to_restore(&volume, "data");
+fn a_request_that_outlives_its_namespace_during_an_outage_gives_the_next_owner_nothing() {
+    let cluster = Cluster::guarded(holdfast_support::Setup::default(), json!({"trash": {"maxPerNamespace": 1}}));
+    let team = Team::new(&cluster, "edit");
+    let old = team.bound_claim("data");
+    team.delete("pvc/data").ok();
+    team.ask_to_restore(&old, "data");
+    cluster.stop_server();
     team.delete(&team.object()).ok();
     team.wait_gone(&team.object());
 
-    let next = cluster().namespace_named(&team.name);
-    assert_ne!(next.bound_claim("data"), volume);
-    next.assert_in_trash(&volume);
+    let next = cluster.namespace_named(&team.name);
+    assert_ne!(next.bound_claim("data"), old);
+    cluster.start_server();
+    eventually("the request to be called off", || next.record_of(&old)["restore"].is_null());
+    next.holdfast("restore --all --dry-run").ok().says(&format!("{old}, from an earlier namespace of this name"));
+    assert!(next.hazards().is_empty());
+
+    // Its own accident finds room, and is all that `--all` undoes.
+    let own = next.bound_claim("own");
+    next.delete("pvc/own").passes_into_the_trash();
+    next.assert_in_trash(&own);
+    for _ in 0..2 {
+        next.holdfast("restore --all --yes").ok().says("is from an earlier namespace of this name");
+    }
+    assert!(next.volume_of("own") == own && next.is_kept(&old));
+    assert!(next.events().iter().all(|event| !event.to_string().contains(&old)));
+}
+
+#[test]
+fn where_names_are_trusted_a_team_restores_the_disks_of_an_earlier_namespace() {
+    let cluster = Cluster::guarded(holdfast_support::Setup::default(), json!({"trash": {"trustNamespaceNames": true}}));
+    let first = cluster.namespace();
+    let volume = first.bound_claim("data");
+    first.delete(&first.object()).ok();
+    first.wait_gone(&first.object());
+    let next = Team::of(cluster.namespace_named(&first.name), "edit");
+    next.types("holdfast restore --all --yes").ok();
+    assert_eq!(next.volume_of("data"), volume);
 }
 
 #[test]
@@ -147,7 +175,6 @@ fn a_restored_disk_counts_in_full_towards_the_namespaces_quota() {
     }
 
     quota("100Gi");
-    team.wait_phase(&format!("pv/{volume}"), "Available");
     eventually("the new quota to count", || team.api.create(&sized("small", "", "1Mi")).is_ok());
     assert_eq!(team.volume_of("small"), volume);
     assert_eq!(team.get("pvc/small")["spec"]["resources"]["requests"]["storage"], "100Gi");

@@ -23,7 +23,7 @@ fn kubectl_lists_and_explains_them_and_two_replicas_write_nothing_while_nothing_
         "NAME CLAIM SIZE STATE BY KEPT EXPIRES MESSAGE pvc-UID data-0 1Gi kept developer"
     );
     assert_eq!(team.types("holdfast trash -o json").ok().stdout, team.holdfast("trash -o json").ok().stdout);
-    team.types("kubectl explain keptvolume.spec.restoreAs").ok().says("Reserves the volume");
+    team.types("kubectl explain keptvolume.spec.restoreAs").ok().says("Gives the volume");
     assert!(!team.get("kept").to_string().contains("volumeHandle"));
 
     team.types("holdfast restore pvc/data-1 --yes").ok();

@@ -40,10 +40,12 @@ pub enum Event<'a> {
     Extend(Duration, Authority),
     /// The replica that `replace` took it from has its new disk.
     Replaced,
-    /// A restore has to wait before it can reserve the volume. The record is the one to store, with that restore in it.
+    /// A restore wants it, and has to wait. The record is the one to store, with that restore in it.
     StopClock(&'a Record),
-    /// A restore takes it, with such a record.
+    /// An administrator's restore reserves it for the next claim of a name, with such a record.
     Reserve(&'a Record),
+    /// The server binds it to the claim with this UID, which names it.
+    Bind(&'a Record, &'a str),
     /// Its restore is called off.
     Withdraw(Authority),
     /// Its restore has bound it, and has done everything else.
@@ -101,7 +103,7 @@ impl Context<'_> {
 pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> Known<Next> {
     let entry = match (event, Stored::on(volume)) {
         (Event::Keep(keep), _) => return Ok(keep.next(volume, context)),
-        (Event::StopClock(record) | Event::Reserve(record), _) => {
+        (Event::StopClock(record) | Event::Reserve(record) | Event::Bind(record, _), _) => {
             return Ok(restore::begin(volume, record, event, context));
         }
         (Event::Cover(cover), _) => return Ok(cover.next(volume, context)),

@@ -29,6 +29,9 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
         (Event::Reserve(_), Entry { record, .. }) if record.restore.is_some() => {
             Next::Write(Write::Reserve(record), step)
         }
+        (Event::Bind(_, uid), Entry { record, .. }) if record.restore.is_some() => {
+            Next::Write(Write::Bind(record, uid.into()), step)
+        }
         (_, Entry { record, .. }) => Next::Write(Write::Save(record), step),
     }
 }

@@ -65,7 +65,7 @@ impl TrashStep {
             (Self::Extend, None) => format!("it is kept for {}", show_duration(record.retention())),
             (Self::Expire, _) => "its time in the trash is over, and its disk goes".into(),
             (Self::Purge, _) => "it is purged, and its disk goes".into(),
-            (Self::Restore, _) => format!("it is reserved, to be restored as claim {target}"),
+            (Self::Restore, _) => format!("it is to be restored as claim {target}"),
             (Self::Withdraw, _) => "its restore is called off, and it is back in the trash".into(),
             (Self::Finish, _) => format!("it is restored as claim {target}, and has left the trash"),
             (Self::Undo, _) => "its claim stays, so its reclaim policy is back".into(),

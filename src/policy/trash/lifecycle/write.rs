@@ -13,6 +13,8 @@ pub enum Write {
     Save(Record),
     /// The same, and reserves the volume for the next claim of the name that the record's restore gives.
     Reserve(Record),
+    /// The same, and binds the volume to the claim of that name which has this UID.
+    Bind(Record, String),
     /// The same, and hands the volume back to the saved claim.
     Withdraw(Record),
     /// Gives a restored volume its reclaim policy back.
@@ -36,7 +38,9 @@ impl Write {
     /// The record that is stored, or else the one that is dropped.
     pub fn record(&self, volume: &Volume) -> Option<Record> {
         match (self, Stored::on(volume)) {
-            (Self::Save(record) | Self::Reserve(record) | Self::Withdraw(record), _) => Some(record.clone()),
+            (Self::Save(record) | Self::Reserve(record) | Self::Bind(record, _) | Self::Withdraw(record), _) => {
+                Some(record.clone())
+            }
             (_, Stored::Entry(entry)) => Some(entry.record),
             _ => None,
         }
@@ -60,18 +64,19 @@ impl Write {
         let saved_claim =
             json!({"namespace": record.claim.namespace, "name": record.claim.name, "uid": record.claim.uid});
         let mut patch = match self {
-            Self::Save(_) | Self::Reserve(_) | Self::Withdraw(_) => storing(&record, volume, token),
+            Self::Save(_) | Self::Reserve(_) | Self::Bind(..) | Self::Withdraw(_) => storing(&record, volume, token),
             Self::Finish | Self::Undo | Self::Destroy(_) if record.policy.destroys() => {
                 with_policy_back(volume, &record)
             }
             _ => dropping(),
         };
         match self {
-            Self::Reserve(_) => {
+            Self::Reserve(_) | Self::Bind(..) => {
                 // Never the UID of a claim that is bound elsewhere: the controller would clear `claimRef`.
+                let uid = if let Self::Bind(_, uid) = self { Some(uid) } else { None };
                 let claim = record.restore_target().unwrap_or_else(|| record.claim.to_ref());
                 patch["spec"]["claimRef"] =
-                    json!({"namespace": claim.namespace, "name": claim.name, "uid": null, "resourceVersion": null});
+                    json!({"namespace": claim.namespace, "name": claim.name, "uid": uid, "resourceVersion": null});
             }
             Self::Save(_) if state == Some(State::Held) && volume.metadata.is_terminating() => {
                 patch["spec"] = json!({})

@@ -1,0 +1,84 @@
+//! `/mutate/claims`: gives a new claim the name of the volume that waits for it. Nothing is then provisioned for that
+//! claim, and the server binds the two. It refuses no real claim.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::envelope::{Envelope, Malformed, check_names};
+use super::reviewed::{Bounded, Metadata};
+use super::{Admission, Arrival, Response};
+use crate::cluster::Error;
+use crate::facts::Reader;
+use crate::model::claim::{ClaimSpec, Resources, Storage};
+use crate::model::{Kind, Ref};
+use crate::policy::Facts;
+use crate::policy::restore::handover;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NewClaim {
+    metadata: Metadata,
+    spec: NewSpec,
+}
+
+/// A claim's spec, without the parts that could take far more memory than their text.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NewSpec {
+    access_modes: Bounded<String>,
+    resources: NewResources,
+    volume_name: String,
+    storage_class_name: Option<String>,
+    volume_mode: Option<String>,
+    volume_attributes_class_name: Option<String>,
+    selector: Option<IgnoredAny>,
+    data_source: Option<IgnoredAny>,
+    data_source_ref: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NewResources {
+    requests: Storage,
+}
+
+impl From<NewSpec> for ClaimSpec {
+    fn from(spec: NewSpec) -> Self {
+        let is_set = |field: Option<IgnoredAny>| field.map(|_| json!({}));
+        Self {
+            access_modes: spec.access_modes.0,
+            resources: Resources { requests: spec.resources.requests, ..Resources::default() },
+            volume_name: spec.volume_name,
+            storage_class_name: spec.storage_class_name,
+            volume_mode: spec.volume_mode,
+            volume_attributes_class_name: spec.volume_attributes_class_name,
+            selector: is_set(spec.selector),
+            data_source: is_set(spec.data_source),
+            data_source_ref: is_set(spec.data_source_ref),
+        }
+    }
+}
+
+impl Admission {
+    pub async fn mutate_claim(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
+        let Envelope { uid, namespace, object, .. } = Envelope::<NewClaim>::open(body)?;
+        let NewClaim { metadata, spec } = object.unwrap_or_default();
+        check_names([&metadata.name])?;
+        let reader = self.replica.reader.with(self.replica.reader.cluster.until(arrival.answer_by()));
+        let patch = self.hand_over(&reader, &Kind::Claim.named(&namespace, &metadata.name), &spec.into()).await;
+        Ok(Response::patch(uid, &patch.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()))
+    }
+
+    async fn hand_over(&self, reader: &Reader, claim: &Ref, spec: &ClaimSpec) -> Result<Vec<Value>, Error> {
+        let volumes = self.replica.volumes_for(reader, claim).await?;
+        let awaited = reader.ask(|facts: &Facts| handover::awaited_by(facts, claim, spec, &volumes)).await?;
+        let Some(entry) = awaited else { return Ok(Vec::new()) };
+        let set = |path: &str, value: &str| json!({"op": "add", "path": path, "value": value});
+        // A ResourceQuota counts only what claims ask for.
+        let size =
+            Some(entry.record.size_on(&entry.volume)).filter(|size| spec.resources.requests.bytes() < size.bytes());
+        let resize = size.map(|size| set("/spec/resources/requests/storage", &size.storage));
+        Ok(resize.into_iter().chain([set("/spec/volumeName", &entry.volume.metadata.name)]).collect())
+    }
+}
