@@ -31,6 +31,8 @@ pub const SCRATCH_OF: &str = "holdfast.dev/scratch-of";
 /// On a volume, like the next: someone ended its keep on purpose, so it is not kept again at once.
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
+/// On a restored volume: when it would have expired, and `extended` after that if an administrator had set that time.
+pub const KEPT_UNTIL: &str = "holdfast.dev/kept-until";
 /// On a covered volume: the trash record that it gets if it is held.
 pub const COVERED_RECORD: &str = "holdfast.dev/covered-record";
 /// When a deletion found no room in the trash, and took the volume's mark off.

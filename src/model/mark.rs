@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::config::TrashConfig;
 use super::record::SavedClaim;
-use super::{PartialObject, Record, Volume, keys, units};
+use super::{Deadline, PartialObject, Record, Volume, keys, units};
 
 /// The record in a volume's mark, unless that is damaged or was made for another volume or claim. Its `kept_at` is a
 /// time at which the claim's namespace existed.
@@ -38,12 +38,16 @@ pub fn held_record(volume: &Volume, since: Timestamp) -> Record {
     let mark = record_on(volume).unwrap_or_else(|| made_up(volume, since));
     let age = volume.metadata.creation_timestamp.map(|made_at| units::until(since, made_at).as_secs());
     let by_age = age.zip(mark.min_retention_seconds).map(|(age, least)| age.max(least).min(mark.retention_seconds));
-    Record {
+    let record = Record {
         kept_by: "unknown".into(),
         reason: "its claim went unreviewed, and the backstop held it".into(),
         namespace_uid: mark.namespace_uid,
         namespace_labels: mark.namespace_labels,
         namespace_annotations: mark.namespace_annotations,
         ..Record::new(volume, mark.claim, Duration::from_secs(by_age.unwrap_or(mark.retention_seconds)), since)
+    };
+    match Deadline::on(volume, since) {
+        Some(deadline) => deadline.uphold(record, since),
+        None => record,
     }
 }

@@ -149,7 +149,8 @@ impl Record {
 
     /// The claim as its restore makes it.
     pub fn restored_claim(&self) -> SavedClaim {
-        let (mut claim, Some(restore)) = (self.claim.clone(), self.restore.clone()) else { return self.claim.clone() };
+        let Some(restore) = self.restore.clone() else { return self.claim.clone() };
+        let mut claim = self.claim.named(&restore.name).unwrap_or_else(|| self.claim.clone());
         if let Some((namespace, release_namespace)) =
             restore.namespace.clone().zip(claim.annotations.get_mut(HELM_NAMESPACE))
         {

@@ -39,8 +39,11 @@ impl SavedClaim {
     pub fn of(claim: &Claim) -> Self {
         const DROPPED: [&str; 3] =
             ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
-        let annotations =
+        let mut annotations =
             saved_annotations(&claim.metadata.annotations, |key| DROPPED.iter().any(|prefix| key.starts_with(prefix)));
+        let original = claim.metadata.annotations.get_key_value(keys::ORIGINAL);
+        let original = original.filter(|(_, value)| value.len() <= SAVED_ANNOTATION_BYTES);
+        annotations.extend(original.map(|(key, value)| (key.clone(), value.clone())));
         Self {
             namespace: claim.metadata.namespace.clone(),
             name: claim.metadata.name.clone(),
@@ -66,7 +69,20 @@ impl SavedClaim {
         let labels: StringMap = self.labels.extract_if(.., |key, _| !key.starts_with(keys::PREFIX)).collect();
         let annotations: StringMap = self.annotations.extract_if(.., |key, _| names_a_manager(key)).collect();
         let original = json!({"name": self.name, "labels": labels, "annotations": annotations, "owners": std::mem::take(&mut self.owners)});
-        self.annotations.insert(keys::ORIGINAL.into(), original.to_string());
+        self.annotations.entry(keys::ORIGINAL.into()).or_insert_with(|| original.to_string());
+    }
+
+    /// The claim as it was under its first name, if it has been restored under another.
+    pub fn original(&self) -> Option<Self> {
+        let mut claim = self.clone();
+        let first: Self = serde_json::from_str(&claim.annotations.remove(keys::ORIGINAL)?).ok()?;
+        claim.hand_to_manager_of(&first.labels, &first.annotations);
+        Some(Self { name: first.name, owners: first.owners, ..claim })
+    }
+
+    /// The claim as it was when it had this name. None if it never had.
+    pub fn named(&self, name: &str) -> Option<Self> {
+        if self.name == name { Some(self.clone()) } else { self.original().filter(|first| first.name == name) }
     }
 
     /// Takes on another claim's labels and annotations. If those name a manager, it no longer belongs to its own.

@@ -65,7 +65,9 @@ impl Sources {
     ) -> Result<Vec<(Ref, Result<Source, String>)>, cluster::Error> {
         let volumes = self.0.iter().filter_map(|(volume, record)| {
             let held = volume.spec.claim_ref.as_ref().map(|held| held.to_ref());
-            let mut names = held.into_iter().chain(record.as_ref().map(|record| record.claim.to_ref()));
+            let saved = record.iter().map(|record| &record.claim);
+            let first = saved.clone().filter(|_| claim.is_some()).filter_map(|saved| saved.original());
+            let mut names = held.into_iter().chain(saved.cloned().chain(first).map(|claim| claim.to_ref()));
             let named = names.find(|named| {
                 (namespace.is_empty() || named.namespace == namespace) && claim.is_none_or(|name| named.name == name)
             })?;

@@ -128,7 +128,10 @@ fn choose(search: &Search, Choice { options, notes }: Choice, confirmation: &Con
             continue;
         }
         let source = confirmation.choose(&object.to_string(), sources, report::describe)?;
-        let (target, volume) = (search.target(&source.usual_target()), source.volume.to_ref());
+        // A disk that has had two names comes back under the one that the user gave.
+        let name =
+            if object.kind == Kind::Claim && source.record.restore.is_none() { object } else { source.usual_target() };
+        let (target, volume) = (search.target(&name), source.volume.to_ref());
         match chosen.insert(target.clone(), source).map(|earlier| earlier.volume.to_ref()) {
             Some(other) if other != volume => bail!("{other} and {volume} would both become {target}"),
             _ => {}

@@ -67,9 +67,12 @@ impl Row {
         Some(Self { kept_by: Some(kept_by), kept_at: Some(kept_at), reason, record: Some(entry.record), ..row })
     }
 
-    /// Whether the object is its volume, or the claim that it was kept for.
+    /// Whether the object is its volume, or the claim that it was kept for, by its last name or its first.
     pub fn is_named_by(&self, object: &Ref) -> bool {
-        *object == self.listed.to_ref() || *object == Kind::Claim.named(&self.namespace, &self.claim)
+        let first = || self.record.as_ref()?.claim.original().map(|claim| claim.to_ref());
+        *object == self.listed.to_ref()
+            || *object == Kind::Claim.named(&self.namespace, &self.claim)
+            || first().as_ref() == Some(object)
     }
 
     pub fn expires(&self) -> bool {

@@ -230,8 +230,8 @@ impl Planner<'_> {
     /// The source's record, with this restore in it.
     fn record(&self, facts: &Facts) -> Known<Box<Record>> {
         let (record, target) = (&self.source.record, &self.goal.target);
-        let (occupant, is_own_name) =
-            (self.occupant.map(SavedClaim::of).unwrap_or_default(), record.claim.to_ref() == *target);
+        let occupant = self.occupant.map(SavedClaim::of).unwrap_or_default();
+        let own = record.claim.named(&target.name).filter(|own| own.namespace == target.namespace);
         let namespace = facts.namespace(&target.namespace)?.filter(|found| !found.metadata.is_terminating());
         let mut restore = Restore {
             namespace_uid: namespace.map(|found| found.metadata.uid.clone()),
@@ -245,14 +245,14 @@ impl Planner<'_> {
         // It takes another claim's place, so whatever manages that claim must know it. Under its own name it keeps its
         // other annotations, in which an operator may have noted what is on the disk.
         (restore.labels, restore.annotations) = (occupant.labels, occupant.annotations);
-        restore.annotations.retain(|key, _| !is_own_name || names_a_manager(key));
+        restore.annotations.retain(|key, _| own.is_none() || names_a_manager(key));
         // What an earlier claim in the way had still holds for the one that the restore has made.
         if let Some(begun) =
             record.restore.clone().filter(|_| self.occupant.is_none_or(|claim| !self.source.is_blocked_by(claim)))
         {
             (restore.labels, restore.annotations, restore.owners) = (begun.labels, begun.annotations, begun.owners);
-        } else if is_own_name {
-            restore.owners.extend(record.claim.owners.iter().cloned());
+        } else if let Some(own) = own {
+            restore.owners.extend(own.owners);
         }
         Ok(Record { restore: Some(restore), ..record.clone() }.into())
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Occasion;
 use super::lifecycle::Authority;
 use crate::model::entry::State;
-use crate::model::{Entry, Reason};
+use crate::model::{Deadline, Entry, Reason};
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// What takes room in one namespace's trash.
@@ -53,7 +53,7 @@ impl Usage {
 }
 
 /// Whether keeping the disk takes room that it does not have yet. A protected claim's disk needs none for as long as
-/// it is protected, and nor does an administrator's restore or replace.
+/// it is protected, and nor does an administrator's restore or replace, or a restored disk whose old time is not over.
 pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
     let is_limited = match disk.occasion {
         occasion if occasion.is_command() => authority != Authority::Administrator,
@@ -64,5 +64,6 @@ pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
         _ => entry.state != State::Ahead || entry.record.promised_until() > Some(now),
     };
     let is_wanted = matches!(disk.fate, Fate::ToKeep(_) | Fate::Kept(_));
-    is_limited && is_wanted && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)
+    let is_owed = disk.volume.as_ref().is_some_and(|volume| Deadline::on(volume, now).is_some());
+    is_limited && is_wanted && !is_owed && !disk.volume.as_ref().and_then(Entry::of).is_some_and(has_room)
 }

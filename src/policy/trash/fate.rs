@@ -11,7 +11,9 @@ use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
-use crate::model::{Claim, Config, Entry, Kind, Mode, NamespaceId, PartialObject, Reason, Ref, TrashScope, Volume};
+use crate::model::{
+    Claim, Config, Deadline, Entry, Kind, Mode, NamespaceId, PartialObject, Reason, Ref, TrashScope, Volume,
+};
 use crate::model::{keys, mark, units};
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
@@ -258,13 +260,20 @@ impl Question<'_> {
         let made_at = self.volume.map_or(&self.claim.metadata, |volume| &volume.metadata).creation_timestamp;
         let age = made_at.map(|made_at| units::whole_seconds(units::until(self.now, made_at)));
         let retention = |Term { most, least }| age.zip(least).map_or(most, |(age, least)| age.max(least).min(most));
-        Fate::of(self.claim, self.volume, self.purged_since, term.map(retention))
+        let owed = self.owed().unwrap_or_default();
+        Fate::of(self.claim, self.volume, self.purged_since, term.map(|term| retention(term).max(owed)))
+    }
+
+    /// What is left of the time that it had in the trash before a restore.
+    fn owed(&self) -> Option<Duration> {
+        Deadline::on(self.volume?, self.now).map(|deadline| deadline.left(self.now))
     }
 
     /// How long the disk is wanted for, or why it is not: by the labels and the config, or by a mark that stands.
     fn term(&self, occasion: Occasion) -> Known<Result<Term, Loss>> {
         let Self { facts, claim, config, .. } = *self;
-        let configured = self.configured_term(occasion)?;
+        let shortest = Term::fixed(config.trash.min_retention.min(config.trash.retention));
+        let configured = self.configured_term(occasion)?.or_else(|loss| self.owed().map(|_| shortest).ok_or(loss));
         let Some((volume, mark)) = self.volume.and_then(|volume| Some((volume, mark::standing_on(volume)?))) else {
             return Ok(configured);
         };

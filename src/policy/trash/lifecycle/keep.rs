@@ -7,7 +7,7 @@ use crate::model::entry::State;
 use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Entry, Reason, Record, User, Volume, mark};
+use crate::model::{Deadline, Entry, Reason, Record, User, Volume, mark};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
@@ -106,6 +106,9 @@ impl Keep<'_> {
             record.claim.labels = restored.labels.into_iter().chain(record.claim.labels).collect();
             record.claim.annotations = restored.annotations.into_iter().chain(record.claim.annotations).collect();
         }
+        let of_unfinished =
+            earlier.filter(|earlier| earlier.restore.is_some()).and_then(|earlier| Deadline::of(earlier, now));
+        let deadline = of_unfinished.or_else(|| Deadline::on(volume, now));
         let earlier = earlier.filter(|earlier| earlier.claim.uid == record.claim.uid);
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
@@ -116,6 +119,9 @@ impl Keep<'_> {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 record.given_up = earlier.given_up.clone();
             }
+        }
+        if let Some(deadline) = deadline.filter(|_| self.disk.occasion != Occasion::Protection) {
+            record = deadline.uphold(record, now);
         }
         match (self.disk.occasion, earlier) {
             // A deletion that is under way stays on record.

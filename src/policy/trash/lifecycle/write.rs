@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::sharing::Unshared;
 use crate::model::entry::{State, Stored};
-use crate::model::{Entry, ReclaimPolicy, Record, Volume, keys, mark};
+use crate::model::{Deadline, Entry, ReclaimPolicy, Record, Volume, keys, mark};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -70,6 +70,10 @@ impl Write {
             }
             _ => dropping(),
         };
+        if matches!(self, Self::Finish | Self::Destroy(_)) {
+            let deadline = Deadline::of(&record, now).filter(|_| *self == Self::Finish);
+            patch["metadata"]["annotations"][keys::KEPT_UNTIL] = json!(deadline.map(|deadline| deadline.to_string()));
+        }
         match self {
             Self::Reserve(_) | Self::Bind(..) => {
                 // Never the UID of a claim that is bound elsewhere: the controller would clear `claimRef`.
