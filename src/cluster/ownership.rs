@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::write::FIELD_MANAGER;
 use super::{Cluster, Error, Problem};
-use crate::model::{Meta, Ref, keys};
+use crate::model::{Meta, PartialObject, Ref, keys};
 
 /// One write changes the fields, and the next gives them up. The rest are for conflicts.
 const ATTEMPTS: usize = 8;
@@ -27,6 +27,15 @@ fn has_more(fields: &Value, kept: &Value) -> bool {
 }
 
 impl Cluster {
+    /// Applies a merge patch to an object that has just been restored, and notes the time on it. That note is all that
+    /// Holdfast then owns.
+    pub async fn disown(&self, object: &Ref, mut patch: Value) -> Result<(), Error> {
+        let Some(PartialObject { metadata }) = self.get(object).await? else { return Ok(()) };
+        patch["metadata"]["annotations"][keys::RESTORED_AT] = json!(self.now());
+        let own = json!({"f:metadata": {"f:annotations": {format!("f:{}", keys::RESTORED_AT): {}}}});
+        self.patch_unowned(object, &metadata.uid, patch, &own).await
+    }
+
     /// Applies a merge patch to the object with this UID, and leaves Holdfast owning no field but those of `kept`, which
     /// is written as `fieldsV1` is. It must name a field unless the object has another manager, because an object with
     /// none gets one for all of its fields at the next apply.

@@ -12,6 +12,8 @@ use super::claim::Storage;
 use super::meta::StringMap;
 use super::reason::Flags;
 pub use super::saved_claim::SavedClaim;
+use super::saved_claim::untrack;
+use super::workload::split_ordinal;
 use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
@@ -159,6 +161,9 @@ impl Record {
         if restore.name != claim.name {
             claim.disown();
         }
+        // Argo CD tracks no claim that a StatefulSet made.
+        let deleted_by = if split_ordinal(&claim.name).is_some() { "" } else { &self.kept_by };
+        untrack(&mut claim.labels, &mut claim.annotations, deleted_by);
         claim.hand_to_manager_of(&restore.labels, &restore.annotations);
         let namespace = restore.namespace.unwrap_or(claim.namespace);
         SavedClaim { namespace, name: restore.name, owners: restore.owners, ..claim }

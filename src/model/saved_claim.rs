@@ -99,6 +99,16 @@ impl SavedClaim {
     }
 }
 
+/// Takes off what makes Argo CD prune an object that is not in its repository. It puts that back when it applies the
+/// object again. `deleted_by` tells whether Argo CD went by the common label, as it did by default before 3.0.
+pub fn untrack(labels: &mut StringMap, annotations: &mut StringMap, deleted_by: &str) {
+    let by_own_key =
+        annotations.remove("argocd.argoproj.io/tracking-id").or(labels.remove("argocd.argoproj.io/instance"));
+    if by_own_key.is_none() && deleted_by.rsplit(':').next().is_some_and(|account| account.starts_with("argocd-")) {
+        labels.remove("app.kubernetes.io/instance");
+    }
+}
+
 pub fn names_a_manager(key: &str) -> bool {
     MANAGERS.iter().any(|part| key.contains(part))
 }

@@ -12,7 +12,7 @@ rules:
     verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, create]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{Removal, Source, Stage, obstacle};
 use crate::model::entry::State;
 use crate::model::record::{Restore, SavedClaim};
-use crate::model::saved_claim::names_a_manager;
+use crate::model::saved_claim::{names_a_manager, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
 use crate::policy::trash::Occasion;
@@ -230,7 +230,10 @@ impl Planner<'_> {
     /// The source's record, with this restore in it.
     fn record(&self, facts: &Facts) -> Known<Box<Record>> {
         let (record, target) = (&self.source.record, &self.goal.target);
-        let occupant = self.occupant.map(SavedClaim::of).unwrap_or_default();
+        let mut occupant = self.occupant.map(SavedClaim::of).unwrap_or_default();
+        if occupant.uid == record.claim.uid {
+            untrack(&mut occupant.labels, &mut occupant.annotations, &record.kept_by);
+        }
         let own = record.claim.named(&target.name).filter(|own| own.namespace == target.namespace);
         let namespace = facts.namespace(&target.namespace)?.filter(|found| !found.metadata.is_terminating());
         let mut restore = Restore {

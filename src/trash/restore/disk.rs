@@ -166,7 +166,8 @@ impl Restore {
                 {
                     metadata.remove("ownerReferences");
                 }
-                cluster.patch(Kind::Claim, &claim.metadata, json!({"metadata": metadata})).await?;
+                let (patch, own) = (json!({"metadata": metadata}), json!({"f:spec": {"f:volumeName": {}}}));
+                cluster.patch_unowned(target, &claim.metadata.uid, patch, &own).await?;
                 trash.wake_sets_making(target).await?;
                 trash.apply(volume, Event::Finish).await.map(|_| Progress::Finished)
             }

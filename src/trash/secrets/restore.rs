@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Copies, record_of};
 use crate::cluster::{Query, if_allowed};
 use crate::facts::UNFINISHED;
+use crate::model::saved_claim::untrack;
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
 use crate::model::secret_user::SecretUser;
 use crate::model::{Kind, Ref};
@@ -73,6 +74,8 @@ impl SecretPlan {
     pub async fn carry_out(&self, trash: Trash<'_>, copies: Copies<'_>) -> Result<(), Error> {
         let (cluster, SecretRecord { r#type, immutable, labels, annotations, .. }) =
             (copies.cluster, &self.kept.record);
+        let (mut labels, mut annotations) = (labels.clone(), annotations.clone());
+        untrack(&mut labels, &mut annotations, &self.kept.record.kept_by);
         let mut metadata = json!({"name": self.target.name, "labels": labels, "annotations": annotations});
         if let Some(release_namespace) = metadata["annotations"].get_mut("meta.helm.sh/release-namespace") {
             *release_namespace = json!(self.target.namespace);
@@ -87,14 +90,14 @@ impl SecretPlan {
                 let dropped = live.data.keys().map(|key| (key.clone(), Value::Null));
                 let data: Value =
                     dropped.chain(self.old.data.iter().map(|(key, value)| (key.clone(), json!(value)))).collect();
-                cluster.patch(Kind::Secret, &live.metadata, json!({"data": data})).await?;
-                return Ok(());
+                return Ok(cluster.disown(&self.target, json!({"data": data})).await?);
             }
             // It stays with whoever manages it now.
             (metadata["labels"], metadata["annotations"]) = (json!(newer.labels), json!(newer.annotations));
             cluster.delete(&self.target, &live.metadata.uid, false).await?;
         }
         let secret = json!({"metadata": metadata, "type": r#type, "immutable": immutable, "data": self.old.data});
-        Ok(cluster.create(Kind::Secret, &self.target.namespace, secret).await?)
+        cluster.create(Kind::Secret, &self.target.namespace, secret).await?;
+        Ok(cluster.disown(&self.target, json!({})).await?)
     }
 }
