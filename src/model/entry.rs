@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::record::RecordError;
 use super::rule::spelled;
-use super::units::{show_duration, show_time, until};
+use super::units::{after, show_duration, show_time, until};
 use super::{Record, Ref, Volume, keys, mark};
 
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl Volume {
 }
 
 impl Entry {
-    pub fn new(volume: Volume, record: Record) -> Self {
+    pub fn new(volume: Volume, mut record: Record) -> Self {
         let is_held = volume.held_since.is_some() || (volume.metadata.is_terminating() && record.released_at.is_some());
         // Any other record is written together with `Retain`.
         let state = match volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) {
@@ -103,6 +103,13 @@ impl Entry {
             Some(_) => State::Returned,
             None => State::Reused,
         };
+        // No review saw its claim go, so the record has the time at which it was kept ahead. A release is noted in whole
+        // seconds, and came after the deletion.
+        if let Some(released) =
+            volume.status.last_phase_transition_time.filter(|_| state == State::Released && record.is_ahead())
+        {
+            record.kept_at = record.kept_at.max(after(released, Duration::from_secs(1)));
+        }
         Self { volume, record, state }
     }
 

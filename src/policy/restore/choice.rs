@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Source;
 use crate::model::units::{after, show_time};
-use crate::model::{Claim, Ref, Volume, keys};
+use crate::model::{Claim, Reason, Ref, Volume, keys};
 
 /// Entries that are less than this apart are one deletion.
 pub const ONE_DELETION: Duration = Duration::from_mins(5);
@@ -32,14 +32,12 @@ pub struct Choice {
 
 /// Chooses among the volumes of each deleted or terminating claim. Each comes with the live claim that has the name it
 /// would get. `undone` are the times of the deletions that earlier runs have undone.
-pub fn all(
-    claims: Vec<(Ref, Volumes, Option<Claim>)>,
-    undone: Vec<Timestamp>,
-    since: Option<Timestamp>,
-) -> Result<Choice, String> {
+pub fn all(claims: Vec<(Ref, Volumes, Option<Claim>)>, undone: Vec<Timestamp>, since: Option<Timestamp>) -> Choice {
     let (mut times, mut all, mut choice) = (undone, Vec::new(), Choice::default());
     for (claim, volumes, live) in claims {
-        let mut candidates = Candidates::new(volumes, live, since)?;
+        let refusals = volumes.iter().filter_map(|volume| volume.as_ref().err());
+        choice.notes.extend(refusals.map(|why| format!("left out a disk of claim {}: {why}", claim.qualified())));
+        let Ok(mut candidates) = Candidates::new(volumes, live, since) else { continue };
         candidates.sources.retain(|source| source.is_lost_by_accident() || (since.is_some() && !source.is_stray));
         // Creation times are cut to the second, and an earlier namespace's deletion came before that.
         let time =
@@ -56,7 +54,7 @@ pub fn all(
         choice.notes.extend(latest.map(|latest| candidates.leave_out_before(latest, last)).unwrap_or_default());
         choice.options.extend((!candidates.sources.is_empty()).then_some((claim, candidates.sources)));
     }
-    Ok(choice)
+    choice
 }
 
 impl Candidates {
@@ -74,12 +72,14 @@ impl Candidates {
     /// Drops the disks that the user cannot mean. With `since`, it keeps only the one that the claim had then.
     fn shortlist(&mut self, since: Option<Timestamp>) {
         let sources = &mut self.sources;
+        // Otherwise a second run would swap back in the disk that the first one displaced.
+        sources.retain(|source| source.record.why() != Reason::Displaced || source.record.restore.is_some());
         sources.sort_by_key(|source| source.record.kept_at);
         let is_restored = self.live.as_ref().is_some_and(|live| live.metadata.annotation(keys::RESTORED_AT).is_some());
         if sources.iter().any(|source| source.record.restore.is_some()) {
             sources.retain(|source| source.record.restore.is_some());
         } else if is_restored {
-            // Running it again must not swap back in the disk that the first run displaced.
+            // It has been restored, so only a time further back means another disk.
             let was_there = |volume: &Volume| since.is_some() && volume.metadata.creation_timestamp < since;
             let undid =
                 self.live.as_ref().and_then(|live| live.metadata.time(keys::UNDID)).filter(|at| Some(*at) >= since);

@@ -64,14 +64,17 @@ impl Plan {
         // Such a replica could start the moment that its volume is promised, which is what a team's request does.
         let must_wait = |disk: &DiskPlan| disk.goal.has_siblings && !disk.has_replacement;
         let expires_soon = |disk: &DiskPlan| disk.source.record.expires_at().is_some_and(|at| at < soon);
+        let awaits_namespace = self.namespaces.iter().any(|namespace| namespace.is_terminating);
         // An administrator's next step reserves the volume, which stops its clock too.
-        let begins = |disk: &DiskPlan| if is_team { !must_wait(disk) || expires_soon(disk) } else { must_wait(disk) };
+        let begins = |disk: &DiskPlan| {
+            if is_team { !must_wait(disk) || expires_soon(disk) } else { must_wait(disk) || awaits_namespace }
+        };
         let goes_alone = |disk: &DiskPlan| !disk.goal.has_siblings && disk.evicts();
         let mut passes = vec![
-            Pass::Namespaces,
-            Pass::Secrets,
             pass(Stage::Asked, &|disk| is_team && begins(disk)),
             pass(Stage::Begun, &begins),
+            Pass::Namespaces,
+            Pass::Secrets,
             pass(Stage::Ready, &|disk| !must_wait(disk)),
             pass(Stage::Stopped, &|disk| disk.goal.has_siblings && !must_wait(disk)),
             pass(Stage::Stopped, &must_wait),

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::{Action, Goal, Removal, RemovalPlan, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
+use crate::model::saved_claim::{saved_annotations, untrack};
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each};
@@ -19,6 +20,8 @@ pub struct NamespacePlan {
     pub name: String,
     pub labels: Option<StringMap>,
     pub annotations: StringMap,
+    /// The old one has yet to go.
+    pub is_terminating: bool,
 }
 
 pub struct DiskPlan {
@@ -65,29 +68,29 @@ impl Plan {
 }
 
 impl NamespacePlan {
-    /// None if the namespace is there.
+    /// None if the namespace is there to stay.
     fn new(facts: &Facts, name: &str, sources: &[&Source]) -> Planned<Option<Self>> {
+        let found = facts.namespace(name)?.map(|found| &found.metadata);
         let own = sources.iter().map(|source| &source.record).filter(|record| record.claim.namespace == name);
-        Ok(
-            match (facts.namespace(name)?, own.max_by_key(|record| (record.namespace_labels.is_some(), record.kept_at)))
-            {
-                (Some(found), _) if found.metadata.is_terminating() => {
-                    Err(format!("namespace {name} is terminating; restore once it is gone"))
-                }
-                (Some(_), _) => Ok(None),
-                (None, Some(newest)) => Ok(Some(Self {
-                    name: name.into(),
-                    labels: newest.namespace_labels.clone(),
-                    annotations: newest.namespace_annotations.clone(),
-                })),
-                (None, None) => Err(format!("namespace {name} does not exist; create it first")),
-            },
-        )
+        let newest = own.max_by_key(|record| (record.namespace_labels.is_some(), record.kept_at));
+        let (mut labels, mut annotations) = match (found, newest) {
+            (Some(found), _) if !found.is_terminating() => return Ok(Ok(None)),
+            (Some(found), Some(_)) => (Some(found.labels.clone()), saved_annotations(&found.annotations, |_| false)),
+            (None, Some(newest)) => (newest.namespace_labels.clone(), newest.namespace_annotations.clone()),
+            (Some(_), None) => return Ok(Err(format!("namespace {name} is terminating"))),
+            (None, None) => return Ok(Err(format!("namespace {name} does not exist; create it first"))),
+        };
+        let deleted_by = newest.map_or("", |record| &record.kept_by);
+        untrack(labels.as_mut().unwrap_or(&mut StringMap::new()), &mut annotations, deleted_by);
+        Ok(Ok(Some(Self { name: name.into(), labels, annotations, is_terminating: found.is_some() })))
     }
 }
 
 impl fmt::Display for NamespacePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_terminating {
+            write!(f, "wait until the old one has gone, with its disks' clocks stopped, and ")?;
+        }
         match self.labels {
             Some(_) => write!(f, "create namespace {}, with its old labels and annotations", self.name),
             None => write!(f, "create namespace {}, without its old labels, which were not saved", self.name),
@@ -99,8 +102,15 @@ impl DiskPlan {
     /// `together` is every claim that the same plan restores.
     pub fn new(facts: &Facts, source: &Source, target: &Ref, together: &[Ref], context: Context) -> Planned<Self> {
         let (Source { volume, record, .. }, object) = (source, source.volume.to_ref());
+        let create = Action::Create { claim: target.clone(), policy: record.policy };
         if let Some(begun) = record.restore_target().filter(|begun| begun != target).map(|begun| begun.qualified()) {
             return Ok(Err(format!("{object} is being restored as claim {begun}; finish that first")));
+        }
+        // Whatever is in a terminating namespace is gone before the restore gets there.
+        if facts.namespace(&target.namespace)?.is_some_and(|found| found.metadata.is_terminating()) {
+            let mut plan = Self::empty(source, target, None);
+            plan.actions = vec![Action::Reserve { volume: object, claim: target.clone() }, create];
+            return Ok(Ok(plan));
         }
         let occupant = facts.claim(target)?;
         if let Some(why) = obstacle::initialiser(facts, source, target, occupant)? {
@@ -142,8 +152,19 @@ impl DiskPlan {
             }
             why => plan.notes.extend(why),
         }
-        plan.actions.push(Action::Create { claim: target.clone(), policy: record.policy });
+        plan.actions.push(create);
         Ok(Ok(plan))
+    }
+
+    fn empty(source: &Source, target: &Ref, occupant: Option<&Claim>) -> Self {
+        let goal = Goal {
+            target: target.clone(),
+            agreed_occupant: occupant.map(|claim| claim.metadata.uid.clone()),
+            pinned_pod: None,
+            has_siblings: occupant.is_some_and(|claim| claim.metadata.has_finalizer(keys::RESTORING)),
+        };
+        let (actions, notes, removals, replica, has_replacement) = Default::default();
+        Self { source: source.clone(), goal, actions, notes, removals, replica, has_replacement }
     }
 
     fn add(&mut self, removal: RemovalPlan) {
@@ -157,14 +178,7 @@ impl DiskPlan {
     /// As much of the plan as a restore needs that has passed its checks already: whether a StatefulSet would make a
     /// claim that cannot bind to the volume.
     pub fn resume(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Planned<Self> {
-        let goal = Goal {
-            target: target.clone(),
-            agreed_occupant: occupant.map(|claim| claim.metadata.uid.clone()),
-            pinned_pod: None,
-            has_siblings: occupant.is_some_and(|claim| claim.metadata.has_finalizer(keys::RESTORING)),
-        };
-        let (actions, notes, removals, replica, has_replacement) = Default::default();
-        let mut plan = Self { source: source.clone(), goal, actions, notes, removals, replica, has_replacement };
+        let mut plan = Self::empty(source, target, occupant);
         let (object, class) = (source.volume.to_ref(), &source.volume.spec.storage_class_name);
         for set in fit::sets_making(facts, target)? {
             let Some((template, ordinal)) = set.origin_of(&target.name) else { continue };

@@ -63,6 +63,7 @@ impl Source {
         }
         if let Some(holder) = holder.filter(|_| record.is_ahead()) {
             record.claim = SavedClaim::of(holder);
+            record.kept_at = holder.metadata.deletion_timestamp.unwrap_or(record.kept_at);
         }
         Ok(Some(Self {
             volume: volume.clone(),

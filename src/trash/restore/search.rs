@@ -39,7 +39,8 @@ impl Search<'_> {
     ) -> Result<BTreeMap<Ref, Volumes>, Error> {
         let mut by_claim: BTreeMap<Ref, Volumes> = BTreeMap::new();
         for (claim, source) in sources.of_claims(self.trash, namespace, claim).await? {
-            if (self.includes)(source.as_ref().ok().map(|source| &source.record)) {
+            // Nothing says when a volume that cannot be restored was deleted, so it is always mentioned.
+            if source.as_ref().map_or(true, |source| (self.includes)(Some(&source.record))) {
                 by_claim.entry(claim).or_default().push(source);
             }
         }
@@ -61,7 +62,7 @@ impl Search<'_> {
             let live = live.remove(&self.target(&claim));
             (claim, volumes, live)
         });
-        Ok(Found { choice: choice::all(claims.collect(), undone, self.since)?, sources })
+        Ok(Found { choice: choice::all(claims.collect(), undone, self.since), sources })
     }
 
     /// Finds the volumes for each of these claims and volumes. One that is not deleted has none.
