@@ -1,6 +1,9 @@
 //! `/mutate/claims`: gives a new claim the name of the volume that waits for it. Nothing is then provisioned for that
-//! claim, and the server binds the two. It refuses no real claim.
+//! claim, and the server binds the two. It refuses no real claim. It also answers a team's command that asks
+//! whether it has been shown every kept disk.
 
+use futures::future::try_join;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -8,10 +11,11 @@ use serde_json::{Value, json};
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::{Bounded, Metadata};
 use super::{Admission, Arrival, Response};
-use crate::cluster::Error;
+use crate::cluster::{Error, Query};
 use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources, Storage};
-use crate::model::{Kind, Ref};
+use crate::model::kept_volume::{self, QUESTION};
+use crate::model::{Entry, Kind, NamespaceId, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::restore::handover;
 
@@ -62,12 +66,34 @@ impl From<NewSpec> for ClaimSpec {
 
 impl Admission {
     pub async fn mutate_claim(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
-        let Envelope { uid, namespace, object, .. } = Envelope::<NewClaim>::open(body)?;
+        let Envelope { uid, namespace, object, dry_run, .. } = Envelope::<NewClaim>::open(body)?;
         let NewClaim { metadata, spec } = object.unwrap_or_default();
         check_names([&metadata.name])?;
         let reader = self.replica.reader.with(self.replica.reader.cluster.until(arrival.answer_by()));
+        if metadata.generate_name == QUESTION && dry_run == Some(true) {
+            // A refusal reaches the command even where a quota would not let the claim through.
+            return Ok(match self.summary(&reader, &namespace).await.inspect_err(|error| tracing::warn!("{error}")) {
+                Ok(summary) => {
+                    Response::deny(uid, &summary, "this dry run was a question, and the cause is its answer")
+                }
+                Err(_) => Response::allow(uid),
+            });
+        }
         let patch = self.hand_over(&reader, &Kind::Claim.named(&namespace, &metadata.name), &spec.into()).await;
         Ok(Response::patch(uid, &patch.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()))
+    }
+
+    /// The summary of what a namespace should have KeptVolumes for, including what the backstop holds.
+    async fn summary(&self, reader: &Reader, namespace: &str) -> Result<String, Error> {
+        let Some(owner) = reader.cluster.live_namespace(namespace).await?.as_ref().map(NamespaceId::of) else {
+            return Ok(kept_volume::summary([]));
+        };
+        let kept = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
+        let kept = reader.cluster.list(&kept, |volume: Volume| Entry::of(&volume));
+        let (kept, held) = try_join(kept, reader.held_volumes(namespace)).await?;
+        let entries = kept.into_iter().chain(held.iter().filter_map(Entry::of));
+        let own = entries.filter(|entry| owner.owns_disk(&entry.record, &self.replica.config));
+        Ok(kept_volume::summary(own.unique_by(|entry| entry.volume.metadata.name.clone())))
     }
 
     async fn hand_over(&self, reader: &Reader, claim: &Ref, spec: &ClaimSpec) -> Result<Vec<Value>, Error> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem, unless};
+use crate::model::kept_volume::QUESTION;
 use crate::model::user::{Permission, Right};
 use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
@@ -124,6 +125,14 @@ impl Cluster {
         match self.rehearse_claim(namespace, metadata).await {
             Err(error) if error.to_string().contains("[backstop]") => Ok(true),
             result => result.map(|_| false),
+        }
+    }
+
+    /// The server's summary of what the namespace should have KeptVolumes for. None if it gives none.
+    pub async fn kept_summary(&self, namespace: &str) -> Result<Option<String>, Error> {
+        match self.rehearse_claim(namespace, json!({"generateName": QUESTION})).await {
+            Err(Error { problem: Problem::Refused { rule, .. }, .. }) => Ok(rule),
+            result => result.map(|_| None),
         }
     }
 

@@ -4,10 +4,12 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::record::checksum;
 use super::text::{printable, printable_document};
 use super::units::{after, show_time};
 use super::{Entry, Meta, Record, Volume, keys};
@@ -115,6 +117,16 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
         },
         "status": {"phase": status.phase},
     })
+}
+
+/// The `generateName` of the claim that a team's command creates as a dry run, to ask what its namespace should be shown.
+pub const QUESTION: &str = "holdfast-shown-";
+
+/// A checksum of some entries. The server and a command compare theirs, to see whether any KeptVolume is late.
+pub fn summary(entries: impl IntoIterator<Item = Entry>) -> String {
+    let line =
+        |Entry { volume, record, .. }| format!("{} {} {}", volume.metadata.name, record.claim.uid, record.kept_at);
+    checksum(&entries.into_iter().map(line).sorted().join("\n"))
 }
 
 impl KeptVolume {

@@ -95,6 +95,26 @@ pub struct VolumeStatus {
 }
 
 impl Volume {
+    /// As much of a volume as its claim tells, for a user who may not read it.
+    pub fn suiting(claim: &Claim) -> Self {
+        let (Meta { namespace, name, uid, .. }, spec) = (claim.metadata.clone(), claim.spec.clone());
+        Self {
+            metadata: Meta { name: spec.volume_name, ..Meta::default() },
+            spec: VolumeSpec {
+                capacity: spec.resources.requests,
+                access_modes: spec.access_modes,
+                storage_class_name: spec.storage_class_name.unwrap_or_default(),
+                volume_mode: spec.volume_mode,
+                volume_attributes_class_name: spec.volume_attributes_class_name,
+                policy: ReclaimPolicy::Delete,
+                claim_ref: Some(ClaimRef { namespace, name, uid }),
+                ..VolumeSpec::default()
+            },
+            status: VolumeStatus { phase: "Bound".into(), ..VolumeStatus::default() },
+            held_since: None,
+        }
+    }
+
     pub fn to_ref(&self) -> Ref {
         self.metadata.to_ref(Kind::Volume)
     }

@@ -1,6 +1,7 @@
 //! Approval by UID: when one counts, and how it is stamped.
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::Waiver;
 use crate::model::{Meta, keys};
@@ -34,6 +35,11 @@ pub fn check(object: &Meta, now: Timestamp) -> Result<Option<Waiver>, InvalidApp
             Ok(Some(Waiver::Approval { by: by.into(), reason }))
         }
     }
+}
+
+/// The patch to an object's annotations that takes its approval back.
+pub fn withdrawn() -> Value {
+    json!({keys::APPROVE: null, keys::APPROVED_BY: null, keys::APPROVED_AT: null, keys::APPROVAL_REASON: null})
 }
 
 /// The three annotations of an approval.

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, Progress};
-use crate::cluster::Cluster;
-use crate::model::kept_volume::Ask;
+use crate::cluster::{Cluster, Query};
+use crate::model::kept_volume::{self, Ask};
 use crate::model::units::until;
 use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, keys};
 use crate::policy::trash::Occasion;
@@ -69,6 +69,13 @@ impl TeamRequest {
         self.asked_on = Some(view.metadata.uid);
         Ok(Some(Progress::Did(format!("asked Holdfast through {object}"))))
     }
+}
+
+/// Whether a namespace's KeptVolumes show all that is kept for it. None if the server does not say.
+pub async fn is_all_shown(cluster: &Cluster, namespace: &str) -> Result<Option<bool>, Error> {
+    let Some(expected) = cluster.kept_summary(namespace).await? else { return Ok(None) };
+    let entry = |view: KeptVolume| Entry::of(&view.status.view.volume()?);
+    Ok(Some(kept_volume::summary(cluster.list(&Query::new(Kind::KeptVolume, namespace), entry).await?) == expected))
 }
 
 /// The keep that a claim's annotation asks for, and when it was asked for. None once that is too long ago.

@@ -11,10 +11,14 @@ use crate::policy::restore::choice::ONE_DELETION;
 use crate::policy::{Facts, each};
 
 impl Trash<'_> {
-    /// Reads a volume as the source of a restore. None if its claim is live.
-    pub async fn source(self, name: &str) -> Result<Option<Source>, Error> {
-        let volume =
-            self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?;
+    /// Reads a volume as the source of a restore, unless it is `listed` already. None if its claim is live.
+    pub async fn source(self, name: &str, listed: Option<&Volume>) -> Result<Option<Source>, Error> {
+        let volume = match listed {
+            Some(volume) => volume.clone(),
+            None => {
+                self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?
+            }
+        };
         Ok(self.reader.ask(|facts| Source::read(facts, &volume, self.user, self.context(None))).await??)
     }
 
@@ -46,13 +50,26 @@ impl Sources {
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
             (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
         };
-        trash.reader.list_volumes(&Query::new(Kind::Volume, ""), namespaces, pick).await.map(|mut found| {
-            // A twin's restore has to start from the volume that it replaces, for as long as that is held.
-            let held = found.iter().map(|(volume, _)| volume).filter(|volume| volume.held_since.is_some());
-            let twins: Vec<String> = held.map(|volume| volume.twin().name).collect();
-            found.retain(|(volume, _)| !twins.contains(&volume.metadata.name));
-            Self(found)
-        })
+        let mut found = trash.reader.list_volumes(&Query::new(Kind::Volume, ""), namespaces, pick).await?;
+        // A twin's restore has to start from the volume that it replaces, for as long as that is held.
+        let held = found.iter().map(|(volume, _)| volume).filter(|volume| volume.held_since.is_some());
+        let twins: Vec<String> = held.map(|volume| volume.twin().name).collect();
+        found.retain(|(volume, _)| !twins.contains(&volume.metadata.name));
+        // A team is not shown the volume of a terminating claim that nothing has kept.
+        if let Some(namespace) = namespaces.first().filter(|_| trash.is_team()) {
+            let is_shown = |name: &str| found.iter().any(|(volume, _)| volume.metadata.name == name);
+            let unshown = |claim: Claim| {
+                let is_wanted = claim.metadata.is_terminating() && claim.volume().is_some_and(|name| !is_shown(name));
+                is_wanted.then(|| (Volume::suiting(&claim), None))
+            };
+            let unshown = trash.reader.cluster.list(&Query::new(Kind::Claim, namespace), unshown).await?;
+            found.extend(unshown);
+        }
+        Ok(Self(found))
+    }
+
+    pub(super) fn volume(&self, name: &str) -> Option<&Volume> {
+        self.0.iter().map(|(volume, _)| volume).find(|volume| volume.metadata.name == name)
     }
 
     /// The volumes of a namespace's deleted and terminating claims, each with its claim. With `claim`,
@@ -110,17 +127,6 @@ impl Sources {
         };
         let records = self.0.iter().filter_map(|(_, record)| record.as_ref());
         records.filter(is_sibling).map(|other| other.claim.to_ref()).collect()
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Whether any of them is this volume, or belonged to this claim.
-    pub fn include(&self, object: &Ref) -> bool {
-        let is_its =
-            |record: &Record| record.claim.to_ref() == *object || record.restore_target().as_ref() == Some(object);
-        self.0.iter().any(|(volume, record)| volume.to_ref() == *object || record.as_ref().is_some_and(is_its))
     }
 
     /// Refuses if a restore has begun to bring another volume back as this claim.

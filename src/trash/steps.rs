@@ -5,9 +5,10 @@ use serde_json::json;
 use super::{Error, Progress, Role, Trash, asking};
 use crate::cluster::{self, unless};
 use crate::model::{Claim, Kind, Ref, Workload, keys};
+use crate::policy::approval;
 use crate::policy::restore::{Removal, Step};
 use crate::policy::trash::Occasion;
-use crate::policy::trash::fate::{Disk, Fate};
+use crate::policy::trash::fate::{self, Disk, Fate, Loss};
 
 impl Trash<'_> {
     pub fn is_team(self) -> bool {
@@ -60,7 +61,10 @@ impl Trash<'_> {
             }
             Step::Delete(claim, reason) => {
                 cluster.approve(&claim.to_ref(), &claim.metadata.uid, Some(&reason)).await?;
-                cluster.delete(&claim.to_ref(), &claim.metadata.uid, false).await?;
+                if let Err(error) = cluster.delete(&claim.to_ref(), &claim.metadata.uid, false).await {
+                    cluster.annotate(&claim.to_ref(), &claim.metadata.uid, approval::withdrawn()).await?;
+                    return Err(error.into());
+                }
                 format!("deleted {}", claim.to_ref())
             }
             Step::Evict(pod, _) => match (cluster.evict(&pod.to_ref(), &pod.metadata.uid, false).await, pod.to_ref()) {
@@ -105,6 +109,13 @@ impl Trash<'_> {
 
     /// Takes the step that puts a claim's disk in the trash, unless it is there.
     pub async fn keep_disk(self, claim: &Claim, occasion: Occasion, reason: &str) -> Result<Progress, Error> {
+        let (config, now) = (self.config, self.reader.cluster.now());
+        if matches!(self.role, Role::Server(..)) {
+            let disk = self.reader.ask(|facts| fate::disk_of(facts, claim, Occasion::Deletion, config, now)).await?;
+            if let Some(disk) = disk.filter(|disk| disk.fate == Fate::Destroyed(Loss::Purged)) {
+                return Err(format!("{disk} was purged, and only a cluster's administrator can take that back").into());
+            }
+        }
         let step = self
             .reader
             .ask_if_allowed(|facts| Removal { claim, context: self.context(None) }.keep(facts, occasion, reason))

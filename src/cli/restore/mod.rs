@@ -67,12 +67,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (named_secrets, named): (Vec<Ref>, Vec<Ref>) = named.partition(|object| object.kind == Kind::Secret);
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
-    if trash.is_team() {
-        let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
-        ensure!(is_local, "-A or --to-namespace takes a cluster's administrator");
-        if args.all || !named.is_empty() {
-            team::wait_for_views(trash, &session.namespace, &named, &args.confirmation).await?;
-        }
+    let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
+    ensure!(is_local || !trash.is_team(), "-A or --to-namespace takes a cluster's administrator");
+    let is_known = !trash.is_team()
+        || team::wait_for_views(&reader.cluster, &session.namespace, args.confirmation.patience()).await?;
+    if !is_known {
+        note(&format!("warning: {}", team::NOT_KNOWN));
     }
     let (now, namespace) = (reader.cluster.now(), args.selection.namespace(&session.namespace));
     let search = Search {
@@ -84,6 +84,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     let Found { choice, sources } =
         if args.all { search.all(namespace).await? } else { search.named(&named, namespace).await? };
+    let is_empty = choice.options.iter().all(|(_, sources)| sources.is_empty());
+    ensure!(is_known || !is_empty, "nothing was found to restore, but there may be more than you are shown");
     let chosen = choose(&search, choice, &args.confirmation)?;
     let copies = Copies { cluster: &reader.cluster, home: &home };
     let found = match copies.list(args.selection.namespace(&session.namespace)).await {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::requests::tell;
 use crate::cluster::Error;
 use crate::controllers::queue::{Requeue, WorkQueue};
@@ -34,6 +36,10 @@ impl<'a> KeepRequests<'a> {
         let Some((occasion, at)) = asking::keep_request(&claim, now) else { return Ok(()) };
         let Ok(Some(Waiver::Approval { by, reason })) = approval::check(&claim.metadata, now) else { return Ok(()) };
         let Some(uid) = cluster.served(Kind::KeptVolume).await?.map(|_| &claim.metadata.uid) else { return Ok(()) };
+        // The approval only said who asked. The command gives another when it deletes the claim, if it gets that far.
+        cluster
+            .patch(Kind::Claim, &claim.metadata, json!({"metadata": {"annotations": approval::withdrawn()}}))
+            .await?;
         let trash = self.replica.trash(&by, Cause::Request { object, uid, at });
         match trash.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
             Err(trash::Error::Cluster(error)) => return Err(error),

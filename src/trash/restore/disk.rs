@@ -10,12 +10,10 @@ use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::claims::orphan_note;
 use crate::policy::restore::{DiskPlan, Goal, Planner, Source, Stage, Step};
+use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
-use crate::trash::asking::TeamRequest;
+use crate::trash::asking::{self, TeamRequest};
 use crate::trash::{Error, Progress, Role, Sources, Trash};
-
-/// The server makes a deleted KeptVolume again well within this.
-const SHOWN_WITHIN: Duration = Duration::from_secs(20);
 
 /// A restore under way.
 pub struct Restore {
@@ -24,8 +22,8 @@ pub struct Restore {
     /// Set at the end, if the claim was bound to this volume while a provisioner was making it another.
     pub orphan_note: Option<String>,
     began_at: Option<Instant>,
-    /// Since when a team has been shown no KeptVolume for it.
-    unseen_since: Option<Instant>,
+    /// The claim that the volume was kept for.
+    origin: Ref,
     request: TeamRequest,
 }
 
@@ -53,15 +51,9 @@ impl Trash<'_> {
 
 impl Restore {
     pub fn new(DiskPlan { source, goal, .. }: &DiskPlan) -> Self {
-        let (orphan_note, began_at, unseen_since, request) = Default::default();
-        Self {
-            volume: source.volume.metadata.name.clone(),
-            goal: goal.clone(),
-            orphan_note,
-            began_at,
-            unseen_since,
-            request,
-        }
+        let (orphan_note, began_at, request) = Default::default();
+        let origin = source.record.claim.to_ref();
+        Self { volume: source.volume.metadata.name.clone(), goal: goal.clone(), orphan_note, began_at, origin, request }
     }
 
     /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
@@ -75,16 +67,15 @@ impl Restore {
             let view: Option<KeptVolume> = reader.cluster.get(&object).await?;
             // A team sees a volume only for as long as it has a KeptVolume.
             let Some(volume) = view.as_ref().and_then(|view| view.status.view.volume()) else {
-                return self.has_left_the_trash(trash, SHOWN_WITHIN).await;
+                return self.without_view(trash).await;
             };
             (volume, view)
         } else {
             (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
         };
         let (Some(source), occupant) = trash.source_and_occupant(volume, &self.goal.target).await? else {
-            return self.has_left_the_trash(trash, Duration::ZERO).await;
+            return self.has_left_the_trash(trash).await;
         };
-        self.unseen_since = None;
         self.step_from(trash, &source, occupant, view, stage, patience).await
     }
 
@@ -180,17 +171,43 @@ impl Restore {
         }
     }
 
+    /// A team's step while the volume has no KeptVolume: it has yet to be kept, is late, or has left the trash.
+    async fn without_view(&self, trash: Trash<'_>) -> Result<Progress, Error> {
+        let cluster = &trash.reader.cluster;
+        let awaited = Ok(Progress::Waiting(format!("Holdfast to show volume {}", self.volume)));
+        let claim = cluster.get::<Claim>(&self.origin).await?.filter(|claim| claim.volume() == Some(&self.volume));
+        match claim {
+            Some(claim) if claim.metadata.is_terminating() => {
+                return match trash.keep_disk(&claim, Occasion::Restore, "rescued by restore").await? {
+                    Progress::Finished => awaited,
+                    progress => Ok(progress),
+                };
+            }
+            Some(claim) if claim.is_bound() && self.origin == self.goal.target && is_finished(&claim) => {
+                return Ok(Progress::Finished);
+            }
+            _ => {}
+        }
+        let view = Kind::KeptVolume.named(&self.origin.namespace, &self.volume);
+        match asking::is_all_shown(cluster, &view.namespace).await? == Some(false) || cluster.exists(&view).await? {
+            true => awaited,
+            false => self.has_left_the_trash(trash).await,
+        }
+    }
+
     /// The volume is no longer there to be restored, which is how a restore ends when someone else finishes it.
-    async fn has_left_the_trash(&mut self, trash: Trash<'_>, patience: Duration) -> Result<Progress, Error> {
+    async fn has_left_the_trash(&self, trash: Trash<'_>) -> Result<Progress, Error> {
         let claim: Option<Claim> = trash.reader.cluster.get(&self.goal.target).await?;
-        let is_restored = |claim: Claim| {
-            let is_marked = patience.is_zero() || claim.metadata.annotation(keys::RESTORED_AT).is_some();
-            claim.volume() == Some(&self.volume) && claim.is_bound() && !claim.metadata.is_terminating() && is_marked
-        };
-        match self.unseen_since.get_or_insert_with(Instant::now).elapsed() < patience {
-            _ if claim.is_some_and(is_restored) => Ok(Progress::Finished),
-            true => Ok(Progress::Waiting(format!("Holdfast to show volume {}", self.volume))),
+        let is_restored =
+            |claim: Claim| claim.volume() == Some(&self.volume) && claim.is_bound() && !claim.metadata.is_terminating();
+        match claim.is_some_and(is_restored) {
+            true => Ok(Progress::Finished),
             false => Err(Error::Refused(format!("volume {} has left the trash, but not by this restore", self.volume))),
         }
     }
+}
+
+/// Whether a restore has given the claim its metadata, which is its last step but one.
+fn is_finished(claim: &Claim) -> bool {
+    claim.metadata.annotation(keys::UNDID).is_some()
 }

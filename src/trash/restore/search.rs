@@ -67,12 +67,20 @@ impl Search<'_> {
 
     /// Finds the volumes for each of these claims and volumes. One that is not deleted has none.
     pub async fn named(&self, objects: &[Ref], namespace: &str) -> Result<Found, Error> {
+        let shown = if self.trash.is_team() { Some(self.list(vec![namespace]).await?) } else { None };
         let mut by_volume = BTreeMap::new();
         for volume in objects.iter().filter(|object| object.kind == Kind::Volume) {
-            by_volume.insert(volume, self.trash.source(&volume.name).await?);
+            by_volume.insert(
+                volume,
+                self.trash.source(&volume.name, shown.as_ref().and_then(|shown| shown.volume(&volume.name))).await?,
+            );
         }
         let homes = by_volume.values().flatten().map(|source| source.record.claim.namespace.as_str());
-        let (sources, mut choice) = (self.list(homes.chain([namespace]).collect()).await?, Choice::default());
+        let sources = match shown {
+            Some(shown) => shown,
+            None => self.list(homes.chain([namespace]).collect()).await?,
+        };
+        let mut choice = Choice::default();
         for object in objects {
             let options = match by_volume.get(object) {
                 Some(source) => source.iter().cloned().collect(),

@@ -27,26 +27,20 @@ fn restores_over_an_empty_replacement_and_then_that_under_another_name() {
 }
 
 #[test]
-fn waits_for_a_late_view_rather_than_say_that_there_is_nothing_to_restore() {
+fn waits_for_a_late_view_or_says_that_it_does_not_know() {
     let team = Team::new(cluster(), "edit");
     team.kubectl("create quota no-views --hard=count/keptvolumes.holdfast.dev=0").ok();
     let quota = format!("/api/v1/namespaces/{}/resourcequotas/no-views", team.name);
     team.wait(&quota, |quota| quota["status"]["hard"].is_object());
-    let old = team.running_db(1);
-    team.give_up("data-db-0");
-    team.delete("pod/db-0").ok();
-    // The command waits only while the new claim is young, so it starts before the pod has.
-    team.wait("pvc/data-db-0", |claim| claim["metadata"]["deletionTimestamp"].is_null());
+    let (old, empty) = replaced_by_an_empty_disk(&team);
+    team.types("holdfast restore --all --yes --timeout 2s").exits(2).says("has not confirmed that you are shown");
+
     let mut command = team.command(holdfast_binary(), RESTORE);
     let restore = team.cluster.plane.sandbox.spawn(command.env("KUBECONFIG", &team.kubeconfig));
     eventually("the command to say what it waits for", || {
         restore.assert_running();
-        restore.stderr().contains("claim data-db-0 was made just now; waiting")
+        restore.stderr().contains("has no KeptVolume yet")
     });
-    assert!(team.list("kept").is_empty());
-    let empty = team.volume_of("data-db-0");
-    assert_ne!(empty, old);
-
     team.delete(&quota).ok();
     assert!(restore.wait().success(), "{}", restore.last_words());
     assert_runs_on(&team, &old, "Delete");
