@@ -25,8 +25,8 @@ use crate::trash::{Error, Progress, Trash, permissions};
 #[command(after_help = "\
 Pods that use the claim are evicted, and a disk that it was given since goes into the trash.
 Restore a pod's claims together, so that it never starts on a mix of old and new disks.
-With --since, each claim gets the disk that it had
-at that time. If it is interrupted, run it again.
+With --since, each claim gets the disk that it had at that time.
+If it is interrupted, run it again.
 
 Examples:
   holdfast restore pvc/data-db-0 -n shop

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::cli::Result;
 use crate::cli::confirmation::show_plan;
 use crate::cli::output::{note, print};
-use crate::model::text::{few, printable, shell};
+use crate::model::text::{few, listed, printable, shell};
 use crate::model::units::{show_age, show_time};
 use crate::model::{Entry, Pod, Ref, keys};
 use crate::policy::restore::{DiskPlan, Plan, Source};
@@ -107,11 +107,17 @@ pub async fn show_what_is_left(
     secrets: &[SecretPlan],
     may_read_copies: Option<bool>,
 ) -> Result {
-    let mut steps = vec!["Install the application again, if it is gone.".to_owned()];
-    for DiskPlan { source, .. } in
-        plan.disks.iter().filter(|disk| disk.goal.target.name == disk.source.record.claim.name)
-    {
-        steps.extend(sequel::steps_for(trash, &source.record.claim).await?);
+    let in_place = plan.disks.iter().filter(|disk| disk.source.record.claim.named(&disk.goal.target.name).is_some());
+    let in_place: Vec<&DiskPlan> = in_place.collect();
+    let unused = sequel::unused(trash, &in_place.iter().map(|disk| &disk.goal.target).collect_vec()).await?;
+    let mut steps = Vec::from_iter(unused.first().map(|_| {
+        format!(
+            "Install the application again: nothing uses {}.",
+            listed("claim", &unused.iter().map(|claim| &claim.name).collect_vec())
+        )
+    }));
+    for DiskPlan { source, goal, .. } in &in_place {
+        steps.extend(sequel::steps_for(trash, &source.record.claim, unused.contains(&goal.target)).await?);
     }
     let stopped: BTreeSet<Ref> = plan.removals().flat_map(|removal| &removal.evicted).map(Pod::to_ref).collect();
     let readers = secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod));
@@ -120,12 +126,15 @@ pub async fn show_what_is_left(
     }
     let not_on_the_disk = |advice: &str| Some(format!("A generated password or key is not on the disk: {advice}."));
     steps.extend(match may_read_copies {
+        _ if in_place.is_empty() && secrets.is_empty() => None,
         None => not_on_the_disk("if its Secret was made again, put the old one back"),
         Some(false) => not_on_the_disk("a cluster's administrator can restore its Secret"),
         Some(true) if secrets.iter().all(SecretPlan::exists) => None,
         Some(true) => Some("If the install generates a password again, run `holdfast restore --all` once more.".into()),
     });
-    print("Left to do:");
+    if !steps.is_empty() {
+        print("Left to do:");
+    }
     steps.iter().unique().for_each(|step| _ = print(&format!("  - {}", printable(step))));
     Ok(())
 }

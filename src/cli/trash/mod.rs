@@ -79,6 +79,9 @@ Examples:
         /// How long to keep it from now; never less than it was, and for a team at most its namespace's retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
+        /// Accepted as by the other commands; this one asks nothing
+        #[arg(short, long)]
+        yes: bool,
     },
 }
 

@@ -37,8 +37,23 @@ impl<'a> Terminating<'a> {
         match claim.metadata.deletion_timestamp {
             _ if !exists => self.queue.forget(&claim.to_ref()),
             Some(since) => self.queue.enqueue(&claim.to_ref(), until(after(since, SETTLE), self.replica.now())),
+            None if claim.metadata.has_finalizer(keys::RESTORING) => self.queue.enqueue(&claim.to_ref(), SETTLE),
             None => {}
         }
+    }
+
+    /// Takes a restore's finalizer off a live claim that no restore wants any more. Returns whether it is still held.
+    async fn release_if_called_off(&self, claim: &Claim) -> Result<bool, Error> {
+        let (reader, object) = (&self.replica.reader, claim.to_ref());
+        if !claim.metadata.has_finalizer(keys::RESTORING) {
+            return Ok(false);
+        }
+        for name in self.replica.volumes_for(reader, &object).await? {
+            if reader.volume(&name).await?.as_ref().and_then(Entry::of).is_some_and(|entry| entry.is_restoring()) {
+                return Ok(true);
+            }
+        }
+        reader.cluster.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await.map(|_| false)
     }
 
     pub async fn run(&self) {
@@ -52,10 +67,15 @@ impl<'a> Terminating<'a> {
     /// Takes one namespace's claims together, so that they cost one pod LIST.
     async fn reconcile(&self, objects: &[Ref]) -> Result<Vec<(Vec<HazardKind>, Requeue)>, Error> {
         let (Replica { reader, config, .. }, now, facts) = (self.replica, self.replica.now(), &mut Facts::default());
-        let terminating = |facts: &Facts, object: &Ref| {
-            Ok(facts.claim(object)?.filter(|claim| claim.metadata.is_terminating()).cloned())
-        };
-        let found = reader.answer(facts, |facts| each(objects.iter().map(|object| terminating(facts, object)))).await?;
+        let mut found =
+            reader.answer(facts, |facts| each(objects.iter().map(|object| Ok(facts.claim(object)?.cloned())))).await?;
+        let mut are_held = Vec::new();
+        for claim in &mut found {
+            are_held.push(match claim.take_if(|claim| !claim.metadata.is_terminating()) {
+                Some(live) => self.release_if_called_off(&live).await?,
+                None => false,
+            });
+        }
 
         // A restore that was abandoned must not keep its replicas down for good.
         let is_abandoned = |claim: &&Claim| {
@@ -87,8 +107,9 @@ impl<'a> Terminating<'a> {
             report_hazard(self.replica, hazard).await?;
         }
         let routine = Requeue::Routine { after: TIMER, reads: facts.cost().div_ceil(objects.len()) };
-        let outcomes = hazards.into_iter().map(|found| match found {
+        let outcomes = hazards.into_iter().zip(are_held).map(|(found, is_held)| match found {
             Some(found) => (found.iter().map(|hazard| hazard.hazard).collect(), routine),
+            None if is_held => (Vec::new(), Requeue::Routine { after: SETTLE, reads: 2 }),
             None => (Vec::new(), Requeue::Never),
         });
         kept.map(|()| outcomes.collect())

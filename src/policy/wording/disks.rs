@@ -66,7 +66,9 @@ impl Disk {
     /// so the time is the earliest.
     pub(super) fn outcome(&self, now: Timestamp) -> Vec<String> {
         let volume = self.volume_name();
-        let until = |retention: &_| format!("in the trash until at least {}", show_time(after(now, *retention)));
+        let until = |retention: &_| {
+            format!("in the trash until at least {}", show_time(after(self.deleted_at(now), *retention)))
+        };
         let undo = format!(
             "to undo: holdfast restore {} --since {}",
             self.claim.to_ref().args(),
@@ -151,8 +153,8 @@ impl<'a> Cascade<'a> {
         lines.extend(self.all().count().checked_sub(NAMED_DISKS + 1).map(|more| format!("and {} more", more + 1)));
 
         if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
-            lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(now, shortest))));
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
+            lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(since, shortest))));
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
         }

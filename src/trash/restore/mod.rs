@@ -16,9 +16,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub use self::disk::Restore;
 pub use self::search::{Found, Search};
 use super::{Error, Progress, Sources, Trash};
-use crate::model::Ref;
 use crate::model::units::after;
-use crate::policy::restore::{Pass, Plan, Source, Stage};
+use crate::model::{PartialObject, Ref, keys};
+use crate::policy::restore::{Goal, Pass, Plan, Source, Stage};
 
 /// How many claims are worked on side by side.
 const AT_ONCE: usize = 16;
@@ -52,6 +52,26 @@ impl Trash<'_> {
     }
 
     pub(crate) async fn carry_out<R: Runner>(self, plan: &Plan, runner: &R) -> Result<(), R::Error> {
+        let result = self.take_passes(plan, runner).await;
+        for Goal { target, pinned_pod, .. } in plan.disks.iter().map(|disk| &disk.goal).filter(|_| result.is_err()) {
+            for object in [target].into_iter().chain(pinned_pod) {
+                // The user is told why the restore stopped, and the next run or the server sees to the rest.
+                self.release_if_live(object).await.ok();
+            }
+        }
+        result
+    }
+
+    /// Takes the restore's finalizer off an object that it did not get as far as to delete.
+    async fn release_if_live(self, object: &Ref) -> Result<(), Error> {
+        let found = self.reader.cluster.get::<PartialObject>(object).await?.map(|found| found.metadata);
+        if let Some(held) = found.filter(|meta| meta.has_finalizer(keys::RESTORING) && !meta.is_terminating()) {
+            self.reader.cluster.set_finalizer(object.kind, &held, keys::RESTORING, false).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_passes<R: Runner>(self, plan: &Plan, runner: &R) -> Result<(), R::Error> {
         let mut restores: Vec<Restore> = plan.disks.iter().map(Restore::new).collect();
         let advance = async |restore: &mut Restore, stage: Stage| {
             runner.drive(async || restore.step(self, stage, runner.patience()).await).await?;

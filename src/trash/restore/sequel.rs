@@ -1,10 +1,13 @@
 //! What is left for the user to do once the disks are back.
 
+use std::collections::BTreeSet;
+
 use super::operators;
 use crate::cluster::Error;
 use crate::model::record::SavedClaim;
 use crate::model::text::shell;
 use crate::model::{OwnerRef, Ref};
+use crate::policy::{Facts, each, if_readable, owners};
 use crate::trash::Trash;
 
 /// By a label or an annotation of the claim: the step that its operator or deployer needs.
@@ -18,10 +21,23 @@ const STEPS: [(&str, &str); 4] = [
     ("cnpg.io/cluster", "Cluster {} takes the claim labelled primary for its primary; if you paused it, resume it."),
 ];
 
+/// Those of these restored claims that no workload or pod uses.
+pub async fn unused(trash: Trash<'_>, claims: &[&Ref]) -> Result<BTreeSet<Ref>, Error> {
+    let is_unused = |facts: &Facts, claim: &Ref| {
+        let Some(claim) = facts.claim(claim)? else { return Ok(false) };
+        let wants = if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default();
+        Ok(wants.is_empty() && facts.unfinished_pods_using(claim)?.is_empty())
+    };
+    let question = |facts: &Facts| each(claims.iter().map(|claim| is_unused(facts, claim)));
+    let answers = claims.iter().zip(trash.reader.ask_if_allowed(question).await?);
+    Ok(answers.filter(|(_, is_unused)| *is_unused).map(|(claim, _)| Ref::clone(claim)).collect())
+}
+
 /// The steps for one restored claim. Claims of one application give the same lines.
-pub async fn steps_for(trash: Trash<'_>, claim: &SavedClaim) -> Result<Vec<String>, Error> {
+pub async fn steps_for(trash: Trash<'_>, claim: &SavedClaim, is_unused: bool) -> Result<Vec<String>, Error> {
     let value = |key: &str| claim.labels.get(key).or(claim.annotations.get(key));
-    let mut steps: Vec<String> = STEPS.iter().filter_map(|(key, step)| Some(step.replace("{}", value(key)?))).collect();
+    let of_install = STEPS.iter().filter(|(key, _)| is_unused || *key == "cnpg.io/cluster");
+    let mut steps: Vec<String> = of_install.filter_map(|(key, step)| Some(step.replace("{}", value(key)?))).collect();
     if let Some(owner) = claim.owners.iter().find(|owner| owner.reuses_claims(trash.reader.kinds())) {
         let is_adopted = operators::successor_of(trash, &claim.namespace, owner).await?.is_some();
         steps.extend(steps_to_reuse(owner, &claim.to_ref(), is_adopted));

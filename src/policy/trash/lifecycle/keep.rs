@@ -11,6 +11,9 @@ use crate::model::{Deadline, Entry, Reason, Record, User, Volume, mark};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
+/// How soon after one review of a deletion the next comes.
+const SAME_DELETION: Duration = Duration::from_secs(10);
+
 /// What a disk's fate calls for on its volume.
 pub enum Due<'a> {
     /// Its record is to be written, with this retention.
@@ -80,6 +83,7 @@ impl Keep<'_> {
                 Record { kept_by: clip(self.by, 256).into(), ..record.clone() }
             }
             Some(_) => return Next::Leave,
+            None if earlier.as_ref().is_some_and(|entry| self.repeats(entry, context)) => return Next::Leave,
             None => self.record(volume, earlier.as_ref().map(|entry| &entry.record), context),
         };
         let record = record.within(volume.room_for_record());
@@ -89,8 +93,19 @@ impl Keep<'_> {
         }
     }
 
-    /// The record that the volume should have. A deletion always changes `kept_at`: that write is what stops an undo
-    /// which is under way.
+    /// Whether the entry is of this very deletion, which the API server reviews again if the claim has changed
+    /// meanwhile. Both reviews' warnings reach the user, and must name one time.
+    fn repeats(&self, Entry { record, state, .. }: &Entry, Context { config, now, .. }: Context) -> bool {
+        let just_now = after(record.kept_at, SAME_DELETION.min(config.trash.undo_after / 3));
+        self.disk.occasion.is_deletion()
+            && *state == State::Bound
+            && (record.kept_by.as_str(), record.given_up.as_deref()) == (self.by, self.disk.given_up)
+            && self.retention <= record.retention()
+            && now < just_now
+    }
+
+    /// The record that the volume should have. A later deletion changes `kept_at`: that write is what stops an undo which
+    /// is under way.
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
