@@ -7,8 +7,8 @@ use holdfast_support::proxy::Fault;
 use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, items, json, stays, text};
 
 /// `correct-horse` and `battery-staple`, in base 64.
-const OLD: &str = "Y29ycmVjdC1ob3JzZQ==";
-const NEW: &str = "YmF0dGVyeS1zdGFwbGU=";
+pub const OLD: &str = "Y29ycmVjdC1ob3JzZQ==";
+pub const NEW: &str = "YmF0dGVyeS1zdGFwbGU=";
 
 fn installed(setup: Setup, trash: Value) -> Cluster {
     let cluster = Cluster::bare(setup);
@@ -17,34 +17,34 @@ fn installed(setup: Setup, trash: Value) -> Cluster {
     cluster
 }
 
-fn namespace() -> Namespace<'static> {
+pub fn namespace() -> Namespace<'static> {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| installed(Setup::default(), json!({})));
     CLUSTER.namespace()
 }
 
-fn secret(name: &str, password: &str) -> Value {
+pub fn secret(name: &str, password: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": {"password": password}})
 }
 
-fn reading(mut set: Value, secrets: &[&str]) -> Value {
+pub fn reading(mut set: Value, secrets: &[&str]) -> Value {
     let sources: Value = secrets.iter().map(|name| json!({"secretRef": {"name": name}})).collect();
     set["spec"]["template"]["spec"]["containers"][0]["envFrom"] = sources;
     set
 }
 
 /// A database whose claim goes with it, or stays.
-fn app(password: &str, takes_claim: bool) -> [Value; 2] {
+pub fn app(password: &str, takes_claim: bool) -> [Value; 2] {
     let set = if takes_claim { disposable_set("db", 1, "immediate") } else { statefulset("db", 1, "immediate") };
     [secret("db", password), reading(set, &["db"])]
 }
 
-fn start(ns: &Namespace, app: &[Value; 2]) -> String {
+pub fn start(ns: &Namespace, app: &[Value; 2]) -> String {
     ns.create(&app[0]).ok();
     ns.run(&app[1]);
     ns.volume_of("data-db-0")
 }
 
-fn password(ns: &Namespace) -> String {
+pub fn password(ns: &Namespace) -> String {
     text(&ns.get("secret/db")["data"]["password"])
 }
 

@@ -193,3 +193,29 @@ fn an_owner_that_makes_a_claim_look_ephemeral_lifts_no_protection() {
         team.record_of(&volume)["protected"] == true && !team.is_terminating("pvc/app-data")
     });
 }
+
+#[test]
+fn a_restore_that_is_not_confirmed_writes_nothing_and_none_takes_back_a_purge() {
+    let team = Team::new(cluster(), "edit");
+    let volume = team.running_db(1);
+    team.give_up("data-db-0");
+    team.holdfast(&format!("trash purge pv/{volume} --yes")).ok();
+    let before = crate::restore::storage(&team);
+    team.types("echo n | holdfast restore --all").exits(2).says("nothing was changed");
+    assert_eq!(crate::restore::storage(&team), before);
+    team.types("holdfast restore --all --yes").exits(2).says("did not keep");
+    assert!(text(&team.wait_event("RequestRefused")["message"]).contains("was purged"));
+    assert!(!team.is_kept(&volume) && team.policy_of(&volume) == "Delete");
+}
+
+#[test]
+fn an_administrators_extension_outlasts_a_restore_and_another_deletion() {
+    let team = Team::new(cluster(), "edit");
+    let volume = kept_claim(&team, "data");
+    team.holdfast("trash extend pvc/data --for 90d").ok();
+    team.types("holdfast restore pvc/data --yes && kubectl delete pvc/data").ok();
+    team.assert_in_trash(&volume);
+    team.view(&volume, "kept");
+    team.types("holdfast trash purge pvc/data --yes").exits(2).says("was extended by an administrator");
+    assert!(team.record_of(&volume)["retentionSeconds"].as_u64() > Some(89 * 86_400));
+}
