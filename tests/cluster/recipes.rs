@@ -1,15 +1,21 @@
 //! Every recipe at the top of docs/trash.md, run as it is printed.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Namespace, Value};
+use holdfast_support::process::repository;
+use holdfast_support::{Namespace, Value, text, wait_for};
 
 use crate::accidents::auto;
 
 /// Runs a recipe. Where it installs the application, that is `app`.
 fn follow(ns: &Namespace, heading: &str, app: &[Value]) {
+    let manual = std::fs::read_to_string(repository().join("docs/trash.md")).unwrap();
+    let shown = manual.split("```yaml\n# ").skip(1).filter_map(|block| block.split("```").next()?.split_once('\n'));
+    let mut files: Vec<_> = shown.map(|(name, yaml)| (name, ns.cluster.plane.sandbox.write(name, yaml))).collect();
+    files.push(("app.yaml", ns.file_of(app)));
     for line in crate::recipe("trash.md", heading, &ns.name) {
-        let line = line.split('#').next().unwrap().replace("app.yaml", &ns.file_of(app));
-        ns.shell(&format!("yes | {line}")).ok();
+        let command = line.split('#').next().unwrap().to_owned();
+        let command = files.iter().fold(command, |command, (name, path)| command.replace(name, path));
+        ns.shell(&format!("yes | {command}")).ok();
     }
 }
 
@@ -78,4 +84,42 @@ fn moving_an_application_to_another_namespace() {
     let old = volumes(&ns, "db");
     follow(&ns, "### Moving to another namespace", &[statefulset("db", 2, "immediate")]);
     assert_eq!(volumes(&auto().namespace_named(&format!("{}-v2", ns.name)), "db"), old);
+}
+
+#[test]
+fn looking_at_a_disk_costs_it_neither_its_time_nor_its_name() {
+    let (ns, old) = running();
+    let labels = ns.get("pvc/data-db-0")["metadata"]["labels"].take();
+    lose(&ns, "sts/db", &old);
+    ns.holdfast("trash extend pvc/data-db-0 --for 14d").ok();
+    let expiry = || {
+        text(
+            &ns.wait(&format!("kept/{}", old[0]), |view| view["status"]["expiresAt"].is_string())["status"]["expiresAt"],
+        )
+    };
+    let before = text(&ns.holdfast("trash -o json").json()[0]["expiresAt"]);
+    follow(&ns, "### Look before you restore", &[]);
+    ns.assert_in_trash(&old[0]);
+    assert!(expiry()[..19] >= before[..19], "{before}");
+    ns.assert_restores("data-db-0", &old[0]);
+    assert_eq!(ns.get("pvc/data-db-0")["metadata"]["labels"], labels);
+}
+
+#[test]
+fn moving_to_another_storage_class() {
+    let ns = auto().namespace();
+    let old = ns.bound_claim("uploads");
+    ns.run(&deployment("web", "uploads"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| follow(&ns, "### Move to another storage class", &[]));
+        let copy = wait_for("the Job's pod", || ns.list("pod?labelSelector=job-name%3Dcopy").pop());
+        let name = text(&copy["metadata"]["name"]);
+        ns.wait_phase(&format!("pod/{name}"), "Running");
+        assert_eq!(ns.volume_of("uploads-old"), old);
+        ns.finish(&name, "Succeeded");
+    });
+    ns.wait_ready("deploy/web");
+    assert_eq!(ns.get(&format!("pv/{}", ns.volume_of("uploads")))["spec"]["storageClassName"], "standard");
+    ns.assert_in_trash(&old);
+    assert!(ns.hazards().is_empty());
 }
