@@ -53,10 +53,6 @@ impl Confirmation {
         (self.timeout / 2).min(Duration::from_secs(60))
     }
 
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run
-    }
-
     /// Whether [`Self::confirm`] waits for a person.
     pub fn has_asked(&self) -> bool {
         !self.yes
