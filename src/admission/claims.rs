@@ -18,6 +18,8 @@ use crate::model::kept_volume::{self, QUESTION};
 use crate::model::{Entry, Kind, NamespaceId, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::restore::handover;
+use crate::trash::secrets::{Copies, Inventory};
+use crate::trash::{Cause, Trash};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -86,14 +88,28 @@ impl Admission {
     /// The summary of what a namespace should have KeptVolumes for, including what the backstop holds.
     async fn summary(&self, reader: &Reader, namespace: &str) -> Result<String, Error> {
         let Some(owner) = reader.cluster.live_namespace(namespace).await?.as_ref().map(NamespaceId::of) else {
-            return Ok(kept_volume::summary([]));
+            return Ok(kept_volume::summary([], Vec::new()));
         };
         let kept = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
         let kept = reader.cluster.list(&kept, |volume: Volume| Entry::of(&volume));
         let (kept, held) = try_join(kept, reader.held_volumes(namespace)).await?;
         let entries = kept.into_iter().chain(held.iter().filter_map(Entry::of));
         let own = entries.filter(|entry| owner.owns_disk(&entry.record, &self.replica.config));
-        Ok(kept_volume::summary(own.unique_by(|entry| entry.volume.metadata.name.clone())))
+        let own: Vec<Entry> = own.unique_by(|entry| entry.volume.metadata.name.clone()).collect();
+        Ok(kept_volume::summary(own, self.secret_notes(reader, namespace).await?))
+    }
+
+    /// The summary's lines for what should be noted on the namespace's claims.
+    async fn secret_notes(&self, reader: &Reader, namespace: &str) -> Result<Vec<String>, Error> {
+        if !self.replica.config.trash.secrets {
+            return Ok(Vec::new());
+        }
+        let (trash, copies) =
+            (Trash { reader, ..self.replica.trash("", Cause::Review) }, Copies::of_server(&reader.cluster));
+        let _turn = self.replica.secret_turns.take(namespace).await;
+        let listed = copies.list(namespace).await?;
+        let notes = Inventory::read(trash, namespace, &listed).await?.notes(trash, copies, &listed, false).await?;
+        Ok(notes.iter().filter_map(|(claim, notes)| notes.line(claim)).collect())
     }
 
     async fn hand_over(&self, reader: &Reader, claim: &Ref, spec: &ClaimSpec) -> Result<Vec<Value>, Error> {

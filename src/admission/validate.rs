@@ -52,12 +52,12 @@ impl Admission {
 
     async fn conclude(&self, review: &Review, pending: &mut Pending<'_>, judged: Result<Verdict, Error>) -> Response {
         let Pending { request, arrival, .. } = *pending;
-        let (outcome, verdict) = match judged {
+        let (mut outcome, verdict) = match judged {
             Ok(verdict) => self.carry_out(pending, verdict).await,
             Err(error) => Box::pin(self.fail(pending, &error)).await,
         };
         if outcome.decision != Decision::Deny && !review.dry_run && verdict.event_target.is_some() {
-            Box::pin(self.keep_secrets_of(request, arrival)).await;
+            outcome.warnings.extend(Box::pin(self.keep_secrets_of(request, &verdict, arrival)).await);
         }
         let change =
             review.edit.record_change.as_ref().filter(|_| outcome.decision != Decision::Deny && !review.dry_run);

@@ -15,7 +15,7 @@ use futures::future::join_all;
 
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
 use self::teams::{KeepRequests, Views};
-use self::trash::{Covers, Notices, Upkeep, expire_secrets};
+use self::trash::{Covers, Notices, Secrets, Upkeep};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
@@ -27,7 +27,7 @@ const SOON: Duration = Duration::from_secs(1);
 pub async fn run(replica: &Replica) {
     let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
     let upkeep = Upkeep::new(replica, &sweeper);
-    let (covers, notices) = (Covers::new(&upkeep), Notices::new(replica));
+    let (covers, notices, secrets) = (Covers::new(&upkeep), Notices::new(replica), Secrets::new(replica));
     let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
 
     let on_set = |event: WatchEvent<WorkloadFields>| {
@@ -46,6 +46,7 @@ pub async fn run(replica: &Replica) {
         terminating.on_claim(claim, exists);
         views.on_claim(claim);
         keeps.on_claim(claim);
+        secrets.on_claim(claim);
     };
     let on_volume = |event: WatchEvent<Volume>| {
         replica.index.on_volume(&event);
@@ -54,6 +55,7 @@ pub async fn run(replica: &Replica) {
         covers.on_volume(&event);
         notices.on_volume(&event);
         replica.config.trash.secrets.then(|| replica.secrets.on_volume(&event));
+        secrets.on_volume(&event);
         let WatchEvent::Present(volume) = event else { return };
         sweeper.on_volume(&volume);
     };
@@ -96,7 +98,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
         async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
-        async { tokio::join!(upkeep.run(), covers.run(), notices.run(), expire_secrets(replica)) },
+        async { tokio::join!(upkeep.run(), covers.run(), notices.run(), secrets.run()) },
         async { tokio::join!(views.run(), keeps.run()) },
     );
 }

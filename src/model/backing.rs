@@ -16,6 +16,8 @@ pub(super) struct CsiSource {
     controller_publish_secret_ref: Option<Box<Meta>>,
     node_stage_secret_ref: Option<Box<Meta>>,
     node_publish_secret_ref: Option<Box<Meta>>,
+    controller_expand_secret_ref: Option<Box<Meta>>,
+    node_expand_secret_ref: Option<Box<Meta>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -135,8 +137,20 @@ impl Volume {
         secrets.flatten().map(|secret| secret.to_ref(Kind::Secret)).chain(in_tree).sorted().dedup().collect()
     }
 
+    /// Every Secret that it names.
     pub fn own_secrets(&self) -> impl Iterator<Item = Ref> {
-        self.mount_secrets().into_iter().chain(self.deletion_secret())
+        let sources = self.spec.csi.iter();
+        let to_expand = sources.flat_map(|csi| [&csi.controller_expand_secret_ref, &csi.node_expand_secret_ref]);
+        let to_expand = to_expand.flatten().map(|secret| secret.to_ref(Kind::Secret));
+        self.mount_secrets().into_iter().chain(to_expand).chain(self.deletion_secret())
+    }
+
+    /// Those, and the token that ceph-csi looks for in the claim's namespace if the disk is encrypted.
+    pub fn possible_secrets(&self) -> impl Iterator<Item = Ref> {
+        let is_encrypted =
+            |csi: &&CsiSource| csi.driver.ends_with("csi.ceph.com") && csi.volume_attributes.contains_key("encrypted");
+        let namespace = self.spec.csi.as_ref().filter(is_encrypted).and(self.claim_namespace());
+        self.own_secrets().chain(namespace.map(|namespace| Kind::Secret.named(namespace, "ceph-csi-kms-token")))
     }
 
     /// The Secret without which its provisioner cannot destroy the disk.
@@ -186,6 +200,27 @@ mod tests {
             };
             let shares = |disk: &str| volume("a", "one").shares_disk_with(&volume("b", disk), &[]);
             assert!(shares("one") && !shares("two"), "{source}");
+        }
+    }
+
+    #[test]
+    fn finds_the_secret_in_every_field_that_names_one() {
+        let named = json!({"name": "key", "namespace": "shop"});
+        let of_csi = ["controllerPublish", "nodeStage", "nodePublish", "controllerExpand", "nodeExpand"]
+            .map(|call| (json!({"csi": {format!("{call}SecretRef"): named}}), "key"));
+        let in_tree =
+            ["iscsi", "flexVolume", "rbd", "cephfs"].map(|source| (json!({source: {"secretRef": named}}), "key"));
+        let others = [
+            (json!({"azureFile": {"secretName": "key"}}), "key"),
+            (
+                json!({"csi": {"driver": "rook-ceph.rbd.csi.ceph.com", "volumeAttributes": {"encrypted": "true"}}}),
+                "ceph-csi-kms-token",
+            ),
+        ];
+        for (mut spec, secret) in of_csi.into_iter().chain(in_tree).chain(others) {
+            spec["claimRef"] = json!({"namespace": "shop", "name": "data"});
+            let volume = Volume::deserialize(json!({"spec": spec})).unwrap();
+            assert_eq!(volume.possible_secrets().collect_vec(), [Kind::Secret.named("shop", secret)], "{spec}");
         }
     }
 

@@ -122,11 +122,12 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
 /// The `generateName` of the claim that a team's command creates as a dry run, to ask what its namespace should be shown.
 pub const QUESTION: &str = "holdfast-shown-";
 
-/// A checksum of some entries. The server and a command compare theirs, to see whether any KeptVolume is late.
-pub fn summary(entries: impl IntoIterator<Item = Entry>) -> String {
+/// A checksum of some entries, and of the lines for what is noted on claims. The server and a command compare theirs, to
+/// see whether any KeptVolume or note is late.
+pub fn summary(entries: impl IntoIterator<Item = Entry>, notes: Vec<String>) -> String {
     let line =
         |Entry { volume, record, .. }| format!("{} {} {}", volume.metadata.name, record.claim.uid, record.kept_at);
-    checksum(&entries.into_iter().map(line).sorted().join("\n"))
+    checksum(&entries.into_iter().map(line).chain(notes).sorted().join("\n"))
 }
 
 impl KeptVolume {

@@ -42,6 +42,16 @@ pub const TERMINATING_CLAIMS: &str = "holdfast.dev/terminating-claims";
 pub const TRASH_RECORD: &str = "holdfast.dev/trash-record";
 /// On the copy of a Secret.
 pub const SECRET_RECORD: &str = "holdfast.dev/secret-record";
+/// On a live claim: the names of its disk's Secrets that now have other data than the disk was used with.
+pub const CHANGED_SECRETS: &str = "holdfast.dev/changed-secrets";
+/// The same for those that are gone.
+pub const MISSING_SECRETS: &str = "holdfast.dev/missing-secrets";
+/// On a live claim: a team's command asks for those back, as a time and then any Secrets that the user named.
+pub const RESTORE_SECRETS: &str = "holdfast.dev/restore-secrets";
+/// On a claim: what the server's restore has left for the user to do about its disk's Secrets, a line each.
+pub const SECRETS_OUTCOME: &str = "holdfast.dev/secrets-outcome";
+/// On a twin: the name of the first volume that its disk had.
+pub const MOVED_FROM: &str = "holdfast.dev/moved-from";
 /// Random, and shown in no KeptVolume: a review that carries it comes from someone who can read the volume.
 pub const TRASH_TOKEN: &str = "holdfast.dev/trash-token";
 /// On a claim: a team's command asks for its volume to be kept, as `restore TIME` or `replace TIME`.

@@ -12,6 +12,13 @@ use super::{Meta, PartialObject};
 pub struct SecretUser {
     pub metadata: Meta,
     spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub phase: String,
 }
 
 /// The spec of a pod, or of anything with a template that leads to one.
@@ -33,9 +40,17 @@ struct Mention {
     #[serde(alias = "sources")]
     env: Vec<Mention>,
     env_from: Vec<Mention>,
-    #[serde(alias = "projected", alias = "csi")]
+    #[serde(
+        alias = "projected",
+        alias = "csi",
+        alias = "iscsi",
+        alias = "flexVolume",
+        alias = "cephfs",
+        alias = "rbd"
+    )]
+    #[serde(alias = "cinder", alias = "scaleIO", alias = "storageos")]
     value_from: Option<Box<Mention>>,
-    #[serde(alias = "secretKeyRef", alias = "secretRef", alias = "nodePublishSecretRef")]
+    #[serde(alias = "secretKeyRef", alias = "secretRef", alias = "nodePublishSecretRef", alias = "azureFile")]
     secret: Option<Name>,
     persistent_volume_claim: Option<Name>,
 }
@@ -86,12 +101,14 @@ fn finds_the_secrets_of_an_environment_and_of_volumes_but_no_pull_secret() {
         {"name": "v", "secret": {"secretName": "c"}},
         {"projected": {"sources": [{"secret": {"name": "d"}}, {"configMap": {"name": "no"}}]}},
         {"csi": {"nodePublishSecretRef": {"name": "e"}}},
+        {"azureFile": {"secretName": "f"}},
+        {"iscsi": {"secretRef": {"name": "g"}}},
         {"persistentVolumeClaim": {"claimName": "data"}},
     ]);
     let pod =
         serde_json::json!({"initContainers": [container], "volumes": volumes, "imagePullSecrets": [{"name": "no"}]});
     let cron_job = serde_json::json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": pod}}}}});
     let user = SecretUser::deserialize(cron_job).unwrap();
-    assert_eq!(Vec::from_iter(user.secrets()), ["a", "b", "c", "d", "e"]);
+    assert_eq!(Vec::from_iter(user.secrets()), ["a", "b", "c", "d", "e", "f", "g"]);
     assert!(user.uses("data") && !user.uses("v"));
 }

@@ -149,6 +149,11 @@ impl Volume {
         Kind::Volume.global(&format!("restored-{}", self.metadata.uid))
     }
 
+    /// The name of the first volume that its disk had. It stays the same when the disk moves to a twin.
+    pub fn disk_name(&self) -> &str {
+        self.metadata.annotation(keys::MOVED_FROM).unwrap_or(&self.metadata.name)
+    }
+
     pub fn claim_namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref().map(|held| held.namespace.as_str())
     }

@@ -17,6 +17,7 @@ pub mod protection;
 mod request;
 pub mod restore;
 mod rules;
+pub mod secrets;
 pub mod trash;
 mod verdict;
 pub mod wording;

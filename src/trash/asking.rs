@@ -9,14 +9,15 @@ use super::{Error, Progress};
 use crate::cluster::{Cluster, Query};
 use crate::model::kept_volume::{self, Ask};
 use crate::model::units::until;
-use crate::model::{Claim, Entry, KeptVolume, Kind, Ref, keys};
+use crate::model::{Claim, Entry, KeptVolume, Kind, Meta, PartialObject, Ref, keys};
+use crate::policy::secrets::Notes;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::Disk;
 
 pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
                                   write to volumes; nothing expires meanwhile";
-/// A request for a keep counts for this long, and a command waits a third of that for it.
-const KEEP_REQUEST_LIFETIME: Duration = Duration::from_secs(60);
+/// A request on a claim counts for this long.
+const REQUEST_LIFETIME: Duration = Duration::from_secs(60);
 
 /// One request through a KeptVolume.
 #[derive(Default)]
@@ -71,17 +72,42 @@ impl TeamRequest {
     }
 }
 
-/// Whether a namespace's KeptVolumes show all that is kept for it. None if the server does not say.
+/// Whether a namespace's KeptVolumes, and the notes on its claims, show all that is kept for it. None if the server does not say.
 pub async fn is_all_shown(cluster: &Cluster, namespace: &str) -> Result<Option<bool>, Error> {
     let Some(expected) = cluster.kept_summary(namespace).await? else { return Ok(None) };
     let entry = |view: KeptVolume| Entry::of(&view.status.view.volume()?);
-    Ok(Some(kept_volume::summary(cluster.list(&Query::new(Kind::KeptVolume, namespace), entry).await?) == expected))
+    let entries = cluster.list(&Query::new(Kind::KeptVolume, namespace), entry).await?;
+    let line = |PartialObject { metadata }| Notes::on(&metadata).line(&metadata.name);
+    let notes = cluster.list(&Query::new(Kind::Claim, namespace).metadata_only(), line).await?;
+    Ok(Some(kept_volume::summary(entries, notes) == expected))
+}
+
+/// The Secrets that a claim's annotation names, if that asks for its disk's Secrets back and is recent.
+pub fn secrets_request(claim: &Meta, now: Timestamp) -> Option<Vec<String>> {
+    let mut words = claim.annotation(keys::RESTORE_SECRETS)?.split(' ');
+    let at: Timestamp = words.next()?.parse().ok()?;
+    (now.duration_since(at).unsigned_abs() < REQUEST_LIFETIME).then(|| words.map(String::from).collect())
+}
+
+/// Asks for the Secrets of a live claim's disk, or only for those that are `named`, and waits for the answer.
+pub async fn ask_for_secrets(cluster: &Cluster, claim: &Meta, named: &[&str]) -> Result<(), Error> {
+    let (object, asked_at) = (claim.to_ref(Kind::Claim), cluster.now());
+    let request = format!("{asked_at} {}", named.join(" "));
+    cluster.annotate(&object, &claim.uid, json!({keys::RESTORE_SECRETS: request.trim_end()})).await?;
+    while until(cluster.now(), asked_at) < REQUEST_LIFETIME {
+        let live: Option<PartialObject> = cluster.get(&object).await?;
+        if live.is_none_or(|live| live.metadata.annotation(keys::RESTORE_SECRETS).is_none()) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Err(Error::Refused(format!("Holdfast has not answered the request on {object}")))
 }
 
 /// The keep that a claim's annotation asks for, and when it was asked for. None once that is too long ago.
 pub fn keep_request(claim: &Claim, now: Timestamp) -> Option<(Occasion, Timestamp)> {
     let (word, at) = claim.metadata.annotation(keys::KEEP_FOR)?.split_once(' ')?;
-    let at = at.parse().ok().filter(|at: &Timestamp| now.duration_since(*at).unsigned_abs() < KEEP_REQUEST_LIFETIME)?;
+    let at = at.parse().ok().filter(|at: &Timestamp| now.duration_since(*at).unsigned_abs() < REQUEST_LIFETIME)?;
     Some((if word == "replace" { Occasion::Replace } else { Occasion::Restore }, at))
 }
 
@@ -92,7 +118,7 @@ pub(super) async fn ask_to_keep(cluster: &Cluster, disk: &Disk, reason: &str) ->
     let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, disk.volume_name());
     let kept_at = entry.map(|entry| entry.record.kept_at);
     match keep_request(claim, cluster.now()).filter(|(asked, at)| *asked == occasion && kept_at < Some(*at)) {
-        Some((_, at)) if until(cluster.now(), at) < KEEP_REQUEST_LIFETIME / 3 => {
+        Some((_, at)) if until(cluster.now(), at) < REQUEST_LIFETIME / 3 => {
             Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))
         }
         Some(_) => Err(Error::Refused(format!(

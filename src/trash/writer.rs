@@ -27,6 +27,7 @@ pub struct Replica {
     pub recorded: Throttle,
     pub cap: Cap,
     pub secrets: secrets::Index,
+    pub secret_turns: secrets::Turns,
     pub uptime: Uptime,
     pub index: Index,
 }
@@ -66,8 +67,8 @@ pub enum Cause<'a> {
 
 impl Replica {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        let (recorded, cap, secrets, uptime, index) = Default::default();
-        Self { reader, config, report, recorded, cap, secrets, uptime, index }
+        let (recorded, cap, secrets, secret_turns, uptime, index) = Default::default();
+        Self { reader, config, report, recorded, cap, secrets, secret_turns, uptime, index }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {

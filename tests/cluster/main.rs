@@ -44,6 +44,7 @@ mod replace;
 mod replicas;
 mod restore;
 mod retries;
+mod rotations;
 mod scan;
 mod secrets;
 mod selecting;

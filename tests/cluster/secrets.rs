@@ -10,7 +10,7 @@ use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel
 pub const OLD: &str = "Y29ycmVjdC1ob3JzZQ==";
 pub const NEW: &str = "YmF0dGVyeS1zdGFwbGU=";
 
-fn installed(setup: Setup, trash: Value) -> Cluster {
+pub fn installed(setup: Setup, trash: Value) -> Cluster {
     let cluster = Cluster::bare(setup);
     let trash = with(json!({"scope": "auto", "secrets": true}), trash);
     cluster.install(json!({"config": {"trash": trash}, "log": {"level": "debug"}}));
@@ -48,7 +48,7 @@ pub fn password(ns: &Namespace) -> String {
     text(&ns.get("secret/db")["data"]["password"])
 }
 
-fn copies(ns: &Namespace) -> Vec<String> {
+pub fn copies(ns: &Namespace) -> Vec<String> {
     items(&ns.holdfast("trash --secrets -o json").ok().json()).iter().map(|row| text(&row["secret"])).collect()
 }
 
@@ -80,9 +80,7 @@ fn the_secret_of_a_deleted_operators_resource_comes_back() {
     let ns = namespace();
     let owner = controlled_by(&ns.custom_resource("Cluster.postgresql.cnpg.io", "pg", json!({})));
     ns.wait_until_collected("Cluster.postgresql.cnpg.io");
-    let mut instance = pod("pg-1", &["pg-1"]);
-    instance["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
-    for manifest in [secret("db", OLD), claim("pg-1", "immediate"), instance] {
+    for manifest in [secret("db", OLD), claim("pg-1", "immediate"), pod("pg-1", &["pg-1"])] {
         ns.create(&with(manifest, owner.clone())).ok();
     }
     ns.wait_phase("pod/pg-1", "Running");
@@ -102,12 +100,15 @@ fn one_that_was_generated_again_gets_its_old_data_and_the_newer_is_kept() {
         ns.kubectl("delete sts/db secret/db").ok();
         let [newer, set] = app(NEW, false);
         start(&ns, &[with(newer, json!({"immutable": immutable, "data": {"extra": NEW}})), set]);
-        ns.holdfast("restore --all --yes").ok().says("which was generated again").says("Restart pod db-0");
+        ns.holdfast("restore --all --yes").ok().says("its old data back").says("Restart pod db-0");
         assert_eq!(ns.get("secret/db")["data"], json!({"password": OLD}));
 
-        ns.holdfast("restore --all --yes").ok().says("has the same data");
-        assert_eq!((password(&ns).as_str(), copies(&ns).len()), (OLD, 1));
-        ns.holdfast("restore secret/db --yes").ok();
+        ns.holdfast("restore --all --yes").ok().says("Nothing to restore");
+        ns.holdfast("restore secret/db --yes").ok().says("has the same data");
+        assert_eq!(password(&ns), OLD);
+        let rows = ns.holdfast("trash --secrets -o json").ok().json();
+        let newer = items(&rows).iter().rfind(|row| row["displaced"] == true).unwrap();
+        ns.holdfast(&format!("restore secret/db --since {} --yes", text(&newer["keptAt"]))).ok();
         assert_eq!(password(&ns), NEW);
     }
 }
@@ -118,9 +119,8 @@ fn an_old_password_goes_onto_a_later_disk_only_by_name() {
     let volume = start(&ns, &app(OLD, true));
     ns.kubectl("delete sts/db secret/db").ok();
     ns.assert_in_trash(&volume);
-    ns.holdfast("trash purge pvc/data-db-0 --yes --wait").ok();
     start(&ns, &app(NEW, true));
-    ns.holdfast("restore --all --yes").ok().says("has another disk");
+    ns.holdfast("restore pvc/data-db-0 --as look --yes").ok().says("may be another application's");
     assert_eq!(password(&ns), NEW);
     ns.holdfast("restore secret/db --yes").ok();
     assert_eq!(password(&ns), OLD);
@@ -212,7 +212,10 @@ fn a_forged_review_neither_reads_a_secret_nor_plants_one() {
     start(&ns, &app(OLD, false));
     let forge = |uid: &str| {
         let old = with(secret("db", NEW), json!({"metadata": {"namespace": ns.name, "uid": uid}}));
-        let review = with(claim_deletion_review(&old), json!({"request": {"resource": {"resource": "secrets"}}}));
+        let review = with(
+            claim_deletion_review(&old),
+            json!({"request": {"kind": {"kind": "Secret"}, "resource": {"resource": "secrets"}}}),
+        );
         assert_eq!(ns.cluster.server().review("/validate/secrets", &review), json!({"uid": "direct", "allowed": true}));
     };
     forge("guessed");
@@ -223,14 +226,21 @@ fn a_forged_review_neither_reads_a_secret_nor_plants_one() {
 }
 
 #[test]
-fn a_namespaces_copies_are_bounded_and_a_miss_is_counted() {
-    let ns = namespace();
-    let names = ["a", "b", "c"];
-    names.iter().for_each(|name| drop(ns.create(&secret(name, &"QUFB".repeat(200_000))).ok()));
-    ns.run(&reading(statefulset("db", 1, "immediate"), &names));
-    ns.delete("sts/db").passes_quietly();
+fn a_namespaces_copies_are_bounded_and_every_miss_is_told_but_its_next_owner_has_room() {
+    let (ns, names) = (namespace(), ["a", "b", "c", "d"]);
+    let fill = |ns: &Namespace| {
+        names[..3].iter().for_each(|name| drop(ns.create(&secret(name, &"QUFB".repeat(200_000))).ok()));
+        ns.create(&with(secret("d", OLD), json!({"type": "x".repeat(600_000)}))).ok();
+        ns.run(&reading(statefulset("db", 1, "immediate"), &names));
+        assert!(ns.delete("sts/db").warns("secrets").ends_with("no room for a copy of Secrets c, d"));
+    };
+    fill(&ns);
     assert_eq!(copies(&ns), ["a", "b"]);
-    assert!(ns.cluster.server().metric("secret_copies_total", &["full"]) >= 1.0);
+    assert_eq!(ns.audit().iter().filter(|record| record["rules"][0] == "miss-secret").count(), 2);
+    ns.delete(&ns.object()).ok();
+    ns.wait_gone(&ns.object());
+    fill(&ns.cluster.namespace_named(&ns.name));
+    assert_eq!(copies(&ns), ["a", "a", "b", "b"]);
 }
 
 #[test]
@@ -239,7 +249,7 @@ fn a_secrets_deletion_needs_nothing_of_holdfast() {
     let (ns, stateless, server) = (cluster.namespace(), cluster.namespace(), cluster.server());
     start(&ns, &app(OLD, false));
     stateless.create(&secret("db", OLD)).ok();
-    let lists = || ["pods", "deployments", "secrets"].map(|resource| server.requests("list", resource));
+    let lists = || ["pods", "deployments"].map(|resource| server.requests("list", resource));
     let before = lists();
     stateless.delete("secret/db").passes_quietly();
     assert_eq!((lists(), server.requests("get", "secrets")), (before, 0.0));
@@ -250,4 +260,69 @@ fn a_secrets_deletion_needs_nothing_of_holdfast() {
     cluster.stop_server();
     ns.create(&secret("db", OLD)).ok();
     ns.delete("secret/db").passes_quietly();
+}
+
+#[test]
+fn the_secrets_of_a_disks_release_are_copied_even_if_no_pod_with_a_disk_names_them() {
+    let ns = namespace();
+    ns.create(&secret("brought-along", OLD)).ok();
+    ns.create(&secret("unrelated", OLD)).ok();
+    let worker = reading(workload("Deployment", "worker", &[]), &["brought-along"]);
+    ns.helm_release(4, &[secret("key", OLD), statefulset("db", 1, "immediate"), worker]).ok();
+    ns.wait_ready("sts/db");
+    ns.shell("helm uninstall app; kubectl delete secret --all").ok();
+    assert_eq!(copies(&ns), ["brought-along", "key"]);
+}
+
+#[test]
+fn a_deletion_that_orphans_the_pods_first_loses_no_password() {
+    let ns = namespace();
+    let volume = start(&ns, &app(OLD, false));
+    ns.kubectl("delete sts/db --cascade=orphan").ok();
+    ns.shell("kubectl delete pod/db-0; kubectl delete pvc/data-db-0; kubectl delete secret/db").ok();
+    ns.assert_restores("data-db-0", &volume);
+    assert_eq!(password(&ns), OLD);
+}
+
+#[test]
+fn a_secret_that_a_controller_makes_is_left_to_it() {
+    let ns = namespace();
+    let [made, set] = app(OLD, true);
+    let managed = json!({"metadata": {"annotations": {"sealedsecrets.bitnami.com/managed": "true"}}});
+    let volume = start(&ns, &[with(made, managed), set]);
+    ns.kubectl("delete sts/db secret/db").ok();
+    ns.assert_in_trash(&volume);
+    ns.holdfast("restore --all --yes").ok().says("a controller makes it from its SealedSecret");
+    assert!(ns.find("secret/db").is_none());
+}
+
+#[test]
+fn a_purge_takes_the_copies_of_its_own_disks_and_no_others() {
+    let ns = namespace();
+    let volumes = [("db", "prod"), ("preview", "test")].map(|(name, env)| {
+        ns.create(&secret(name, OLD)).ok();
+        ns.run(&reading(disposable_set(name, 1, "immediate"), &[name]));
+        ns.label(&format!("pvc/data-{name}-0"), "env", env);
+        ns.volume_of(&format!("data-{name}-0"))
+    });
+    ns.kubectl("delete sts,secret --all").ok();
+    volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
+    ns.holdfast("trash purge -l env!=prod --yes").ok();
+    assert_eq!(copies(&ns), ["db"]);
+    ns.holdfast("trash purge secret/db --yes").ok().says("another kept disk needs it");
+    ns.assert_restores("data-db-0", &volumes[0]);
+    assert_eq!(password(&ns), OLD);
+}
+
+#[test]
+fn a_copy_that_release_0_3_made_still_restores() {
+    let ns = namespace();
+    let volume = crate::trash::kept_claim(&ns, "data");
+    let record =
+        include_str!("../formats/release-0.3.0/secret-record.json").replace("shop", &ns.name).replace("pvc-1", &volume);
+    let metadata =
+        json!({"labels": {"holdfast.dev/kept-from": ns.name}, "annotations": {"holdfast.dev/secret-record": record}});
+    ns.within("holdfast").create(&with(secret(&format!("kept-{}", ns.name), OLD), json!({"metadata": metadata}))).ok();
+    ns.assert_restores("data", &volume);
+    assert_eq!(json!([password(&ns), ns.get("secret/db")["metadata"]["labels"]]), json!([OLD, {"app": "db"}]));
 }

@@ -1,7 +1,7 @@
 {{- if include "holdfast.secrets" . }}
 {{- $name := include "holdfast.name" . }}
-{{- /* The server reads one Secret at a time, by name, and writes only the copies in its own namespace. */}}
-{{- range $kind, $verbs := dict "ClusterRole" (list "get") "Role" (list "get" "list" "watch" "create" "patch" "delete") }}
+{{- /* The server copies Secrets, follows their changes, and puts them back. It deletes only its own copies. */}}
+{{- range $kind, $verbs := dict "ClusterRole" (list "get" "list" "watch" "create" "patch") "Role" (list "delete") }}
 {{- $metadata := include (eq $kind "Role" | ternary "holdfast.metadata" "holdfast.clusterMetadata") (list $ "-secrets") }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -26,4 +26,7 @@ metadata:
   {{- include "holdfast.clusterMetadata" (list . "-restore-secrets") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, patch, delete]}
+  # To find the other disks that depend on a Secret.
+  - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
 {{- end }}

@@ -6,18 +6,22 @@ mod team;
 
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 
+use self::report::Passwords;
+use self::team::SecretsRequest;
 use super::confirmation::Confirmation;
 use super::installation::Installation;
 use super::output::{note, print};
 use super::selection::Selection;
 use super::target::Targets;
 use super::{Globals, Result};
+use crate::cluster::if_allowed;
 use crate::model::{Kind, Record, Ref, names};
 use crate::policy::restore::choice::Choice;
+use crate::policy::restore::{Plan, SecretStep};
 use crate::trash::restore::{Chosen, Found, Restore, Runner, Search};
-use crate::trash::secrets::{Copies, SecretPlan};
+use crate::trash::secrets::Copies;
 use crate::trash::{Error, Progress, Trash, permissions};
 
 /// Bring a deleted or terminating claim back, with its data
@@ -34,6 +38,7 @@ Examples:
   holdfast restore pv/pvc-5f1c --as data-db-0-old
   holdfast restore pvc/uploads -n shop --to-namespace shop-v2
   holdfast restore secret/db -n shop
+  holdfast restore secret/db -n shop --as orders
   holdfast restore --all -n shop --dry-run
   holdfast restore --all -A --since 2h -l app=db")]
 pub struct Args {
@@ -56,15 +61,14 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let named = if args.all { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret])? };
-    let is_one_disk = matches!(named.as_slice(), [one] if one.kind != Kind::Secret);
-    ensure!(args.new_name.is_none() || is_one_disk, "--as takes one claim or volume");
+    ensure!(args.new_name.is_none() || named.len() == 1, "--as takes one claim, volume or Secret");
     let is_in_place = args.all && args.to_namespace.is_none();
     ensure!(!args.selection.all_namespaces || is_in_place, "-A goes with --all, and not with --to-namespace");
     let (session, Installation { config, source: installed, namespace: home, .. }) =
         globals.connect_to_installation().await?;
     let reader = &session.reader;
-    let named = named.into_iter().map(|target| target.within(&session.namespace));
-    let (named_secrets, named): (Vec<Ref>, Vec<Ref>) = named.partition(|object| object.kind == Kind::Secret);
+    let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
+    let named_disks: Vec<Ref> = named.iter().filter(|object| object.kind != Kind::Secret).cloned().collect();
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
     let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
@@ -83,50 +87,69 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         to_namespace: args.to_namespace.as_deref(),
     };
     let Found { choice, sources } =
-        if args.all { search.all(namespace).await? } else { search.named(&named, namespace).await? };
+        if args.all { search.all(namespace).await? } else { search.named(&named_disks, namespace).await? };
     let is_empty = choice.options.iter().all(|(_, sources)| sources.is_empty());
     ensure!(is_known || !is_empty, "nothing was found to restore, but there may be more than you are shown");
-    let chosen = choose(&search, choice, &args.confirmation)?;
-    let copies = Copies { cluster: &reader.cluster, home: &home };
-    let found = match copies.list(args.selection.namespace(&session.namespace)).await {
-        Err(error) if error.is_forbidden() && named_secrets.is_empty() => None,
-        found => Some(found?),
+    let (chosen, not_deleted) = choose(&search, choice, &args.confirmation)?;
+    let (copies, cluster) = (Copies { cluster: &reader.cluster, home: &home }, &reader.cluster);
+    let names_a_secret = named.len() > named_disks.len();
+    // None where the user may not read the copies.
+    let listed = match trash.is_team() {
+        true => None,
+        false if names_a_secret => Some(copies.list(namespace).await?),
+        false => if_allowed(copies.list(namespace).await)?,
     };
-    let keeps_secrets = config.trash.secrets.then_some(found.is_some());
-    let secrets = secrets::Search { copies, args: &args, chosen: &chosen, named: &named_secrets }
-        .plans(found.unwrap_or_default())
-        .await?;
-    if chosen.is_empty() && secrets.is_empty() {
+    let secrets = secrets::Search { trash, copies, args: &args, chosen: &chosen, named: &named };
+    let secrets = if let Some(listed) = &listed { secrets.steps(listed).await? } else { Vec::new() };
+    let requests = match trash.is_team() {
+        true => SecretsRequest::all(cluster, namespace, &args, &named, &chosen).await?,
+        false => Vec::new(),
+    };
+    if chosen.is_empty() && requests.is_empty() && !secrets.iter().any(SecretStep::writes) {
+        secrets.iter().for_each(|step| note(&format!("note: {step}")));
         let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
         args.all.then(|| report::say_nothing(trash, &format!("Nothing to restore in {place}.")));
+        not_deleted.iter().for_each(|message| report::say_nothing(trash, message));
         return Ok(());
     }
-
-    let plan = trash.plan_restore(&chosen, &sources).await?;
-    report::show(&plan, &secrets);
+    let plan = Plan { secrets, ..trash.plan_restore(&chosen, &sources).await? };
+    not_deleted.iter().filter(|_| !chosen.is_empty()).for_each(|message| note(&format!("note: {message}")));
+    report::show(&plan, requests.iter().map(SecretsRequest::describe));
     if plan.displaces() {
         installed.note_if_nothing_expires();
     }
     report::note_neighbours(&search, &sources, &plan).await?;
     report::note_siblings(&sources, &chosen);
-    if args.confirmation.confirm()? {
-        trash
-            .carry_out(&plan, &Terminal { trash, copies, secrets: &secrets, confirmation: &args.confirmation })
-            .await?;
-        report::show_what_is_left(trash, &plan, &secrets, keeps_secrets).await?;
+    if !args.confirmation.confirm()? {
+        return Ok(());
     }
-    Ok(())
+    trash.carry_out(&plan, &args.confirmation).await?;
+    let mut claims: Vec<Ref> = chosen.into_keys().collect();
+    for request in &requests {
+        claims.push(request.make(cluster).await?);
+    }
+    let passwords = match listed {
+        _ if !config.trash.secrets && plan.secrets.is_empty() => Passwords::NotKept,
+        _ if trash.is_team() => Passwords::Served(team::outcomes(cluster, namespace, &claims).await?),
+        Some(_) => Passwords::Planned,
+        None => Passwords::Unreadable,
+    };
+    report::show_what_is_left(trash, &plan, passwords).await
 }
 
-/// Has the user pick a disk for each claim that could get several.
-fn choose(search: &Search, Choice { options, notes }: Choice, confirmation: &Confirmation) -> Result<Chosen> {
+/// Has the user pick a disk for each claim that could get several. Also returns a message for each that is not deleted.
+fn choose(
+    search: &Search,
+    Choice { options, notes }: Choice,
+    confirmation: &Confirmation,
+) -> Result<(Chosen, Vec<String>)> {
     notes.iter().for_each(|text| note(&format!("note: {text}")));
-    let mut chosen = Chosen::new();
+    let (mut chosen, mut not_deleted) = (Chosen::new(), Vec::new());
     for (object, sources) in options {
         if sources.is_empty() {
-            let message =
-                format!("Nothing to restore: {object} is not deleted. `holdfast trash` lists what else is kept.");
-            report::say_nothing(search.trash, &message);
+            not_deleted.push(format!(
+                "Nothing to restore: {object} is not deleted. `holdfast trash` lists what else is kept."
+            ));
             continue;
         }
         let source = confirmation.choose(&object.to_string(), sources, report::describe)?;
@@ -139,37 +162,22 @@ fn choose(search: &Search, Choice { options, notes }: Choice, confirmation: &Con
             _ => {}
         }
     }
-    Ok(chosen)
+    Ok((chosen, not_deleted))
 }
 
-struct Terminal<'a> {
-    trash: Trash<'a>,
-    copies: Copies<'a>,
-    secrets: &'a [SecretPlan],
-    confirmation: &'a Confirmation,
-}
-
-impl Runner for Terminal<'_> {
+impl Runner for Confirmation {
     type Error = anyhow::Error;
 
     async fn drive(&self, step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result {
-        self.confirmation.drive(step).await
+        Confirmation::drive(self, step).await
     }
 
     fn patience(&self) -> Duration {
-        self.confirmation.patience()
+        Confirmation::patience(self)
     }
 
     fn on_restored(&self, restore: &Restore) {
         print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
         restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
-    }
-
-    async fn restore_secrets(&self) -> Result {
-        for secret in self.secrets {
-            let restored = secret.carry_out(self.trash, self.copies).await;
-            restored.map_err(|error| anyhow!("{error}; run the command again to resume"))?;
-        }
-        Ok(())
     }
 }

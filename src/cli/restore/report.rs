@@ -10,9 +10,9 @@ use crate::cli::output::{note, print};
 use crate::model::text::{few, listed, printable, shell};
 use crate::model::units::{show_age, show_time};
 use crate::model::{Entry, Pod, Ref, keys};
-use crate::policy::restore::{DiskPlan, Plan, Source};
+use crate::policy::restore::{DiskPlan, Plan, SecretAction, SecretStep, Source};
 use crate::trash::restore::{Chosen, Search, sequel};
-use crate::trash::secrets::SecretPlan;
+use crate::trash::secrets::NOT_KEPT;
 use crate::trash::{Sources, Trash};
 
 pub fn say_nothing(trash: Trash<'_>, message: &str) {
@@ -35,9 +35,10 @@ pub fn describe(Source { volume, record, .. }: &Source) -> String {
     format!("{} ({}), made {made}, {fate}", volume.to_ref().short(), volume.spec.capacity.storage)
 }
 
-pub fn show(plan: &Plan, secrets: &[SecretPlan]) {
-    let first: Vec<String> =
-        plan.namespaces.iter().map(ToString::to_string).chain(secrets.iter().map(SecretPlan::describe)).collect();
+/// `requests` are what a team asks the server for, beyond the plan.
+pub fn show(plan: &Plan, requests: impl Iterator<Item = String>) {
+    let (namespaces, secrets) = (plan.namespaces.iter().map(ToString::to_string), plan.secrets.iter());
+    let first: Vec<String> = namespaces.chain(secrets.map(ToString::to_string)).chain(requests).collect();
     if !first.is_empty() {
         show_plan("First:", &first);
     }
@@ -100,13 +101,19 @@ pub fn note_siblings(all: &Sources, chosen: &Chosen) {
     }
 }
 
-/// `may_read_copies` is None where no Secret is kept.
-pub async fn show_what_is_left(
-    trash: Trash<'_>,
-    plan: &Plan,
-    secrets: &[SecretPlan],
-    may_read_copies: Option<bool>,
-) -> Result {
+/// What a restore knows of its disks' Secrets.
+pub enum Passwords {
+    /// `trash.secrets` is off.
+    NotKept,
+    /// The user may not read the copies.
+    Unreadable,
+    /// They are in the plan.
+    Planned,
+    /// The server has seen to them, and says this.
+    Served(Vec<String>),
+}
+
+pub async fn show_what_is_left(trash: Trash<'_>, plan: &Plan, passwords: Passwords) -> Result {
     let in_place = plan.disks.iter().filter(|disk| disk.source.record.claim.named(&disk.goal.target.name).is_some());
     let in_place: Vec<&DiskPlan> = in_place.collect();
     let unused = sequel::unused(trash, &in_place.iter().map(|disk| &disk.goal.target).collect_vec()).await?;
@@ -120,21 +127,35 @@ pub async fn show_what_is_left(
         steps.extend(sequel::steps_for(trash, &source.record.claim, unused.contains(&goal.target)).await?);
     }
     let stopped: BTreeSet<Ref> = plan.removals().flat_map(|removal| &removal.evicted).map(Pod::to_ref).collect();
-    let readers = secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod));
-    for pod in readers.sorted().dedup() {
-        steps.push(format!("Restart {pod}, which has read the newer Secret: kubectl delete {}", pod.args()));
+    let readers = plan.secrets.iter().flat_map(|secret| &secret.readers).filter(|pod| !stopped.contains(pod));
+    steps.extend(readers.map(SecretStep::restart_advice));
+    let not_on_the_disk = |advice: &str| format!("A generated password or key is not on the disk: {advice}.");
+    match passwords {
+        Passwords::Served(lines) => {
+            steps.extend(lines);
+        }
+        Passwords::Planned => steps.extend(steps_for_secrets(plan, &in_place, !unused.is_empty())),
+        _ if in_place.is_empty() => {}
+        Passwords::NotKept => steps.push(not_on_the_disk("if its Secret was made again, put the old one back")),
+        Passwords::Unreadable => steps.push(not_on_the_disk("a cluster's administrator can restore its Secret")),
     }
-    let not_on_the_disk = |advice: &str| Some(format!("A generated password or key is not on the disk: {advice}."));
-    steps.extend(match may_read_copies {
-        _ if in_place.is_empty() && secrets.is_empty() => None,
-        None => not_on_the_disk("if its Secret was made again, put the old one back"),
-        Some(false) => not_on_the_disk("a cluster's administrator can restore its Secret"),
-        Some(true) if secrets.iter().all(SecretPlan::exists) => None,
-        Some(true) => Some("If the install generates a password again, run `holdfast restore --all` once more.".into()),
-    });
     if !steps.is_empty() {
         print("Left to do:");
     }
     steps.iter().unique().for_each(|step| _ = print(&format!("  - {}", printable(step))));
     Ok(())
+}
+
+fn steps_for_secrets(plan: &Plan, in_place: &[&DiskPlan], awaits_install: bool) -> Vec<String> {
+    let has_secret =
+        |disk: &&&DiskPlan| plan.secrets.iter().flat_map(|it| &it.needed_by).any(|it| it.claim == disk.goal.target);
+    let without: Vec<&String> =
+        in_place.iter().filter(|disk| !has_secret(disk)).map(|disk| &disk.goal.target.name).collect();
+    let mut steps = Vec::from_iter(without.first().map(|_| format!("For {}: {NOT_KEPT}", listed("claim", &without))));
+    let left = plan.secrets.iter().filter(|step| matches!(step.action, SecretAction::Leave(_)));
+    steps.extend(left.map(|step| format!("If logins fail, put back {}: {}", step.target, step.command())));
+    if awaits_install && plan.secrets.iter().any(SecretStep::writes) {
+        steps.push("If the install generates a password again, run `holdfast restore --all` once more.".into());
+    }
+    steps
 }

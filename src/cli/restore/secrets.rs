@@ -1,113 +1,90 @@
-//! Which Secrets come back with the disks.
+//! Reads the Secrets that an administrator's restore is about, for the planner to choose among.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use anyhow::bail;
+use anyhow::anyhow;
+use itertools::Itertools;
 
 use super::Args;
 use crate::cli::Result;
-use crate::cli::output::note;
 use crate::model::secret::KeptSecret;
-use crate::model::units::show_time;
-use crate::model::{Claim, Kind, Ref};
-use crate::policy::restore::choice;
+use crate::model::{Kind, Ref};
+use crate::policy::restore::{SecretAction, SecretStep};
+use crate::policy::secrets::Dependent;
+use crate::trash::Trash;
+use crate::trash::permissions::{self, may};
 use crate::trash::restore::Chosen;
-use crate::trash::secrets::{Copies, SecretPlan};
+use crate::trash::secrets::{Copies, Inventory, Wanted};
+
+const ROLE_HINT: &str = "the ClusterRole holdfast-restore-secrets has what restoring a Secret needs";
 
 pub struct Search<'a> {
+    pub trash: Trash<'a>,
     pub copies: Copies<'a>,
     pub args: &'a Args,
     pub chosen: &'a Chosen,
-    /// The Secrets that the user has named.
+    /// The claims, volumes and Secrets that the user has named.
     pub named: &'a [Ref],
 }
 
 impl Search<'_> {
-    /// Plans the restore of one copy of each Secret that is meant.
-    pub async fn plans(&self, mut found: Vec<KeptSecret>) -> Result<Vec<SecretPlan>> {
+    /// `listed` are the copies that there are.
+    pub async fn steps(&self, listed: &[KeptSecret]) -> Result<Vec<SecretStep>> {
+        let of_named = self.named_secrets().map(|secret| secret.namespace.as_str());
+        let namespaces: BTreeSet<&str> = listed.iter().map(|kept| &*kept.record.namespace).chain(of_named).collect();
+        let mut steps = Vec::new();
+        for origin in namespaces {
+            let listed = listed.iter().filter(|kept| kept.record.namespace == origin).cloned().collect_vec();
+            steps.extend(self.steps_from(origin, &listed).await?);
+        }
+        let needed = ["get", "create", "patch", "delete"].map(|verb| may(verb, Kind::Secret, ""));
+        let written = steps.iter().filter(|step| step.writes());
+        for namespace in written.flat_map(|step| [self.copies.home, &step.target.namespace]).unique() {
+            permissions::check(self.copies.cluster, namespace, &needed, ROLE_HINT).await?;
+        }
+        Ok(steps)
+    }
+
+    fn named_secrets(&self) -> impl Iterator<Item = &Ref> {
+        self.named.iter().filter(|object| object.kind == Kind::Secret)
+    }
+
+    async fn steps_from(&self, origin: &str, listed: &[KeptSecret]) -> Result<Vec<SecretStep>> {
+        let Self { trash, copies, args, chosen, .. } = *self;
+        let namespace = args.to_namespace.as_deref().unwrap_or(origin);
+        let inventory = Inventory::read(trash, namespace, listed).await?;
+        let displaced = chosen.keys().cloned().collect_vec();
+        let wanted = Wanted { listed, namespace, inventory: &inventory, displaced: &displaced };
+
+        let of_disks = chosen.iter().filter(|(target, _)| target.namespace == namespace);
+        let mut disks = of_disks.map(|(target, source)| inventory.restored(source, target)).collect_vec();
+        let is_chosen = |step: &SecretStep| step.needed_by.iter().any(|it| chosen.contains_key(&it.claim));
+        disks.extend(inventory.live.iter().filter(|live| self.means(&inventory, live, listed)).cloned());
+        let mut steps = wanted.of_disks(trash, copies, &disks).await?;
+        steps.retain(|step| step.action != SecretAction::Nothing || is_chosen(step));
+
+        let since = args.selection.since.map(|since| since.at(copies.cluster.now()));
+        for secret in self.named_secrets().filter(|secret| secret.namespace == origin) {
+            let name = args.new_name.as_deref().unwrap_or(&secret.name);
+            let step = wanted.by_name(trash, copies, (secret, name), since).await?;
+            let step =
+                step.ok_or_else(|| anyhow!("no copy of {secret} in {origin} is kept; `holdfast trash` lists them"))?;
+            steps.retain(|other| other.target != step.target);
+            steps.push(step);
+        }
+        Ok(steps)
+    }
+
+    /// Whether the user means the disk of a claim that has stayed, or has been restored already.
+    fn means(&self, inventory: &Inventory, live: &Dependent, listed: &[KeptSecret]) -> bool {
         let (selection, now) = (&self.args.selection, self.copies.cluster.now());
-        found.retain(|kept| selection.is_recent(kept.record.kept_at, now));
-        if let Some(missing) = self.named.iter().find(|secret| found.iter().all(|kept| kept.original() != **secret)) {
-            bail!("no copy of {missing} in {} is kept; `holdfast trash` lists them", missing.namespace);
-        }
-        let of_disks = self.chosen.values().map(|source| source.record.kept_at);
-        let times = found.iter().filter(|kept| !kept.record.displaced).map(|kept| kept.record.kept_at).chain(of_disks);
-        let latest = choice::latest_deletion(times.collect()).filter(|_| selection.since.is_none());
-
-        let mut by_secret: BTreeMap<Ref, Vec<SecretPlan>> = BTreeMap::new();
-        for kept in found {
-            let (original, kept_at) = (kept.original(), kept.record.kept_at);
-            let is_named = self.named.contains(&original);
-            if !is_named && !self.goes_with_its_disks(&kept).await? {
-                continue;
-            }
-            let target =
-                Kind::Secret.named(self.args.to_namespace.as_ref().unwrap_or(&original.namespace), &original.name);
-            let (is_of_a_chosen_disk, plan) =
-                (self.is_of_a_chosen_disk(&kept), SecretPlan::new(self.copies, kept, target).await?);
-            let is_earlier = plan.replaces() && !is_of_a_chosen_disk && Some(kept_at) < latest;
-            if !is_named && (plan.undoes_an_edit() || is_earlier) {
-                leave_out(&plan.kept, "it has been changed since");
-                continue;
-            }
-            let plans = by_secret.entry(original).or_default();
-            plans.extend(Some(plan).filter(|plan| plans.iter().all(|other| !other.has_the_data_of(plan))));
-        }
-        let choose = |(secret, mut plans): (Ref, Vec<SecretPlan>)| {
-            // One that has the data which is there now would change nothing.
-            let changes = |plan: &SecretPlan| plan.replaces() || !plan.exists();
-            let has_change = plans.iter().any(changes) && (self.named.contains(&secret) || selection.since.is_none());
-            plans.retain(|plan| changes(plan) || !has_change);
-            plans.truncate(if selection.since.is_some() { 1 } else { usize::MAX });
-            let describe = |plan: &SecretPlan| {
-                format!("--since {}, deleted by {}", show_time(plan.kept.record.kept_at), plan.kept.record.kept_by)
-            };
-            self.args.confirmation.choose(&secret.to_string(), plans, describe)
-        };
-        by_secret.into_iter().map(choose).collect()
+        let claim = inventory.usage.claims.iter().find(|claim| claim.to_ref() == live.claim);
+        let Some(claim) = claim.filter(|_| !self.chosen.contains_key(&live.claim)) else { return false };
+        let mut links = listed.iter().filter_map(|kept| kept.record.links.get(&live.disk));
+        let is_selected =
+            selection.selects(&claim.metadata.labels) && links.any(|link| selection.is_recent(link.at, now));
+        let is_named =
+            [claim.to_ref(), Kind::Volume.global(&claim.spec.volume_name)].iter().any(|it| self.named.contains(it));
+        (self.args.all && is_selected) || is_named
     }
-
-    fn is_of_a_chosen_disk(&self, kept: &KeptSecret) -> bool {
-        let volumes: BTreeSet<&String> = kept.record.disks.values().collect();
-        self.chosen.iter().any(|(target, source)| {
-            target.name == source.record.claim.name && volumes.contains(&source.volume.metadata.name)
-        })
-    }
-
-    /// Whether the user means one of its disks, and none of its claims is going to have another.
-    async fn goes_with_its_disks(&self, kept: &KeptSecret) -> Result<bool> {
-        let is_meant =
-            self.is_of_a_chosen_disk(kept) || (self.args.all && self.args.selection.selects(&kept.record.labels));
-        if !is_meant || kept.record.displaced {
-            return Ok(false);
-        }
-        let restored: HashMap<String, &str> = self
-            .chosen
-            .values()
-            .map(|source| (source.record.claim.to_ref().qualified(), &*source.volume.metadata.name))
-            .collect();
-        let mut fits = Vec::new();
-        for (claim, volume) in &kept.record.disks {
-            let (namespace, name) = claim.split_once('/').unwrap_or_default();
-            fits.extend(match restored.get(claim) {
-                Some(restored) => Some(restored == volume),
-                None => {
-                    let live: Option<Claim> = self.copies.cluster.get(&Kind::Claim.named(namespace, name)).await?;
-                    live.as_ref().and_then(Claim::volume).map(|live| live == volume)
-                }
-            });
-        }
-        if fits.contains(&false) {
-            leave_out(kept, "one of its claims has another disk than it had then");
-        }
-        Ok(!fits.is_empty() && !fits.contains(&false))
-    }
-}
-
-fn leave_out(kept: &KeptSecret, why: &str) {
-    let (secret, at) = (kept.original(), show_time(kept.record.kept_at));
-    note(&format!(
-        "note: left out the {secret} of {at}, as {why}; for that: holdfast restore {} --since {at}",
-        secret.args()
-    ));
 }

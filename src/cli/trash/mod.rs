@@ -18,6 +18,7 @@ use super::target::Targets;
 use super::{Globals, Result};
 use crate::cluster::{Query, if_allowed};
 use crate::model::entry::Phase;
+use crate::model::secret::KeptSecret;
 use crate::model::{Entry, Kind, Ref, units};
 use crate::trash::secrets::Copies;
 use crate::trash::{Trash, permissions};
@@ -41,7 +42,7 @@ pub struct Args {
     /// Also the volumes that are kept ahead, whose claims are still live
     #[arg(long, global = true)]
     ahead: bool,
-    /// Only the copies of Secrets, which -o json and -o yaml otherwise leave out
+    /// Only the copies of Secrets, which -o json and -o yaml otherwise leave out; a purge then spares none for its disk
     #[arg(long, global = true)]
     secrets: bool,
     #[command(flatten)]
@@ -122,10 +123,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let installation = Installation::find(&reader.cluster, globals).await?;
     let (copies, now) = (Copies { cluster: &reader.cluster, home: &installation.namespace }, reader.cluster.now());
     let mut kept = if_allowed(copies.list(args.selection.namespace(&session.namespace)).await)?.unwrap_or_default();
-    kept.retain(|kept| {
-        args.selection.is_recent(kept.record.kept_at, now) && args.selection.selects(&kept.record.labels)
-    });
-    kept.retain(|kept| named.is_empty() || named.contains(&kept.original()));
+    // A copy is chosen with its disks, or by its name.
+    let is_everything = named.is_empty() && !args.selection.is_narrowed();
+    let is_of_a_row = |kept: &KeptSecret| rows.iter().any(|row| kept.record.links.contains_key(row.listed.disk_name()));
+    let listed = kept.clone();
+    kept.retain(|kept| is_everything || named.contains(&kept.original()) || is_of_a_row(kept));
     rows.retain(|_| !args.secrets);
 
     let Some(command) = args.command else {
@@ -178,7 +180,15 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
                         .transpose()?,
                 );
             }
-            purge::run(trash, &rows, (copies, &kept), !named.is_empty(), wait, &confirmation).await?;
+            let is_asked_for = |kept: &KeptSecret| is_everything || named.contains(&kept.original());
+            let secrets = secrets::Purge {
+                copies,
+                listed: &listed,
+                chosen: &kept,
+                is_asked_for: &is_asked_for,
+                is_forced: args.secrets,
+            };
+            purge::run(trash, &rows, secrets, !named.is_empty(), wait, &confirmation).await?;
         }
     }
     Ok(())

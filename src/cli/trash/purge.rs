@@ -9,28 +9,29 @@ use crate::cli::output::{note, print};
 use crate::cluster::{Cluster, if_allowed};
 use crate::model::entry::Phase;
 use crate::model::kept_volume::Ask;
-use crate::model::secret::KeptSecret;
 use crate::model::text::{counted, few};
 use crate::model::{KeptVolume, Kind, Volume};
 use crate::policy::trash::lifecycle::{Event, Next, Sharing, Write};
 use crate::trash::asking::TeamRequest;
-use crate::trash::secrets::Copies;
 use crate::trash::{Error, Progress, Trash};
 
 /// Purges the entries. One that cannot be purged is an error if the user named it, and otherwise left alone.
 pub async fn run(
     trash: Trash<'_>,
     rows: &[Row],
-    (copies, secrets): (Copies<'_>, &[KeptSecret]),
+    copies: super::secrets::Purge<'_>,
     is_named: bool,
     wait: bool,
     confirmation: &Confirmation,
 ) -> Result {
+    let (cluster, (plan, sharing)) = (&trash.reader.cluster, decide(trash, rows).await?);
+    let destroys = |next: &Next| matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _));
+    let doomed: Vec<&Row> = rows.iter().zip(&plan).filter(|(_, next)| destroys(next)).map(|(row, _)| row).collect();
+    let secrets = copies.doomed_with(&doomed.iter().map(|row| &row.listed).collect::<Vec<_>>()).await?;
     if rows.is_empty() && secrets.is_empty() {
         print("There is nothing to purge.");
         return Ok(());
     }
-    let (cluster, (plan, sharing)) = (&trash.reader.cluster, decide(trash, rows).await?);
     for (row, next) in rows.iter().zip(&plan) {
         if let (Next::Refuse(why), true) = (next, is_named) {
             bail!("volume {} {why}; it is left alone", row.volume);
@@ -39,7 +40,7 @@ pub async fn run(
     let steps = rows.iter().zip(&plan).map(|(row, next)| describe(row, next));
     show_plan(
         "Purge the trash. This cannot be undone:",
-        steps.chain(secrets.iter().map(super::secrets::describe_purge)),
+        steps.chain(secrets.iter().copied().map(super::secrets::describe_purge)),
     );
     let mut lacking = Vec::new();
     for (row, secret) in rows.iter().filter_map(|row| Some((row, row.listed.deletion_secret()?))) {
@@ -59,15 +60,13 @@ pub async fn run(
     if confirmation.has_asked() && decide(trash, rows).await?.0 != plan {
         bail!("the volumes have changed since the plan was made; run the command again");
     }
-    let mut doomed = Vec::new();
     for (row, next) in rows.iter().zip(&plan) {
         let mut request = TeamRequest::default();
         match next {
-            Next::Refuse(_) => continue,
+            Next::Refuse(_) => {}
             Next::CheckSharing => confirmation.drive(async || ask(cluster, row, &mut request).await).await?,
             _ => confirmation.drive(async || carry_out(trash, row, next, &sharing).await).await?,
         }
-        doomed.extend(matches!(next, Next::CheckSharing | Next::Write(Write::Destroy(_), _)).then_some(row));
     }
 
     for kept in secrets {
@@ -75,7 +74,7 @@ pub async fn run(
         if lacking.contains(&kept.original()) {
             note(&format!("note: the copy of {} stays, since a disk needs it to go", kept.original()));
         } else {
-            copies.remove(kept).await?;
+            copies.copies.remove(kept).await?;
             print(&format!("  removed a copy of {}", kept.original()));
         }
     }

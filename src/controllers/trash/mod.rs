@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 pub use self::cover::Covers;
 pub use self::notices::{Notices, announce};
-pub use self::secrets::expire_secrets;
+pub use self::secrets::Secrets;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};
 use super::repair::{Sweeper, report_hazard};

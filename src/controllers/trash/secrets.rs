@@ -1,57 +1,185 @@
-//! Removes the copies of Secrets when their time is over.
+//! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, carries out
+//! a team's request to put that back, and removes each copy when its time is over.
 
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use crate::cluster::{Error, WatchEvent};
-use crate::controllers::queue::{Requeue, WorkQueue};
-use crate::model::secret::KeptSecret;
-use crate::model::units::until;
-use crate::model::{Entry, PartialObject, Ref, Volume};
-use crate::policy::{Facts, each};
-use crate::trash::Replica;
-use crate::trash::secrets::Copies;
+use serde_json::json;
 
-/// It never returns, unless `trash.secrets` is off.
-pub async fn expire_secrets(replica: &Replica) {
-    let (cluster, queue) = (&replica.reader.cluster, WorkQueue::<()>::new("secrets", 0.5));
-    let copies = Copies { cluster, home: cluster.default_namespace() };
-    let on_copy = |event: WatchEvent<PartialObject>| match event
-        .object()
-        .and_then(|(copy, exists)| Some((KeptSecret::of(&copy.metadata)?, exists)))
-    {
-        Some((kept, true)) => {
-            queue.track(&kept.copy, |()| Some(Requeue::At(until(kept.record.expires_at, cluster.now()))))
-        }
-        Some((kept, false)) => queue.forget(&kept.copy),
-        None => {}
-    };
-    if replica.config.trash.secrets {
-        tokio::join!(
-            cluster.watch_forever(copies.query(""), on_copy),
-            queue.run(async |copy, ()| reconcile(replica, copies, copy).await)
-        );
-    }
+use crate::cluster::{Error, WatchEvent};
+use crate::controllers::SOON;
+use crate::controllers::queue::{self, Requeue, WorkQueue};
+use crate::controllers::repair::{HAZARD_EVENT_EVERY, report_hazard};
+use crate::model::secret::KeptSecret;
+use crate::model::text::digest;
+use crate::model::units::until;
+use crate::model::{Claim, Kind, PartialObject, Ref, Volume, keys};
+use crate::policy::hazards::{HazardKind, claims};
+use crate::policy::secrets::{Lifetime, Notes, lifetime};
+use crate::policy::{Facts, each};
+use crate::report::HOLDFAST;
+use crate::trash::secrets::{Copies, Inventory, Wanted, worth_keeping};
+use crate::trash::{Cause, Replica, asking};
+
+pub struct Secrets<'a> {
+    replica: &'a Replica,
+    /// By namespace.
+    queue: WorkQueue<State>,
+    /// By a digest of a Secret or of a disk's name, the namespaces whose copies have to do with it.
+    interests: RefCell<HashMap<u64, BTreeSet<Box<str>>>>,
 }
 
-async fn reconcile(replica: &Replica, copies: Copies<'_>, copy: &Ref) -> Result<Requeue, Error> {
-    let kept = copies.cluster.get::<PartialObject>(copy).await?.and_then(|copy| KeptSecret::of(&copy.metadata));
-    let Some(kept) = kept else { return Ok(Requeue::Never) };
-    let left = until(kept.record.expires_at, replica.now());
-    if !left.is_zero() {
-        return Ok(Requeue::At(left));
+#[derive(Clone, Default, PartialEq)]
+struct State {
+    /// How many of its claims have the hazard `changed-secret`.
+    hazards: usize,
+}
+
+impl queue::State for State {}
+
+impl<'a> Secrets<'a> {
+    pub fn new(replica: &'a Replica) -> Self {
+        Self { replica, queue: WorkQueue::new("secrets", 0.5), interests: RefCell::default() }
     }
-    // A disk needs it for as long as it can be restored, and its deletion Secret until it is destroyed.
-    let needs_it = |volume: &Volume| {
-        Entry::of(volume).is_some_and(|entry| entry.is_in_trash())
-            || (volume.is_released()
-                && volume.spec.policy.destroys()
-                && volume.deletion_secret() == Some(kept.original()))
-    };
-    let question =
-        |facts: &Facts| each(kept.record.disks.values().map(|name| Ok(facts.volume(name)?.is_some_and(needs_it))));
-    if replica.reader.ask(question).await?.contains(&true) {
-        let after = replica.config.trash.retention.min(Duration::from_mins(10));
-        return Ok(Requeue::Routine { after, reads: 1 + kept.record.disks.len() });
+
+    pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
+        let namespace = Kind::Namespace.global(&claim.namespace);
+        if claim.annotation(keys::RESTORE_SECRETS).is_some() {
+            self.queue.enqueue(&namespace, Duration::ZERO);
+        } else if Notes::on(claim) != Notes::default() {
+            self.queue.enqueue(&namespace, SOON);
+        }
     }
-    copies.remove(&kept).await.map(|()| Requeue::Never)
+
+    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
+        event.object().inspect(|(volume, _)| self.wake(digest(volume.disk_name())));
+    }
+
+    /// An install writes its Secrets and workloads within moments, and they are looked at together.
+    fn wake(&self, interest: u64) {
+        for namespace in self.interests.borrow().get(&interest).into_iter().flatten() {
+            self.queue.enqueue(&Kind::Namespace.global(namespace), SOON);
+        }
+    }
+
+    fn on_copy(&self, kept: &KeptSecret) {
+        self.note_interests(kept);
+        self.wake(digest(kept.original()));
+    }
+
+    fn note_interests(&self, kept: &KeptSecret) {
+        let interests = kept.record.links.keys().map(digest).chain([digest(kept.original())]);
+        for interest in interests {
+            self.interests.borrow_mut().entry(interest).or_default().insert(kept.record.namespace.as_str().into());
+        }
+    }
+
+    /// With `trash.secrets` off, it only takes off the notes that are left.
+    pub async fn run(&self) {
+        let Replica { reader, config, report, .. } = self.replica;
+        let on_copy = |event: WatchEvent<PartialObject>| {
+            event.object().and_then(|(copy, _)| KeptSecret::of(&copy.metadata)).inspect(|kept| self.on_copy(kept));
+        };
+        let on_secret = |event: WatchEvent<PartialObject>| {
+            event.object().inspect(|(secret, _)| self.wake(digest(secret.metadata.to_ref(Kind::Secret))));
+        };
+        let watches = async {
+            if config.trash.secrets {
+                let copies = reader.cluster.watch_forever(Copies::of_server(&reader.cluster).query(""), on_copy);
+                tokio::join!(copies, reader.cluster.watch_forever(worth_keeping(""), on_secret));
+            }
+        };
+        let hazards = |state: &State| vec![HazardKind::ChangedSecret; state.hazards];
+        tokio::join!(
+            watches,
+            self.queue.run(async |namespace, state| self.reconcile(namespace, state).await),
+            self.queue.report(hazards, |found| report.metrics.set_hazards(&[HazardKind::ChangedSecret], found)),
+        );
+    }
+
+    async fn reconcile(&self, Ref { name: namespace, .. }: &Ref, state: &mut State) -> Result<Requeue, Error> {
+        let (trash, cluster) = (self.replica.trash(HOLDFAST, Cause::Controller), &self.replica.reader.cluster);
+        let (copies, _turn) = (Copies::of_server(cluster), self.replica.secret_turns.take(namespace).await);
+        let mut listed = if trash.config.trash.secrets { copies.list(namespace).await? } else { Vec::new() };
+        let next_expiry = self.expire(copies, &mut listed).await?;
+        let inventory = Inventory::read(trash, namespace, &listed).await?;
+
+        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &[] };
+        for claim in inventory.usage.claims.iter().filter(|it| it.metadata.annotation(keys::RESTORE_SECRETS).is_some())
+        {
+            match asking::secrets_request(&claim.metadata, cluster.now()) {
+                Some(named) => trash.serve_request(&wanted, claim, &named).await?,
+                None => drop(
+                    cluster
+                        .patch(
+                            Kind::Claim,
+                            &claim.metadata,
+                            json!({"metadata": {"annotations": {keys::RESTORE_SECRETS: null}}}),
+                        )
+                        .await?,
+                ),
+            }
+        }
+
+        let mut notes = inventory.notes(trash, copies, &listed, true).await?;
+        state.hazards = 0;
+        for claim in inventory.usage.claims.iter().filter(|claim| !claim.metadata.is_terminating()) {
+            let notes = notes.remove(&claim.metadata.name).unwrap_or_default();
+            let metadata = match notes == Notes::on(&claim.metadata) {
+                true => claim.metadata.clone(),
+                false => cluster.annotate(&claim.to_ref(), &claim.metadata.uid, notes.annotations()).await?,
+            };
+            if let Some(hazard) = claims::changed_secret(&Claim { metadata, ..Claim::default() }) {
+                report_hazard(self.replica, &hazard).await?;
+                state.hazards += 1;
+            }
+        }
+        if listed.is_empty() {
+            self.interests.borrow_mut().retain(|_, namespaces| {
+                namespaces.remove(namespace.as_str());
+                !namespaces.is_empty()
+            });
+            // A copy that was made meanwhile has asked for another look, which finds its interests again.
+            return Ok(Requeue::Never);
+        }
+        listed.iter().for_each(|kept| self.note_interests(kept));
+        Ok(match next_expiry.filter(|left| *left < HAZARD_EVENT_EVERY) {
+            Some(left) => Requeue::At(left),
+            None => Requeue::Routine { after: HAZARD_EVENT_EVERY + SOON, reads: 8 + 3 * listed.len() },
+        })
+    }
+
+    /// Removes the copies whose time is over. Returns how long it is until the next one's is.
+    async fn expire(&self, copies: Copies<'_>, listed: &mut Vec<KeptSecret>) -> Result<Option<Duration>, Error> {
+        let disks: HashSet<&str> =
+            listed.iter().flat_map(|kept| kept.record.links.keys()).map(String::as_str).collect();
+        let Some(mut names) = self.replica.secrets.volumes_of(&disks) else { return Ok(Some(SOON)) };
+        let watched = names.len();
+        // The watch may not have shown a new volume yet, and only the watch knows the name of a twin.
+        names.extend(disks.iter().map(ToString::to_string));
+        let volumes = |facts: &Facts| each(names.iter().map(|name| Ok(facts.volume(name)?.cloned())));
+        let volumes = self.replica.reader.ask(volumes).await?;
+        if volumes[..watched].iter().any(Option::is_none) {
+            return Ok(Some(SOON));
+        }
+        let now = self.replica.now();
+        let lifetime_of = |kept: &KeptSecret| {
+            let own = volumes.iter().flatten().filter(|volume| kept.record.links.contains_key(volume.disk_name()));
+            lifetime(kept, listed, &own.collect::<Vec<_>>(), now)
+        };
+        let lifetimes: Vec<Lifetime> = listed.iter().map(lifetime_of).collect();
+        let mut ends = Vec::new();
+        for (kept, lifetime) in std::mem::take(listed).into_iter().zip(lifetimes) {
+            match lifetime {
+                Lifetime::Over => copies.remove(&kept).await?,
+                Lifetime::Until(end) => {
+                    ends.push(until(end, now));
+                    listed.push(kept);
+                }
+                Lifetime::WithItsDisk => listed.push(kept),
+            }
+        }
+        Ok(ends.into_iter().min())
+    }
 }

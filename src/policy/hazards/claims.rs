@@ -1,12 +1,14 @@
 //! Hazards of claims: terminating, waiting on a dead node, or with a deletion that was refused.
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{Hazard, HazardKind, Severity};
-use crate::model::text::few;
+use crate::model::text::{few, listed, shell};
 use crate::model::units::{show_bytes, show_duration, show_time};
 use crate::model::{Claim, Config, Entry, Pod, Ref, keys};
+use crate::policy::secrets::Notes;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Fate};
 use crate::policy::wording::commands;
@@ -18,7 +20,8 @@ const COLLECTOR_GAVE_UP: SignedDuration = SignedDuration::from_mins(20);
 /// Whether [`check`] could find anything. This needs no read.
 pub fn is_suspect(claim: &Claim) -> bool {
     let meta = &claim.metadata;
-    meta.is_terminating() || claim.awaited_node().is_some() || meta.annotation(keys::REFUSED_AT).is_some()
+    let is_noted = meta.annotation(keys::REFUSED_AT).or(meta.annotation(keys::CHANGED_SECRETS)).is_some();
+    meta.is_terminating() || claim.awaited_node().is_some() || is_noted
 }
 
 /// Every hazard of one claim.
@@ -26,9 +29,24 @@ pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> K
     let found = match claim.metadata.is_terminating() {
         true if claim.volume().is_none() => [None, None, held_by_finalizer(claim)],
         true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(claim)],
-        false => [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, None],
+        false => {
+            [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, changed_secret(claim)]
+        }
     };
     Ok(found.into_iter().flatten().collect())
+}
+
+/// Goes by what the server has noted on the claim.
+pub fn changed_secret(claim: &Claim) -> Option<Hazard> {
+    let names = Some(Notes::on(&claim.metadata).changed).filter(|names| !names.is_empty())?;
+    let outcome = format!(
+        "its disk was last used with other data in {}, so logins or decryption may fail",
+        listed("Secret", &names)
+    );
+    let secrets = names.iter().map(|name| shell(&format!("secret/{name}"))).join(" ");
+    let [restore, purge] = ["restore", "trash purge"]
+        .map(|verb| format!("holdfast {verb} {secrets} -n {}", shell(&claim.metadata.namespace)));
+    Some(Hazard { give_up: Some(purge), ..HazardKind::ChangedSecret.on_claim(claim, outcome, restore) })
 }
 
 pub fn dead_selected_node(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {

@@ -22,6 +22,7 @@ spelled! {
         DoomedClaim = "doomed-claim",
         DoomedVolume = "doomed-volume",
         EmptyReplacement = "empty-replacement",
+        ChangedSecret = "changed-secret",
         StrandedSet = "stranded-set",
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
@@ -70,7 +71,8 @@ impl HazardKind {
     fn usual_severity(self) -> Severity {
         match self {
             Self::DoomedClaim | Self::DoomedVolume | Self::EmptyReplacement => Severity::DataLoss,
-            Self::StrandedSet
+            Self::ChangedSecret
+            | Self::StrandedSet
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume
             | Self::MissingClaim

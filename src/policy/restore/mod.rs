@@ -9,6 +9,7 @@ mod obstacle;
 mod order;
 mod plan;
 mod removal;
+mod secrets;
 mod source;
 mod step;
 
@@ -16,5 +17,6 @@ pub use self::action::Action;
 pub use self::order::{Pass, Stage};
 pub use self::plan::{DiskPlan, NamespacePlan, Plan};
 pub use self::removal::{Removal, RemovalPlan};
+pub use self::secrets::{Parties, SecretAction, SecretStep, WhyLeft};
 pub use self::source::Source;
 pub use self::step::{Goal, Planner, Step};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Action, Goal, Removal, RemovalPlan, Source, fit, obstacle, order};
+use super::{Action, Goal, Removal, RemovalPlan, SecretStep, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
 use crate::model::saved_claim::{saved_annotations, untrack};
 use crate::model::{Claim, Kind, Ref, keys};
@@ -13,6 +13,8 @@ use crate::policy::{Facts, Known, each};
 pub struct Plan {
     pub namespaces: Vec<NamespacePlan>,
     pub disks: Vec<DiskPlan>,
+    /// Empty for a team, whose Secrets the server chooses.
+    pub secrets: Vec<SecretStep>,
 }
 
 /// A namespace that must be made again.
@@ -52,7 +54,7 @@ impl Plan {
         Ok(namespaces.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>().and_then(|namespaces| {
             let mut disks: Vec<DiskPlan> = disks.into_iter().collect::<Result<_, _>>()?;
             order::group_replicas(&mut disks);
-            Ok(Self { namespaces, disks })
+            Ok(Self { namespaces, disks, secrets: Vec::new() })
         }))
     }
 

@@ -9,6 +9,7 @@ mod lifecycle;
 mod model;
 mod objects;
 mod rules;
+mod secrets;
 mod tick;
 mod world;
 

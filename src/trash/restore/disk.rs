@@ -138,6 +138,7 @@ impl Restore {
                 Ok(Progress::Did(format!("gave {target} the name of {}", volume.to_ref())))
             }
             Step::Bind(record, claim) => {
+                trash.serve_secrets_of(source, &claim).await?;
                 trash.apply(volume, Event::Bind(&record, &claim.metadata.uid)).await?;
                 trash.take(Step::Nudge(claim)).await
             }

@@ -37,8 +37,6 @@ pub(crate) trait Runner {
     fn patience(&self) -> Duration;
 
     fn on_restored(&self, restore: &Restore);
-
-    async fn restore_secrets(&self) -> Result<(), Self::Error>;
 }
 
 impl Trash<'_> {
@@ -85,7 +83,11 @@ impl Trash<'_> {
                         runner.drive(async || namespace::step(self, namespace).await).await?;
                     }
                 }
-                Pass::Secrets => runner.restore_secrets().await?,
+                Pass::Secrets => {
+                    for step in plan.secrets.iter().filter(|step| step.writes()) {
+                        runner.drive(async || self.put_secret_back(step).await.map(|_| Progress::Finished)).await?;
+                    }
+                }
                 Pass::Disks(stage, disks) => {
                     let picked =
                         restores.iter_mut().enumerate().filter(|(index, _)| disks.binary_search(index).is_ok());

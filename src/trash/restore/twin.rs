@@ -26,6 +26,7 @@ async fn create(trash: Trash<'_>, old: &Volume, record: &Record) -> Result<Strin
     let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| gone(&old.metadata.name))?;
     let mut annotations = old.metadata.annotations.clone();
     annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != "pv.kubernetes.io/bound-by-controller");
+    annotations.insert(keys::MOVED_FROM.into(), old.disk_name().into());
     manifest["metadata"] = json!({"name": object.name, "labels": old.metadata.labels, "annotations": annotations});
     manifest["spec"]["claimRef"] = json!({"namespace": target.namespace, "name": target.name});
     manifest["spec"]["persistentVolumeReclaimPolicy"] = json!(ReclaimPolicy::Retain);

@@ -10,11 +10,7 @@ use crate::model::text::digest;
 use crate::model::{Ref, Volume};
 
 #[derive(Default)]
-pub struct Index {
-    volumes: Mutex<Volumes>,
-    /// Counting a namespace's copies and adding to them are two steps.
-    pub(super) writing: tokio::sync::Mutex<()>,
-}
+pub struct Index(Mutex<Volumes>);
 
 #[derive(Default)]
 struct Volumes {
@@ -25,14 +21,17 @@ struct Volumes {
 }
 
 struct Disk {
-    claim: Ref,
+    /// A digest of its claim's namespace.
+    namespace: u64,
+    /// Set if it is a twin.
+    moved_from: Option<Box<str>>,
     /// Digests of the volume's own Secrets, and of their namespaces.
     secrets: Box<[u64]>,
 }
 
 impl Index {
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Volumes { by_name, unlisted, has_listed } = &mut *self.volumes.lock();
+        let Volumes { by_name, unlisted, has_listed } = &mut *self.0.lock();
         let Some((volume, exists)) = event.object() else {
             match event {
                 WatchEvent::Listing => *unlisted = by_name.keys().cloned().collect(),
@@ -47,22 +46,31 @@ impl Index {
         unlisted.remove(name);
         by_name.remove(name);
         if let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| exists) {
-            let secrets = volume.own_secrets().flat_map(|secret| [digest(&secret.namespace), digest(secret)]).collect();
-            by_name.insert(name.into(), Disk { claim: held.to_ref(), secrets });
+            let secrets =
+                volume.possible_secrets().flat_map(|secret| [digest(&secret.namespace), digest(secret)]).collect();
+            let moved_from = Some(volume.disk_name()).filter(|disk| *disk != name).map(Box::from);
+            by_name.insert(name.into(), Disk { namespace: digest(&held.namespace), moved_from, secrets });
         }
     }
 
-    /// The volumes of a namespace's claims, each after its claim's name. None until the watch has listed.
-    pub(super) fn of_claims_in(&self, namespace: &str) -> Option<Vec<(String, String)>> {
-        let volumes = self.volumes.lock();
-        let here = volumes.by_name.iter().filter(|(_, disk)| disk.claim.namespace == namespace);
-        volumes.has_listed.then(|| here.map(|(name, disk)| (disk.claim.name.clone(), name.to_string())).collect())
+    /// Whether a namespace has a disk, or a volume names a Secret of it. True until the watch has listed.
+    pub(super) fn matters(&self, namespace: &str) -> bool {
+        let (volumes, key) = (self.0.lock(), digest(namespace));
+        !volumes.has_listed || volumes.by_name.values().any(|disk| disk.namespace == key || disk.secrets.contains(&key))
+    }
+
+    /// The names of the volumes that these disks have. None until the watch has listed.
+    pub fn volumes_of(&self, disks: &HashSet<&str>) -> Option<Vec<String>> {
+        let volumes = self.0.lock();
+        let found =
+            volumes.by_name.iter().filter(|(name, disk)| disks.contains(&**disk.moved_from.as_ref().unwrap_or(name)));
+        volumes.has_listed.then(|| found.map(|(name, _)| name.to_string()).collect())
     }
 
     /// The volumes that name this Secret, or without one, any Secret of the namespace.
     pub(super) fn naming(&self, namespace: &str, secret: Option<&Ref>) -> Vec<String> {
         let key = secret.map_or_else(|| digest(namespace), digest);
-        let volumes = self.volumes.lock();
+        let volumes = self.0.lock();
         volumes
             .by_name
             .iter()

@@ -2,185 +2,269 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
+use itertools::Itertools;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{Copies, record_of};
-use crate::cluster::{Error, Problem, Query};
-use crate::facts::{TEMPLATED, UNFINISHED};
-use crate::model::meta::StringMap;
-use crate::model::secret::Secret;
-use crate::model::secret_user::SecretUser;
-use crate::model::units::after;
-use crate::model::{Kind, Ref};
-use crate::policy::restore::choice::ONE_DELETION;
+use super::copies::MOST_COPIES;
+use super::inventory::{read_claims, read_usage};
+use super::{Copies, Room};
+use crate::cluster::{Error, Query};
+use crate::model::secret::{IGNORED_TYPES, KeptSecret, Secret};
+use crate::model::text::listed;
+use crate::model::{Claim, Entry, Kind, NamespaceId, PartialObject, Ref, Volume};
+use crate::policy::secrets::{Dependent, Usage, Use};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Fate};
 use crate::policy::{Facts, Known, each, lineage};
 use crate::report::audit::AuditRecord;
-use crate::trash::Replica;
+use crate::trash::{Cause, Replica};
 
-/// For each namespace. Past either, a new copy is missed, so that nobody can push an older one out.
-const MOST_COPIES: usize = 100;
-const MOST_BYTES: usize = 2 << 20;
 /// A storage class's Secret may serve thousands of volumes.
-const MOST_DISKS: usize = 200;
+const MOST_VOLUMES: usize = 200;
 
-/// The deletion of a Secret, a workload or a namespace.
+/// The deletion of a Secret, a claim, a workload or a namespace.
 pub struct Trigger {
     pub object: Ref,
     pub uid: String,
     pub by: String,
 }
 
-/// By the name of each Secret: by claim, the volume that depends on it.
-type Dependents = BTreeMap<String, StringMap>;
+/// What a deletion puts at risk.
+pub(super) struct Stake {
+    what: AtRisk,
+    by: String,
+    /// Takes the warning for the user, if a copy is missed.
+    done: oneshot::Sender<Option<String>>,
+}
+
+enum AtRisk {
+    /// It is gone by the time of its turn, so it is held, with its share of memory.
+    Secret {
+        secret: Box<Secret>,
+        _share: Option<OwnedSemaphorePermit>,
+    },
+    /// The Secrets of these claims.
+    Claims(BTreeSet<String>),
+    Namespace,
+}
+
+/// By the name of each Secret that is to be copied, the disks that depend on it.
+type Wanted = BTreeMap<String, Vec<Dependent>>;
+
+impl Stake {
+    fn secret(&self) -> Option<&Secret> {
+        if let AtRisk::Secret { secret, .. } = &self.what { Some(secret) } else { None }
+    }
+
+    fn takes_secrets_of(&self, claim: &Claim) -> bool {
+        match &self.what {
+            AtRisk::Secret { .. } => false,
+            AtRisk::Claims(names) => names.contains(&claim.metadata.name),
+            AtRisk::Namespace => true,
+        }
+    }
+}
 
 impl Replica {
-    /// Copies what the deletion calls for. A failure is logged and counted, and holds nothing up.
-    pub async fn keep_secrets(&self, trigger: Trigger) {
-        if let Err(error) = self.try_to_keep_secrets(&trigger).await {
-            tracing::warn!("{error}; Secrets that {} puts at risk may not be kept", trigger.object);
-            self.report.metrics.count_secret_copy("error");
-        }
+    /// Copies what the deletion calls for. Returns a warning if that fails, which is also logged and counted.
+    pub async fn keep_secrets(&self, Trigger { object, uid, by }: Trigger) -> Option<String> {
+        let what = self.at_risk(&object, &uid).await.map_err(|error| self.note_failure(&error)).ok()??;
+        let (namespace, (done, warning)) = (object.home(), oneshot::channel());
+        let turn = self.secret_turns.take_with(namespace, Some(Stake { what, by, done })).await;
+        let batch = turn.batch();
+        let outcome = self.keep_batch(namespace, &batch).await.unwrap_or_else(|error| Some(self.note_failure(&error)));
+        batch.into_iter().for_each(|stake| drop(stake.done.send(outcome.clone())));
+        warning.await.ok().flatten()
     }
 
-    async fn try_to_keep_secrets(&self, Trigger { object, uid, by }: &Trigger) -> Result<(), Error> {
-        let (cluster, namespace) = (&self.reader.cluster, object.home());
-        let too_early = || Error { action: "find the namespace's volumes yet".into(), problem: Problem::Unreadable };
-        let of_claims = self.secrets.of_claims_in(namespace).ok_or_else(too_early)?;
-        let naming = self.secrets.naming(namespace, Some(object).filter(|object| object.kind == Kind::Secret));
-        if of_claims.is_empty() && naming.is_empty() {
-            return Ok(());
-        }
-        let read = async |name: &str| cluster.get::<Secret>(&Kind::Secret.named(namespace, name)).await;
-        // The Secret itself goes the moment that the review is answered, so it is read first.
-        let (dependents, secrets) = if object.kind == Kind::Secret {
-            let Some(secret) = read(&object.name).await?.filter(|secret| secret.metadata.uid == *uid) else {
-                return Ok(());
-            };
-            (self.dependents(object, of_claims, naming).await?, vec![Some(secret)])
-        } else {
-            let dependents = self.dependents(object, of_claims, naming).await?;
-            let secrets = try_join_all(dependents.keys().take(MOST_COPIES + 1).map(|name| read(name))).await?;
-            (dependents, secrets)
-        };
-        let wanted = secrets.iter().flatten().filter(|secret| secret.is_worth_keeping());
-        let wanted: Vec<_> =
-            wanted.filter_map(|secret| Some((secret, dependents.get(&secret.metadata.name)?))).collect();
-        if wanted.is_empty() { Ok(()) } else { self.copy(namespace, &wanted, by).await }
+    fn note_failure(&self, error: &Error) -> String {
+        tracing::warn!("{error}; a Secret that a disk depends on may not be kept");
+        self.report.metrics.count_secret_copy("error");
+        format!("[secrets] a Secret that a disk depends on may not be kept: {error}")
     }
 
-    /// The Secrets that disks which outlive their claims depend on, as far as the deleted object has to do with them.
-    async fn dependents(
-        &self,
-        object: &Ref,
-        mut of_claims: Vec<(String, String)>,
-        naming: Vec<String>,
-    ) -> Result<Dependents, Error> {
-        let (namespace, mut facts) = (object.home(), Facts::default());
-        if object.kind.is_workload() {
-            let its = |facts: &Facts| {
-                let Some(workload) = facts.workload(object)? else { return Ok(BTreeSet::new()) };
-                let live = lineage::claims_of(facts, workload)?.into_iter().map(|claim| &claim.metadata.name);
-                let named = of_claims.iter().map(|(claim, _)| claim).filter(|claim| workload.refers_to(claim));
-                Ok(live.chain(named).cloned().collect())
-            };
-            let its = self.reader.answer(&mut facts, its).await?;
-            of_claims.retain(|(claim, _)| its.contains(claim));
-        }
-        let is_meant = |name: &str| object.kind != Kind::Secret || name == object.name;
-        let mentions = |user: SecretUser| {
-            let secrets: Vec<String> =
-                user.secrets().into_iter().filter(|name| is_meant(name)).map(String::from).collect();
-            let volumes = of_claims.iter().filter(|(claim, _)| !secrets.is_empty() && user.uses(claim));
-            Some(volumes.map(|(_, volume)| (volume.clone(), secrets.clone())).collect::<Vec<_>>())
-        };
-        let list = async |kind: Kind| {
-            let query = Query::new(kind, namespace).fields(if kind == Kind::Pod { UNFINISHED } else { "" });
-            self.reader.cluster.list(&query, &mentions).await
-        };
-        let kinds = TEMPLATED.into_iter().chain([Kind::Pod]).filter(|_| !of_claims.is_empty());
-        let mut by_volume: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for (volume, secrets) in try_join_all(kinds.map(list)).await?.into_iter().flatten().flatten() {
-            by_volume.entry(volume).or_default().extend(secrets);
-        }
-        let is_its = |volume: &String| !object.kind.is_workload() || of_claims.iter().any(|(_, own)| own == volume);
-        naming.into_iter().filter(is_its).take(MOST_DISKS).for_each(|volume| _ = by_volume.entry(volume).or_default());
-
-        let question = |facts: &Facts| {
-            let mut dependents = Dependents::new();
-            if !self.config.mode_in(facts.namespace(namespace)?).acts() {
-                return Ok(dependents);
-            }
-            let claims = each(by_volume.keys().map(|volume| self.outlived_claim(facts, volume)))?;
-            for ((name, secrets), claim) in by_volume.iter().zip(claims) {
-                let own = facts.volume(name)?.into_iter().flat_map(|volume| volume.own_secrets());
-                let own = own.filter(|secret| secret.namespace == namespace).map(|secret| secret.name);
-                for (secret, claim) in
-                    own.chain(secrets.iter().cloned()).filter_map(|secret| Some((secret, claim.as_ref()?)))
-                {
-                    let disks = dependents.entry(secret).or_default();
-                    // Of the disks that a claim has had, the live one is what the Secret goes with.
-                    if disks.len() < MOST_DISKS && (claim.1 || !disks.contains_key(&claim.0)) {
-                        disks.insert(claim.0.clone(), name.clone());
-                    }
-                }
-            }
-            Ok(dependents)
-        };
-        self.reader.answer(&mut facts, question).await
-    }
-
-    /// The claim of a volume whose disk would outlive that, or has, and whether the claim still exists.
-    fn outlived_claim(&self, facts: &Facts, volume: &str) -> Known<Option<(String, bool)>> {
-        let Some((volume, held)) =
-            facts.volume(volume)?.and_then(|volume| Some((volume, volume.spec.claim_ref.as_ref()?)))
-        else {
+    /// Reads what must be read before the object goes. None if it is not the live one, or no disk can depend on it.
+    async fn at_risk(&self, object: &Ref, uid: &str) -> Result<Option<AtRisk>, Error> {
+        if !self.secrets.matters(object.home()) {
             return Ok(None);
+        }
+        Ok(match object.kind {
+            Kind::Namespace => Some(AtRisk::Namespace),
+            Kind::Claim => Some(AtRisk::Claims([object.name.clone()].into())),
+            Kind::Secret => {
+                let mut room = self.secret_turns.room_to_read().await;
+                let live = self.reader.cluster.get::<Secret>(object).await?.filter(|live| live.meta().uid == uid);
+                live.map(|secret| {
+                    let meta = secret.meta();
+                    let parts = [&secret.data, &meta.labels, &meta.annotations].into_iter().flatten();
+                    let bytes = parts.map(|(key, value)| key.len() + value.len()).sum::<usize>() + secret.r#type.len();
+                    let share = room.as_mut().and_then(|room| room.split(bytes.min(room.num_permits())));
+                    AtRisk::Secret { secret: secret.into(), _share: share }
+                })
+            }
+            _ => {
+                let its_claims = |facts: &Facts| {
+                    let live = facts.workload(object)?.filter(|live| live.metadata.uid == uid);
+                    let claims = live.map(|workload| lineage::claims_of(facts, workload)).transpose()?;
+                    Ok(claims.into_iter().flatten().map(|claim| claim.metadata.name.clone()).collect())
+                };
+                Some(self.reader.ask(its_claims).await?)
+                    .filter(|names: &BTreeSet<_>| !names.is_empty())
+                    .map(AtRisk::Claims)
+            }
+        })
+    }
+
+    /// Copies the Secrets one at a time. Returns a warning if there was no room for some.
+    async fn keep_batch(&self, namespace: &str, batch: &[Stake]) -> Result<Option<String>, Error> {
+        let (cluster, Some(first)) = (&self.reader.cluster, batch.first()) else { return Ok(None) };
+        let found = cluster.get::<PartialObject>(&Kind::Namespace.global(namespace)).await?;
+        let Some(found) = found.filter(|found| self.config.mode_in(Some(found)).acts()) else { return Ok(None) };
+        let usage = read_usage(cluster, namespace, read_claims(cluster, namespace).await?).await?;
+        let wanted = self.wanted(namespace, &usage, batch).await?;
+        if wanted.is_empty() {
+            return Ok(None);
+        }
+        let (id, listed_copies) = (NamespaceId::of(&found.metadata), Copies::of_server(cluster).list(namespace).await?);
+        let mut room = Room::beside(&listed_copies, &id, &self.config);
+        let mut missed = Vec::new();
+        for (index, (name, dependents)) in wanted.iter().enumerate() {
+            let object = Kind::Secret.named(namespace, name);
+            let deleted = batch.iter().find(|stake| stake.secret().is_some_and(|secret| secret.meta().name == *name));
+            let (by, held) = (&deleted.unwrap_or(first).by, deleted.and_then(Stake::secret));
+            let is_worth_reading = index < MOST_COPIES || listed_copies.iter().any(|kept| kept.record.name == *name);
+            let read = if held.is_none() && is_worth_reading { cluster.get::<Secret>(&object).await? } else { None };
+            let is_new = match held.or(read.as_ref()).filter(|secret| secret.is_worth_keeping()) {
+                Some(secret) => self.copy((secret, &id), dependents, by, &listed_copies, &mut room).await?,
+                None => is_worth_reading.then_some(false),
+            };
+            if is_new != Some(false) {
+                self.record_copy(&object, dependents, by, is_new.is_some());
+            }
+            missed.extend(is_new.is_none().then_some(name));
+        }
+        let missed = Some(missed).filter(|missed| !missed.is_empty());
+        Ok(missed
+            .map(|missed| format!("[secrets] this namespace has no room for a copy of {}", listed("Secret", &missed))))
+    }
+
+    /// Returns whether the copy is a new one, or None if there was no room for it.
+    async fn copy(
+        &self,
+        live: (&Secret, &NamespaceId),
+        dependents: &[Dependent],
+        by: &str,
+        listed: &[KeptSecret],
+        room: &mut Room,
+    ) -> Result<Option<bool>, Error> {
+        let (copies, object) = (Copies::of_server(&self.reader.cluster), live.0.meta().to_ref(Kind::Secret));
+        let (mut attempts, mut listed_again) = (1..3, None::<Vec<KeptSecret>>);
+        loop {
+            let listed = listed_again.as_deref().unwrap_or(listed);
+            let before = copies.versions(self.trash(by, Cause::Review), listed, &object, Some(live)).await?;
+            let mut after = before.clone();
+            after.keep(dependents, self.now());
+            match copies.save(&before, &after, Some(live.0), room).await {
+                // Another replica has written to the same copy.
+                Err(error) if error.is_stale() && attempts.next().is_some() => {
+                    listed_again = Some(copies.list(&object.namespace).await?);
+                }
+                saved => return Ok(saved?.then_some(after.copies.len() > before.copies.len())),
+            }
+        }
+    }
+
+    fn record_copy(&self, object: &Ref, dependents: &[Dependent], by: &str, has_room: bool) {
+        let (step, outcome) =
+            if has_room { ("keep", "a copy is kept") } else { ("miss", "its namespace has no room for a copy") };
+        self.report.metrics.count_secret_copy(if has_room { "kept" } else { "full" });
+        self.report.audit.write(&AuditRecord {
+            rules: vec![format!("{step}-secret").into()],
+            claims: dependents.iter().take(100).map(|dependent| dependent.claim.qualified()).collect(),
+            message: format!("{object}: {outcome}").into(),
+            ..AuditRecord::new("TRASH", object, self.actor(by))
+        });
+    }
+
+    /// The Secrets that the batch puts at risk, and on which a disk depends that outlives its claim.
+    async fn wanted(&self, namespace: &str, usage: &Usage, batch: &[Stake]) -> Result<Wanted, Error> {
+        let (deleted, mut by_volume) =
+            (batch.iter().filter_map(Stake::secret), self.by_claims(namespace, usage, batch).await?);
+        let mut whole: BTreeSet<String> = usage
+            .claims
+            .iter()
+            .filter(|claim| batch.iter().any(|stake| stake.takes_secrets_of(claim)))
+            .filter_map(|claim| claim.volume().map(String::from))
+            .collect();
+        if batch.iter().any(|stake| matches!(stake.what, AtRisk::Namespace)) {
+            whole.extend(self.secrets.naming(namespace, None).into_iter().take(MOST_VOLUMES));
+        }
+        for secret in deleted.map(|secret| secret.meta().to_ref(Kind::Secret)) {
+            for volume in self.secrets.naming(namespace, Some(&secret)).into_iter().take(MOST_VOLUMES) {
+                by_volume.entry(volume).or_default().insert(secret.name.clone());
+            }
+        }
+        let of_volume = |facts: &Facts, name: &String| {
+            let Some(volume) = facts.volume(name)? else { return Ok(Vec::new()) };
+            let own = volume.possible_secrets().filter(|secret| whole.contains(name) && secret.namespace == namespace);
+            let secrets = own.map(|secret| secret.name).chain(by_volume.get(name).into_iter().flatten().cloned());
+            let dependent = self.outliving(facts, volume, usage)?;
+            Ok(secrets.unique().filter_map(|secret| Some((secret, dependent.clone()?))).collect())
         };
+        let volumes = || by_volume.keys().chain(&whole).unique();
+        let pairs = self.reader.ask(|facts| each(volumes().map(|name| of_volume(facts, name)))).await?;
+        Ok(pairs.into_iter().flatten().into_group_map().into_iter().collect())
+    }
+
+    /// By the volume of each live claim, the Secrets at risk that its claim depends on.
+    async fn by_claims(
+        &self,
+        namespace: &str,
+        usage: &Usage,
+        batch: &[Stake],
+    ) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+        let (mut by_volume, mut to_search) = (BTreeMap::<String, BTreeSet<String>>::new(), Vec::new());
+        for claim in &usage.claims {
+            let (dependencies, volume) = (usage.dependencies(claim), &claim.spec.volume_name);
+            let deleted = batch.iter().filter_map(Stake::secret).map(Secret::meta);
+            let mut names: BTreeSet<String> =
+                deleted.filter(|secret| dependencies.includes(secret)).map(|secret| secret.name.clone()).collect();
+            if batch.iter().any(|stake| stake.takes_secrets_of(claim)) {
+                names.extend(dependencies.named.iter().cloned());
+                to_search.extend(dependencies.goes_by_metadata().then_some((volume, dependencies)));
+            }
+            by_volume.extend((!names.is_empty()).then(|| (volume.clone(), names)));
+        }
+        if !to_search.is_empty() {
+            let see = |PartialObject { metadata }| {
+                for (volume, _) in to_search.iter().filter(|(_, dependencies)| dependencies.includes(&metadata)) {
+                    by_volume.entry(String::clone(volume)).or_default().insert(metadata.name.clone());
+                }
+            };
+            self.reader.cluster.for_each(&worth_keeping(namespace), see).await?;
+        }
+        Ok(by_volume)
+    }
+
+    /// A volume's disk, if it would outlive its claim, or has.
+    fn outliving(&self, facts: &Facts, volume: &Volume, usage: &Usage) -> Known<Option<Dependent>> {
+        let Some(held) = &volume.spec.claim_ref else { return Ok(None) };
         let claim = facts.claim_of(volume)?;
         let outlives = match claim.filter(|_| volume.spec.policy.destroys()) {
             Some(claim) => fate::disk_of(facts, claim, Occasion::Deletion, &self.config, self.now())?
                 .is_some_and(|disk| !matches!(disk.fate, Fate::Destroyed(_))),
             None => !volume.spec.policy.destroys() || volume.is_covered(),
         };
-        Ok(outlives.then(|| (held.to_ref().qualified(), claim.is_some())))
+        let ended_at = Entry::of(volume).map_or(self.now(), |entry| entry.record.kept_at);
+        Ok(outlives.then(|| match claim {
+            Some(claim) => usage.dependent(claim, volume.disk_name()),
+            None => Dependent { disk: volume.disk_name().into(), claim: held.to_ref(), usage: Use::Ended(ended_at) },
+        }))
     }
+}
 
-    async fn copy(&self, namespace: &str, wanted: &[(&Secret, &StringMap)], by: &str) -> Result<(), Error> {
-        let copies = Copies { cluster: &self.reader.cluster, home: self.reader.cluster.default_namespace() };
-        let _lock = self.secrets.writing.lock().await;
-        let existing = copies.list(namespace).await?;
-        let (mut count, mut bytes) = (existing.len(), existing.iter().map(|kept| kept.record.bytes).sum::<usize>());
-        for (secret, disks) in wanted {
-            let object = secret.metadata.to_ref(Kind::Secret);
-            let mut record = record_of(secret, (*disks).clone(), by, &self.config, self.now());
-            let earlier = existing.iter().find(|kept| kept.copy.name == secret.copy_name());
-            if let Some(earlier) = earlier {
-                // What follows from one deletion does not take its place.
-                if record.kept_at < after(earlier.record.kept_at, ONE_DELETION) {
-                    record.kept_by = earlier.record.kept_by.clone();
-                    record.displaced = earlier.record.displaced;
-                }
-                record.disks = earlier.record.disks.clone().into_iter().chain(record.disks).collect();
-                copies.write(secret, &record, Some(earlier)).await?;
-                continue;
-            }
-            let has_room = count < MOST_COPIES && bytes + record.bytes <= MOST_BYTES;
-            if has_room {
-                copies.write(secret, &record, None).await?;
-                (count, bytes) = (count + 1, bytes + record.bytes);
-            }
-            let (step, outcome) =
-                if has_room { ("keep", "a copy is kept") } else { ("miss", "its namespace has no room for a copy") };
-            self.report.metrics.count_secret_copy(if has_room { "kept" } else { "full" });
-            self.report.audit.write(&AuditRecord {
-                rules: vec![format!("{step}-secret").into()],
-                claims: record.disks.into_keys().take(100).collect(),
-                message: format!("{object}: {outcome}").into(),
-                ..AuditRecord::new("TRASH", &object, self.actor(by))
-            });
-        }
-        Ok(())
-    }
+/// Selects the metadata of a namespace's Secrets, or of all, as far as a disk could depend on them.
+pub fn worth_keeping(namespace: &str) -> Query {
+    let types = IGNORED_TYPES.iter().map(|ignored| format!("type!={ignored}")).join(",");
+    Query::new(Kind::Secret, namespace).fields(types).metadata_only()
 }

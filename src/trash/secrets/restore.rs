@@ -1,103 +1,157 @@
-//! Puts one Secret back from its copy. Like a disk's restore, it can be killed anywhere and run again.
+//! Reads what the planner needs to choose Secrets, and puts them back. Like a disk's restore, that can be killed anywhere
+//! and run again.
 
+use itertools::Itertools;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Copies, record_of};
-use crate::cluster::{Query, if_allowed};
-use crate::facts::UNFINISHED;
+use super::{Copies, Inventory, Room};
 use crate::model::saved_claim::untrack;
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
-use crate::model::secret_user::SecretUser;
-use crate::model::{Kind, Ref};
-use crate::trash::permissions::{self, may};
+use crate::model::units::after;
+use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
+use crate::policy::restore::{Parties, SecretAction, SecretStep, Source};
+use crate::policy::secrets::{Dependent, Use};
+use crate::policy::{Facts, each};
 use crate::trash::{Error, Trash};
 
-const ROLE_HINT: &str = "the ClusterRole holdfast-restore-secrets has what restoring a Secret needs";
+pub const NOT_KEPT: &str = "No Secret was kept with its disk, as after an outage of Holdfast. If it has a generated \
+                            password or key, put the old one back yourself.";
 
-pub struct SecretPlan {
-    pub kept: KeptSecret,
-    pub target: Ref,
-    old: Secret,
-    live: Option<Secret>,
-    /// The pods that may have read data which this replaces.
-    pub readers: Vec<Ref>,
+/// What a restore wants of the Secrets of one namespace.
+pub struct Wanted<'a> {
+    /// The copies of that namespace's Secrets.
+    pub listed: &'a [KeptSecret],
+    /// The namespace that they go to, and what is there.
+    pub namespace: &'a str,
+    pub inventory: &'a Inventory,
+    /// The claims that are getting another disk.
+    pub displaced: &'a [Ref],
 }
 
-impl SecretPlan {
-    /// Reads the copy and what has the name now, and writes nothing.
-    pub async fn new(copies: Copies<'_>, kept: KeptSecret, target: Ref) -> Result<Self, Error> {
-        let cluster = copies.cluster;
-        let needed = ["get", "create", "patch", "delete"].map(|verb| may(verb, Kind::Secret, ""));
-        for namespace in [copies.home, &target.namespace] {
-            permissions::check(cluster, namespace, &needed, ROLE_HINT).await?;
-        }
-        let old = cluster.get(&kept.copy).await?.ok_or_else(|| format!("the copy of {target} has gone"))?;
-        let mut plan = Self { live: cluster.get(&target).await?, kept, target, old, readers: Vec::new() };
-        if plan.replaces() {
-            let reader =
-                |pod: SecretUser| pod.secrets().contains(&*plan.target.name).then(|| pod.metadata.to_ref(Kind::Pod));
-            let pods = Query::new(Kind::Pod, &plan.target.namespace).fields(UNFINISHED);
-            plan.readers = if_allowed(cluster.list(&pods, reader).await)?.unwrap_or_default();
-        }
-        Ok(plan)
+impl Inventory {
+    /// A source's disk, which comes back as `target`.
+    pub fn restored(&self, Source { volume, record, .. }: &Source, target: &Ref) -> Dependent {
+        let (disk, claim) = (volume.disk_name().to_owned(), target.clone());
+        // A terminating claim's pods may have gone on for days.
+        let in_use = self.usage.claims.iter().find(|claim| claim.metadata.uid == record.claim.uid);
+        let usage = in_use.map(|claim| self.usage.dependent(claim, &disk).usage).filter(|usage| !usage.is_idle());
+        Dependent { disk, claim, usage: usage.unwrap_or(Use::Ended(record.kept_at)) }
     }
+}
 
-    pub fn exists(&self) -> bool {
-        self.live.is_some()
-    }
-
-    pub fn replaces(&self) -> bool {
-        self.live.as_ref().is_some_and(|live| live.data != self.old.data)
-    }
-
-    /// Whether the Secret was never deleted, and someone has changed it since.
-    pub fn undoes_an_edit(&self) -> bool {
-        self.replaces() && self.live.as_ref().is_some_and(|live| live.metadata.uid == self.kept.record.uid)
-    }
-
-    pub fn has_the_data_of(&self, other: &Self) -> bool {
-        self.old.data == other.old.data
-    }
-
-    pub fn describe(&self) -> String {
-        let what = format!("{} in {}", self.target, self.target.namespace);
-        match &self.live {
-            None => format!("create {what} from its copy"),
-            Some(_) if self.replaces() => {
-                format!("give {what}, which was generated again, its old data back, and keep a copy of the newer")
+impl Wanted<'_> {
+    /// Plans what happens to each Secret that was kept for one of these disks.
+    pub async fn of_disks(
+        &self,
+        trash: Trash<'_>,
+        copies: Copies<'_>,
+        restored: &[Dependent],
+    ) -> Result<Vec<SecretStep>, Error> {
+        let is_theirs = |kept: &&KeptSecret| restored.iter().any(|it| kept.record.links.contains_key(&it.disk));
+        let mut steps = Vec::new();
+        for original in self.listed.iter().filter(is_theirs).map(KeptSecret::original).dedup().collect_vec() {
+            let target = Kind::Secret.named(self.namespace, &original.name);
+            let (versions, live) = self.inventory.versions(trash, copies, self.listed, (&original, &target)).await?;
+            let mut planned = SecretStep::for_disks(&versions, &target, Parties { restored, ..Parties::default() });
+            // Finding the other disks takes a read of every volume in the namespace.
+            if let Some(live) = live.filter(|_| planned.iter().any(SecretStep::writes)) {
+                let mut others = self.dependents(trash, live.meta()).await?;
+                others.retain(|other| restored.iter().all(|it| it.disk != other.disk));
+                let (displaced, outside): (Vec<_>, Vec<_>) =
+                    others.into_iter().partition(|other| self.displaced.contains(&other.claim));
+                let parties = Parties { restored, displaced: &displaced, outside: &outside };
+                planned = SecretStep::for_disks(&versions, &target, parties);
             }
-            Some(_) => format!("leave {what} alone, as it has the same data, and drop its copy"),
+            steps.extend(planned.into_iter().map(|step| self.with_readers(step)));
         }
+        Ok(steps)
     }
 
-    /// The copy stays until it expires, since an install may generate the Secret once more.
-    pub async fn carry_out(&self, trash: Trash<'_>, copies: Copies<'_>) -> Result<(), Error> {
-        let (cluster, SecretRecord { r#type, immutable, labels, annotations, .. }) =
-            (copies.cluster, &self.kept.record);
-        let (mut labels, mut annotations) = (labels.clone(), annotations.clone());
-        untrack(&mut labels, &mut annotations, &self.kept.record.kept_by);
-        let mut metadata = json!({"name": self.target.name, "labels": labels, "annotations": annotations});
-        if let Some(release_namespace) = metadata["annotations"].get_mut("meta.helm.sh/release-namespace") {
-            *release_namespace = json!(self.target.namespace);
+    /// Plans the restore of a Secret that the user has named, as `name`. None if it has no such copy.
+    pub async fn by_name(
+        &self,
+        trash: Trash<'_>,
+        copies: Copies<'_>,
+        (original, name): (&Ref, &str),
+        since: Option<Timestamp>,
+    ) -> Result<Option<SecretStep>, Error> {
+        let target = Kind::Secret.named(self.namespace, name);
+        let (versions, _) = self.inventory.versions(trash, copies, self.listed, (original, &target)).await?;
+        Ok(SecretStep::by_name(&versions, &target, &self.inventory.live, since).map(|step| self.with_readers(step)))
+    }
+
+    fn with_readers(&self, mut step: SecretStep) -> SecretStep {
+        if matches!(step.action, SecretAction::Overwrite(_)) {
+            step.readers = self.inventory.usage.readers(&step.target.name);
         }
-        if let Some(live) = &self.live {
-            if !self.replaces() {
-                return Ok(copies.remove(&self.kept).await?);
+        step
+    }
+
+    /// The disks of the live claims that depend on a live Secret.
+    async fn dependents(&self, trash: Trash<'_>, secret: &Meta) -> Result<Vec<Dependent>, Error> {
+        let (usage, object) = (&self.inventory.usage, secret.to_ref(Kind::Secret));
+        let of_claim = |facts: &Facts, claim: &Claim| {
+            let depends = usage.dependencies(claim).includes(secret);
+            let volume = facts.volume_of(claim)?.filter(|it| depends || it.possible_secrets().contains(&object));
+            Ok(volume.map(|volume| usage.dependent(claim, volume.disk_name())))
+        };
+        let found = trash.reader.ask(|facts| each(usage.claims.iter().map(|claim| of_claim(facts, claim)))).await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+impl Trash<'_> {
+    /// Takes a step that writes. The copy stays, since an install may generate the Secret once more. Returns false if the
+    /// Secret has the right data already.
+    pub async fn put_secret_back(self, step: &SecretStep) -> Result<bool, Error> {
+        let (cluster, SecretStep { kept, target, .. }) = (&self.reader.cluster, step);
+        let copies = Copies { cluster, home: &kept.copy.namespace };
+        let gone = |what: &str| Error::Refused(format!("{what} of {target} has gone"));
+        let namespace = cluster.live_namespace(&target.namespace).await?.ok_or_else(|| gone("the namespace"))?;
+        let (namespace, listed) = (NamespaceId::of(&namespace), copies.list(&target.namespace).await?);
+        let old: Secret = cluster.get(&kept.to_ref()).await?.ok_or_else(|| gone("the copy"))?;
+        let live: Option<Secret> = cluster.get(target).await?;
+
+        let before = copies.versions(self, &listed, target, live.as_ref().map(|live| (live, &namespace))).await?;
+        match before.live.as_ref().map(|live| SecretAction::Overwrite(live.version.data)) {
+            _ if live.as_ref().is_some_and(|live| live.data == old.data) => return Ok(false),
+            Some(needed) if needed != step.action => {
+                return Err(format!("{target} has changed since the plan was made; run the command again").into());
             }
-            let newer = record_of(live, Default::default(), trash.user, trash.config, cluster.now());
-            copies.write(live, &SecretRecord { displaced: true, ..newer.clone() }, None).await?;
-            if !live.immutable && live.r#type == *r#type {
+            _ => {}
+        }
+        let (mut prepared, now) = (before.clone(), cluster.now());
+        step.prepare(&mut prepared, after(now, self.config.trash.retention), now);
+        let mut room = self.replica().map_or(Room::UNLIMITED, |_| Room::beside(&listed, &namespace, self.config));
+        if !copies.save(&before, &prepared, live.as_ref(), &mut room).await? {
+            return Err(format!("there is no room for a copy of the data that {target} has now").into());
+        }
+        self.write_secret(step, &old, live.as_ref()).await.map(|()| true)
+    }
+
+    async fn write_secret(self, step: &SecretStep, old: &Secret, live: Option<&Secret>) -> Result<(), Error> {
+        let (cluster, target, mut record) = (&self.reader.cluster, &step.target, step.kept.record.clone());
+        untrack(&mut record.labels, &mut record.annotations, &record.kept_by);
+        if let Some(release_namespace) = record.annotations.get_mut("meta.helm.sh/release-namespace") {
+            release_namespace.clone_from(&target.namespace);
+        }
+        if let Some(live) = live {
+            if !live.immutable && live.r#type == record.r#type {
                 let dropped = live.data.keys().map(|key| (key.clone(), Value::Null));
                 let data: Value =
-                    dropped.chain(self.old.data.iter().map(|(key, value)| (key.clone(), json!(value)))).collect();
-                return Ok(cluster.disown(&self.target, json!({"data": data})).await?);
+                    dropped.chain(old.data.iter().map(|(key, value)| (key.clone(), json!(value)))).collect();
+                return Ok(cluster.disown(target, json!({"data": data})).await?);
             }
             // It stays with whoever manages it now.
-            (metadata["labels"], metadata["annotations"]) = (json!(newer.labels), json!(newer.annotations));
-            cluster.delete(&self.target, &live.metadata.uid, false).await?;
+            let newer = SecretRecord::of(live, "", self.config.trash.retention, cluster.now());
+            (record.labels, record.annotations) = (newer.labels, newer.annotations);
+            cluster.delete(target, &live.meta().uid, false).await?;
         }
-        let secret = json!({"metadata": metadata, "type": r#type, "immutable": immutable, "data": self.old.data});
-        cluster.create(Kind::Secret, &self.target.namespace, secret).await?;
-        Ok(cluster.disown(&self.target, json!({})).await?)
+        let metadata = json!({"name": target.name, "labels": record.labels, "annotations": record.annotations});
+        let secret =
+            json!({"metadata": metadata, "type": record.r#type, "immutable": record.immutable, "data": old.data});
+        cluster.create(Kind::Secret, &target.namespace, secret).await?;
+        Ok(cluster.disown(target, json!({})).await?)
     }
 }

@@ -1,0 +1,52 @@
+//! What the server notes on a live claim about its disk's Secrets. `scan` and a team's command go by these notes, and so
+//! need no right to read a Secret.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{Dependent, Standing, Versions};
+use crate::model::{Meta, keys};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    /// The Secrets that have other data than the disk was used with.
+    pub changed: Vec<String>,
+    pub missing: Vec<String>,
+}
+
+impl Notes {
+    /// A terminating claim's notes no longer count.
+    pub fn on(claim: &Meta) -> Self {
+        let names = |key: &str| {
+            let text = claim.annotation(key).filter(|_| !claim.is_terminating());
+            text.into_iter().flat_map(|text| text.split(',')).map(String::from).collect()
+        };
+        Self { changed: names(keys::CHANGED_SECRETS), missing: names(keys::MISSING_SECRETS) }
+    }
+
+    pub fn add(&mut self, secret: &str, versions: &Versions, dependent: &Dependent) {
+        // A restore has just taken this disk's version out of the Secret, and is about to put the disk in the trash.
+        let is_displaced = versions.of_disk(&dependent.disk).is_some_and(|(own, _)| own.kept.record.displaced);
+        match versions.standing_in_place(dependent) {
+            Some(Standing::Missing) => self.missing.push(secret.into()),
+            Some(Standing::WrittenAgain) if is_displaced => {}
+            Some(standing) if standing.is_changed() => self.changed.push(secret.into()),
+            _ => {}
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.changed.iter().chain(&self.missing)
+    }
+
+    /// The patch to a claim's annotations that stores them.
+    pub fn annotations(&self) -> Value {
+        let text = |names: &[String]| (!names.is_empty()).then(|| names.iter().join(","));
+        json!({keys::CHANGED_SECRETS: text(&self.changed), keys::MISSING_SECRETS: text(&self.missing)})
+    }
+
+    /// Its line in the summary by which a team's command knows that no note is late.
+    pub fn line(&self, claim: &str) -> Option<String> {
+        (*self != Self::default()).then(|| format!("{claim} {}", self.annotations()))
+    }
+}

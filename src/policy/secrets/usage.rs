@@ -1,0 +1,136 @@
+//! Which Secrets the disks of a namespace depend on.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::model::secret_user::SecretUser;
+use crate::model::{Claim, Kind, Meta, Ref};
+
+/// A workload that names more Secrets than this could not have them all copied anyway.
+const MOST_NAMES: usize = 200;
+
+/// A namespace's live claims, with its workloads and pods.
+#[derive(Default)]
+pub struct Usage {
+    pub claims: Vec<Claim>,
+    pub consumers: Vec<Consumer>,
+}
+
+/// A workload or a pod.
+#[derive(Clone, Debug, Default)]
+pub struct Consumer {
+    pub object: Ref,
+    pub uid: String,
+    pub created_at: Timestamp,
+    /// It is staying, and is not merely one pod of a built-in workload.
+    pub is_lasting: bool,
+    /// It is a pod that has started, and is not terminating.
+    pub is_running: bool,
+    pub controller: Option<String>,
+    pub releases: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
+    pub claims: BTreeSet<String>,
+}
+
+/// A disk that depends on a Secret.
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    /// As [`crate::model::Volume::disk_name`] gives it.
+    pub disk: String,
+    pub claim: Ref,
+    pub usage: Use,
+}
+
+#[derive(Clone, Debug)]
+pub enum Use {
+    /// Its claim exists, and these workloads use it. Each has its UID and the time of its creation.
+    By(Vec<(String, Timestamp)>),
+    /// Its claim was deleted at this time.
+    Ended(Timestamp),
+}
+
+impl Use {
+    pub fn is_idle(&self) -> bool {
+        !matches!(self, Self::By(consumers) if !consumers.is_empty())
+    }
+}
+
+/// What makes a Secret one that a claim's disk depends on, apart from the volume naming it.
+pub struct Dependencies {
+    /// Its workloads name these, or another workload of its release does.
+    pub named: BTreeSet<String>,
+    releases: BTreeSet<String>,
+    /// The UIDs of its controller, and of its workloads' controllers.
+    controllers: BTreeSet<String>,
+}
+
+/// The names of the Helm release or the instance that an object is part of.
+fn releases(object: &Meta) -> BTreeSet<String> {
+    let labels = ["app.kubernetes.io/instance", "release"].map(|key| object.label(key));
+    labels.into_iter().chain([object.annotation("meta.helm.sh/release-name")]).flatten().map(String::from).collect()
+}
+
+impl Consumer {
+    /// None if it has nothing to do with a Secret or with any of these claims.
+    pub fn of(kind: Kind, user: &SecretUser, claims: &[Claim]) -> Option<Self> {
+        let meta = &user.metadata;
+        let used = claims.iter().map(|claim| &claim.metadata.name).filter(|claim| user.uses(claim));
+        let consumer = Self {
+            object: meta.to_ref(kind),
+            uid: meta.uid.clone(),
+            created_at: meta.creation_timestamp.unwrap_or_default(),
+            is_lasting: !meta.is_terminating() && meta.controller().is_none_or(|owner| owner.built_in().is_none()),
+            is_running: !meta.is_terminating() && user.status.phase == "Running",
+            controller: meta.controller().map(|owner| owner.uid.clone()),
+            releases: releases(meta),
+            secrets: user.secrets().into_iter().take(MOST_NAMES).map(String::from).collect(),
+            claims: used.cloned().collect(),
+        };
+        (!consumer.secrets.is_empty() || !consumer.claims.is_empty()).then_some(consumer)
+    }
+}
+
+impl Usage {
+    fn consumers_of(&self, claim: &Claim) -> impl Iterator<Item = &Consumer> {
+        let is_here = |consumer: &&Consumer| consumer.object.namespace == claim.metadata.namespace;
+        self.consumers.iter().filter(is_here).filter(|consumer| consumer.claims.contains(&claim.metadata.name))
+    }
+
+    pub fn dependencies(&self, claim: &Claim) -> Dependencies {
+        let own: Vec<&Consumer> = self.consumers_of(claim).collect();
+        let mut releases = releases(&claim.metadata);
+        releases.extend(own.iter().flat_map(|consumer| consumer.releases.clone()));
+        let of_release = self.consumers.iter().filter(|consumer| !consumer.releases.is_disjoint(&releases));
+        let named = own.iter().copied().chain(of_release).flat_map(|consumer| consumer.secrets.clone()).collect();
+        let of_workloads = own.iter().filter(|it| it.is_lasting).filter_map(|consumer| consumer.controller.clone());
+        let controllers = claim.metadata.controller().map(|owner| owner.uid.clone()).into_iter().chain(of_workloads);
+        Dependencies { named, releases, controllers: controllers.collect() }
+    }
+
+    /// A live claim's disk, which has this name.
+    pub fn dependent(&self, claim: &Claim, disk: &str) -> Dependent {
+        let lasting = self.consumers_of(claim).filter(|consumer| consumer.is_lasting);
+        let usage = Use::By(lasting.map(|consumer| (consumer.uid.clone(), consumer.created_at)).collect());
+        Dependent { disk: disk.into(), claim: claim.to_ref(), usage }
+    }
+
+    /// The running pods that name a Secret.
+    pub fn readers(&self, secret: &str) -> Vec<Ref> {
+        let reads = |consumer: &&Consumer| consumer.is_running && consumer.secrets.contains(secret);
+        self.consumers.iter().filter(reads).map(|pod| pod.object.clone()).collect()
+    }
+}
+
+impl Dependencies {
+    pub fn includes(&self, secret: &Meta) -> bool {
+        self.named.contains(&secret.name)
+            || !self.releases.is_disjoint(&releases(secret))
+            || self.controllers.iter().any(|uid| secret.is_owned_by(uid))
+    }
+
+    /// Whether it can include a Secret that nothing names.
+    pub fn goes_by_metadata(&self) -> bool {
+        !self.releases.is_empty() || !self.controllers.is_empty()
+    }
+}

@@ -1,0 +1,162 @@
+//! The versions of one Secret: its copies, the live one, and which of them each disk needs.
+//!
+//! A disk needs the version that it was last in use with. If the Secret changes while the disk is in use, that is a
+//! rotation, and the disk follows it. If it changes while the disk is out of use, it was generated again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Dependent, Use};
+use crate::model::secret::{DataWrite, KeptSecret, Link};
+use crate::model::units::after;
+
+/// An install may create a workload this long before its Secret.
+const ONE_INSTALL: Duration = Duration::from_secs(60);
+/// A storage class's Secret may serve thousands of volumes, and a record has no room for them all.
+const MOST_LINKS: usize = 200;
+const CONSUMERS_PER_LINK: usize = 4;
+/// Argo CD renders a chart without looking at the cluster, so a generated password can change at any sync.
+const ARGO_CD: &str = "argocd-controller";
+
+#[derive(Clone, Debug, Default)]
+pub struct Versions {
+    pub copies: Vec<Version>,
+    pub live: Option<Live>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Version {
+    pub kept: KeptSecret,
+    /// A digest of its data, which is never stored.
+    pub data: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    /// The copy that it would get now.
+    pub version: Version,
+    pub written: DataWrite,
+}
+
+/// How the live Secret stands to the version that a disk was last used with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Same,
+    Missing,
+    /// It changed while the disk was out of use.
+    Regenerated,
+    /// It changed while the disk was in use, back to data that had been wrong for the disk.
+    WrittenAgain,
+    /// It changed while the disk was in use.
+    Rotated,
+    /// It changed, and nothing shows which of those it was.
+    Unknown,
+}
+
+impl Standing {
+    /// Whether the disk's application may well be locked out.
+    pub fn is_changed(self) -> bool {
+        matches!(self, Self::Regenerated | Self::WrittenAgain | Self::Unknown)
+    }
+}
+
+impl Version {
+    /// Ties it to a disk, as of now.
+    pub fn link(&mut self, dependent: &Dependent, is_wrong: bool, now: Timestamp) {
+        let links = &mut self.kept.record.links;
+        let consumers = match &dependent.usage {
+            Use::By(consumers) => consumers.iter().take(CONSUMERS_PER_LINK).map(|(uid, _)| uid.clone()).collect(),
+            Use::Ended(_) => links.get(&dependent.disk).map(|link| link.consumers.clone()).unwrap_or_default(),
+        };
+        if links.len() < MOST_LINKS || links.contains_key(&dependent.disk) {
+            let link = Link { claim: dependent.claim.qualified(), at: now, consumers, is_wrong };
+            links.insert(dependent.disk.clone(), link);
+        }
+    }
+}
+
+impl Versions {
+    fn linked<'a>(&'a self, disk: &str, is_wrong: bool) -> impl Iterator<Item = (&'a Version, &'a Link)> {
+        let links = self.copies.iter().filter_map(|copy| Some((copy, copy.kept.record.links.get(disk)?)));
+        links.filter(move |(_, link)| link.is_wrong == is_wrong)
+    }
+
+    /// The version that a disk was last in use with.
+    pub fn of_disk(&self, disk: &str) -> Option<(&Version, &Link)> {
+        self.linked(disk, false).max_by_key(|(_, link)| link.at)
+    }
+
+    /// None if no version was kept for the disk.
+    pub fn standing(&self, dependent: &Dependent) -> Option<Standing> {
+        let (own, link) = self.of_disk(&dependent.disk)?;
+        let Some(Live { version, written }) = &self.live else { return Some(Standing::Missing) };
+        let wrong: Vec<u64> = self.linked(&dependent.disk, true).map(|(copy, _)| copy.data).collect();
+        let slack = if written.is_edit { Duration::ZERO } else { ONE_INSTALL };
+        let saw_the_change = |(uid, created_at): &(String, Timestamp)| {
+            link.consumers.contains(uid) || after(*created_at, slack) < written.at
+        };
+        Some(match &dependent.usage {
+            _ if version.data == own.data => Standing::Same,
+            Use::Ended(_) if wrong.contains(&version.data) => Standing::Regenerated,
+            Use::Ended(at) if *at < after(written.at, Duration::from_secs(1)) => Standing::Regenerated,
+            Use::Ended(_) => Standing::Unknown,
+            Use::By(consumers) if !consumers.iter().any(saw_the_change) => Standing::Regenerated,
+            Use::By(_) if wrong.contains(&version.data) => Standing::WrittenAgain,
+            Use::By(_) if written.by == ARGO_CD && !wrong.is_empty() => Standing::Unknown,
+            Use::By(_) => Standing::Rotated,
+        })
+    }
+
+    /// The standing of a live disk, if it has the claim that it had when its version was kept. Under another name it is
+    /// only being looked at, or has gone to another application.
+    pub fn standing_in_place(&self, dependent: &Dependent) -> Option<Standing> {
+        let (own, link) = self.of_disk(&dependent.disk)?;
+        let is_ours = link.claim == dependent.claim.qualified() && own.kept.record.source().is_none();
+        self.standing(dependent).filter(|_| is_ours)
+    }
+
+    /// The copy of the live version, which is added if there is none.
+    pub fn copy_of_live(&mut self) -> Option<&mut Version> {
+        let live = &self.live.as_ref()?.version;
+        let is_live = |copy: &Version| copy.kept.copy.name == live.kept.copy.name;
+        if !self.copies.iter().any(is_live) {
+            self.copies.push(live.clone());
+        }
+        let copy = self.copies.iter_mut().find(|copy| is_live(copy))?;
+        copy.kept.record.expires_at = live.kept.record.expires_at;
+        Some(copy)
+    }
+
+    /// Copies the live version, which a deletion puts at risk. It becomes that of each disk which is in use with it.
+    pub fn keep(&mut self, dependents: &[Dependent], now: Timestamp) {
+        let written_at = self.live.as_ref().map(|live| live.written.at);
+        for dependent in dependents {
+            let is_wrong = match (self.standing(dependent), &dependent.usage) {
+                (Some(Standing::Regenerated | Standing::WrittenAgain), _) => true,
+                (None, Use::Ended(at)) => written_at > Some(*at),
+                (Some(Standing::Unknown), Use::Ended(_)) => true,
+                _ => false,
+            };
+            if let Some(copy) = self.copy_of_live() {
+                copy.link(dependent, is_wrong, now);
+            }
+        }
+    }
+
+    /// Takes note of what has become of the Secret under these live disks, while that can still be told.
+    pub fn follow(&mut self, dependents: &[Dependent], now: Timestamp) {
+        for dependent in dependents {
+            let live = self.live.as_ref().map(|live| live.version.data);
+            let is_noted = self.linked(&dependent.disk, true).any(|(copy, _)| Some(copy.data) == live);
+            match self.standing_in_place(dependent) {
+                // No restore may bring a revoked password back.
+                Some(Standing::Rotated) => {
+                    self.copies.iter_mut().for_each(|copy| drop(copy.kept.record.links.remove(&dependent.disk)));
+                }
+                Some(Standing::Regenerated) if !is_noted => self.keep(std::slice::from_ref(dependent), now),
+                _ => {}
+            }
+        }
+    }
+}
