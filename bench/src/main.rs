@@ -13,6 +13,7 @@ mod restores;
 mod reviews;
 mod samples;
 mod scale;
+mod secrets;
 mod teardown;
 
 fn main() {
@@ -22,7 +23,7 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("commands", scale::run_commands),
@@ -30,13 +31,11 @@ fn main() {
         ("busy", busy::run),
         ("marks", marks::run),
         ("restores", restores::run),
+        ("secrets", secrets::run),
         ("teardown", teardown::run),
     ];
     let is_known = |argument: &String| parts.iter().any(|(name, _)| name == argument);
-    assert!(
-        arguments.iter().all(is_known),
-        "the parts are reviews, scale, commands, repair, busy, marks, restores and teardown"
-    );
+    assert!(arguments.iter().all(is_known), "the parts are {}", parts.map(|(name, _)| name).join(", "));
     for (name, run) in parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|a| a == name)) {
         println!("\n== {name}: median (least to most)");
         run();
