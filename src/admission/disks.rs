@@ -46,20 +46,27 @@ impl Admission {
                 .await;
         }
         let given_up = verdict.given_up();
-        verdict.disks = disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect();
-
+        verdict.set_disks(disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect());
         if !request.may_delete_claims() {
             return None;
         }
         let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
-        if pending.dry_run || decision == Decision::Deny {
-            for disks in verdict.disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
+        let is_refused = |verdict: &Verdict| decision.max(verdict.decision()) == Decision::Deny;
+        if pending.dry_run || is_refused(verdict) || verdict.rests_on_keep() {
+            let mut disks = std::mem::take(&mut verdict.disks);
+            for disks in disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
                 trash.apply_cap(disks).await;
             }
+            verdict.set_disks(disks);
+        }
+        if pending.dry_run || is_refused(verdict) {
             return None;
         }
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
-        trash.keep(&mut verdict.disks, reason).await.err().inspect(|error| tracing::warn!("{error}"))
+        let mut disks = std::mem::take(&mut verdict.disks);
+        let kept = trash.keep(&mut disks, reason).await;
+        verdict.set_disks(disks);
+        kept.err().inspect(|error| tracing::warn!("{error}"))
     }
 
     /// Does the rest of what an allowed request asks of the trash, and tells the user. It refuses after all if a disk

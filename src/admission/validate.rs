@@ -91,24 +91,17 @@ impl Admission {
 
     /// Keeps what the verdict wants kept, and then words it, so that the answer says what was really done.
     async fn carry_out(&self, pending: &mut Pending<'_>, mut verdict: Verdict) -> (Outcome, Verdict) {
-        let mut outcome = Outcome {
-            mode: verdict.mode,
-            decision: verdict.decision(),
-            if_enforced: verdict.if_enforced(),
-            rules: verdict.rules().iter().map(|rule| rule.as_str()).collect(),
-            ..Outcome::default()
-        };
         if verdict.findings.is_empty() && verdict.event_target.is_none() {
-            return (outcome, verdict);
+            return (Outcome::of(&verdict), verdict);
         }
         let reason = match pending.request.subject.kind {
             Kind::Claim => verdict.summary(),
             _ => String::new(),
         };
-        let (occasion, decision) = (verdict.occasion(), outcome.decision);
+        let (occasion, decision) = (verdict.occasion(), verdict.decision());
         let failure = Box::pin(self.keep_disks(pending, &mut verdict, occasion, decision, &reason)).await;
-        outcome.message = verdict.summary();
-        if decision != Decision::Deny {
+        let mut outcome = Outcome { message: verdict.summary(), ..Outcome::of(&verdict) };
+        if outcome.decision != Decision::Deny {
             outcome.warnings = verdict.warnings(self.now());
             Box::pin(self.finish_allowing(pending, &mut verdict, failure, &mut outcome)).await;
         }
@@ -191,6 +184,17 @@ impl Admission {
 }
 
 impl Outcome {
+    fn of(verdict: &Verdict) -> Self {
+        let rules = verdict.rules().iter().map(|rule| rule.as_str()).collect();
+        Self {
+            mode: verdict.mode,
+            decision: verdict.decision(),
+            if_enforced: verdict.if_enforced(),
+            rules,
+            ..Self::default()
+        }
+    }
+
     /// Whether the rules could be checked. If not, the failure policy has decided, and nothing else may refuse.
     pub fn is_checked(&self) -> bool {
         !self.rules.contains(&UNCHECKED)

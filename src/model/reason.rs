@@ -36,6 +36,9 @@ pub struct Flags {
     extended: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     displaced: bool,
+    /// A deployer deleted the claim while a workload named it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    wanted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -96,6 +99,16 @@ impl Record {
     /// Whether an administrator has extended it, so that no team may purge it.
     pub fn is_extended(&self) -> bool {
         self.flags.extended
+    }
+
+    /// Whether a deployer deleted its claim while a workload named it, and nobody has yet seen that workload stay.
+    pub fn was_wanted(&self) -> bool {
+        self.flags.wanted
+    }
+
+    pub fn wanted(mut self, wanted: bool) -> Self {
+        self.flags.wanted = wanted;
+        self
     }
 
     pub fn extended_by_administrator(mut self) -> Self {

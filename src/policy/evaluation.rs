@@ -4,9 +4,10 @@ use jiff::Timestamp;
 
 use super::facts::candidate_sets;
 use super::rules::{Concern, Context, RULES, RuleProperties};
-use super::verdict::Finding;
+use super::verdict::{Excuse, Finding};
 use super::{
-    Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, if_readable, operators,
+    Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, deployers, if_readable,
+    operators,
 };
 use crate::model::text::FEW;
 use crate::model::{Action, Config, Decision, Kind, Meta, Mode};
@@ -15,6 +16,8 @@ use crate::model::{Action, Config, Decision, Kind, Meta, Mode};
 pub fn judge(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
     let context = Context { request, facts, config, namespace: None };
     let mut evaluation = Evaluation { context, verdict: Verdict::allowing(request, config.mode) };
+    evaluation.verdict.is_by_deployer = matches!(request.change, Change::Delete { .. } | Change::Scale { .. })
+        && config.is_deployer(&request.user.name);
     let is_asked = |rule: &&RuleProperties| {
         (rule.applies_to)(request)
             && config.action(rule.name) != Action::Off
@@ -131,12 +134,18 @@ impl Evaluation<'_> {
     }
 
     /// Adds a rule's objection to the verdict.
-    fn raise(&mut self, rule: &RuleProperties, Concern { objection, excuse }: Concern) -> Known<()> {
+    fn raise(&mut self, rule: &RuleProperties, Concern { objection, mut excuse }: Concern) -> Known<()> {
         let Context { request, facts, config, .. } = self.context;
         let can_be_waived = rule.can_be_waived && !objection.binds_exempt_users();
         let if_enforced = if can_be_waived && config.is_exempt(&request.user) {
             self.verdict.waiver = Some(Waiver::Exemption);
             Decision::Allow
+        } else if excuse.is_none()
+            && config.action(rule.name) == Action::Deny
+            && deployers::is_excused(&self.context, &objection)?
+        {
+            excuse = Some(Excuse::Deployer);
+            Decision::Warn
         } else if can_be_waived && operators::is_waived(&self.context, &objection)? {
             self.verdict.waiver = Some(Waiver::Operator);
             Decision::Allow

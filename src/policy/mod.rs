@@ -7,6 +7,7 @@ pub mod approval;
 mod collection;
 mod dead_node;
 mod deletion;
+mod deployers;
 mod evaluation;
 mod facts;
 pub mod hazards;

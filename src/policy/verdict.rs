@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::Request;
 use super::approval::InvalidApproval;
 use super::lineage::Lineage;
-use super::trash::fate::Disk;
+use super::trash::fate::{Disk, Fate};
 use crate::model::meta::StringMap;
 use crate::model::{Claim, Decision, Entry, Mode, OwnerRef, Ref, Rule, Volume};
 
@@ -143,6 +143,8 @@ pub enum Excuse {
     UnknownKind,
     Unused,
     NoLoss,
+    /// It holds only if the disk is kept.
+    Deployer,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -191,7 +193,7 @@ pub struct Verdict {
     pub event_target: Option<(Ref, String)>,
     /// The claims that the request deletes, or else the one that an objection is about.
     pub claims: Vec<Claim>,
-    /// What becomes of their disks. [`super::trash::fate::disks_of`] works that out, and the caller puts it here.
+    /// What becomes of their disks. [`super::trash::fate::disks_of`] works that out, for [`Self::set_disks`].
     pub disks: Vec<Disk>,
     /// The volume that the request deletes.
     pub volume: Option<Volume>,
@@ -202,12 +204,27 @@ pub struct Verdict {
     pub in_terminating_namespace: bool,
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,
+    pub is_by_deployer: bool,
 }
 
 impl Verdict {
     /// A verdict in which no rule has objected.
     pub fn allowing(request: &Request, mode: Mode) -> Self {
         Self { subject: request.subject.clone(), uid: request.uid.clone(), mode, ..Self::default() }
+    }
+
+    /// Whether the request passes only because it is a deployer's, and its disk is kept.
+    pub fn rests_on_keep(&self) -> bool {
+        self.findings.iter().any(|finding| finding.excuse == Some(Excuse::Deployer))
+    }
+
+    /// Takes in what becomes of the disks. A deployer's excuse lapses if its disk would not be kept.
+    pub fn set_disks(&mut self, disks: Vec<Disk>) {
+        let is_kept = !disks.is_empty() && disks.iter().all(|disk| !matches!(disk.fate, Fate::Destroyed(_)));
+        for finding in self.findings.iter_mut().filter(|finding| finding.excuse == Some(Excuse::Deployer) && !is_kept) {
+            (finding.excuse, finding.if_enforced) = (None, Decision::Deny);
+        }
+        self.disks = disks;
     }
 
     /// The volume that the request deletes, if the trash holds it.

@@ -21,7 +21,7 @@ metadata:
   {{- include "holdfast.metadata" (list . "-public") | nindent 2 }}
 data:
   config.yaml: |
-    {{- set (omit $config "exempt") "exempt" (pick ($config.exempt | default dict) "operators") | toYaml | nindent 4 }}
+    {{- set (omit $config "exempt" "deployers") "exempt" (pick ($config.exempt | default dict) "operators") | toYaml | nindent 4 }}
   backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
 {{- end }}

@@ -79,7 +79,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (request, config) = (Request::deletion(object.clone(), &uid, session.user.clone()), &installation.config);
     let question = |facts: &Facts| {
         let mut verdict = policy::judge(&request, facts, config, now)?;
-        verdict.disks = fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?;
+        verdict.set_disks(fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?);
         Ok(verdict)
     };
     let volumes = match facts.node(&object.name).ok().flatten().filter(|_| object.kind == Kind::Node) {

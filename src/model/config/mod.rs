@@ -24,6 +24,8 @@ pub struct Config {
     pub mode: Mode,
     pub rules: BTreeMap<Rule, Action>,
     pub exempt: Exempt,
+    /// Patterns for the names of the accounts that apply what a repository declares.
+    pub deployers: Vec<String>,
     pub node_keys: Vec<String>,
     pub repair: RepairConfig,
     pub trash: TrashConfig,
@@ -55,6 +57,10 @@ pub struct RepairConfig {
     pub node_grace: Duration,
 }
 
+/// Argo CD's chart and its operator put a prefix before its account's name.
+const DEPLOYERS: [&str; 5] =
+    ["*argocd-application-controller", "argocd-manager", "kustomize-controller", "helm-controller", "fleet-agent"];
+
 const NODE_KEYS: [&str; 8] = [
     "kubernetes.io/hostname",
     "topology.topolvm.io/node",
@@ -72,6 +78,7 @@ impl Default for Config {
             mode: Mode::Enforce,
             rules: BTreeMap::new(),
             exempt: Exempt::default(),
+            deployers: DEPLOYERS.map(|account| format!("system:serviceaccount:*:{account}")).into(),
             node_keys: NODE_KEYS.map(String::from).into(),
             repair: RepairConfig::default(),
             trash: TrashConfig::default(),
@@ -129,8 +136,11 @@ impl Config {
     }
 
     pub fn is_exempt(&self, user: &User) -> bool {
-        let matches = |globs: &[String], name: &str| globs.iter().any(|glob| WildMatch::new(glob).matches(name));
         matches(&self.exempt.users, &user.name) || user.groups.iter().any(|group| matches(&self.exempt.groups, group))
+    }
+
+    pub fn is_deployer(&self, user: &str) -> bool {
+        matches(&self.deployers, user)
     }
 
     pub fn excludes(&self, namespace: &str) -> bool {
@@ -149,6 +159,10 @@ impl Config {
         let is_excluded = namespace.is_some_and(|namespace| self.excludes(&namespace.metadata.name));
         if is_excluded { Mode::Off } else { self.mode.max(self.mode_in(namespace)) }
     }
+}
+
+fn matches(globs: &[String], name: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new(glob).matches(name))
 }
 
 fn read_yaml(file: &[u8]) -> Result<Value, String> {

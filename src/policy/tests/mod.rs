@@ -22,11 +22,9 @@ use super::{Facts, Known, Request, Verdict, judge};
 use crate::model::{Config, Decision, Kind, Meta, keys};
 
 fn judge_with_disks(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
-    let verdict = judge(request, facts, config, now)?;
-    Ok(Verdict {
-        disks: super::trash::fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?,
-        ..verdict
-    })
+    let mut verdict = judge(request, facts, config, now)?;
+    verdict.set_disks(super::trash::fate::disks_of(facts, &verdict.claims, verdict.occasion(), config, now)?);
+    Ok(verdict)
 }
 
 #[test]

@@ -246,3 +246,29 @@ fn precedence() {
         assert_eq!(outcome(&db().judge(KUBE_CONTROLLER, subject, change, &config(""))), "allow");
     }
 }
+
+#[test]
+fn a_deployer_passes_only_where_a_workload_merely_names_the_claim_and_the_disk_is_kept() {
+    const FLUX: &str = "system:serviceaccount:flux-system:kustomize-controller";
+    let web = || Objects::unused_claim().add("deployment/web", deployment("web", "data-db-0"));
+    let bare = db().remove(SET).patch(POD, json!({"metadata": {"ownerReferences": []}}));
+    let of_operator = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "strimzi-cluster-operator"}}});
+    for (case, objects, yaml, expected) in [
+        ("a Deployment's", web(), "", "warn claim-needed"),
+        ("a bare pod's", bare, "", "warn claim-in-use"),
+        ("Retain", web().spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"})), "", "warn claim-needed"),
+        ("a replica's", db(), "", "deny claim-needed"),
+        ("an operator's", web().patch(CLAIM, of_operator), "", "deny claim-needed"),
+        ("protected", web().label(CLAIM, "protect", "true"), "", "deny protected"),
+        ("not kept", web().label(CLAIM, "trash", "off"), "", "deny claim-needed"),
+        ("no deployers", web(), "deployers: []", "deny claim-needed"),
+    ] {
+        let verdict = objects.judge(FLUX, CLAIM, DELETE, &config(yaml));
+        assert_eq!(outcome(&verdict), expected, "{case}");
+        let refusal = verdict.refusal().filter(|_| yaml.is_empty());
+        assert!(refusal.is_none_or(|text| text.contains("commit") && !text.contains("kubectl")), "{case}");
+    }
+    assert_eq!(outcome(&web().judge(FLUX, VOLUME, DELETE, &config(""))), "deny volume-bound");
+    let retention = web().judge(FLUX, CLAIM, DELETE, &config("")).disks[0].fate.retention();
+    assert_eq!(retention, Some(std::time::Duration::from_hours(1)), "it goes by age");
+}

@@ -320,7 +320,9 @@ impl Question<'_> {
         let scope = scope::of(facts, claim, class, config, self.now)?;
         let by_age = Term { most: full, least: Some(config.trash.min_retention) };
         Ok(match (scope, occasion) {
-            (TrashScope::Auto, Occasion::OperatorDeletion | Occasion::Displacement) => Ok(by_age),
+            (TrashScope::Auto, Occasion::OperatorDeletion | Occasion::DeployerDeletion | Occasion::Displacement) => {
+                Ok(by_age)
+            }
             (_, Occasion::Displacement) => Ok(Term::fixed(full)),
             (TrashScope::Off, _) => Err(Loss::ScopeOff),
             (TrashScope::All, _) if is_ordinary && claim.is_ephemeral() => Err(Loss::Scratch),

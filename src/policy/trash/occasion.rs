@@ -1,6 +1,7 @@
 //! Why a disk's fate is asked for. That decides how long the disk is kept, and what its record says.
 
 use crate::model::{Decision, Kind};
+use crate::policy::verdict::Excuse;
 use crate::policy::{Verdict, Waiver};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +12,8 @@ pub enum Occasion {
     ForcedDeletion,
     /// Its claim is deleted by its own operator, against a rule's objection.
     OperatorDeletion,
+    /// Its claim is deleted by a deployer while a workload names it, which the same change may yet put right.
+    DeployerDeletion,
     /// Its claim is protected, so the disk is kept ahead of any deletion.
     Protection,
     /// Its claim is rescued by a restore, or goes with a pod that a restore evicts.
@@ -23,7 +26,7 @@ pub enum Occasion {
 
 impl Occasion {
     pub fn is_deletion(self) -> bool {
-        matches!(self, Self::Deletion | Self::ForcedDeletion | Self::OperatorDeletion)
+        matches!(self, Self::Deletion | Self::ForcedDeletion | Self::OperatorDeletion | Self::DeployerDeletion)
     }
 
     /// Whether `restore` or `replace` asks. They keep the disk whatever the scope and the mode.
@@ -38,8 +41,15 @@ impl Verdict {
         let is_by_operator = self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow;
         match self.subject.kind == Kind::Claim && self.is_notable() && self.decision() != Decision::Deny {
             true if is_by_operator => Occasion::OperatorDeletion,
+            true if self.is_by_deployer && self.waiver.is_none() && self.is_routine_for_deployer() => {
+                Occasion::DeployerDeletion
+            }
             true => Occasion::ForcedDeletion,
             false => Occasion::Deletion,
         }
+    }
+
+    fn is_routine_for_deployer(&self) -> bool {
+        self.findings.iter().all(|finding| matches!(finding.excuse, Some(Excuse::Deployer | Excuse::OnlyOldPods)))
     }
 }

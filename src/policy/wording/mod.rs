@@ -1,6 +1,7 @@
 //! What users read. A refusal is an instruction: the rule, what is in the way, the data's fate, the way through.
 
 pub mod commands;
+mod commits;
 mod disks;
 
 use std::collections::BTreeSet;
@@ -26,7 +27,9 @@ impl Verdict {
     /// The whole message, if the request is refused.
     pub fn refusal(&self) -> Option<String> {
         let finding = self.refusing()?;
-        let (headline, way_through) = (format!("{}.", self.headline(finding)), self.instruction(&finding.objection));
+        let by_commit = self.way_by_commit(&finding.objection).filter(|_| self.is_by_deployer);
+        let way_through = by_commit.unwrap_or_else(|| self.instruction(&finding.objection));
+        let headline = format!("{}.", self.headline(finding));
         Some(sentences([headline, self.prospect(finding), self.approval_problem(), way_through]))
     }
 
@@ -148,6 +151,7 @@ impl Verdict {
             Some(Excuse::DestroysNothing) => ", even if you set Retain".into(),
             Some(Excuse::UnknownKind) => ", which may still need it".into(),
             Some(Excuse::Unused) => "; the trash cannot keep it".into(),
+            Some(Excuse::Deployer) => "; a deployer may delete it, as its disk is kept".into(),
             Some(Excuse::NoLoss) | None => String::new(),
         };
         format!("[{}] {fact}{excuse}", finding.objection.rule())
@@ -168,6 +172,9 @@ impl Verdict {
             (Objection::Cascade { .. }, _) => String::new(),
             (Objection::Protected { .. }, [_, ..]) if self.subject.kind != Kind::Claim => {
                 format!("Without the label, {}.", Cascade::of(&self.disks).headline(&self.subject))
+            }
+            (_, [disk @ Disk { fate: Fate::Destroyed(loss), .. }]) if self.is_by_deployer => {
+                format!("If the claim goes, {disk} is destroyed, as {loss}.")
             }
             (_, [disk]) => disk.prospect(),
             _ => String::new(),

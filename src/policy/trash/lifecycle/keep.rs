@@ -146,6 +146,7 @@ impl Keep<'_> {
             }
             (Occasion::Displacement, _) => record.because(Reason::Displaced),
             (Occasion::Replace, _) => record.because(Reason::Replaced { finished_at: None }),
+            (Occasion::DeployerDeletion, _) => record.because(Reason::Deleted).wanted(true),
             _ => record.because(Reason::Deleted),
         }
     }

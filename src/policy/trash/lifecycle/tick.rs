@@ -4,10 +4,13 @@ use super::{Context, Next, TrashStep, Write, cover, destroy, restore, staying_cl
 use crate::model::entry::State;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Reason, Record, keys};
-use crate::policy::{Facts, Known, protection};
+use crate::policy::{Facts, Known, deployers, protection};
 
 pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     let (Entry { volume, record, state }, Context { config, now, .. }) = (entry, context);
+    if let Some(record) = in_full_if_workload_stays(facts, entry, context)? {
+        return Ok(Next::Write(Write::Save(record), Some(TrashStep::Extend)));
+    }
     let due = match state {
         // Someone has set its policy back. A record that stayed would undo a `Retain` that they set later.
         State::Reused if volume.spec.policy.destroys() => return Ok(Next::Write(Write::Drop, Some(TrashStep::Drop))),
@@ -44,6 +47,27 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
             Some(claim) => keep_ahead_or_undo(facts, entry, claim, context)?,
         },
     })
+}
+
+/// A deployer's deletion is kept by the disk's age, since the workload usually goes too. If that has not happened after a
+/// while, or by the time that the claim has gone, this returns the record with the whole retention.
+fn in_full_if_workload_stays(facts: &Facts, entry: &Entry, context: Context) -> Known<Option<Record>> {
+    let (Entry { volume, record, state }, Context { config, now, .. }) = (entry, context);
+    let is_time = match state {
+        State::Bound => {
+            now >= after(record.kept_at, config.trash.undo_after)
+                && record.was_wanted()
+                && staying_claim(facts, entry)?.is_none()
+        }
+        State::Released => record.released_at.is_none() && record.was_wanted(),
+        _ => false,
+    };
+    if !is_time || entry.is_restoring() || !deployers::workload_stays(facts, record)? {
+        return Ok(None);
+    }
+    let full = config.trash.retention_in(facts.namespace(&record.claim.namespace)?, &volume.spec.storage_class_name);
+    Ok((record.retention() < full)
+        .then(|| Record { retention_seconds: full.as_secs(), ..record.clone() }.wanted(false)))
 }
 
 /// No deletion has come. The volume stays kept ahead while its claim is protected.

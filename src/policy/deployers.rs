@@ -1,0 +1,32 @@
+//! Deployers: the accounts that apply what a repository declares. Their order of requests is fixed, and they may never
+//! try again, so refusing one can break a correct change.
+
+use super::rules::Context;
+use super::{Facts, Known, Objection, each};
+use crate::model::{Claim, Record};
+
+/// Whether the objection is only a warning, provided that the disk is kept. That is so if a deployer deletes a claim
+/// which workloads merely name, and which none of them made.
+pub fn is_excused(context: &Context, objection: &Objection) -> Known<bool> {
+    let Context { request, facts, config, .. } = *context;
+    let is_about_users = matches!(objection, Objection::ClaimNeeded { .. } | Objection::ClaimInUse { .. });
+    if !is_about_users || !config.is_deployer(&request.user.name) {
+        return Ok(false);
+    }
+    let Some(claim) = facts.claim(&request.subject)? else { return Ok(false) };
+    let sets = each([facts.sets_making(&request.subject), facts.resources_naming(&request.subject)])?.concat();
+    Ok(!is_made_by_a_controller(claim) && sets.iter().all(|set| set.ordinal_of(&claim.metadata.name).is_none()))
+}
+
+/// Strimzi's claims, for one, have no owner, and only a label shows who made them.
+fn is_made_by_a_controller(Claim { metadata, .. }: &Claim) -> bool {
+    let manager = metadata.label("app.kubernetes.io/managed-by");
+    metadata.controller().is_some() || manager.is_some_and(|manager| manager.ends_with("operator"))
+}
+
+/// Whether a workload that wanted the claim when it was deleted still does. Its deletion was then no correct change.
+pub fn workload_stays(facts: &Facts, record: &Record) -> Known<bool> {
+    let claim = record.claim.to_ref();
+    let workloads = each([facts.workloads_naming(&claim), facts.resources_naming(&claim)])?.concat();
+    Ok(workloads.iter().any(|it| it.is_active() && it.metadata.creation_timestamp <= Some(record.kept_at)))
+}
