@@ -37,6 +37,10 @@ pub struct CustomKind {
     pub owns_claims: bool,
     /// It controls StatefulSets, whose claims its labels then hold for.
     pub owns_sets: bool,
+    /// When it is deleted, its operator deletes the claims of its StatefulSets, although it does not own them.
+    deletes_claims: bool,
+    /// The same, but only if it has one of these finalizers, with or without a prefix.
+    deletes_claims_with: Vec<String>,
     /// For a disk: the CSI driver whose volume handles are its names.
     pub csi_driver: String,
     /// It wants the claims that it names here.
@@ -122,6 +126,12 @@ impl CustomKind {
         kinds.collect::<Vec<_>>().leak()
     }
 
+    /// Whether this resource's operator deletes its claims along with it.
+    pub fn deletes_claims_of(&self, resource: &Meta) -> bool {
+        let mut names = resource.finalizers.iter().filter_map(|finalizer| finalizer.rsplit('/').next());
+        self.deletes_claims || names.any(|name| self.deletes_claims_with.iter().any(|wanted| wanted == name))
+    }
+
     /// Whether its objects must be listed to find those that want a claim.
     pub fn names_claims(&self) -> bool {
         !self.claim_paths.is_empty() || self.ordinals || self.template_ref.is_some()
@@ -195,7 +205,7 @@ mod tests {
         let entries = ["Redis", "Proxy", "Gateway", "Box", "Elasticsearch"]
             .map(|kind| json!({"group": "example.com", "kind": kind, "ownsClaims": true}));
         let kinds = CustomKind::all_with(&Vec::deserialize(json!(entries)).unwrap());
-        assert_eq!(kinds.len(), 15 + entries.len());
+        assert_eq!(kinds.len(), 16 + entries.len());
         let chart = Rendered::new(&json!({"config": {"workloads": entries}}));
         for kind in kinds {
             kind.custom().unwrap().check().unwrap();

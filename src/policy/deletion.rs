@@ -50,9 +50,10 @@ pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
             Some(set) => claims_of_set(context, set),
             None => Ok(Vec::new()),
         },
-        Kind::Custom(_) if !is_orphaning(context)? => {
-            collected(facts, &request.subject.namespace, &HashSet::from([&*request.uid]))
-        }
+        Kind::Custom(kind) if !is_orphaning(context)? => match facts.workload(&request.subject)? {
+            Some(resource) if kind.deletes_claims_of(&resource.metadata) => lineage::claims_of(facts, resource),
+            _ => collected(facts, &request.subject.namespace, &HashSet::from([&*request.uid])),
+        },
         Kind::Definition => {
             let resources = resources_of_definition(context)?;
             let uids = resources.iter().map(|resource| &*resource.metadata.uid).collect();

@@ -23,6 +23,7 @@
   ownsClaims: true
   claimPaths:
     - $.spec.template.spec.volumes[*].persistentVolumeClaim.claimName
+    - $.spec.template.spec.volumes[*].ephemeral.persistentVolumeClaim.claimName
     - $.spec.template.spec.volumes[*].dataVolume.name
     - $.spec.template.spec.volumes[*].memoryDump.claimName
   # The claim must go first: the VM makes the DataVolume again at once, and that adopts a claim which is still there.
@@ -37,6 +38,8 @@
   kind: VirtualMachineInstance
   claimPaths:
     - $.spec.volumes[*].persistentVolumeClaim.claimName
+    - $.spec.volumes[*].ephemeral.persistentVolumeClaim.claimName
+    - $.spec.utilityVolumes[*].claimName
     - $.spec.volumes[*].dataVolume.name
     - $.spec.volumes[*].memoryDump.claimName
 
@@ -72,6 +75,7 @@
 - {group: rabbitmq.com, kind: RabbitmqCluster, ownsSets: true, ownsClaims: true}
 - {group: monitoring.coreos.com, kind: Prometheus, ownsSets: true}
 - {group: monitoring.coreos.com, kind: Alertmanager, ownsSets: true}
-- {group: pxc.percona.com, kind: PerconaXtraDBCluster, ownsSets: true}
-- {group: clickhouse.altinity.com, kind: ClickHouseInstallation, ownsSets: true}
+- {group: pxc.percona.com, kind: PerconaXtraDBCluster, ownsSets: true, deletesClaimsWith: [delete-pxc-pvc]}
+- {group: clickhouse.altinity.com, kind: ClickHouseInstallation, ownsSets: true, deletesClaims: true}
 - {group: scylla.scylladb.com, kind: ScyllaCluster, ownsSets: true}
+- {group: scylla.scylladb.com, kind: ScyllaDBDatacenter, ownsSets: true}

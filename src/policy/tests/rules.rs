@@ -272,3 +272,33 @@ fn a_deployer_passes_only_where_a_workload_merely_names_the_claim_and_the_disk_i
     let retention = web().judge(FLUX, CLAIM, DELETE, &config("")).disks[0].fate.retention();
     assert_eq!(retention, Some(std::time::Duration::from_hours(1)), "it goes by age");
 }
+
+#[test]
+fn known_kinds_take_and_want_claims_as_their_operators_do() {
+    let (scylla, datacenter) = ("scyllacluster.scylla.scylladb.com/db", "scylladbdatacenter.scylla.scylladb.com/db");
+    let under = |resource: &str, fields| db().add(resource, fields).owned_by(SET, resource);
+    let protected = under(datacenter, json!({})).add(scylla, json!({})).owned_by(datacenter, scylla);
+    let stopped = protected.label(scylla, "protect", "true").spec(SET, json!({"replicas": 0}));
+    check(CLAIM, &DELETE, [("two levels above its set", stopped, "deny protected")]);
+
+    let clickhouse = "clickhouseinstallation.clickhouse.altinity.com/db";
+    check(clickhouse, &DELETE, [("always", under(clickhouse, json!({})), "warn cascade")]);
+    let percona = "perconaxtradbcluster.pxc.percona.com/db";
+    let finalizer = json!({"metadata": {"finalizers": ["percona.com/delete-pxc-pvc"]}});
+    check(
+        percona,
+        &DELETE,
+        [("if asked", under(percona, finalizer), "warn cascade"), ("if not", under(percona, json!({})), "allow")],
+    );
+
+    let named = json!({"claimName": "data-db-0"});
+    let ephemeral = json!({"volumes": [{"ephemeral": {"persistentVolumeClaim": named}}]});
+    for (kind, spec) in [
+        ("virtualmachine", json!({"template": {"spec": ephemeral}})),
+        ("virtualmachineinstance", ephemeral.clone()),
+        ("virtualmachineinstance", json!({"utilityVolumes": [named]})),
+    ] {
+        let objects = Objects::unused_claim().add(&format!("{kind}.kubevirt.io/vm"), json!({"spec": spec}));
+        check(CLAIM, &DELETE, [(kind, objects, "deny claim-needed")]);
+    }
+}
