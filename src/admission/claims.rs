@@ -1,4 +1,4 @@
-//! `/mutate/claims`: gives a new claim the name of the volume that waits for it. Nothing is then provisioned for that
+//! `/mutate/claims`: gives a new claim the name of the volume that is to come back for it. Nothing is then provisioned for that
 //! claim, and the server binds the two. It refuses no real claim. It also answers a team's command that asks
 //! whether it has been shown every kept disk.
 
@@ -15,15 +15,14 @@ use crate::cluster::{Error, Query};
 use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources, Storage};
 use crate::model::kept_volume::{self, QUESTION};
-use crate::model::{Entry, Kind, NamespaceId, Ref, Volume, keys};
-use crate::policy::Facts;
-use crate::policy::restore::handover;
+use crate::model::{Entry, Kind, NamespaceId, User, Volume, keys};
+use crate::policy::restore::automatic::NewClaim;
 use crate::trash::secrets::{Copies, Inventory};
 use crate::trash::{Cause, Trash};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct NewClaim {
+struct ReviewedClaim {
     metadata: Metadata,
     spec: NewSpec,
 }
@@ -68,8 +67,8 @@ impl From<NewSpec> for ClaimSpec {
 
 impl Admission {
     pub async fn mutate_claim(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
-        let Envelope { uid, namespace, object, dry_run, .. } = Envelope::<NewClaim>::open(body)?;
-        let NewClaim { metadata, spec } = object.unwrap_or_default();
+        let Envelope { uid, namespace, object, dry_run, user_info, .. } = Envelope::<ReviewedClaim>::open(body)?;
+        let ReviewedClaim { metadata, spec } = object.unwrap_or_default();
         check_names([&metadata.name])?;
         let reader = self.replica.reader.with(self.replica.reader.cluster.until(arrival.answer_by()));
         if metadata.generate_name == QUESTION && dry_run == Some(true) {
@@ -81,8 +80,11 @@ impl Admission {
                 Err(_) => Response::allow(uid),
             });
         }
-        let patch = self.hand_over(&reader, &Kind::Claim.named(&namespace, &metadata.name), &spec.into()).await;
-        Ok(Response::patch(uid, &patch.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()))
+        let (object, by) = (Kind::Claim.named(&namespace, &metadata.name), User::named(&user_info.username));
+        let claim = NewClaim { object: &object, spec: &spec.into(), by: &by };
+        let trash = Trash { reader: &reader, ..self.replica.trash(&by.name, Cause::Controller) };
+        let entry = trash.hand_over(claim, dry_run == Some(true)).await.inspect_err(|error| tracing::warn!("{error}"));
+        Ok(Response::patch(uid, &entry.ok().flatten().map(|entry| naming(&entry, claim.spec)).unwrap_or_default()))
     }
 
     /// The summary of what a namespace should have KeptVolumes for, including what the backstop holds.
@@ -111,16 +113,13 @@ impl Admission {
         let notes = Inventory::read(trash, namespace, &listed).await?.notes(trash, copies, &listed, false).await?;
         Ok(notes.iter().filter_map(|(claim, notes)| notes.line(claim)).collect())
     }
+}
 
-    async fn hand_over(&self, reader: &Reader, claim: &Ref, spec: &ClaimSpec) -> Result<Vec<Value>, Error> {
-        let volumes = self.replica.volumes_for(reader, claim).await?;
-        let awaited = reader.ask(|facts: &Facts| handover::awaited_by(facts, claim, spec, &volumes)).await?;
-        let Some(entry) = awaited else { return Ok(Vec::new()) };
-        let set = |path: &str, value: &str| json!({"op": "add", "path": path, "value": value});
-        // A ResourceQuota counts only what claims ask for.
-        let size =
-            Some(entry.record.size_on(&entry.volume)).filter(|size| spec.resources.requests.bytes() < size.bytes());
-        let resize = size.map(|size| set("/spec/resources/requests/storage", &size.storage));
-        Ok(resize.into_iter().chain([set("/spec/volumeName", &entry.volume.metadata.name)]).collect())
-    }
+/// The patch that gives a claim the name of an entry's volume.
+fn naming(entry: &Entry, spec: &ClaimSpec) -> Vec<Value> {
+    let set = |path: &str, value: &str| json!({"op": "add", "path": path, "value": value});
+    // A ResourceQuota counts only what claims ask for.
+    let size = Some(entry.record.size_on(&entry.volume)).filter(|size| spec.resources.requests.bytes() < size.bytes());
+    let resize = size.map(|size| set("/spec/resources/requests/storage", &size.storage));
+    resize.into_iter().chain([set("/spec/volumeName", &entry.volume.metadata.name)]).collect()
 }

@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, Error};
 use crate::model::meta::StringMap;
 use crate::model::text::few;
 use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
+use crate::policy::restore::automatic;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Disk, Fate, Loss};
 use crate::policy::trash::lifecycle::{Event, Next, Write};
@@ -65,6 +66,7 @@ impl Admission {
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
         let mut disks = std::mem::take(&mut verdict.disks);
         let kept = trash.keep(&mut disks, reason).await;
+        automatic::foretell(&mut disks, request.deletes(Kind::Namespace), &pending.facts, &self.replica.config);
         verdict.set_disks(disks);
         kept.err().inspect(|error| tracing::warn!("{error}"))
     }

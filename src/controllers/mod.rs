@@ -41,6 +41,7 @@ pub async fn run(replica: &Replica) {
         sets.on_claim(&event);
         covers.on_claim(&event);
         let Some((claim, exists)) = event.object() else { return };
+        upkeep.on_claim(claim);
         unbound.on_claim(claim, exists);
         notices.on_claim(claim, exists);
         terminating.on_claim(claim, exists);

@@ -6,6 +6,7 @@ pub const MODE: &str = "holdfast.dev/mode";
 pub const PROTECT: &str = "holdfast.dev/protect";
 pub const TRASH_SCOPE: &str = "holdfast.dev/trash";
 pub const RETENTION: &str = "holdfast.dev/retention";
+pub const AUTO_RESTORE: &str = "holdfast.dev/auto-restore";
 pub const KEPT_FROM: &str = "holdfast.dev/kept-from";
 /// On a volume: the chart's admission policy holds it when its claim goes.
 pub const COVERED: &str = "holdfast.dev/covered";

@@ -6,9 +6,9 @@ use std::fmt;
 
 use super::meta::StringMap;
 use super::text::clip;
-use super::{Kind, Mode, TrashScope, keys, units};
+use super::{AutoRestore, Kind, Mode, TrashScope, keys, units};
 
-const SETTINGS: [&str; 4] = [keys::PROTECT, keys::MODE, keys::TRASH_SCOPE, keys::RETENTION];
+const SETTINGS: [&str; 5] = [keys::PROTECT, keys::MODE, keys::TRASH_SCOPE, keys::RETENTION, keys::AUTO_RESTORE];
 /// The built-in kinds on which labels are checked, workloads before what they make.
 pub const CHECKED_KINDS: [Kind; 11] = [
     Kind::Namespace,
@@ -65,6 +65,10 @@ fn spelled_right(key: &str, value: &str) -> (Option<String>, &'static str) {
     match key {
         keys::PROTECT => (switch("true", "false"), "true"),
         keys::MODE => (value.parse::<Mode>().ok().map(|mode| mode.to_string()), "enforce, warn, audit or off"),
+        keys::AUTO_RESTORE => {
+            let exact = value.parse::<AutoRestore>().ok().map(|_| value.to_owned());
+            (exact.or_else(|| switch("always", "off")), "deployers, always or off")
+        }
         keys::TRASH_SCOPE => {
             let exact = value.parse::<TrashScope>().ok().map(|_| value.to_owned());
             (exact.or_else(|| switch("auto", "off")).or_else(|| Some("auto".into())), "off, auto or all")
@@ -128,6 +132,8 @@ fn tells_what_a_label_was_meant_to_be() {
         (Kind::Deployment, "holdfast.dev/trash=all", "fine"),
         (Kind::Namespace, "holdfast.dev/mode=Enforce", "holdfast.dev/mode=enforce"),
         (Kind::Namespace, "holdfast.dev/mdoe=warn", "holdfast.dev/mode=warn"),
+        (Kind::Namespace, "holdfast.dev/auto-restore=always", "fine"),
+        (Kind::Namespace, "holdfast.dev/autorestore=false", "holdfast.dev/auto-restore=off"),
         (Kind::Namespace, "holdfast.dev/retention=7d", "fine"),
         (Kind::Namespace, "holdfast.dev/retention=1M", "remove"),
         (Kind::Volume, "holdfast.dev/kept-from=shop", "fine"),

@@ -34,7 +34,7 @@ pub mod volume;
 pub mod workload;
 
 pub use claim::Claim;
-pub use config::{Config, TrashScope};
+pub use config::{AutoRestore, Config, TrashScope};
 pub use custom::CustomKind;
 pub use deadline::Deadline;
 pub use entry::Entry;

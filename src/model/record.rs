@@ -48,6 +48,9 @@ pub struct Record {
     /// How its claim was given up on purpose: `approval`, `operator`, `exemption` or `scale-down`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<String>,
+    /// Set if its claim was a replica's, and one request deleted it together with others of the same StatefulSet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_with: Option<LostWith>,
     #[serde(flatten)]
     pub flags: Flags,
     /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
@@ -56,6 +59,24 @@ pub struct Record {
     /// In a mark: the claim's workloads, as `kind/name`, if they had a say in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rests_on: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct LostWith {
+    /// The StatefulSet's UID.
+    pub set: String,
+    /// How many of its claims had a disk.
+    pub claims: usize,
+}
+
+/// How a restore came about that nobody asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Automatic {
+    /// A claim of its name is being created.
+    Alone,
+    /// That, or the claim of another replica is. The rest may be created much later.
+    WithSiblings,
 }
 
 /// A restore under way, to the claim `name`.
@@ -78,9 +99,11 @@ pub struct Restore {
     pub labels: StringMap,
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
     pub annotations: StringMap,
-    /// Who asked for it through a KeptVolume. The server then carries it on.
+    /// Who asked for it through a KeptVolume, or created the claim that set it off. The server then carries it on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub automatic: Option<Automatic>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -139,9 +162,13 @@ impl Record {
             .unwrap_or_default()
     }
 
-    /// Who asked for the restore that is under way, if it was asked for through a KeptVolume.
+    /// Who asked for the restore that is under way, if the server carries that on.
     pub fn restore_asked_by(&self) -> Option<&str> {
         self.restore.as_ref()?.asked_by.as_deref()
+    }
+
+    pub fn is_restoring_by_itself(&self) -> bool {
+        self.restore.as_ref().is_some_and(|restore| restore.automatic.is_some())
     }
 
     pub fn restore_target(&self) -> Option<Ref> {

@@ -147,7 +147,7 @@ src/model/labels.rs holds the same table.
 {{- $trash := "trash=(?i:off|auto|all)" -}}
 {{- $onClaims := print $trash "|protect=(true|false)" -}}
 {{- $effective := dict
-  "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|retention=([1-9][0-9]*[dhms])+")
+  "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|auto-restore=(?i:deployers|always|off)|retention=([1-9][0-9]*[dhms])+")
   "/PersistentVolumeClaim" $onClaims
   "/PersistentVolume" "kept-from=.*|covered=.*"
   "apps/StatefulSet" $onClaims
@@ -156,7 +156,7 @@ src/model/labels.rs holds the same table.
 -}}
 {{- range include "holdfast.workloads" . | fromJsonArray }}{{ $_ := set $effective (print .group "/" .kind) $onClaims }}{{ end -}}
 object != null && object.?metadata.?labels.orValue({}).exists(k, k.startsWith('holdfast')
-&& k.matches('^holdfast[.]dev[./]|/(protect|mode|trash|retention)$')
+&& k.matches('^holdfast[.]dev[./]|/(protect|mode|trash|retention|auto-restore)$')
 && (oldObject == null || oldObject.?metadata.?labels[?k].orValue('=') != object.metadata.labels[k])
 && !(k + '=' + string(object.metadata.labels[k])).matches('^holdfast[.]dev/('
 + {{ toJson $effective }}[?request.kind.?group.orValue('') + '/' + request.kind.kind].orValue('')

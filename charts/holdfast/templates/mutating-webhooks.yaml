@@ -76,8 +76,8 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isNotHoldfast" . | nindent 10 }}
 
-  # A claim is created. If a team's restore waits for it, it gets the name of the kept volume. It also asks for at least
-  # the old claim's size, so that the namespace's quota counts the whole disk.
+  # A claim is created. If a kept disk is to come back under its name, it gets the name of that volume. It also asks for
+  # at least the old claim's size, so that the namespace's quota counts the whole disk.
   - name: restored-claims.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/mutate/claims") | nindent 4 }}
     failurePolicy: Ignore
@@ -85,7 +85,3 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
-    {{- if not (include "holdfast.teams" .) }}
-    matchConditions:
-      {{- include "holdfast.webhook.disabled" . | nindent 6 }}
-    {{- end }}

@@ -86,8 +86,8 @@ impl<'a> Views<'a> {
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
         let Some((volume, exists)) = self.object_of(1, event, |state| state.wanted = None) else { return };
         let wanted = Entry::of(volume).filter(|_| exists).map(|entry| {
-            let digest =
-                entry.record.restore_asked_by().is_none().then(|| digest((View::of(&entry), &volume.metadata.uid)));
+            let digest = (entry.record.restore_asked_by().is_none() || entry.record.is_restoring_by_itself())
+                .then(|| digest((View::of(&entry), &volume.metadata.uid)));
             (
                 Shown { namespace: entry.record.claim.namespace.into(), digest },
                 entry.record.kept_at,

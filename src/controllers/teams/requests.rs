@@ -28,10 +28,13 @@ pub async fn serve(
 ) -> Result<Requeue, Error> {
     let (cluster, config) = (&replica.reader.cluster, &replica.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
-    let begun = record.restore.as_ref().zip(record.restore_asked_by()).map(|(restore, by)| {
-        let spec = Ask { restore_as: Some(restore.name.clone()), ..Ask::default() };
-        StampedRequest { uid: String::new(), by: by.into(), at: restore.started_at, spec }
-    });
+    let begun =
+        record.restore.as_ref().filter(|restore| restore.automatic.is_none()).zip(record.restore_asked_by()).map(
+            |(restore, by)| {
+                let spec = Ask { restore_as: Some(restore.name.clone()), ..Ask::default() };
+                StampedRequest { uid: String::new(), by: by.into(), at: restore.started_at, spec }
+            },
+        );
     let request = match view.request(config.abandon_after, cluster.now()) {
         Ok(asked) => asked.or(begun),
         Err(why) => return close(replica, &view, "", Some(why)).await,

@@ -21,13 +21,13 @@ use crate::cluster::{Error, WatchEvent};
 use crate::facts::Reader;
 use crate::model::text::digest;
 use crate::model::units::until;
-use crate::model::{Entry, Meta, Record, Ref, Volume, entry, keys};
+use crate::model::{Claim, Entry, Kind, Meta, PartialObject, Record, Ref, Volume, entry, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, records};
 use crate::policy::trash::lifecycle::{self, Event, Next, TrashStep};
 use crate::report::HOLDFAST;
 use crate::trash::uptime::LONGEST_PAUSE;
-use crate::trash::{self, Cause, Replica, Trash};
+use crate::trash::{self, Cause, Progress, Replica, Trash};
 
 const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 6 };
 const AT_ONCE: Requeue = Requeue::At(Duration::ZERO);
@@ -74,6 +74,18 @@ impl<'a> Upkeep<'a> {
         match exists && meta.annotation(keys::TRASH_RECORD).or(meta.label(keys::KEPT_FROM)).is_some() {
             true => self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state))),
             false => self.queue.forget(&volume.to_ref()),
+        }
+    }
+
+    /// A claim that has been given a volume's name is bound at once, and one that came too soon for that ends the restore.
+    pub fn on_claim(&self, claim: &Claim) {
+        let object = claim.to_ref();
+        for volume in
+            self.replica.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
+        {
+            if self.queue.has(&volume, |state| state.claim.as_deref() == Some(&object)) {
+                self.queue.enqueue(&volume, Duration::ZERO);
+            }
         }
     }
 
@@ -146,13 +158,7 @@ impl<'a> Upkeep<'a> {
                 self.expired.enqueue(object, Duration::ZERO);
                 ROUTINE
             }
-            (Next::ResumeRestore, Some(entry)) => {
-                match trash.carry_on(&volume, &entry.record.restored_claim().to_ref(), Duration::ZERO).await {
-                    Err(trash::Error::Cluster(error)) => return Err(error),
-                    // It stays a hazard until someone runs the command again.
-                    _ => Requeue::At(records::restore_patience(trash.config)),
-                }
-            }
+            (Next::ResumeRestore, Some(entry)) => self.resume(&entry).await?,
             (Next::Wait(due), Some(entry)) if entry.is_restoring() => {
                 Requeue::At(until(due, now).min(records::restore_patience(trash.config)))
             }
@@ -163,6 +169,26 @@ impl<'a> Upkeep<'a> {
                 ROUTINE
             }
             _ => Requeue::Never,
+        })
+    }
+
+    /// Carries a restore on. One that was asked for goes on in the asker's name, and leaves its Events on the claim too.
+    async fn resume(&self, Entry { volume, record, .. }: &Entry) -> Result<Requeue, Error> {
+        let object = &record.restored_claim().to_ref();
+        let claim: Option<PartialObject> = self.replica.reader.cluster.get(object).await?;
+        let trash = match (&record.restore, record.restore_asked_by(), &claim) {
+            (Some(restore), Some(by), Some(claim)) => {
+                self.replica.trash(by, Cause::Request { object, uid: &claim.metadata.uid, at: restore.started_at })
+            }
+            _ => self.trash(),
+        };
+        Ok(match trash.carry_on(volume, object, Duration::ZERO).await {
+            // The volume controller, or another replica, has just written to the volume or the claim.
+            Err(trash::Error::Cluster(error)) if error.is_stale() => Requeue::At(SOON / 10),
+            Err(trash::Error::Cluster(error)) => return Err(error),
+            Ok(Progress::Waiting(_)) if record.is_restoring_by_itself() => Requeue::At(2 * SOON),
+            // It stays a hazard until someone runs the command again.
+            _ => Requeue::At(records::restore_patience(trash.config)),
         })
     }
 

@@ -6,14 +6,20 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{duration, optional_duration};
+use crate::model::meta::StringMap;
 use crate::model::names::is_made_of;
 use crate::model::rule::spelled;
 use crate::model::workload::split_ordinal;
-use crate::model::{Claim, Kind, OwnerRef, PartialObject};
+use crate::model::{Claim, Kind, OwnerRef, PartialObject, keys};
 
 spelled! {
     /// Which deletions keep their disk. Each scope keeps at least what the one before it does.
     TrashScope { Off = "off", Auto = "auto", All = "all" }
+}
+
+spelled! {
+    /// After whose deletion a new claim of the same name gets its disk back by itself.
+    AutoRestore { Off = "off", Deployers = "deployers", Always = "always" }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -24,6 +30,7 @@ pub struct TrashConfig {
     pub retention: Duration,
     #[serde(deserialize_with = "duration")]
     pub min_retention: Duration,
+    pub auto_restore: AutoRestore,
     pub max_per_namespace: Option<usize>,
     #[serde(deserialize_with = "duration")]
     pub undo_after: Duration,
@@ -61,6 +68,7 @@ impl Default for TrashConfig {
             scope: TrashScope::Auto,
             retention: Duration::from_hours(72),
             min_retention: Duration::from_mins(15),
+            auto_restore: AutoRestore::Deployers,
             max_per_namespace: None,
             undo_after: Duration::from_mins(5),
             abandon_after: Duration::from_hours(1),
@@ -73,6 +81,11 @@ impl Default for TrashConfig {
 }
 
 impl TrashConfig {
+    /// The setting in a namespace with these labels.
+    pub fn auto_restore_in(&self, labels: &StringMap) -> AutoRestore {
+        labels.get(keys::AUTO_RESTORE).and_then(|value| value.parse().ok()).unwrap_or(self.auto_restore)
+    }
+
     /// The most for which a disk of this class is kept in a namespace.
     pub fn retention_in(&self, namespace: Option<&PartialObject>, class: &str) -> Duration {
         let labelled = namespace.and_then(|namespace| namespace.metadata.retention());

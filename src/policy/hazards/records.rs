@@ -54,7 +54,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
             );
             found(HazardKind::LeftRetained, outcome, commands::set_policy(&object, ReclaimPolicy::Delete))
         }
-        Stored::Entry(entry) if entry.is_restoring() => {
+        Stored::Entry(entry) if entry.is_restoring() && !entry.record.is_restoring_by_itself() => {
             let began = entry.record.restore?.started_at;
             let outcome = format!("a restore that began at {} has not finished", show_time(began));
             found(HazardKind::AbandonedRestore, outcome, format!("holdfast restore {}", object.args()))

@@ -1,20 +1,33 @@
 //! Which kept volume a claim gets as it is created.
 
+use super::automatic::{self, NewClaim};
 use super::fit;
-use crate::model::claim::ClaimSpec;
+use crate::model::Entry;
 use crate::model::entry::State;
-use crate::model::{Entry, Ref};
+use crate::model::units::after;
+use crate::policy::trash::lifecycle::{Context, restore_patience};
 use crate::policy::{Facts, Known, each};
 
 /// The entry among these volumes whose restore the server carries on, and which waits for this new claim.
-pub fn awaited_by(facts: &Facts, claim: &Ref, spec: &ClaimSpec, volumes: &[String]) -> Known<Option<Entry>> {
+pub fn awaited_by(facts: &Facts, new: NewClaim, volumes: &[String], context: Context) -> Known<Option<Entry>> {
+    let NewClaim { object: claim, spec, .. } = new;
     let entries = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().filter_map(Entry::of);
+    let is_fitting = |entry: &Entry| match entry.record.restore.as_ref().filter(|restore| restore.automatic.is_some()) {
+        // One that could be withdrawn before the claim is stored is begun again instead.
+        Some(restore) => {
+            context.now < after(restore.started_at, restore_patience(restore, context.config) / 2)
+                && automatic::fits(new, entry)
+        }
+        None => {
+            (spec.volume_name.is_empty() || spec.volume_name == entry.volume.metadata.name)
+                && fit::shortfall(spec, &entry.volume).is_none()
+        }
+    };
     let waits = |entry: &Entry| {
         entry.state != State::Returned
             && entry.record.restore_asked_by().is_some()
             && entry.record.restore_target().as_ref() == Some(claim)
-            && (spec.volume_name.is_empty() || spec.volume_name == entry.volume.metadata.name)
-            && fit::shortfall(spec, &entry.volume).is_none()
+            && is_fitting(entry)
     };
     let Some(entry) = entries.into_iter().find(waits) else { return Ok(None) };
     let namespace = facts.namespace(&claim.namespace)?.map(|found| &found.metadata.uid);

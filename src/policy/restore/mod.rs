@@ -2,6 +2,7 @@
 //! [`Planner::next`] gives one disk's next step. An administrator, a team and the server all ask here.
 
 mod action;
+pub mod automatic;
 pub mod choice;
 pub mod fit;
 pub mod handover;

@@ -93,6 +93,10 @@ impl Source {
         Ok(source)
     }
 
+    pub fn from_entry(Entry { volume, record, .. }: &Entry) -> Self {
+        Self { volume: volume.clone(), record: record.clone(), is_stray: false, superseded_at: None }
+    }
+
     pub fn state(&self) -> State {
         Entry::new(self.volume.clone(), self.record.clone()).state
     }

@@ -242,6 +242,7 @@ impl Planner<'_> {
             namespace: Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace),
             owners: occupant.owners,
             asked_by: self.is_for_team().then(|| self.user.into()),
+            automatic: record.restore.as_ref().and_then(|begun| begun.automatic).filter(|_| self.is_for_team()),
             started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
             ..Restore::default()
         };

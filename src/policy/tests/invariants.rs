@@ -1,4 +1,4 @@
-//! The lifecycle's five invariants, after random histories of one claim and its volume.
+//! The lifecycle's six invariants, after random histories of one claim and its volume.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::objects::*;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Mode, Record, User, Volume, keys};
+use crate::policy::restore::automatic::{self, NewClaim};
 use crate::policy::restore::{Goal, Planner, Source, Stage, Step, handover};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Fate, disk_of};
@@ -36,6 +37,10 @@ enum Action {
         by_team: bool,
     },
     CallOff,
+    /// The claim is created again, with nobody asking for its disk.
+    Revert {
+        is_stored: bool,
+    },
     /// The namespace is deleted, and someone else makes one of its name, with a claim of the same name.
     ChangeOwner,
 }
@@ -51,6 +56,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => any::<bool>().prop_map(|by_team| Action::Purge { by_team }),
         6 => any::<bool>().prop_map(|by_team| Action::Restore { by_team }),
         1 => Just(Action::CallOff),
+        3 => any::<bool>().prop_map(|is_stored| Action::Revert { is_stored }),
         1 => Just(Action::ChangeOwner),
     ]
 }
@@ -62,6 +68,8 @@ struct World {
     is_shared: bool,
     is_doomed: bool,
     has_new_owner: bool,
+    /// A claim has got the disk by itself, and so has only the labels of its manifest.
+    has_come_back: bool,
     /// The record as it was when the restore under way began.
     before_restore: Option<Record>,
     claims_made: u32,
@@ -70,9 +78,19 @@ struct World {
 impl World {
     fn new() -> Self {
         let objects = Objects::unused_claim().patch(CLAIM, json!({"metadata": {"labels": {"tier": "gold"}}}));
-        let (is_shared, is_doomed, has_new_owner, before_restore, claims_made) = Default::default();
-        let config = config("trash: {scope: all, retention: 1h}");
-        Self { objects, config, now: NOW, is_shared, is_doomed, has_new_owner, before_restore, claims_made }
+        let (is_shared, is_doomed, has_new_owner, has_come_back, before_restore, claims_made) = Default::default();
+        let config = config("trash: {scope: all, retention: 1h, autoRestore: always}");
+        Self {
+            objects,
+            config,
+            now: NOW,
+            is_shared,
+            is_doomed,
+            has_new_owner,
+            has_come_back,
+            before_restore,
+            claims_made,
+        }
     }
 
     fn change(&mut self, change: impl FnOnce(Objects) -> Objects) {
@@ -146,13 +164,26 @@ impl World {
         }
     }
 
-    fn make_claim(&mut self) {
+    /// A claim is reviewed, and then stored unless a quota refuses it.
+    fn make_claim(&mut self, is_stored: bool) {
         self.claims_made += 1;
-        let uid = json!({"metadata": {"uid": format!("claim-{}", self.claims_made)}});
-        self.change(|objects| objects.add(CLAIM, claim("", "fast")).patch(CLAIM, uid));
-        let (spec, volumes) = (self.objects.get::<Claim>(CLAIM).spec, ["disk".to_owned()]);
-        if self.objects.answer(|facts| handover::awaited_by(facts, &object(CLAIM), &spec, &volumes)).is_some() {
-            self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"})));
+        let (manifest, volumes) = (claim("", "fast"), ["disk".to_owned()]);
+        let spec = serde_json::from_value(manifest["spec"].clone()).unwrap();
+        let claim = NewClaim { object: &object(CLAIM), spec: &spec, by: &User::named("deployer") };
+        let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
+        let is_awaited = self.objects.answer(|facts| handover::awaited_by(facts, claim, &volumes, context)).is_some();
+        let begun = self.objects.answer(|facts| match automatic::last_disk(facts, claim, &volumes, context.config)? {
+            Some(own) if !is_awaited => automatic::begin(facts, claim, &own, &[], context),
+            _ => Ok(None),
+        });
+        let is_begun = begun.is_some_and(|begun| {
+            self.before_restore = Some(Record { restore: None, ..begun[0].record.clone() });
+            matches!(self.apply(Event::StopClock(&begun[0].record)), Next::Write(..))
+        });
+        if is_stored {
+            let uid = json!({"metadata": {"uid": format!("claim-{}", self.claims_made)}});
+            self.change(|objects| objects.add(CLAIM, manifest).patch(CLAIM, uid));
+            (is_awaited || is_begun).then(|| self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))));
         }
     }
 
@@ -192,7 +223,7 @@ impl World {
             }
             Step::Assign(_) => self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))),
             Step::Bind(record, claim) => drop(self.apply(Event::Bind(&record, &claim.metadata.uid))),
-            Step::CreateClaim => self.make_claim(),
+            Step::CreateClaim => self.make_claim(true),
             Step::Finish(_) => {
                 let labels = source.record.restored_claim().labels;
                 self.change(|objects| objects.patch(CLAIM, json!({"metadata": {"labels": labels}})));
@@ -207,7 +238,7 @@ impl World {
 
     fn tick(&mut self) {
         if self.apply(Event::Tick) == Next::ResumeRestore {
-            self.restore(false);
+            self.restore(self.entry().is_some_and(|entry| entry.record.restore_asked_by().is_some()));
         }
     }
 
@@ -226,6 +257,15 @@ impl World {
             Action::Purge { by_team: true } | Action::Restore { .. } | Action::ChangeOwner if self.has_new_owner => {}
             Action::Purge { by_team } => drop(self.apply(Event::Purge(self.authority(by_team)))),
             Action::Restore { by_team } => _ = self.is_doomed || self.restore(by_team),
+            Action::Revert { is_stored } if self.claim().is_none() => {
+                self.make_claim(is_stored);
+                // The disk that it gets instead is no part of this world.
+                if self.claim().is_some_and(|claim| claim.volume().is_none()) {
+                    self.change(|objects| objects.remove(CLAIM));
+                }
+                self.has_come_back |= self.claim().is_some();
+            }
+            Action::Revert { .. } => {}
             Action::CallOff => drop(self.apply(Event::Withdraw(self.authority(true)))),
             Action::ChangeOwner => {
                 self.change(|objects| objects.terminate(NAMESPACE));
@@ -240,13 +280,18 @@ impl World {
                 let uid = json!({"metadata": {"uid": "next-owner"}});
                 self.change(|objects| objects.remove(NAMESPACE).add(NAMESPACE, namespace).patch(NAMESPACE, uid));
                 self.has_new_owner = true;
-                self.make_claim();
+                self.make_claim(true);
                 self.settle();
                 assert!(self.claim().unwrap().volume().is_none(), "5: the next owner got the disk");
             }
         }
         let volume = self.volume();
         assert!(self.is_doomed || !(volume.is_released() && volume.spec.policy.destroys()), "1: lost");
+        let waits = self
+            .claim()
+            .is_some_and(|it| it.volume().is_some() && !it.metadata.is_terminating() && !volume.is_bound_to(&it));
+        let is_on_its_way = self.entry().is_some_and(|entry| entry.is_restoring());
+        assert!(!waits || is_on_its_way, "6: a claim is Pending for good");
     }
 }
 
@@ -280,6 +325,12 @@ proptest! {
         actions.into_iter().for_each(|action| world.act(action));
         world.is_shared = false;
         if ends_in_purge {
+            // A claim that has been given the disk is bound first.
+            for _ in 0..2 {
+                if world.claim().is_some_and(|claim| claim.volume().is_some()) {
+                    [Action::Settle, Action::Tick].into_iter().for_each(|action| world.act(action));
+                }
+            }
             world.act(Action::Wait(3600));
             world.apply(Event::Purge(Authority::Administrator));
             prop_assert!(world.entry().is_none(), "3: it cannot be purged");
@@ -289,7 +340,7 @@ proptest! {
                 world.settle();
             }
             let (claim, volume) = (world.claim().unwrap(), world.volume());
-            prop_assert!(volume.is_bound_to(&claim) && claim.metadata.label("tier") == Some("gold"), "4");
+            prop_assert!(volume.is_bound_to(&claim) && (world.has_come_back || claim.metadata.label("tier") == Some("gold")), "4");
             prop_assert!(world.entry().is_none_or(|entry| !entry.is_restoring()), "4");
         }
     }

@@ -3,12 +3,14 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::scope::{self, is_scratch};
 use super::{Occasion, evidence};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
+use crate::model::record::LostWith;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::{
@@ -140,6 +142,9 @@ pub struct Disk {
     pub namespace_annotations: StringMap,
     /// How its claim is being given up on purpose, if it is. The review sets it.
     pub given_up: Option<&'static str>,
+    pub lost_with: Option<LostWith>,
+    /// Whether a new claim of its name would get it back by itself. The review sets it.
+    pub comes_back: bool,
     /// Only worked out where a cap is set, which does not hold for a protected claim.
     pub is_protected: bool,
     /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
@@ -177,6 +182,7 @@ impl Disk {
     }
 }
 
+/// The disks of the claims that one request deletes.
 pub fn disks_of(
     facts: &Facts,
     claims: &[Claim],
@@ -184,7 +190,21 @@ pub fn disks_of(
     config: &Config,
     now: Timestamp,
 ) -> Known<Vec<Disk>> {
-    Ok(each(claims.iter().map(|claim| disk_of(facts, claim, occasion, config, now)))?.into_iter().flatten().collect())
+    let disks = each(claims.iter().map(|claim| disk_of(facts, claim, occasion, config, now)))?;
+    let mut disks: Vec<Disk> = disks.into_iter().flatten().collect();
+    if disks.len() > 1 {
+        let set_of = |disk: &Disk| {
+            let sets = if_readable(facts.sets_making(&disk.claim.to_ref()))?.unwrap_or_default();
+            let name = &disk.claim.metadata.name;
+            Ok(sets.iter().find(|set| set.wanted_ordinal(name).is_some()).map(|set| set.metadata.uid.clone()))
+        };
+        let sets = each(disks.iter().map(set_of))?;
+        let counts = sets.iter().flatten().counts();
+        for (disk, set) in disks.iter_mut().zip(&sets) {
+            disk.lost_with = set.as_ref().map(|set| LostWith { set: set.clone(), claims: counts[set] });
+        }
+    }
+    Ok(disks)
 }
 
 /// What becomes of the claim's disk if the claim is deleted now. None if it has no disk. Whatever cannot be read
@@ -229,6 +249,8 @@ pub fn disk_of(
         purged_since,
         volume: question.volume.cloned(),
         given_up: None,
+        lost_with: None,
+        comes_back: false,
         namespace: namespace.map(|found| NamespaceId::of(&found.metadata)),
         namespace_annotations: namespace
             .map(|found| saved_annotations(&found.metadata.annotations, |_| false))

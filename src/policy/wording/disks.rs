@@ -74,14 +74,24 @@ impl Disk {
             self.claim.to_ref().args(),
             show_time(self.deleted_at(now))
         );
+        let sequel = match self.comes_back {
+            true => "[trash] it comes back by itself if this claim is created again".into(),
+            false => "[trash] it does not come back by itself".into(),
+        };
         match &self.fate {
             Fate::Retained { .. } => {
-                vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), undo]
+                vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), sequel, undo]
             }
-            Fate::Kept(retention) => vec![format!("[trash] volume {volume} is kept {}", until(retention)), undo],
+            Fate::Kept(retention) => {
+                vec![format!("[trash] volume {volume} is kept {}", until(retention)), sequel, undo]
+            }
             // Its record gets the time at which the claim is found gone, which is later still.
             Fate::Held(retention) => {
-                vec![format!("[trash] volume {volume} is held by the backstop, and kept {}", until(retention)), undo]
+                vec![
+                    format!("[trash] volume {volume} is held by the backstop, and kept {}", until(retention)),
+                    sequel,
+                    undo,
+                ]
             }
             Fate::ToKeep(retention) => vec![format!("[trash] volume {volume} would be kept {}", until(retention))],
             Fate::Destroyed(loss) => vec![format!("[trash] {self} is destroyed with its claim, as {loss}")],
@@ -155,6 +165,14 @@ impl<'a> Cascade<'a> {
         if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
             lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(since, shortest))));
+            match self.kept.iter().filter(|disk| disk.comes_back).count() {
+                _ if self.kept.is_empty() => {}
+                0 => lines.push("what is kept does not come back by itself".into()),
+                all if all == self.kept.len() => {
+                    lines.push("what is kept comes back by itself if its claims are created again".into())
+                }
+                some => lines.push(format!("only {some} of the kept disks would come back by itself with its claim")),
+            }
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
         }

@@ -150,7 +150,11 @@ impl Restore {
                 Ok(Progress::Did(format!("created {target}")))
             }
             Step::Finish(claim) => {
-                let mut metadata = operators::metadata(trash, source, target, Some(&claim)).await?;
+                // A claim that came back by itself is just as its deployer has declared it.
+                let mut metadata = match source.record.is_restoring_by_itself() {
+                    true => json!({}),
+                    false => operators::metadata(trash, source, target, Some(&claim)).await?,
+                };
                 metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
                 metadata["annotations"][keys::UNDID] = json!(source.record.kept_at);
                 // Whoever made the claim has given it owners of their own.

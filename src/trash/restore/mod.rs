@@ -1,6 +1,7 @@
 //! Reads what the planner of restores needs, and carries out its plan.
 
 mod disk;
+mod handover;
 mod namespace;
 mod operators;
 mod rehearsal;

@@ -106,9 +106,10 @@ impl Keep<'_> {
 
     /// The record that the volume should have. A later deletion changes `kept_at`: that write is what stops an undo which
     /// is under way.
-    fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { now, .. }: Context) -> Record {
+    fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
+        record.lost_with = self.disk.lost_with.clone();
         record.namespace_uid = self.disk.namespace_uid().or_else(|| mark::record_on(volume)?.namespace_uid);
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
         (record.namespace_annotations, record.given_up) =
@@ -128,8 +129,12 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             record.flags = earlier.flags.clone();
-            // A controller only carries out what a person asked for, and so does not take their place.
-            let is_following_up = !earlier.is_ahead() && User::named(self.by).is_control_plane();
+            record.lost_with = record.lost_with.or(earlier.lost_with.clone());
+            // A controller or an operator only carries out what someone asked for, and so does not take their place.
+            let by = User::named(self.by);
+            let is_for_deployer =
+                by.is_service_account() && config.is_deployer(&earlier.kept_by) && !config.is_deployer(self.by);
+            let is_following_up = !earlier.is_ahead() && (by.is_control_plane() || is_for_deployer);
             if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 record.given_up = earlier.given_up.clone();

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 
 pub use self::cover::Cover;
 pub use self::keep::{Due, Keep, due, is_safe_unwritten, lacks_keep};
+pub use self::restore::restore_patience;
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
@@ -71,7 +72,7 @@ pub enum Next {
     Wait(Timestamp),
     /// Nothing until the volume or its claim changes.
     Leave,
-    /// Its restore was abandoned near the end, and is to be carried on.
+    /// Its restore is for the server to carry on: it is automatic, or was abandoned near the end.
     ResumeRestore,
     /// Its disk is to go, unless it is shared: ask again with a [`Sharing`].
     CheckSharing,
@@ -120,6 +121,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
             Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
         }
         Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
+        Event::Withdraw(_) if restore::is_handed_over(facts, &entry)? => Next::Leave,
         Event::Withdraw(_) if entry.is_restoring() && entry.state != State::Returned => restore::withdraw(&entry),
         Event::Finish if entry.state == State::Returned && staying_claim(facts, &entry)?.is_some() => {
             Next::Write(Write::Finish, Some(TrashStep::Finish))

@@ -1,9 +1,12 @@
 //! A kept volume while a restore wants it.
 
+use std::time::Duration;
+
 use super::{Context, Event, Next, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
+use crate::model::record::{Automatic, Restore};
 use crate::model::units::after;
-use crate::model::{Entry, Record, Volume};
+use crate::model::{Config, Entry, Record, Volume};
 use crate::policy::{Facts, Known};
 
 /// Stores a record that has a restore in it.
@@ -45,9 +48,15 @@ pub fn withdraw(Entry { record, .. }: &Entry) -> Next {
 
 pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     let (Entry { volume, record, state }, held) = (entry, entry.volume.spec.claim_ref.clone().unwrap_or_default());
-    let began = record.restore.as_ref().map_or(record.kept_at, |restore| restore.started_at);
+    let Some(restore) = &record.restore else { return Ok(Next::Leave) };
+    if restore.automatic.is_some() && is_handed_over(facts, entry)? {
+        return Ok(Next::ResumeRestore);
+    }
     Ok(match state {
-        _ if !is_given_up(facts, entry, context)? => Next::Wait(after(began, context.config.trash.abandon_after)),
+        _ if !is_given_up(facts, entry, context)? => {
+            let due = after(restore.started_at, restore_patience(restore, context.config));
+            if context.now < due { Next::Wait(due) } else { Next::ResumeRestore }
+        }
         State::Returned if volume.is_released() && facts.claim_of(volume)?.is_none() => {
             Next::Write(Write::Save(record.after_restore(&held.uid)), Some(TrashStep::Withdraw))
         }
@@ -56,8 +65,30 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     })
 }
 
+/// How long a restore may take. A single claim's creation either lands at once, or has been refused.
+pub fn restore_patience(restore: &Restore, config: &Config) -> Duration {
+    match restore.automatic {
+        Some(Automatic::Alone) => config.trash.undo_after.min(config.trash.abandon_after),
+        _ => config.trash.abandon_after,
+    }
+}
+
+/// Whether a live claim has been given this volume's name, in the namespace that the server is restoring it to. That
+/// claim can get no other disk, so it would stay Pending for good if the restore were given up.
+pub fn is_handed_over(facts: &Facts, Entry { volume, record, .. }: &Entry) -> Known<bool> {
+    let restore = record.restore.as_ref().filter(|restore| restore.asked_by.is_some());
+    let Some((restore, target)) = restore.zip(record.restore_target()) else { return Ok(false) };
+    let claim = facts.claim(&target)?.filter(|it| it.metadata.uid != record.claim.uid && !it.metadata.is_terminating());
+    Ok(claim.is_some_and(|claim| claim.volume() == Some(&volume.metadata.name))
+        && facts.namespace(&target.namespace)?.map(|found| &found.metadata.uid) == restore.namespace_uid.as_ref())
+}
+
 /// Whether nobody is going to finish the restore: it is old, or the claim or the namespace that it was for has gone.
-pub fn is_given_up(facts: &Facts, Entry { volume, record, state }: &Entry, context: Context) -> Known<bool> {
+pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool> {
+    let Entry { volume, record, state } = entry;
+    if *state != State::Returned && is_handed_over(facts, entry)? {
+        return Ok(false);
+    }
     let Some((restore, target)) = record.restore.as_ref().zip(record.restore_target()) else { return Ok(true) };
     let namespace =
         facts.namespace(&target.namespace)?.map(|found| &found.metadata).filter(|found| !found.is_terminating());
@@ -68,7 +99,11 @@ pub fn is_given_up(facts: &Facts, Entry { volume, record, state }: &Entry, conte
         None => namespace
             .is_some_and(|found| found.creation_timestamp <= Some(after(restore.started_at, super::CLOCK_SKEW))),
     };
-    Ok(context.now >= after(restore.started_at, context.config.trash.abandon_after)
+    // The review came too late for the claim, and an automatic restore never takes another disk's place.
+    let is_missed = restore.automatic.is_some()
+        && facts.claim(&target)?.is_some_and(|claim| claim.volume() != Some(&volume.metadata.name));
+    Ok(context.now >= after(restore.started_at, restore_patience(restore, context.config))
+        || is_missed
         || !is_same_namespace
         || (*state == State::Returned && volume.is_released() && facts.claim_of(volume)?.is_none()))
 }

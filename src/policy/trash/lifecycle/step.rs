@@ -65,6 +65,15 @@ impl TrashStep {
             (Self::Extend, None) => format!("it is kept for {}", show_duration(record.retention())),
             (Self::Expire, _) => "its time in the trash is over, and its disk goes".into(),
             (Self::Purge, _) => "it is purged, and its disk goes".into(),
+            (Self::Restore, _) if record.is_restoring_by_itself() => {
+                format!("it is to come back by itself as claim {target}")
+            }
+            (Self::Finish, _) if record.is_restoring_by_itself() => {
+                format!(
+                    "it was deleted at {}, and has come back by itself as claim {target}",
+                    show_time(record.kept_at)
+                )
+            }
             (Self::Restore, _) => format!("it is to be restored as claim {target}"),
             (Self::Withdraw, _) => "its restore is called off, and it is back in the trash".into(),
             (Self::Finish, _) => format!("it is restored as claim {target}, and has left the trash"),
