@@ -64,10 +64,10 @@ impl Cluster {
     }
 
     /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always
-    /// writes a new placeholder.
+    /// writes a new placeholder. It ends any request for a keep, for which the server would take the approval off again.
     pub async fn approve(&self, object: &Ref, uid: &str, reason: Option<&str>) -> Result<Meta, Error> {
         let placeholder = format!("unstamped since {}", self.now());
-        let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason});
+        let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason, keys::KEEP_FOR: null});
         self.annotate(object, uid, approval).await
     }
 
