@@ -51,6 +51,7 @@ impl Cap {
         &self,
         reader: &Reader,
         namespace: &str,
+        counts_all: bool,
         is_its_own: impl Fn(&Record) -> bool,
         has_room: impl Fn(Usage) -> bool,
     ) -> Option<(Usage, OwnedMutexGuard<()>)> {
@@ -58,7 +59,7 @@ impl Cap {
         let lock = timeout_at(reader.cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
-        let counted = self.count(&reader, namespace, is_its_own, has_room).await;
+        let counted = self.count(&reader, namespace, counts_all, is_its_own, has_room).await;
         Some((counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?, lock))
     }
 
@@ -67,13 +68,14 @@ impl Cap {
         &self,
         reader: &Reader,
         namespace: &str,
+        counts_all: bool,
         is_its_own: impl Fn(&Record) -> bool,
         has_room: impl Fn(Usage) -> bool,
     ) -> Result<Usage, Error> {
         let (mut usage, mut bound) = (Usage::default(), Vec::new());
         let see = |entry: Entry| match entry.state {
             _ if !is_its_own(&entry.record) => {}
-            State::Bound => bound.push(entry),
+            State::Bound if !counts_all => bound.push(entry),
             _ => usage.add(&entry),
         };
         self.visit(&reader.cluster, namespace, see).await?;

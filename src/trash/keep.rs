@@ -42,7 +42,9 @@ impl Trash<'_> {
         let has_room = |usage: Usage| usage.room(most, &new) >= new.len();
         let first = new.first()?;
         let is_its_own = |record: &Record| first.namespace.as_ref().is_none_or(|id| id.owns_disk(record, self.config));
-        let (usage, lock) = cap.usage(self.reader, &first.claim.metadata.namespace, is_its_own, has_room).await?;
+        // A refusal loses nothing here, so a team's request also counts the keeps whose claims have yet to go.
+        let (namespace, counts_all) = (&first.claim.metadata.namespace, first.occasion.is_command());
+        let (usage, lock) = cap.usage(self.reader, namespace, counts_all, is_its_own, has_room).await?;
         usage.limit(most, new);
         Some(lock)
     }
