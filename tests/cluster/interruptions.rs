@@ -45,8 +45,14 @@ fn a_restore_that_the_server_finishes_has_its_labels_and_is_not_undone_by_a_seco
     ns.wait_ready("sts/db");
     ns.assert_in_trash(&old);
     let empty = ns.volume_of("data-db-0");
-    // Keep, reserve, approve, delete, evict.
-    assert!(kill_after_write(&ns, RESTORE, 5));
+    // Keep, reserve, approve, delete, evict. A write that meets one of the server's is made again.
+    let (pod, mut writes) = (ns.uid("pod/db-0"), 5);
+    while ns
+        .find("pod/db-0")
+        .is_some_and(|it| it["metadata"]["uid"] == pod && it["metadata"]["deletionTimestamp"].is_null())
+    {
+        assert!(kill_after_write(&ns, RESTORE, std::mem::replace(&mut writes, 2)));
+    }
     eventually("the server to finish", || !ns.is_kept(&old));
     assert_eq!(ns.get("pvc/data-db-0")["metadata"]["labels"]["tier"], "gold");
     ns.holdfast(RESTORE).ok().says("Nothing to restore");

@@ -69,17 +69,22 @@ fn deleting_a_kept_volume_whose_disk_is_shared_leaves_the_disk() {
 }
 
 #[test]
-fn deleting_a_claim_and_its_volume_together_destroys_the_disk_twenty_times_of_twenty() {
+fn deleting_a_claim_and_its_volume_together_leaves_no_disk_behind_twenty_times_of_twenty() {
     in_parallel(20, 4, |case| {
         let ns = cluster().namespace().with("mode", ["warn", "enforce"][case % 2]);
         let volume = ns.running_pod("app", "data");
-        if case % 2 == 1 {
-            ns.holdfast(&format!("approve pvc/data pv/{volume}")).ok();
+        let is_approved = case % 2 == 1;
+        match is_approved {
+            true => drop(ns.holdfast(&format!("approve pvc/data pv/{volume}")).ok()),
+            false => ns.wait_marked(&volume),
         }
-        ns.kubectl(&format!("delete pvc/data pv/{volume} --wait=false"))
-            .ok()
-            .says("its disk is destroyed when its claim goes");
+        let fate = if is_approved { "its disk is destroyed when its claim goes" } else { "the backstop holds" };
+        ns.kubectl(&format!("delete pvc/data pv/{volume} --wait=false")).ok().says(fate);
         ns.delete("pod/app").ok();
+        if !is_approved {
+            ns.wait_for_clock(&volume);
+            ns.holdfast("trash purge pvc/data --yes").ok();
+        }
         ns.wait_destroyed(&volume);
     });
 }

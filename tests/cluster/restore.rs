@@ -66,7 +66,8 @@ pub fn storage(ns: &Namespace) -> Vec<Value> {
         let record = with(record["entry"].clone(), json!({"releasedAt": null}));
         let (approval, is_held) =
             (&notes["holdfast.dev/approved-at"], meta["finalizers"].to_string().contains("holdfast"));
-        json!([meta["uid"], meta["deletionTimestamp"], meta["labels"], object["spec"], record, approval, is_held])
+        let labels = with(meta["labels"].clone(), json!({"holdfast.dev/covered": null}));
+        json!([meta["uid"], meta["deletionTimestamp"], labels, object["spec"], record, approval, is_held])
     };
     volumes.chain(ns.list("pvc")).chain(ns.list("pod")).map(essence).collect()
 }

@@ -77,7 +77,7 @@ fn what_0_2_kept_ahead_or_was_asked_for_is_honoured() {
 
     cluster.install(json!({}));
     ns.wait_destroyed(&purged);
-    ns.wait_phase(&format!("pv/{restored}"), "Available");
+    ns.wait(&format!("kept/{restored}"), |view| view["status"]["state"] == "restoring");
     ns.create(&claim("restoring", "immediate")).ok();
     assert_eq!(ns.volume_of("restoring"), restored);
     ns.delete("pvc/ahead").ok();
@@ -138,6 +138,8 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     ns.holdfast_as("member", "restore pvc/kept --yes").ok();
     assert_eq!(ns.get("pvc/kept")["metadata"]["labels"]["tier"], "gold");
     ns.holdfast("restore --all --yes").ok();
+    // By its time, which is all that an old record has, it is from an earlier namespace.
+    ns.holdfast("restore pvc/retained --yes").ok().says("from an earlier namespace of this name");
     for (name, volume, policy) in [
         ("bound", &bound, "Delete"),
         ("kept", &kept, "Delete"),

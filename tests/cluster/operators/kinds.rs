@@ -64,5 +64,5 @@ fn a_crd_may_come_go_or_be_unreadable_and_costs_no_read_while_it_is_missing() {
     ns.apply(cluster.chart().one("ClusterRole"));
     eventually("the permission to return", || !ns.delete_dry("pvc/unused").is_ok());
     ns.kubectl("delete crd/rollouts.argoproj.io").ok();
-    ns.delete_dry("pvc/unused").passes_quietly();
+    ns.delete_dry("pvc/unused").passes_into_the_trash();
 }
