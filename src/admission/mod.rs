@@ -14,6 +14,7 @@ mod reviewed;
 mod secrets;
 mod trash_steps;
 mod validate;
+mod velero;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -126,6 +126,15 @@ impl Entry {
         Self::of(volume).filter(Self::keeps_disk)
     }
 
+    /// Drops the labels and annotations that its record saves, for an entry that is held among thousands.
+    pub fn abridged(mut self) -> Self {
+        self.volume.metadata.annotations.retain(|key, _| key == keys::SET_ASIDE);
+        let record = &mut self.record;
+        (record.claim.labels, record.claim.annotations, record.namespace_labels, record.namespace_annotations) =
+            Default::default();
+        self
+    }
+
     /// Whether the volume is `Retain` only because Holdfast made it so.
     pub fn keeps_disk(&self) -> bool {
         self.is_restoring() || (self.state != State::Reused && self.record.policy.destroys())
@@ -167,6 +176,12 @@ impl Entry {
     /// How long its disk had existed when it was deleted.
     pub fn age(&self) -> Duration {
         until(self.record.kept_at, self.volume.metadata.creation_timestamp.unwrap_or(self.record.kept_at))
+    }
+
+    /// The name of the volume that its disk was moved from, if it has been set aside since its claim was deleted.
+    pub fn set_aside_from(&self) -> Option<&str> {
+        let (volume, claim) = self.volume.metadata.annotation(keys::SET_ASIDE)?.split_once(' ')?;
+        (claim == self.record.claim.uid).then_some(volume)
     }
 
     /// The claim that it was kept for.

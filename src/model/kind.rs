@@ -32,6 +32,8 @@ pub enum Kind {
     Volume,
     Attachment,
     Snapshot,
+    VeleroRestore,
+    VeleroBackup,
     StorageClass,
     KeptVolume,
     Definition,
@@ -88,7 +90,7 @@ impl Kind {
 
     /// Whether a cluster may simply not have it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Custom(_) | Self::Snapshot)
+        matches!(self, Self::Custom(_) | Self::Snapshot | Self::VeleroRestore)
     }
 
     /// The name of its CRD.
@@ -142,6 +144,12 @@ impl Kind {
             Self::AdmissionPolicyBinding => api::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>(),
             Self::AccessReview => api::<authorization::v1::SelfSubjectAccessReview>(),
             Self::SelfReview => api::<authentication::v1::SelfSubjectReview>(),
+            Self::VeleroRestore => {
+                Api { group: "velero.io", version: "velero.io/v1", kind: "Restore", plural: "restores" }
+            }
+            Self::VeleroBackup => {
+                Api { group: "velero.io", version: "velero.io/v1", kind: "Backup", plural: "backups" }
+            }
             Self::Snapshot => Api {
                 group: "snapshot.storage.k8s.io",
                 version: "snapshot.storage.k8s.io/v1",
@@ -156,6 +164,7 @@ impl Kind {
         match self {
             Self::Claim => "pvc".into(),
             Self::Volume => "pv".into(),
+            Self::VeleroRestore => "restore.velero.io".into(),
             Self::Custom(custom) | Self::Disk(custom) => format!("{}.{}", custom.kind.to_lowercase(), custom.group),
             _ => self.api().kind.to_lowercase(),
         }

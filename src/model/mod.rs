@@ -30,6 +30,7 @@ pub mod secret_user;
 pub mod text;
 pub mod units;
 pub mod user;
+pub mod velero;
 pub mod volume;
 pub mod workload;
 

@@ -3,6 +3,7 @@
 
 mod labels;
 mod stuck;
+mod velero;
 mod volumes;
 mod waiting;
 
@@ -35,6 +36,7 @@ impl<'a> Scan<'a> {
     /// Finds every hazard.
     pub async fn everything(&mut self) -> Result<(), Error> {
         self.storage().await?;
+        self.open_backup_restores().await?;
         self.labels().await
     }
 

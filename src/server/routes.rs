@@ -31,6 +31,7 @@ enum Endpoint {
     Requests,
     Claims,
     Secrets,
+    Velero,
     Mutate,
     /// With the mode that the path implies.
     Validate(Option<Mode>),
@@ -50,6 +51,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
         .route("/validate", route(Endpoint::Validate(None)))
         .route("/validate/labels", route(Endpoint::Labels))
         .route("/validate/secrets", route(Endpoint::Secrets))
+        .route("/validate/velero", route(Endpoint::Velero))
         .route("/validate/enforced", route(Endpoint::Validate(Some(Mode::Enforce))))
         .route("/validate/lenient", route(Endpoint::Validate(Some(lenient))))
         .with_state(Arc::new(Webhook { admission, report, bodies: BodyReader::default() }))
@@ -91,6 +93,7 @@ impl Webhook {
             Ok(match endpoint {
                 Endpoint::Claims => Box::pin(admission.mutate_claim(&body, arrival)).await?,
                 Endpoint::Secrets => Box::pin(admission.note_secret(&body, arrival)).await?,
+                Endpoint::Velero => Box::pin(admission.check_backup_restore(&body, arrival)).await?,
                 Endpoint::Labels => admission.check_labels(&body)?,
                 Endpoint::Requests => admission.stamp_request(&body)?,
                 Endpoint::Mutate => Box::pin(admission.mutate(parse(body)?, arrival)).await,

@@ -12,10 +12,12 @@ pub mod restore;
 pub mod secrets;
 mod source;
 mod steps;
+mod twin;
 pub mod uptime;
 mod writer;
 
 pub use self::source::Sources;
+pub use self::twin::aside_name;
 pub use self::writer::{Cause, Replica, Role, Trash};
 use crate::cluster;
 

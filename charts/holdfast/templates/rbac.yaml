@@ -51,6 +51,10 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [list]
+  # To say which kept volumes a Velero restore would wait for.
+  - apiGroups: [velero.io]
+    resources: [backups, restores]
+    verbs: [get]
   # To tell an operator from other service accounts.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]

@@ -358,6 +358,15 @@ webhooks:
           {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
   {{- end }}
 
+  # A Velero restore is created. It draws a warning if kept volumes would hold it up.
+  - name: velero.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/velero") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [velero.io], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [restores]}
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+
   # Someone sets a label of Holdfast's that does nothing, and is warned. A new pod's labels come from a template.
   - name: labels.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate/labels") | nindent 4 }}

@@ -4,6 +4,7 @@ mod extend;
 mod purge;
 mod row;
 mod secrets;
+mod set_aside;
 
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ use crate::trash::{Trash, permissions};
 pub const NOTHING_SHOWN: &str = "No kept disk is shown to you. If this namespace was deleted and made again, a cluster's \
     administrator can still reach the disks of the earlier one.";
 
-/// List the volumes that are kept, purge them, or keep them longer
+/// List the volumes that are kept, purge them, keep them longer, or set them aside
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -72,6 +73,14 @@ Examples:
         #[command(flatten)]
         confirmation: Confirmation,
     },
+    /// Move an entry's disk to a volume of another name, so that Velero can restore one of the old name
+    #[command(after_help = "Examples:\n  holdfast trash set-aside --all -n shop")]
+    SetAside {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        confirmation: Confirmation,
+    },
     /// Keep an entry for longer
     #[command(after_help = "Examples:\n  holdfast trash extend --all -n shop --for 14d")]
     Extend {
@@ -96,7 +105,10 @@ struct Which {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let which = args.command.as_ref().map(|(Command::Purge { which, .. } | Command::Extend { which, .. })| which);
+    let which = args
+        .command
+        .as_ref()
+        .map(|(Command::Purge { which, .. } | Command::Extend { which, .. } | Command::SetAside { which, .. })| which);
     let is_by_name = |which: &&Which| !which.all && (!which.targets.is_empty() || !args.selection.is_narrowed());
     let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret]));
     let named = named.transpose()?.unwrap_or_default();
@@ -168,8 +180,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
     }
     match command {
-        // Keeping longer loses nothing, so a claim's name means all of its volumes.
+        // Keeping longer and setting aside lose nothing, so a claim's name means all of its volumes.
         Command::Extend { duration, .. } => extend::run(trash, &rows, duration).await?,
+        Command::SetAside { confirmation, .. } => {
+            set_aside::run(trash, &rows, !named.is_empty(), &confirmation).await?
+        }
         Command::Purge { wait, confirmation, .. } => {
             for claim in named.iter().filter(|object| object.kind == Kind::Claim) {
                 let is_open = |row: &mut Row| row.is_named_by(claim) && !named.contains(&row.listed.to_ref());

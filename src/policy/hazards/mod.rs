@@ -9,6 +9,7 @@ pub mod records;
 pub mod replacement;
 pub mod sets;
 pub mod stuck;
+pub mod velero;
 pub mod volumes;
 
 use serde::Serialize;
@@ -35,6 +36,7 @@ spelled! {
         LostClaim = "lost-claim",
         UnavailableVolume = "unavailable-volume",
         PoolInTrash = "pool-in-trash",
+        BlockedBackupRestore = "blocked-backup-restore",
         RefusedDeletion = "refused-deletion",
         HeldByPod = "held-by-pod",
         HeldByFinalizer = "held-by-finalizer",
@@ -83,6 +85,7 @@ impl HazardKind {
             | Self::SplitVolumes
             | Self::LostClaim
             | Self::UnavailableVolume
+            | Self::BlockedBackupRestore
             | Self::PoolInTrash => Severity::Outage,
             _ => Severity::Stuck,
         }
@@ -105,6 +108,9 @@ pub struct Hazard {
     /// The command for the other answer, where `fix` brings a disk back: to give that up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub give_up: Option<String>,
+    /// The same, where the other answer is to move the disks out of a backup's way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
     /// The namespace whose mode applies: for a volume, its claim's.
     #[serde(skip)]
     pub namespace: String,
@@ -114,15 +120,17 @@ impl Hazard {
     fn new(hazard: HazardKind, kind: Kind, meta: &Meta, outcome: String, fix: String) -> Self {
         let (object, uid, namespace) = (meta.to_ref(kind), meta.uid.clone(), meta.namespace.clone());
         let severity = hazard.usual_severity();
-        Self { hazard, severity, object, uid, outcome, fix, call_off: None, give_up: None, namespace }
+        Self { hazard, severity, object, uid, outcome, fix, call_off: None, give_up: None, set_aside: None, namespace }
     }
 
     /// Its commands, each after what it is for. One that can be undone comes first.
     pub fn advice(&self) -> Vec<String> {
         let (fix, give_up) = (&self.fix, self.give_up.iter().map(|command| format!("or give it up: {command}")));
+        let set_aside =
+            self.set_aside.iter().map(|command| format!("or to use the backup, set the disks aside: {command}"));
         match &self.call_off {
             Some(call_off) => vec![format!("to call it off: {call_off}"), format!("or to finish it: {fix}")],
-            None => [format!("fix: {fix}")].into_iter().chain(give_up).collect(),
+            None => [format!("fix: {fix}")].into_iter().chain(give_up).chain(set_aside).collect(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{operators, twin};
+use super::operators;
 use crate::model::kept_volume::Ask;
 use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::Facts;
@@ -13,7 +13,7 @@ use crate::policy::restore::{DiskPlan, Goal, Planner, Source, Stage, Step};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::{self, TeamRequest};
-use crate::trash::{Error, Progress, Role, Sources, Trash};
+use crate::trash::{Error, Progress, Role, Sources, Trash, twin};
 
 /// A restore under way.
 pub struct Restore {

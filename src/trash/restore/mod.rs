@@ -7,7 +7,6 @@ mod operators;
 mod rehearsal;
 mod search;
 pub mod sequel;
-mod twin;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -52,6 +52,10 @@ pub enum Event<'a> {
     /// Its restore has bound it, and has done everything else.
     Finish,
     Purge(Authority),
+    /// It is a new volume for a disk that is being set aside, and takes over this record.
+    Adopt(&'a Record),
+    /// Its disk is to be set aside on another volume, or has been.
+    SetAside,
     /// Its deletion is being let through.
     VolumeDeleted(&'a Request, &'a Verdict),
 }
@@ -107,6 +111,10 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         (Event::StopClock(record) | Event::Reserve(record) | Event::Bind(record, _), _) => {
             return Ok(restore::begin(volume, record, event, context));
         }
+        (Event::Adopt(record), _) => {
+            let record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
+            return Ok(Next::Write(Write::Save(record), Some(TrashStep::Keep)));
+        }
         (Event::Cover(cover), _) => return Ok(cover.next(volume, context)),
         (Event::LetGo(loss), _) if volume.is_covered() => return Ok(cover::let_go(loss)),
         (_, Stored::Entry(entry)) => *entry,
@@ -126,6 +134,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::Finish if entry.state == State::Returned && staying_claim(facts, &entry)?.is_some() => {
             Next::Write(Write::Finish, Some(TrashStep::Finish))
         }
+        Event::SetAside => set_aside(&entry),
         Event::Purge(authority) => purge(facts, &entry, authority, context)?,
         Event::VolumeDeleted(..) if entry.is_restoring() => Next::Refuse("a restore wants it".into()),
         Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
@@ -189,6 +198,18 @@ fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority,
         }
         phase => Next::Refuse(format!("is {phase}")),
     })
+}
+
+fn set_aside(entry: &Entry) -> Next {
+    match entry.phase() {
+        _ if entry.volume.may_lose_disk_with_object() => {
+            Next::Refuse("is on storage that may destroy a disk when its volume is deleted".into())
+        }
+        Phase::Kept | Phase::Retained if entry.state == State::Released => {
+            Next::Write(Write::Drop, Some(TrashStep::Drop))
+        }
+        phase => Next::Refuse(format!("is {phase}")),
+    }
 }
 
 fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {

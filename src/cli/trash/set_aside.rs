@@ -1,0 +1,55 @@
+//! `holdfast trash set-aside`.
+
+use anyhow::{bail, ensure};
+
+use super::row::Row;
+use crate::cli::Result;
+use crate::cli::confirmation::{Confirmation, show_plan};
+use crate::cli::output::print;
+use crate::model::text::counted;
+use crate::model::{Entry, Kind};
+use crate::policy::trash::lifecycle::{Event, Next};
+use crate::trash::permissions::{self, may};
+use crate::trash::{Trash, aside_name};
+
+/// Sets the entries aside. One that cannot be is an error if the user named it, and otherwise left alone.
+pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &Confirmation) -> Result {
+    ensure!(!trash.is_team(), "setting a disk aside takes a cluster's administrator");
+    let needed = ["create", "delete"].map(|verb| may(verb, Kind::Volume, ""));
+    permissions::check(&trash.reader.cluster, "", &needed, "each disk gets a new volume").await?;
+    let (mut steps, mut movable) = (Vec::new(), Vec::new());
+    for row in rows {
+        let what = row.describe();
+        steps.push(match (trash.decide(&row.listed, Event::SetAside).await?, Entry::of(&row.listed)) {
+            (Next::Write(..), Some(entry)) => {
+                movable.push(row);
+                match entry.set_aside_from() {
+                    Some(old) => format!("make sure that {what} has taken the place of volume {old}"),
+                    None => format!("move the disk of {what} to a new {}", aside_name(&row.listed)),
+                }
+            }
+            (Next::Refuse(why), _) if is_named => bail!("volume {} {why}; it is left alone", row.volume),
+            (Next::Refuse(why), _) => format!("leave alone {what}, which {why}"),
+            _ => format!("leave alone {what}, which is {}", row.state),
+        });
+    }
+    if steps.is_empty() {
+        print("There is nothing to set aside.");
+        return Ok(());
+    }
+    show_plan("Set disks aside. Each keeps its record and its deadline:", steps);
+    if confirmation.confirm()? {
+        for row in &movable {
+            let step = async || {
+                let entry = Entry::of(&row.read_again(trash.reader).await?).filter(|entry| !entry.is_restoring());
+                trash.set_aside(&entry.ok_or_else(|| row.has_changed())?).await
+            };
+            confirmation.drive(step).await?;
+        }
+        print(&format!(
+            "Set {} aside. `holdfast restore` finds each by its claim's name.",
+            counted(movable.len(), "disk")
+        ));
+    }
+    Ok(())
+}
