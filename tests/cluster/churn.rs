@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use holdfast_support::manifests::{statefulset, with};
+use holdfast_support::manifests::{claim, statefulset, with};
 use holdfast_support::process::free_port;
 use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, json, proxy, text};
 use jiff::{SignedDuration, Timestamp};
@@ -119,6 +119,24 @@ fn act<'a>(ns: &'a Namespace<'a>, mut rng: Rng, until: Instant) -> User<'a> {
     user
 }
 
+/// Deletes a claim and creates it again, over and over. A review that is lost may give it an empty disk, and then the
+/// old one must still be in the trash.
+fn prune_and_revert(ns: &Namespace, until: Instant) {
+    let (mut volume, mut returns) = (ns.bound_claim("data"), 0);
+    while Instant::now() < until {
+        eventually("the deletion", || ns.delete("pvc/data").is_ok());
+        ns.wait_gone("pvc/data");
+        ns.create(&claim("data", "immediate")).ok();
+        let old = std::mem::replace(&mut volume, ns.volume_of("data"));
+        assert!(ns.has_disk(&volume) && (old == volume || ns.has_disk(&old)), "{old} is lost");
+        returns += u32::from(old == volume);
+        sleep(Duration::from_secs(1));
+    }
+    assert!(returns > 0);
+    ns.delete(&ns.object()).ok();
+    ns.wait_gone(&ns.object());
+}
+
 #[test]
 fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_slow_provisioner() {
     let (length, seed) = (Duration::from_secs(setting("CHURN_SECONDS", 60)), setting("CHURN_SEED", 1));
@@ -162,8 +180,10 @@ fn nothing_is_lost_orphaned_or_stuck_through_kills_outages_wrong_clocks_and_a_sl
         }
         memory
     };
+    let deployed = cluster.namespace().with("trash", "all").with("auto-restore", "always");
     let (users, memory) = std::thread::scope(|scope| {
         let disturber = scope.spawn(disturb);
+        scope.spawn(|| prune_and_revert(&deployed, until));
         let user = |index: usize| act(&namespaces[index], Rng::with_seed(seed * 100 + index as u64), until);
         (in_parallel(USERS, USERS, user), disturber.join().unwrap())
     });

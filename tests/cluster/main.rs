@@ -16,6 +16,7 @@ mod diagnostics;
 mod explain;
 mod faults;
 mod forgery;
+mod gitops;
 mod history;
 mod interruptions;
 mod labels;

@@ -1,5 +1,6 @@
 //! The policy alone: tables of cases, and random histories of a namespace.
 
+mod automatic;
 mod collection;
 mod cover;
 mod fate;
