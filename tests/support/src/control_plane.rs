@@ -99,6 +99,10 @@ impl ControlPlane {
         plane
     }
 
+    pub fn controller_manager(&self) -> &Process {
+        self.others.last().expect("it is started last")
+    }
+
     fn start_controller(&mut self, program: &str, token: &str, flags: &[&str]) {
         let mut command = self.sandbox.command(kubernetes(program));
         command.arg(format!("--kubeconfig={}", self.kubeconfig(&self.url, json!({"token": token}), "default")));
