@@ -41,7 +41,7 @@ lint: ## Check formatting, clippy, shell, the chart, the alerts, the workflows, 
 image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:tag names it
 	scripts/image $(IMAGE)
 
-bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, restores, secrets or teardown
+bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, restores, returns, secrets or teardown
 	@scripts/tool opa >/dev/null
 	scripts/static-binary
 	$(MANY_FILES) HOLDFAST_BINARY="$$PWD/dist/holdfast" cargo run --locked --profile dist --package holdfast-bench -- $(ONLY)

@@ -1,8 +1,10 @@
-//! `make demo`: an uninstall and its undo, and a refusal, on a throw-away control plane.
+//! `make demo`: an uninstall and its undo, a refusal, and a revert, on a throw-away control plane.
 
-use holdfast_support::manifests::{claim, statefulset};
+use holdfast_support::manifests::{claim, disposable_set, statefulset};
 use holdfast_support::process::{holdfast_binary, kubernetes, tool};
 use holdfast_support::{Cluster, Namespace, Setup, eventually, json};
+
+const FLUX: &str = "system:serviceaccount:flux-system:kustomize-controller";
 
 fn heading(text: &str) {
     println!("\n{}\n", console::style(format!("== {text}")).bold());
@@ -31,6 +33,10 @@ fn uninstall(ns: &Namespace) {
 /// A database with some data on its disk. Returns the volume.
 fn start_database(ns: &Namespace) -> String {
     install(ns);
+    write_data(ns)
+}
+
+fn write_data(ns: &Namespace) -> String {
     let volume = ns.volume_of("data-db-0");
     std::fs::write(ns.cluster.disk(&volume).join("orders"), "every order ever placed").expect("a writable disk");
     assert!(has_its_data(ns));
@@ -57,6 +63,32 @@ fn delete_claim_and_restart(ns: &Namespace) -> String {
     run(ns, "kubectl delete pod db-0 --wait=false");
     eventually("the pod to go", || ns.find("pod/db-0").is_none_or(|pod| pod["metadata"]["uid"] != old));
     said
+}
+
+/// Flux prunes a database, and a revert brings it back, with a password that its chart has generated anew.
+fn prune_and_revert(ns: &Namespace) {
+    let mut set = disposable_set("db", 1, "standard");
+    set["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
+    let sync = |password: &str| {
+        let secret = json!({"kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": password}});
+        println!("{}", console::style(format!("Flux applies the database, with the password {password}")).cyan());
+        [secret, set.clone()].iter().for_each(|manifest| drop(ns.as_user(FLUX, &[]).apply(manifest)));
+        ns.wait_ready("sts/db");
+    };
+    sync("correct-horse");
+    let volume = write_data(ns);
+    // The demo's `trash.minRetention` is two seconds, and a younger disk would not come back.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    println!("{}", console::style("A bad commit: Flux prunes the database and its Secret").cyan());
+    for object in ["sts/db", "secret/db"] {
+        ns.as_user(FLUX, &[]).delete(object).warnings.iter().for_each(|warning| println!("Warning: {warning}"));
+    }
+    ns.assert_in_trash(&volume);
+    println!("{}", console::style("$ git revert HEAD && git push").cyan());
+    sync("battery-staple");
+    assert!(has_its_data(ns));
+    let password = run(ns, "kubectl get secret db -o go-template='{{.data.password | base64decode}}{{println}}'");
+    assert_eq!(password.trim(), "correct-horse");
 }
 
 fn main() {
@@ -98,6 +130,11 @@ fn main() {
     ns.audit();
     let log = cluster.plane.sandbox.write("audit.log", cluster.server().process.stdout());
     run(&ns, &format!("holdfast audit --claim data-db-0 {log}"));
+
+    heading("Under GitOps, a revert is the undo");
+    cluster.install(json!({"config": {"trash": {"secrets": true, "minRetention": "2s"}}}));
+    prune_and_revert(&cluster.namespace_named("gitops").with("trash", "all"));
+    cluster.install(json!({}));
 
     if std::env::var("KEEP").is_ok_and(|keep| !matches!(keep.as_str(), "" | "0")) {
         let folders = [kubernetes("kubectl"), tool("helm-4", "helm"), holdfast_binary()]

@@ -10,6 +10,7 @@ mod peers;
 mod pods;
 mod repair;
 mod restores;
+mod returns;
 mod reviews;
 mod samples;
 mod scale;
@@ -23,7 +24,7 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("commands", scale::run_commands),
@@ -31,6 +32,7 @@ fn main() {
         ("busy", busy::run),
         ("marks", marks::run),
         ("restores", restores::run),
+        ("returns", returns::run),
         ("secrets", secrets::run),
         ("teardown", teardown::run),
     ];
