@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use holdfast_support::api::TESTERS;
 use holdfast_support::control_plane::Options;
 use holdfast_support::manifests::*;
 use holdfast_support::node::{self, Node};
@@ -131,7 +132,7 @@ fn from_install_to_uninstall() {
     assert_file_is_from(&shop, &writer);
 
     step("a generated password comes back with its disk");
-    helm(&home, 4, "upgrade", "--reuse-values --set config.trash.secrets=true");
+    helm(&home, 4, "upgrade", "--reuse-values --set config.trash.secrets=true,config.trash.minRetention=1s");
     wait_for_replicas(&home);
     let vault = cluster.namespace();
     let install = || vault.helm_release(4, &locked_database()).ok();
@@ -146,6 +147,24 @@ fn from_install_to_uninstall() {
     vault.shell(said.split_once("newer Secret: ").unwrap().1.lines().next().unwrap()).ok();
     says("the password matches");
     vault.holdfast("trash purge --all --yes").ok();
+
+    step("after a deployer's uninstall, the next install brings the disk and its password back by itself");
+    let mut flux = cluster.namespace().with("trash", "all");
+    let account = cluster.plane.user("system:serviceaccount:flux-system:helm-controller", &[TESTERS]);
+    flux.kubeconfig = cluster.plane.kubeconfig(&cluster.plane.url, account, &flux.name);
+    let [secret, set] = locked_database();
+    let pruned =
+        [secret, with(set, json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}))];
+    let start = || {
+        flux.helm_release(4, &pruned).ok();
+        eventually("the database to start", || flux.kubectl("logs db-0").stdout.contains("the password matches"));
+        flux.volume_of("data-db-0")
+    };
+    let volume = start();
+    flux.helm(4, "uninstall app").ok();
+    flux.assert_in_trash(&volume);
+    assert_eq!(start(), volume);
+    assert_eq!(flux.get("pod/db-0")["status"]["containerStatuses"][0]["restartCount"], 0);
 
     step("restore brings the file back, from a terminating claim and from behind an empty replacement");
     ns.give_up("data-db-0");
