@@ -97,6 +97,14 @@ impl Usage {
         self.consumers.iter().filter(is_here).filter(|consumer| consumer.claims.contains(&claim.metadata.name))
     }
 
+    /// Leaves out what was created after this time. Creation times are in whole seconds, so a workload of that very
+    /// second still ties its claim to its Secrets, but does not count as having used them.
+    pub fn rewind(&mut self, to: Timestamp) {
+        self.claims.retain(|claim| claim.metadata.creation_timestamp <= Some(to));
+        self.consumers.retain(|consumer| consumer.created_at <= to);
+        self.consumers.iter_mut().for_each(|it| it.is_lasting &= it.created_at.as_second() < to.as_second());
+    }
+
     pub fn dependencies(&self, claim: &Claim) -> Dependencies {
         let own: Vec<&Consumer> = self.consumers_of(claim).collect();
         let mut releases = releases(&claim.metadata);

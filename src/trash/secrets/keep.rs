@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::copies::MOST_COPIES;
@@ -33,6 +34,7 @@ pub struct Trigger {
 pub(super) struct Stake {
     what: AtRisk,
     by: String,
+    at: Timestamp,
     /// Takes the warning for the user, if a copy is missed.
     done: oneshot::Sender<Option<String>>,
 }
@@ -68,9 +70,10 @@ impl Stake {
 impl Replica {
     /// Copies what the deletion calls for. Returns a warning if that fails, which is also logged and counted.
     pub async fn keep_secrets(&self, Trigger { object, uid, by }: Trigger) -> Option<String> {
+        let at = self.now();
         let what = self.at_risk(&object, &uid).await.map_err(|error| self.note_failure(&error)).ok()??;
         let (namespace, (done, warning)) = (object.home(), oneshot::channel());
-        let turn = self.secret_turns.take_with(namespace, Some(Stake { what, by, done })).await;
+        let turn = self.secret_turns.take_with(namespace, Some(Stake { what, by, at, done })).await;
         let batch = turn.batch();
         let outcome = self.keep_batch(namespace, &batch).await.unwrap_or_else(|error| Some(self.note_failure(&error)));
         batch.into_iter().for_each(|stake| drop(stake.done.send(outcome.clone())));
@@ -120,7 +123,12 @@ impl Replica {
         let (cluster, Some(first)) = (&self.reader.cluster, batch.first()) else { return Ok(None) };
         let found = cluster.get::<PartialObject>(&Kind::Namespace.global(namespace)).await?;
         let Some(found) = found.filter(|found| self.config.mode_in(Some(found)).acts()) else { return Ok(None) };
-        let usage = read_usage(cluster, namespace, read_claims(cluster, namespace).await?).await?;
+        let mut usage = read_usage(cluster, namespace, read_claims(cluster, namespace).await?).await?;
+        // The deletion may have been answered, and the application installed again, before those were read.
+        if let Some((secret, at)) = batch.iter().find_map(|stake| Some((stake.secret()?.meta(), stake.at))) {
+            let live = cluster.get::<PartialObject>(&secret.to_ref(Kind::Secret)).await?;
+            live.is_none_or(|live| live.metadata.uid != secret.uid).then(|| usage.rewind(at));
+        }
         let wanted = self.wanted(namespace, &usage, batch).await?;
         if wanted.is_empty() {
             return Ok(None);
