@@ -126,7 +126,8 @@ impl World {
 
     fn restore(&mut self, index: usize, mut writes: usize) {
         let (restored, occupant) = ([self.dependent(index)], self.live_disk().filter(|live| *live != index));
-        let displaced = Vec::from_iter(occupant.map(|live| self.dependent(live)).filter(|it| !it.usage.is_idle()));
+        let depends = |it: &Dependent| !it.usage.is_idle() || self.versions.of_disk(&it.disk).is_some();
+        let displaced = Vec::from_iter(occupant.map(|live| self.dependent(live)).filter(depends));
         let outside = Vec::from_iter(self.neighbour.iter().map(|(dependent, _)| dependent.clone()));
         let parties = Parties { restored: &restored, displaced: &displaced, outside: &outside };
         let steps = SecretStep::for_disks(&self.versions, &Kind::Secret.named("shop", "db"), parties);

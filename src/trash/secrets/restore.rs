@@ -57,9 +57,14 @@ impl Wanted<'_> {
             // Finding the other disks takes a read of every volume in the namespace.
             if let Some(live) = live.filter(|_| planned.iter().any(SecretStep::writes)) {
                 let mut others = self.dependents(trash, live.meta()).await?;
+                // A disk whose workload has gone is tied to the Secret by its copy alone.
+                let is_linked =
+                    |it: &&Dependent| versions.of_disk(&it.disk).is_some() && self.displaced.contains(&it.claim);
+                others.extend(self.inventory.live.iter().filter(is_linked).cloned());
                 others.retain(|other| restored.iter().all(|it| it.disk != other.disk));
+                let others = others.into_iter().unique_by(|other| other.disk.clone());
                 let (displaced, outside): (Vec<_>, Vec<_>) =
-                    others.into_iter().partition(|other| self.displaced.contains(&other.claim));
+                    others.partition(|other| self.displaced.contains(&other.claim));
                 let parties = Parties { restored, displaced: &displaced, outside: &outside };
                 planned = SecretStep::for_disks(&versions, &target, parties);
             }
