@@ -12,7 +12,7 @@ use crate::model::Kind;
 use crate::policy::{Change, Request, Verdict, wording};
 use crate::trash::secrets::Trigger;
 
-/// The most that a deletion is held up for its Secrets alone. The rest of its application may be deleted next, so that is
+/// The most that a Secret's deletion is held up. The rest of its application may be deleted next, so that is
 /// looked for meanwhile.
 const PATIENCE: Duration = Duration::from_millis(400);
 
@@ -29,7 +29,8 @@ impl Admission {
         {
             check_names([&name, &uid])?;
             let (object, by) = (kind.named(&envelope.namespace, &name), envelope.user_info.username);
-            response.warnings.extend(self.keep_secrets(Trigger { object, uid, by }, arrival.at + PATIENCE).await);
+            let until = if kind == Kind::Secret { arrival.at + PATIENCE } else { arrival.answer_by() };
+            response.warnings.extend(self.keep_secrets(Trigger { object, uid, by }, until).await);
         }
         Ok(response)
     }

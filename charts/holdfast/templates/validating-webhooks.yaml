@@ -334,28 +334,37 @@ webhooks:
           {{- include "holdfast.cel.isLive" . | nindent 10 }}
 
   {{- if include "holdfast.secrets" . }}
-  # A Secret is deleted that a disk could depend on, or a workload is deleted and leaves its pods. A namespace's Secrets
-  # are copied at its own review.
+  # A Secret is deleted that a disk could depend on. A namespace's Secrets are copied at its own review.
   - name: secrets.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate/secrets") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 1
     rules:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [secrets]}
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
-      {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
     matchConditions:
       - name: worth-keeping
         expression: >-
           oldObject != null
-          && (request.resource.resource == 'secrets'
-          ? !(oldObject.?type.orValue('') in ['kubernetes.io/service-account-token', 'kubernetes.io/dockercfg',
+          && !(oldObject.?type.orValue('') in ['kubernetes.io/service-account-token', 'kubernetes.io/dockercfg',
           'kubernetes.io/dockerconfigjson', 'helm.sh/release.v1'])
-          : !{{ include "holdfast.cel.isNotOrphaning" . | nindent 10 | trim }})
       - name: not-emptying-a-namespace
         expression: >-
           {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
+
+  # A workload is deleted and leaves its pods. Its Secrets are copied while it still ties them to its claims.
+  - name: secrets-of-orphans.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate/secrets") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
+    matchConditions:
+      - name: orphaning
+        expression: >-
+          oldObject != null && !{{ include "holdfast.cel.isNotOrphaning" . | nindent 10 | trim }}
   {{- end }}
 
   # A Velero restore is created. It draws a warning if kept volumes would hold it up.
