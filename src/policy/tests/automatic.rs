@@ -71,7 +71,7 @@ fn by_the_deletion_and_the_setting() {
 fn by_what_the_claim_asks_for() {
     for spec in [
         json!({"volumeName": "other"}),
-        json!({"selector": {}}),
+        json!({"selector": {"matchLabels": {"tier": "gold"}}}),
         json!({"dataSource": {"kind": "VolumeSnapshot"}}),
         json!({"dataSourceRef": {"kind": "VolumeSnapshot"}}),
         json!({"storageClassName": "slow"}),
@@ -104,7 +104,7 @@ fn replicas_that_were_lost_together_all_come_back_or_none_does() {
         ("one has gone", of_two(), Vec::new(), 0),
         ("one has expired", of_two(), sibling(|it| it.record.retention_seconds = 0), 0),
         ("one does not fit", of_two(), sibling(|it| it.volume.spec.storage_class_name = "slow".into()), 0),
-        ("one was missed", second("empty", json!({})), sibling(|_| {}), 0),
+        ("one was missed", second("empty", json!({"team": "db"})), sibling(|_| {}), 0),
         ("one is back already", second("disk-1", json!({keys::UNDID: NOW})), Vec::new(), 1),
     ] {
         assert_eq!(begun(&objects, json!({}), "", &siblings), expected, "{case}");

@@ -326,9 +326,12 @@ proptest! {
         world.is_shared = false;
         if ends_in_purge {
             // A claim that has been given the disk is bound first.
-            for _ in 0..2 {
+            for _ in 0..3 {
                 if world.claim().is_some_and(|claim| claim.volume().is_some()) {
-                    [Action::Settle, Action::Tick].into_iter().for_each(|action| world.act(action));
+                    world.act(Action::Settle);
+                    if let Some(entry) = world.entry().filter(Entry::is_restoring) {
+                        world.restore(entry.record.restore_asked_by().is_some());
+                    }
                 }
             }
             world.act(Action::Wait(3600));
