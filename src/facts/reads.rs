@@ -77,9 +77,8 @@ impl Reader {
         match kind {
             Kind::Claim => cluster.list(&query, |claim: Claim| Some(Object::Claim(Arc::new(claim.abridged())))).await,
             Kind::Node => cluster.list(&query, |node: Node| Some(Object::Node(Arc::new(node.abridged())))).await,
-            Kind::Snapshot | Kind::Disk(_) => {
-                cluster.list(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await
-            }
+            Kind::Snapshot => cluster.list(&query, |found| Some(Object::Snapshot(Arc::new(found)))).await,
+            Kind::Disk(_) => cluster.list(&query.metadata_only(), |found| Some(Object::Partial(Arc::new(found)))).await,
             _ => list_workloads(cluster, kind, &query, |found| Some(workload(found))).await,
         }
     }

@@ -1,6 +1,6 @@
 //! Object metadata.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -80,6 +80,12 @@ impl Meta {
     /// The time in an annotation. None if it is missing, or is no time.
     pub fn time(&self, key: &str) -> Option<Timestamp> {
         self.annotation(key)?.parse().ok()
+    }
+
+    /// The names of the Helm release or the instance that it is part of.
+    pub fn releases(&self) -> BTreeSet<String> {
+        let labels = ["app.kubernetes.io/instance", "release"].map(|key| self.label(key));
+        labels.into_iter().chain([self.annotation("meta.helm.sh/release-name")]).flatten().map(String::from).collect()
     }
 
     pub fn is_protected(&self) -> bool {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Meta;
 use super::affinity::Affinity;
+use super::condition::Condition;
 use super::placement::Taint;
 use super::volume::VolumeStatus;
 
@@ -26,19 +27,6 @@ struct NodeSpec {
 #[serde(default)]
 struct NodeStatus {
     conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Condition {
-    r#type: String,
-    status: String,
-}
-
-impl Condition {
-    pub(super) fn says_ready(&self) -> bool {
-        self.r#type == "Ready" && self.status == "True"
-    }
 }
 
 impl Node {

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::node::Condition;
+use super::condition::Condition;
 use super::{Claim, Kind, Meta, Ref};
 
 /// The labels that say which template a StatefulSet's or a DaemonSet's pod came from.
@@ -99,6 +99,10 @@ impl Pod {
 
     pub fn is_pending(&self) -> bool {
         self.status.phase == "Pending" && !self.metadata.is_terminating()
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == name)
     }
 
     pub fn is_ready(&self) -> bool {

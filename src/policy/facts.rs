@@ -6,7 +6,9 @@ use std::sync::Arc;
 use crate::model::backing::Backing;
 use crate::model::user::Permission;
 use crate::model::workload::possible_sets;
-use crate::model::{Claim, CustomKind, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, Volume, Workload};
+use crate::model::{
+    Claim, CustomKind, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, Volume, VolumeSnapshot, Workload,
+};
 
 /// One live read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +86,7 @@ pub enum Object {
     Pod(Arc<Pod>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
+    Snapshot(Arc<VolumeSnapshot>),
     Workload(Arc<Workload>),
 }
 
@@ -95,6 +98,7 @@ impl Object {
             Self::Pod(object) => &object.metadata,
             Self::Claim(object) => &object.metadata,
             Self::Volume(object) => &object.metadata,
+            Self::Snapshot(object) => &object.metadata,
             Self::Workload(object) => &object.metadata,
         }
     }
@@ -280,6 +284,12 @@ impl Facts {
 
     pub fn claims_in(&self, namespace: &str) -> Known<Vec<&Claim>> {
         Ok(typed!(self, Need::Every(Kind::Claim, namespace.into()), Claim).collect())
+    }
+
+    /// The snapshots of a claim that are not ready yet.
+    pub fn unfinished_snapshots_of(&self, claim: &Claim) -> Known<Vec<&VolumeSnapshot>> {
+        let all = typed!(self, Need::Every(Kind::Snapshot, claim.metadata.namespace.clone()), Snapshot);
+        Ok(all.filter(|found| found.claim() == Some(&claim.metadata.name) && !found.is_ready()).collect())
     }
 
     pub fn snapshots_in(&self, namespace: &str) -> Known<Vec<&Meta>> {

@@ -65,12 +65,6 @@ pub struct Dependencies {
     controllers: BTreeSet<String>,
 }
 
-/// The names of the Helm release or the instance that an object is part of.
-fn releases(object: &Meta) -> BTreeSet<String> {
-    let labels = ["app.kubernetes.io/instance", "release"].map(|key| object.label(key));
-    labels.into_iter().chain([object.annotation("meta.helm.sh/release-name")]).flatten().map(String::from).collect()
-}
-
 impl Consumer {
     /// None if it has nothing to do with a Secret or with any of these claims.
     pub fn of(kind: Kind, user: &SecretUser, claims: &[Claim]) -> Option<Self> {
@@ -83,7 +77,7 @@ impl Consumer {
             is_lasting: !meta.is_terminating() && meta.controller().is_none_or(|owner| owner.built_in().is_none()),
             is_running: !meta.is_terminating() && user.status.phase == "Running",
             controller: meta.controller().map(|owner| owner.uid.clone()),
-            releases: releases(meta),
+            releases: meta.releases(),
             secrets: user.secrets().into_iter().take(MOST_NAMES).map(String::from).collect(),
             claims: used.cloned().collect(),
         };
@@ -107,7 +101,7 @@ impl Usage {
 
     pub fn dependencies(&self, claim: &Claim) -> Dependencies {
         let own: Vec<&Consumer> = self.consumers_of(claim).collect();
-        let mut releases = releases(&claim.metadata);
+        let mut releases = claim.metadata.releases();
         releases.extend(own.iter().flat_map(|consumer| consumer.releases.clone()));
         let of_release = self.consumers.iter().filter(|consumer| !consumer.releases.is_disjoint(&releases));
         let named = own.iter().copied().chain(of_release).flat_map(|consumer| consumer.secrets.clone()).collect();
@@ -133,7 +127,7 @@ impl Usage {
 impl Dependencies {
     pub fn includes(&self, secret: &Meta) -> bool {
         self.named.contains(&secret.name)
-            || !self.releases.is_disjoint(&releases(secret))
+            || !self.releases.is_disjoint(&secret.releases())
             || self.controllers.iter().any(|uid| secret.is_owned_by(uid))
     }
 

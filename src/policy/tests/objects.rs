@@ -229,6 +229,7 @@ impl Objects {
             Kind::Pod => Object::Pod(typed(manifest)),
             Kind::Claim => Object::Claim(typed(manifest)),
             Kind::Volume => Object::Volume(typed(manifest)),
+            Kind::Snapshot => Object::Snapshot(typed(manifest)),
             Kind::Custom(kind) => Object::Workload(Arc::new(Workload::of_custom(kind, manifest))),
             kind if Kind::OWNERS.contains(&kind) => Object::Workload(Arc::new(
                 from_value::<crate::model::workload::WorkloadFields>(manifest.clone()).unwrap().of_kind(kind),
