@@ -73,7 +73,11 @@ fn describe(hazards: &[Hazard], is_complete: bool) -> String {
     for (line, hazard) in lines.zip(hazards) {
         let line = if hazard.severity == Severity::DataLoss { style(line).red() } else { style(line).yellow() };
         let _ = writeln!(text, "{}\n  {}", line.bold(), printable(&hazard.outcome));
-        hazard.advice().iter().for_each(|advice| _ = writeln!(text, "  {}", printable(advice)));
+        hazard
+            .evidence()
+            .into_iter()
+            .chain(hazard.advice())
+            .for_each(|line| _ = writeln!(text, "  {}", printable(&line)));
     }
     text + &format!("\n{} found.", counted(hazards.len(), "hazard"))
 }

@@ -98,7 +98,14 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::Namespace).metadata_only(), on_namespace),
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
         join_all(replica.reader.kinds().iter().map(watch_protected)),
-        async { tokio::join!(sets.run(), unbound.run(), terminating.run(), sweeper.run()) },
+        async {
+            tokio::join!(
+                sets.run(),
+                unbound.run(),
+                terminating.run(),
+                sweeper.run(|volume, claim| notices.on_successor(volume, claim))
+            )
+        },
         async { tokio::join!(upkeep.run(), covers.run(), notices.run(), secrets.run()) },
         async { tokio::join!(views.run(), keeps.run()) },
     );

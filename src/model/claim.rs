@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::condition::Condition;
 use super::meta::StringMap;
 use super::workload::split_ordinal;
 use super::{Kind, Meta, Ref, keys, units};
@@ -67,6 +68,8 @@ impl Storage {
 #[serde(default)]
 pub struct ClaimStatus {
     pub phase: String,
+    pub capacity: Storage,
+    pub conditions: Vec<Condition>,
 }
 
 impl Claim {

@@ -72,6 +72,7 @@ pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+pub const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub const ASKED_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 /// On a pod or a claim, while `restore` must keep its StatefulSet from making a new claim.
 pub const RESTORING: &str = "holdfast.dev/restoring";

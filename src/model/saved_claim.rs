@@ -6,7 +6,7 @@ use serde_json::json;
 use super::claim::{ClaimSpec, Resources};
 use super::meta::StringMap;
 use super::volume::ClaimRef;
-use super::{Claim, Kind, OwnerRef, Ref, Volume, keys};
+use super::{Claim, Kind, Meta, OwnerRef, Ref, Volume, keys};
 
 /// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
 const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
@@ -66,10 +66,11 @@ impl SavedClaim {
     /// Moves whatever could select it into an annotation, since an operator deletes a claim of its own that it does not
     /// expect. Holdfast's labels stay.
     pub fn disown(&mut self) {
-        let labels: StringMap = self.labels.extract_if(.., |key, _| !key.starts_with(keys::PREFIX)).collect();
-        let annotations: StringMap = self.annotations.extract_if(.., |key, _| names_a_manager(key)).collect();
-        let original = json!({"name": self.name, "labels": labels, "annotations": annotations, "owners": std::mem::take(&mut self.owners)});
-        self.annotations.entry(keys::ORIGINAL.into()).or_insert_with(|| original.to_string());
+        let first = self.clone();
+        self.labels.retain(|key, _| key.starts_with(keys::PREFIX));
+        self.annotations.retain(|key, _| !names_a_manager(key));
+        self.owners.clear();
+        self.remember(&first);
     }
 
     /// The claim as it was under its first name, if it has been restored under another.
@@ -92,6 +93,20 @@ impl SavedClaim {
             own.retain(|key, _| !(is_managed && names_a_manager(key)));
             own.extend(other.clone());
         }
+    }
+
+    /// Its name, labels and annotations.
+    pub fn meta(&self) -> Meta {
+        let Self { name, namespace, labels, annotations, .. } = self.clone();
+        Meta { name, namespace, labels, annotations, ..Meta::default() }
+    }
+
+    /// Notes that its disk was `first`'s before, so that a restore under that name gives it that claim's metadata.
+    pub fn remember(&mut self, first: &Self) {
+        let Self { name, labels, annotations, owners, .. } = first.original().unwrap_or_else(|| first.clone());
+        let annotations: StringMap = annotations.into_iter().filter(|(key, _)| names_a_manager(key)).collect();
+        let original = json!({"name": name, "labels": labels, "annotations": annotations, "owners": owners});
+        self.annotations.entry(keys::ORIGINAL.into()).or_insert_with(|| original.to_string());
     }
 
     pub fn to_ref(&self) -> Ref {

@@ -1,11 +1,13 @@
 //! Looks through a whole cluster or namespace for hazards. Lists only pick the suspects, which are then
 //! judged on further reads; so memory follows the damage, not the size of the cluster.
 
-mod labels;
+mod events;
+mod metadata;
 mod stuck;
 mod velero;
 mod volumes;
 mod waiting;
+mod wrong_disks;
 
 use serde::de::DeserializeOwned;
 
@@ -13,7 +15,7 @@ pub use self::waiting::Waiting;
 use crate::cluster::{Error, Query};
 use crate::facts::{Reader, note_if_forbidden};
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Config, Kind, Workload};
+use crate::model::{Claim, Config, Kind, Ref, Workload};
 use crate::policy::hazards::volumes::held;
 use crate::policy::hazards::{Hazard, claims, sets};
 use crate::policy::{Facts, Known, each, if_readable};
@@ -26,28 +28,28 @@ pub struct Scan<'a> {
     pub hazards: Vec<Hazard>,
     /// What the credentials did not allow to be read.
     pub unread: Vec<Error>,
+    /// Each kept volume whose claim has been replaced under another name, with the new claim.
+    pub successors: Vec<(Ref, Ref)>,
+    /// The pods that are long past their grace period.
+    stopping_pods: Vec<Ref>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(reader: &'a Reader, config: &'a Config, namespace: &'a str) -> Self {
-        Self { reader, config, namespace, hazards: Vec::new(), unread: Vec::new() }
+        let (hazards, unread, successors, stopping_pods) = Default::default();
+        Self { reader, config, namespace, hazards, unread, successors, stopping_pods }
     }
 
     /// Finds every hazard.
     pub async fn everything(&mut self) -> Result<(), Error> {
-        self.storage().await?;
-        self.open_backup_restores().await?;
-        self.labels().await
-    }
-
-    /// Finds every hazard but those of labels.
-    pub async fn storage(&mut self) -> Result<(), Error> {
+        self.metadata().await?;
         let mut waiting = self.workloads().await?;
         self.volumes(&mut waiting).await?;
-        self.stuck_volumes(std::mem::take(&mut waiting.leaving)).await?;
+        let (waits, leaving) = (waiting.take_waits(), std::mem::take(&mut waiting.leaving));
         self.judge_waiting(waiting).await?;
         self.hazards.extend(self.reader.held_volumes(self.namespace).await?.iter().filter_map(held));
-        Ok(())
+        self.judge_waits(waits, leaving).await?;
+        self.open_backup_restores().await
     }
 
     /// Finds the hazards of claims and StatefulSets, and returns the pods and claims that wait for a volume.
@@ -57,10 +59,10 @@ impl<'a> Scan<'a> {
             [Kind::Pod, Kind::Claim, Kind::StatefulSet].map(|kind| Query::new(kind, self.namespace));
 
         let pending =
-            self.reader.cluster.for_each(&pods.fields("status.phase=Pending"), |pod| waiting.see_pod(&pod)).await;
+            self.reader.cluster.for_each(&pods.fields("status.phase=Pending"), |pod| waiting.see_pod(&pod, now)).await;
         note_if_forbidden(pending, &mut self.unread)?;
         let pick = |claim: Claim| {
-            waiting.see_claim(&claim);
+            waiting.see_claim(&claim, now);
             claims::is_suspect(&claim).then(|| claim.abridged())
         };
         match self.list(&claims, pick).await? {

@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::waiting::Waiting;
+use super::wrong_disks::WrongDisks;
 use super::{Scan, stuck};
 use crate::cluster::{Error, Query};
 use crate::model::affinity::NodeRef;
 use crate::model::entry::Phase;
 use crate::model::text::digest;
 use crate::model::{Attachment, Entry, Kind, PartialObject, Volume};
+use crate::policy::hazards::waits::Wait;
 use crate::policy::hazards::{records, volumes};
 use crate::policy::{Facts, each};
 use crate::trash::{Role, Trash};
@@ -30,7 +32,7 @@ impl Scan<'_> {
             NodeRef::Label { key, value } => knows_nodes && !nodes.contains(&digest((key, value))),
         };
 
-        let mut kept = Vec::new();
+        let (mut kept, mut wrong_disks) = (Vec::new(), WrongDisks::default());
         let mut pick = |volume: Volume| {
             let backings = volume.backings();
             shared_disks.extend(backings.iter().map(digest).filter(|disk| !disks.insert(*disk)));
@@ -41,6 +43,8 @@ impl Scan<'_> {
                 return None;
             }
             names.insert(digest(&volume.metadata.name));
+            waiting.waits.extend(Wait::of_volume(&volume, now));
+            wrong_disks.see(&volume, entry.as_ref());
             waiting.leaving.extend(stuck::is_suspect(&volume, entry.as_ref()).then(|| volume.clone()));
             if entry.is_some_and(|entry| entry.phase() == Phase::Kept) {
                 kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
@@ -64,6 +68,7 @@ impl Scan<'_> {
             Ok(found.into_iter().flatten())
         };
         self.judge(&suspects, of_volume).await?;
+        self.judge_wrong_disks(wrong_disks, has_seen_all).await?;
         if !has_seen_all {
             return Ok(());
         }

@@ -13,6 +13,7 @@ use crate::model::entry::Phase;
 use crate::model::placement::Placement;
 use crate::model::text::digest;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, Volume, keys};
+use crate::policy::hazards::waits::Wait;
 use crate::policy::hazards::{binding, placement, pods, replacement};
 use crate::policy::{Facts, each};
 
@@ -42,6 +43,8 @@ pub struct Waiting {
     /// The volumes that are meant to go, now or at their expiry.
     pub(super) leaving: Vec<Volume>,
     pub(super) has_seen_volumes: bool,
+    /// Whatever has waited for longer than is normal.
+    pub(super) waits: Vec<Wait>,
 }
 
 #[derive(Default)]
@@ -75,8 +78,9 @@ fn slim(claim: &Claim) -> Claim {
 }
 
 impl Waiting {
-    pub(super) fn see_pod(&mut self, manifest: &serde_json::Value) {
+    pub(super) fn see_pod(&mut self, manifest: &serde_json::Value, now: Timestamp) {
         let pod = Pod::deserialize(manifest).unwrap_or_default();
+        self.waits.extend(Wait::of_pod(&pod, now).filter(|_| pod.is_pending()));
         if pod.node().is_none() && pod.named_claims().next().is_some() {
             self.placements.insert(pod.to_ref(), Placement::deserialize(&manifest["spec"]).unwrap_or_default());
         }
@@ -86,7 +90,8 @@ impl Waiting {
         }
     }
 
-    pub(super) fn see_claim(&mut self, claim: &Claim) {
+    pub(super) fn see_claim(&mut self, claim: &Claim, now: Timestamp) {
+        self.waits.extend(Wait::of_claim(claim, now));
         let (meta, pods) = (&claim.metadata, self.missing.remove(&claim.to_ref()));
         if let Some(volume) = claim.volume() {
             self.bound.insert(digest(claim.to_ref()));
@@ -105,6 +110,13 @@ impl Waiting {
             let class = claim.spec.storage_class_name.clone().unwrap_or_default();
             self.pools.entry(class).or_default().claims.push((slim(claim), pods.is_some()));
         }
+    }
+
+    /// Each pod's wait says where its volumes are.
+    pub(super) fn take_waits(&mut self) -> Vec<Wait> {
+        let mut waits = std::mem::take(&mut self.waits);
+        waits.iter_mut().for_each(|wait| wait.places = self.affinities.get(&wait.object).cloned().unwrap_or_default());
+        waits
     }
 
     pub(super) fn see_volume(&mut self, volume: &Volume, entry: Option<&Entry>) {
@@ -134,7 +146,7 @@ impl Scan<'_> {
     pub(super) async fn judge_waiting(&mut self, waiting: Waiting) -> Result<(), Error> {
         let Waiting { missing, restorable, pools, has_seen_volumes, .. } = waiting;
         let config = self.config;
-        self.judge(&waiting.replaced, |facts, entry| replacement::check(facts, entry, config)).await?;
+        self.judge(&waiting.replaced, |facts, entry| replacement::check(facts, entry, &entry.claim(), config)).await?;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
         let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);

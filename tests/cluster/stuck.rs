@@ -52,7 +52,7 @@ fn one_whose_driver_reports_an_error() {
     let involved = json!({"kind": "PersistentVolume", "name": volume, "uid": ns.uid(&format!("pv/{volume}"))});
     let event = json!({"kind": "Event", "metadata": {"name": volume}, "involvedObject": involved, "reason": "VolumeFailedDelete", "message": "access denied"});
     ns.within("default").create(&event).ok();
-    ns.holdfast(&format!("explain pv/{volume}")).ok().says("the last error was: access denied");
+    ns.holdfast(&format!("explain pv/{volume}")).ok().says(r#"last said: "access denied""#);
     fix(&ns, "stuck-volume");
     ns.wait_gone(&format!("pv/{volume}"));
 }

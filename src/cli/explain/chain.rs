@@ -49,6 +49,9 @@ pub struct VolumeLink {
     pub link: Link,
     pub size: String,
     pub reclaim_policy: ReclaimPolicy,
+    /// The zone or the node that it can be reached from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_affinity: Option<String>,
     /// It is `Retain` by its owner's choice, so nothing else removes it.
     #[serde(skip)]
     pub outlives_claim: bool,
@@ -64,12 +67,20 @@ impl Link {
     }
 }
 
+impl VolumeLink {
+    fn label(&self) -> String {
+        let place = self.node_affinity.as_ref().map(|affinity| format!(", {affinity}")).unwrap_or_default();
+        format!("{}, {}, {:?}{place}", self.link.label(), self.size, self.reclaim_policy)
+    }
+}
+
 impl Chain {
     pub fn of_volume(volume: Option<&Volume>) -> Self {
         let volume = volume.map(|volume| VolumeLink {
             link: Link::new(volume.to_ref(), &volume.metadata, &volume.status.phase),
             size: volume.spec.capacity.storage.clone(),
             reclaim_policy: volume.spec.policy,
+            node_affinity: Some(&volume.spec.node_affinity).filter(|it| !it.is_empty()).map(ToString::to_string),
             outlives_claim: !Entry::of(volume).map_or(volume.spec.policy, |entry| entry.record.policy).destroys(),
         });
         Self { volume, ..Self::default() }
@@ -120,7 +131,7 @@ impl Chain {
 
     /// Each way down from an owner, a workload or a pod to the volume.
     fn paths(&self) -> Vec<Vec<String>> {
-        let volume = self.volume.iter().map(|v| format!("{}, {}, {:?}", v.link.label(), v.size, v.reclaim_policy));
+        let volume = self.volume.iter().map(VolumeLink::label);
         let storage: Vec<String> = self.claim.iter().map(Link::label).chain(volume).collect();
         match self.heads.is_empty() {
             true => vec![storage],
@@ -129,8 +140,14 @@ impl Chain {
     }
 }
 
-pub fn draw(chains: &[Chain]) -> String {
-    let mut paths: Vec<Vec<String>> = chains.iter().flat_map(Chain::paths).collect();
+/// With `by_namespace`, each namespace is a tree of its own, since names repeat between them.
+pub fn draw(chains: &[Chain], by_namespace: bool) -> String {
+    let paths_of = |chain: &Chain| {
+        let claim = chain.claim.as_ref().filter(|_| by_namespace);
+        let root = claim.map(|claim| Kind::Namespace.global(&claim.object.namespace).short());
+        chain.paths().into_iter().map(move |path| root.iter().cloned().chain(path).collect())
+    };
+    let mut paths: Vec<Vec<String>> = chains.iter().flat_map(paths_of).collect();
     paths.sort();
     let mut text = String::new();
     draw_level(&mut text, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>(), None);

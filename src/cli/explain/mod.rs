@@ -175,7 +175,7 @@ async fn hazards_of(reader: &Reader, config: &Config, object: &Ref, chains: &[Ch
     let (reader, namespace) =
         (reader.lenient(), homes.first().copied().filter(|_| homes.len() == 1).unwrap_or_default());
     let mut scan = Scan::new(&reader, config, namespace);
-    scan.storage().await?;
+    scan.everything().await?;
     Ok(scan.hazards.into_iter().filter(|hazard| objects.contains(&hazard.object)).collect())
 }
 

@@ -9,7 +9,7 @@ use crate::model::units::show_time;
 use crate::model::{Decision, Kind};
 
 pub fn describe(explanation: &Explanation) -> String {
-    let mut text = chain::draw(&explanation.chains);
+    let mut text = chain::draw(&explanation.chains, explanation.object.kind == Kind::Node);
     let mut section = |title: String, lines: Vec<String>| {
         text += &format!("\n{}\n", style(printable(&title)).bold());
         lines.iter().filter(|line| !line.is_empty()).for_each(|line| text += &format!("  {}\n", printable(line)));

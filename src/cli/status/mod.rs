@@ -143,7 +143,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 /// The hazards of those of these kept volumes whose claims now run on another disk.
 async fn replacements(reader: &Reader, volumes: Vec<&String>, config: &Config) -> Result<Vec<Hazard>> {
     let check = |facts: &Facts, volume: &str| {
-        facts.volume(volume)?.and_then(Entry::of).map_or(Ok(None), |entry| replacement::check(facts, &entry, config))
+        facts
+            .volume(volume)?
+            .and_then(Entry::of)
+            .map_or(Ok(None), |entry| replacement::check(facts, &entry, &entry.claim(), config))
     };
     let found = reader.ask_if_allowed(|facts| each(volumes.iter().map(|volume| check(facts, volume)))).await?;
     Ok(found.into_iter().flatten().sorted_by_key(|hazard| hazard.object.clone()).collect())

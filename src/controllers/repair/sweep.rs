@@ -9,14 +9,19 @@ use tracing::Instrument;
 use super::report_hazard;
 use crate::cluster::{Error, WatchEvent};
 use crate::controllers::SOON;
-use crate::model::{PartialObject, Volume};
+use crate::model::{PartialObject, Ref, Volume};
 use crate::policy::hazards::HazardKind;
 use crate::scan::{Scan, Waiting};
 use crate::trash::Replica;
 
 const TIMER: Duration = Duration::from_secs(600);
-const HAZARDS: [HazardKind; 4] =
-    [HazardKind::DoomedVolume, HazardKind::DeadNodeVolume, HazardKind::StaleAttachment, HazardKind::SharedDisk];
+const HAZARDS: [HazardKind; 5] = [
+    HazardKind::DoomedVolume,
+    HazardKind::DeadNodeVolume,
+    HazardKind::StaleAttachment,
+    HazardKind::SharedDisk,
+    HazardKind::CrossedVolumes,
+];
 
 pub struct Sweeper<'a> {
     replica: &'a Replica,
@@ -40,11 +45,14 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    pub async fn run(&self) {
+    /// `on_successor` gets each kept volume whose claim was replaced under another name, with the new claim.
+    pub async fn run(&self, on_successor: impl Fn(&Ref, &Ref)) {
         loop {
             let _ = timeout(TIMER, self.wanted.notified()).await;
             let started = Instant::now();
-            if let Err(error) = self.sweep().instrument(tracing::error_span!("reconcile", controller = "sweep")).await {
+            if let Err(error) =
+                self.sweep(&on_successor).instrument(tracing::error_span!("reconcile", controller = "sweep")).await
+            {
                 tracing::warn!("{error}");
                 self.wanted.notify_one();
             }
@@ -53,12 +61,13 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    async fn sweep(&self) -> Result<(), Error> {
+    async fn sweep(&self, on_successor: impl Fn(&Ref, &Ref)) -> Result<(), Error> {
         let Replica { reader, config, report, .. } = self.replica;
         let reader = &reader.lenient();
         let mut scan = Scan::new(reader, config, "");
         scan.volumes(&mut Waiting::default()).await?;
         scan.unread.pop().map_or(Ok(()), Err)?;
+        scan.successors.iter().for_each(|(volume, claim)| on_successor(volume, claim));
         scan.hazards.retain(|hazard| HAZARDS.contains(&hazard.hazard));
         let found: Vec<HazardKind> = scan.hazards.iter().map(|hazard| hazard.hazard).collect();
         report.metrics.set_hazards(&HAZARDS, &found);

@@ -34,6 +34,8 @@ struct State {
     warn_at: Option<Timestamp>,
     /// A digest of its claim's name, if its disk would be missed.
     claim: Option<u64>,
+    /// The claim that has taken its claim's place under another name.
+    successor: Option<Box<Ref>>,
     /// Its claim's namespace, if it counts for the alerts.
     alerts_in: Option<Box<str>>,
     is_replaced: bool,
@@ -91,18 +93,29 @@ impl<'a> Notices<'a> {
             return self.queue.forget(&volume.to_ref());
         };
         self.queue.track(&volume.to_ref(), |state| {
-            let (claim, wait) = (digest(entry.claim()), until(warn_at(&entry)?, self.replica.now()));
+            let claim = state.successor.as_deref().map_or_else(|| digest(entry.claim()), digest);
+            let wait = until(warn_at(&entry)?, self.replica.now());
             let is_suspect = replacement::is_suspect(&entry);
             let is_loud = is_suspect && entry.record.retention() >= WORTH_AN_ALERT;
             *state = State {
                 warn_at: warn_at(&entry),
                 claim: is_suspect.then_some(claim),
+                successor: state.successor.take(),
                 alerts_in: is_loud.then(|| entry.record.claim.namespace.as_str().into()),
                 is_replaced: state.is_replaced && is_suspect,
                 is_expiring: wait.is_zero(),
             };
             let is_due = wait.is_zero() || (is_suspect && self.bound.borrow().contains(&claim));
             Some(if is_due { Requeue::InTurn } else { Requeue::At(wait) })
+        });
+    }
+
+    /// Takes what the sweep has found: that the claim of this kept volume was replaced under another name.
+    pub fn on_successor(&self, volume: &Ref, claim: &Ref) {
+        self.queue.track(volume, |state| {
+            let is_news = state.successor.replace(claim.clone().into()).as_deref() != Some(claim);
+            state.claim = Some(digest(claim));
+            is_news.then_some(Requeue::InTurn)
         });
     }
 
@@ -135,16 +148,19 @@ impl<'a> Notices<'a> {
                 cluster.get(&Kind::KeptVolume.named(&entry.record.claim.namespace, &object.name)).await?;
             view.inspect(|view| announce(self.replica, &view.metadata, &entry, true));
         }
-        state.is_replaced = replacement::is_suspect(&entry) && self.report_replacement(&entry).await?;
+        let claim = state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim());
+        state.is_replaced = replacement::is_suspect(&entry) && self.report_replacement(&entry, &claim).await?;
         let again = [state.is_replaced.then_some(HAZARD_EVENT_EVERY + SOON), (!state.is_expiring).then_some(wait)];
         Ok(again.into_iter().flatten().min().map_or(Requeue::Never, Requeue::At))
     }
 
     /// Records the hazard on the new claim and on its workloads, if there is one.
-    async fn report_replacement(&self, entry: &Entry) -> Result<bool, Error> {
+    async fn report_replacement(&self, entry: &Entry, object: &Ref) -> Result<bool, Error> {
         let question = |facts: &Facts| {
-            let Some(claim) = facts.claim(&entry.claim())? else { return Ok(Vec::new()) };
-            let Some(hazard) = replacement::check(facts, entry, &self.replica.config)? else { return Ok(Vec::new()) };
+            let Some(claim) = facts.claim(object)? else { return Ok(Vec::new()) };
+            let Some(hazard) = replacement::check(facts, entry, object, &self.replica.config)? else {
+                return Ok(Vec::new());
+            };
             let wants = if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default();
             let on_workloads = wants.iter().filter_map(|want| want.lineage.workloads.last()).map(|top| Hazard {
                 object: top.to_ref(),

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Hazard, HazardKind, Severity};
 use crate::model::text::{few, listed, shell};
 use crate::model::units::{show_bytes, show_duration, show_time};
-use crate::model::{Claim, Config, Entry, Pod, Ref, keys};
+use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, keys};
 use crate::policy::secrets::Notes;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Fate};
@@ -27,8 +27,8 @@ pub fn is_suspect(claim: &Claim) -> bool {
 /// Every hazard of one claim.
 pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Vec<Hazard>> {
     let found = match claim.metadata.is_terminating() {
-        true if claim.volume().is_none() => [None, None, held_by_finalizer(claim)],
-        true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(claim)],
+        true if claim.volume().is_none() => [None, None, held_by_finalizer(facts, claim)?],
+        true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(facts, claim)?],
         false => {
             [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, changed_secret(claim)]
         }
@@ -108,16 +108,27 @@ fn held_by_pod(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     }))
 }
 
-fn held_by_finalizer(claim: &Claim) -> Option<Hazard> {
+fn held_by_finalizer(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+    let meta = &claim.metadata;
     // Until the built-in finalizer has gone, it is pods that hold the claim.
-    let finalizer =
-        claim.metadata.finalizers.first().filter(|_| !claim.metadata.has_finalizer(keys::CLAIM_PROTECTION))?;
+    let Some(finalizer) = meta.finalizers.first().filter(|_| !meta.has_finalizer(keys::CLAIM_PROTECTION)) else {
+        return Ok(None);
+    };
+    if meta.has_finalizer(keys::SNAPSHOT_SOURCE)
+        && let Some(snapshot) = if_readable(facts.unfinished_snapshots_of(claim))?.unwrap_or_default().first()
+    {
+        let object = snapshot.metadata.to_ref(Kind::Snapshot);
+        let outcome =
+            format!("it stays Terminating until {object} is ready; if that cannot finish, the fix gives it up");
+        let found = HazardKind::HeldByFinalizer.on_claim(claim, outcome, format!("kubectl delete {}", object.args()));
+        return Ok(Some(found.quoting(snapshot.error().unwrap_or_default())));
+    }
     let outcome = format!(
         "it stays Terminating until the controller behind finalizer {finalizer} lets go; \
          remove that only if the controller is gone for good"
     );
     let fix = commands::remove_finalizer(&claim.to_ref(), 0, finalizer);
-    Some(HazardKind::HeldByFinalizer.on_claim(claim, outcome, fix))
+    Ok(Some(HazardKind::HeldByFinalizer.on_claim(claim, outcome, fix)))
 }
 
 /// A refused deletion is still open if the garbage collector will retry it, or if everything else went and left

@@ -2,27 +2,36 @@
 
 pub mod binding;
 pub mod claims;
+pub mod crossed;
 pub mod labels;
 pub mod placement;
 pub mod pods;
 pub mod records;
+pub mod remarks;
 pub mod replacement;
 pub mod sets;
 pub mod stuck;
 pub mod velero;
 pub mod volumes;
+pub mod waits;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
+use self::remarks::QUOTED_BYTES;
 use crate::model::rule::spelled;
+use crate::model::text::clip;
+use crate::model::units::show_time;
 use crate::model::{Claim, Kind, Meta, Pod, Ref, Volume};
 
 spelled! {
     /// Worst first, within a severity.
     HazardKind {
+        HoldfastDown = "holdfast-down",
         DoomedClaim = "doomed-claim",
         DoomedVolume = "doomed-volume",
         EmptyReplacement = "empty-replacement",
+        CrossedVolumes = "crossed-volumes",
         ChangedSecret = "changed-secret",
         StrandedSet = "stranded-set",
         DeadSelectedNode = "dead-selected-node",
@@ -37,6 +46,7 @@ spelled! {
         UnavailableVolume = "unavailable-volume",
         PoolInTrash = "pool-in-trash",
         BlockedBackupRestore = "blocked-backup-restore",
+        WaitingOnStorage = "waiting-on-storage",
         RefusedDeletion = "refused-deletion",
         HeldByPod = "held-by-pod",
         HeldByFinalizer = "held-by-finalizer",
@@ -67,13 +77,33 @@ impl HazardKind {
 
     fn on_volume(self, volume: &Volume, outcome: String, fix: String) -> Hazard {
         let namespace = volume.claim_namespace().unwrap_or_default().into();
-        Hazard { namespace, ..Hazard::new(self, Kind::Volume, &volume.metadata, outcome, fix) }
+        let claim = volume.spec.claim_ref.as_ref().filter(|_| !volume.is_released()).map(|held| held.to_ref());
+        Hazard { namespace, claim, ..Hazard::new(self, Kind::Volume, &volume.metadata, outcome, fix) }
+    }
+
+    /// Whether it can be the reason that a pod does not start, or that a claim does not bind or go.
+    fn can_explain_a_wait(self) -> bool {
+        !matches!(
+            self,
+            Self::DoomedVolume
+                | Self::EmptyReplacement
+                | Self::CrossedVolumes
+                | Self::ChangedSecret
+                | Self::RefusedDeletion
+                | Self::SharedDisk
+                | Self::DamagedRecord
+                | Self::LeftRetained
+                | Self::IneffectiveLabel
+        )
     }
 
     fn usual_severity(self) -> Severity {
         match self {
-            Self::DoomedClaim | Self::DoomedVolume | Self::EmptyReplacement => Severity::DataLoss,
-            Self::ChangedSecret
+            Self::DoomedClaim | Self::DoomedVolume | Self::EmptyReplacement | Self::CrossedVolumes => {
+                Severity::DataLoss
+            }
+            Self::HoldfastDown
+            | Self::ChangedSecret
             | Self::StrandedSet
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume
@@ -101,6 +131,11 @@ pub struct Hazard {
     pub uid: String,
     /// What is wrong, and what will come of it.
     pub outcome: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
+    /// What Kubernetes or a driver last said of the object. Anyone may have written it, so no command holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_said: Option<String>,
     pub fix: String,
     /// For a deletion that is still open: the command that calls it off, where `fix` finishes it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -114,13 +149,43 @@ pub struct Hazard {
     /// The namespace whose mode applies: for a volume, its claim's.
     #[serde(skip)]
     pub namespace: String,
+    /// For a volume, the claim that it is bound to.
+    #[serde(skip)]
+    pub claim: Option<Ref>,
 }
 
 impl Hazard {
-    fn new(hazard: HazardKind, kind: Kind, meta: &Meta, outcome: String, fix: String) -> Self {
-        let (object, uid, namespace) = (meta.to_ref(kind), meta.uid.clone(), meta.namespace.clone());
-        let severity = hazard.usual_severity();
-        Self { hazard, severity, object, uid, outcome, fix, call_off: None, give_up: None, set_aside: None, namespace }
+    pub fn new(hazard: HazardKind, kind: Kind, meta: &Meta, outcome: String, fix: String) -> Self {
+        Self {
+            hazard,
+            severity: hazard.usual_severity(),
+            object: meta.to_ref(kind),
+            uid: meta.uid.clone(),
+            outcome,
+            waiting_since: None,
+            last_said: None,
+            fix,
+            call_off: None,
+            give_up: None,
+            set_aside: None,
+            namespace: meta.namespace.clone(),
+            claim: None,
+        }
+    }
+
+    fn waiting(self, since: Timestamp, said: &str) -> Self {
+        Self { waiting_since: Some(since), ..self.quoting(said) }
+    }
+
+    fn quoting(self, said: &str) -> Self {
+        Self { last_said: (!said.is_empty()).then(|| clip(said, QUOTED_BYTES).into()), ..self }
+    }
+
+    /// How long it has waited, and what was last said of it, as far as those are known.
+    pub fn evidence(&self) -> Option<String> {
+        let since = self.waiting_since.map(|since| format!("waiting since {}", show_time(since)));
+        let said = self.last_said.as_ref().map(|said| format!("last said: {said:?}"));
+        [since, said].into_iter().flatten().reduce(|since, said| format!("{since}; {said}"))
     }
 
     /// Its commands, each after what it is for. One that can be undone comes first.
@@ -136,6 +201,6 @@ impl Hazard {
 
     /// All of it, in one line.
     pub fn message(&self) -> String {
-        format!("{}; {}", self.outcome, self.advice().join("; "))
+        [self.outcome.clone()].into_iter().chain(self.evidence()).chain(self.advice()).collect::<Vec<_>>().join("; ")
     }
 }

@@ -1,17 +1,11 @@
 //! Volumes that should go, and cannot.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
-use super::{Hazard, HazardKind};
+use super::{Hazard, HazardKind, waits};
 use crate::model::text::{clip, shell};
-use crate::model::units::after;
 use crate::model::{Attachment, Config, Kind, ReclaimPolicy, Ref, Volume, keys};
 use crate::policy::wording::commands;
-
-/// A provisioner that has taken longer than this is not merely slow.
-const PATIENCE: Duration = Duration::from_mins(5);
 
 /// What has been found out about a volume.
 #[derive(Default)]
@@ -19,7 +13,7 @@ pub struct Findings<'a> {
     pub missing_secret: Option<Ref>,
     pub attachment: Option<&'a Attachment>,
     /// The driver's last, from the volume's Events.
-    pub error: Option<String>,
+    pub error: Option<&'a str>,
 }
 
 /// Whether its claim is done with it, and it is meant to go. This needs no read.
@@ -31,11 +25,9 @@ pub fn is_leaving(volume: &Volume) -> bool {
 /// For a volume that is leaving or kept.
 pub fn check(volume: &Volume, findings: Findings, config: &Config, now: Timestamp) -> Option<Hazard> {
     let (object, meta) = (volume.to_ref(), &volume.metadata);
-    let error = findings.error.or(Some(volume.status.message.clone()).filter(|message| !message.is_empty()));
-    let is_late = meta
-        .deletion_timestamp
-        .or(volume.status.last_phase_transition_time)
-        .is_some_and(|since| after(since, PATIENCE) < now);
+    let error = findings.error.unwrap_or(&volume.status.message);
+    let since = meta.deletion_timestamp.or(volume.status.last_phase_transition_time).filter(|_| is_leaving(volume));
+    let late_since = since.filter(|since| waits::is_late(*since, now));
     let is_own =
         |finalizer: &str| finalizer == keys::VOLUME_PROTECTION || keys::PROVISIONER_FINALIZERS.contains(&finalizer);
     let foreign = meta.finalizers.iter().position(|finalizer| !is_own(finalizer)).filter(|_| meta.is_terminating());
@@ -67,7 +59,7 @@ pub fn check(volume: &Volume, findings: Findings, config: &Config, now: Timestam
                 commands::remove_finalizer(&object, index, finalizer),
             )
         }
-        _ if error.is_none() && !is_late => return None,
+        _ if error.is_empty() && late_since.is_none() => return None,
         _ => {
             let (retain, delete) = (
                 commands::set_policy(&object, ReclaimPolicy::Retain),
@@ -77,8 +69,8 @@ pub fn check(volume: &Volume, findings: Findings, config: &Config, now: Timestam
             ("its provisioner has not destroyed the disk; cure that, or delete the disk at your provider and then run the fix".into(), format!("{retain} && {unfinalize} && {delete} --ignore-not-found"))
         }
     };
-    let error = error.map(|error| format!("; the last error was: {}", clip(&error, 300))).unwrap_or_default();
-    Some(HazardKind::StuckVolume.on_volume(volume, format!("its disk is billed and cannot go, as {cause}{error}"), fix))
+    let found = HazardKind::StuckVolume.on_volume(volume, format!("its disk is billed and cannot go, as {cause}"), fix);
+    Some(Hazard { waiting_since: late_since, ..found.quoting(error) })
 }
 
 /// What to add to a sentence about the attachment, and the command that removes it.

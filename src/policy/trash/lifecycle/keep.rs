@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Context, Next, TrashStep, Write};
-use crate::model::entry::State;
+use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
@@ -117,10 +117,22 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             (record.policy, record.finalizers) = (earlier.policy, earlier.finalizers.clone());
         }
+        // Someone bound it to this claim by hand, perhaps by mistake.
+        if let Stored::Entry(reused) = Stored::on(volume)
+            && reused.state == State::Reused
+            && reused.record.claim.namespace == record.claim.namespace
+            && reused.record.claim.name != record.claim.name
+        {
+            record.claim.remember(&reused.record.claim);
+        }
         // A restore made this claim, and had yet to give it its labels and annotations.
         if let Some(restored) = earlier.filter(|earlier| earlier.restore.is_some()).map(Record::restored_claim) {
             record.claim.labels = restored.labels.into_iter().chain(record.claim.labels).collect();
             record.claim.annotations = restored.annotations.into_iter().chain(record.claim.annotations).collect();
+        }
+        // The API server may review one deletion several times.
+        if let Some(first) = earlier.filter(|it| it.claim.uid == record.claim.uid).and_then(|it| it.claim.original()) {
+            record.claim.remember(&first);
         }
         let of_unfinished =
             earlier.filter(|earlier| earlier.restore.is_some()).and_then(|earlier| Deadline::of(earlier, now));

@@ -1,4 +1,4 @@
-//! The part of a scan that looks for labels which do nothing.
+//! The part of a scan that reads all metadata: for labels that do nothing, and for pods that do not stop.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,14 +6,15 @@ use super::Scan;
 use crate::cluster::{Error, Query, if_allowed};
 use crate::model::labels::{CHECKED_KINDS, is_meant_for_holdfast};
 use crate::model::{Kind, Meta, OwnerRef, PartialObject};
-use crate::policy::hazards::labels;
+use crate::policy::hazards::{labels, waits};
 
 impl Scan<'_> {
     /// Looks at every kind that the user may list. No selector finds a misspelt key, so all metadata is read.
-    pub(super) async fn labels(&mut self) -> Result<(), Error> {
+    pub(super) async fn metadata(&mut self) -> Result<(), Error> {
         // A template hands its labels to every pod, so each is reported once in a namespace.
         let mut seen: HashSet<(String, String, String)> = HashSet::new();
         let mut owners: BTreeMap<(String, OwnerRef), (Kind, Meta)> = BTreeMap::new();
+        let now = self.reader.cluster.now();
         for kind in self.reader.kinds().iter().chain(&CHECKED_KINDS).copied() {
             let query = match kind {
                 Kind::Namespace if !self.namespace.is_empty() => {
@@ -24,6 +25,9 @@ impl Scan<'_> {
                 _ => continue,
             };
             let pick = |PartialObject { mut metadata }: PartialObject| {
+                if kind == Kind::Pod && metadata.deletion_timestamp.is_some_and(|due| waits::is_late(due, now)) {
+                    self.stopping_pods.push(metadata.to_ref(kind));
+                }
                 metadata.annotations.clear();
                 metadata.labels.retain(|key, _| is_meant_for_holdfast(key));
                 let is_unknown =
