@@ -41,7 +41,7 @@ impl Globals {
     }
 
     pub async fn connect(&self) -> Result<Session> {
-        let cluster = Cluster::connect(&self.credentials(), ClientKind::Command, self.request_timeout).await?;
+        let cluster = Cluster::connect(&self.credentials(), ClientKind::Command, self.request_timeout)?;
         let user = cluster.whoami().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| cluster.default_namespace().to_owned());
         Ok(Session { reader: Reader::new(cluster).viewing(&namespace), namespace, user })

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::error::root_cause;
 use super::transport::Pool;
-use super::{ClientKind, Cluster};
+use super::{ClientKind, Cluster, kubeconfig};
 
 #[derive(Debug, Default)]
 pub struct Credentials {
@@ -19,26 +17,18 @@ pub struct Credentials {
 const NOWHERE: &str = "no kubeconfig: set KUBECONFIG, pass --kubeconfig, or run in a pod with a service account";
 
 /// Words a bad kubeconfig by the error's first line only: a parser's excerpt of the file could show a token.
-fn unusable(error: impl std::error::Error) -> anyhow::Error {
-    let (outer, root) = (error.to_string(), root_cause(&error));
+fn unusable(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let error = error.into();
+    let (outer, root) = (error.to_string(), error.root_cause().to_string());
     let text = if outer.contains(&root) { outer } else { format!("{outer}: {root}") };
     anyhow!("cannot use the kubeconfig: {}", text.lines().next().unwrap_or_default())
 }
 
 impl Cluster {
     /// Makes no request.
-    pub async fn connect(credentials: &Credentials, kind: ClientKind, timeout: Duration) -> anyhow::Result<Self> {
-        let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let file = match &credentials.kubeconfig {
-            Some(path) => Some(Kubeconfig::read_from(path)),
-            None => (is_named || is_at_home).then(Kubeconfig::read),
-        };
-        let mut config = match file {
-            Some(file) => {
-                let options = KubeConfigOptions { context: credentials.context.clone(), ..Default::default() };
-                kube::Config::from_custom_kubeconfig(file.map_err(unusable)?, &options).await.map_err(unusable)?
-            }
+    pub fn connect(credentials: &Credentials, kind: ClientKind, timeout: Duration) -> anyhow::Result<Self> {
+        let mut config = match kubeconfig::read(credentials.kubeconfig.as_deref()).map_err(unusable)? {
+            Some(file) => kubeconfig::select(file, credentials.context.as_deref()).map_err(unusable)?,
             None => kube::Config::incluster().map_err(|_| anyhow!(NOWHERE))?,
         };
         // Every call has a deadline of ours, which kube's own retries and timers know nothing of.

@@ -135,6 +135,6 @@ pub fn if_allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     unless(Error::is_forbidden, result)
 }
 
-pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
+fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -6,6 +6,7 @@ mod coalescer;
 mod connect;
 mod discovery;
 mod error;
+mod kubeconfig;
 mod list;
 mod metrics;
 mod ownership;

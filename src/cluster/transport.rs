@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower_http::decompression::Decompression;
 
 use super::Problem;
 
@@ -66,19 +67,29 @@ impl Pool {
     }
 }
 
-fn new(config: kube::Config, kind: ClientKind) -> Result<Transport, kube::Error> {
-    if kind == ClientKind::Server && config.proxy_url.is_none() {
-        return direct(&config);
+/// A client that sends no credentials in its headers.
+type Anonymous = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, BoxError>;
+
+fn new(mut config: kube::Config, kind: ClientKind) -> Result<Transport, kube::Error> {
+    let auth = config.auth_layer()?;
+    if auth.is_some() {
+        // kube would run a token's plugin again for each thing that it sets up.
+        (config.auth_info.exec, config.auth_info.auth_provider) = (None, None);
     }
+    let client = if config.proxy_url.is_some() { through_proxy(config)? } else { direct(&config, kind)? };
+    Ok(Transport::new(ServiceBuilder::new().option_layer(auth).service(client).map_err(Problem::unreachable)))
+}
+
+fn through_proxy(config: kube::Config) -> Result<Anonymous, kube::Error> {
     let client = kube::Client::try_from(config)?;
-    Ok(Transport::new(tower::service_fn(move |request| {
+    Ok(Anonymous::new(tower::service_fn(move |request| {
         let client = client.clone();
-        async move { Ok(client.send(request).await.map_err(Problem::unreachable)?.map(boxed)) }
+        async move { Ok(client.send(request).await?.map(boxed)) }
     })))
 }
 
-/// kube's credentials and TLS without its queue, tracing and gzip, which every new pod would pay for.
-fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
+/// kube's TLS without its queue and tracing, which every new pod would pay for.
+fn direct(config: &kube::Config, kind: ClientKind) -> Result<Anonymous, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_keepalive(Some(KEEPALIVE));
@@ -91,14 +102,16 @@ fn direct(config: &kube::Config) -> Result<Transport, kube::Error> {
     let client = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .http1_max_buf_size(BUFFER_BYTES)
-        .build(connector)
-        .map_response(|response: Response<hyper::body::Incoming>| response.map(boxed))
-        .map_err(BoxError::from);
+        .build(connector);
     let layers = ServiceBuilder::new()
+        .map_err(BoxError::from)
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?);
-    Ok(Transport::new(layers.service(client).map_err(Problem::unreachable)))
+    let client = layers.service(client);
+    Ok(match kind == ClientKind::Command && !config.disable_compression {
+        true => Anonymous::new(Decompression::new(client).map_response(|response| response.map(boxed))),
+        false => Anonymous::new(client.map_response(|response| response.map(boxed))),
+    })
 }
 
 fn boxed(body: impl hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Body {

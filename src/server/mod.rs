@@ -47,7 +47,7 @@ const FLUSH: Duration = Duration::from_secs(1);
 pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     let (config, tls) = (options.config()?, Arc::new(Tls::new().context("cannot set up TLS")?));
     let files = TlsFiles::load(tls.clone(), &options)?;
-    let cluster = Cluster::connect(credentials, ClientKind::Server, API_TIMEOUT).await?;
+    let cluster = Cluster::connect(credentials, ClientKind::Server, API_TIMEOUT)?;
     let (webhook_socket, admin_socket) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 

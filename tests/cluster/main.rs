@@ -19,6 +19,7 @@ mod forgery;
 mod gitops;
 mod history;
 mod interruptions;
+mod kubeconfigs;
 mod labels;
 mod lifecycle;
 mod managed;
