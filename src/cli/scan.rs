@@ -48,7 +48,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let (beyond, unread): (Vec<_>, Vec<_>) =
         unread.into_iter().partition(|error| error.is_cluster_scoped() && !args.all_namespaces);
     let [beyond, mut unread]: [Vec<String>; 2] =
-        [beyond, unread].map(|errors| errors.into_iter().map(|error| error.action).collect());
+        [beyond, unread].map(|errors| errors.into_iter().map(|error| error.action.into()).collect());
     unread.extend(cluster.skipped().iter().map(|object| format!("rely on {object}, which cannot be decoded")));
     let report = json!({"hazards": hazards, "unread": unread, "leftToAdministrator": beyond});
     args.output.show(&report, || describe(&hazards, unread.is_empty()))?;

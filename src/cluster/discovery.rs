@@ -69,7 +69,7 @@ impl Cluster {
         work: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Error> {
         let result = timeout_at(self.deadline(), work).await.unwrap_or(Err(Problem::Timeout));
-        result.map_err(|problem| Error { action: format!("discover the kind {kind}"), problem })
+        result.map_err(|problem| Error::new(format!("discover the kind {kind}"), problem))
     }
 
     pub(super) async fn discover_surely(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {

@@ -4,14 +4,25 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+use crate::model::Kind;
 use crate::model::text::clip;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {problem}")]
 pub struct Error {
     /// `list pods in shop`.
-    pub action: String,
+    pub action: Box<str>,
+    /// None for a failure that is not that of one call.
+    pub needed: Option<Needed>,
     pub problem: Problem,
+}
+
+/// What RBAC has to allow for a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Needed {
+    pub verb: &'static str,
+    pub kind: Kind,
+    pub is_cluster_wide: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -106,6 +117,14 @@ impl Problem {
 }
 
 impl Error {
+    pub fn new(action: impl Into<String>, problem: Problem) -> Self {
+        Self { action: action.into().into(), needed: None, problem }
+    }
+
+    pub fn is_about(&self, kind: Kind) -> bool {
+        self.needed.is_some_and(|needed| needed.kind == kind)
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.problem.code() == Some(409)
     }
@@ -116,7 +135,7 @@ impl Error {
 
     /// Whether the call was about something outside any namespace.
     pub fn is_cluster_scoped(&self) -> bool {
-        !self.action.contains(" in ")
+        self.needed.is_none_or(|needed| needed.is_cluster_wide)
     }
 
     /// Whether the object changed or went under a guarded write, so that the caller should look again.

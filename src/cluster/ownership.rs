@@ -44,7 +44,7 @@ impl Cluster {
             "manager": FIELD_MANAGER, "operation": "Update", "apiVersion": object.kind.api().version,
             "fieldsType": "FieldsV1", "fieldsV1": kept,
         });
-        let gone = || Error { action: format!("patch {object}"), problem: Problem::NotFound };
+        let gone = || Error::new(format!("patch {object}"), Problem::NotFound);
         let mut attempts = 1..ATTEMPTS;
         loop {
             let live: Value = self.get(object).await?.ok_or_else(gone)?;

@@ -5,6 +5,7 @@ use kube::core::subresource::LogParams;
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 use serde_json::Value;
 
+use super::error::Needed;
 use super::{Error, Problem};
 use crate::model::{Kind, OwnerRef, Ref};
 
@@ -108,13 +109,15 @@ impl<'a> Call<'a> {
     /// Words a problem as `cannot get pods/db-0 in shop: ...`.
     pub fn error(&self, problem: Problem) -> Error {
         let what = self.owner.map_or(self.kind.api().plural, |owner| &owner.kind);
-        let mut action = format!("{} {what}", self.verb().trim_end_matches("-next"));
+        let verb = self.verb().trim_end_matches("-next");
+        let mut action = format!("{verb} {what}");
         for (joint, part) in [("/", self.name), (" in ", self.namespace)] {
             if !part.is_empty() {
                 action.extend([joint, part]);
             }
         }
-        Error { action, problem }
+        let needed = Needed { verb, kind: self.kind, is_cluster_wide: self.namespace.is_empty() };
+        Error { needed: Some(needed), ..Error::new(action, problem) }
     }
 }
 

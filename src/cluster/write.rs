@@ -123,7 +123,8 @@ impl Cluster {
     pub async fn has_backstop(&self, namespace: &str) -> Result<bool, Error> {
         let metadata = json!({"generateName": "holdfast-check-", "labels": {keys::COVERED: "true"}});
         match self.rehearse_claim(namespace, metadata).await {
-            Err(error) if error.to_string().contains("[backstop]") => Ok(true),
+            // The API server passes on nothing of a policy but its message, which the chart sets.
+            Err(Error { problem: Problem::Refused { message, .. }, .. }) if message.contains("[backstop]") => Ok(true),
             result => result.map(|_| false),
         }
     }
@@ -155,7 +156,7 @@ impl Cluster {
             "deleteOptions": delete_options(uid, dry_run),
         });
         let result = self.send(Call::object(pod, Operation::Evict(eviction))).await;
-        result.map_err(|error| Error { action: format!("evict {pod} in {}", pod.namespace), ..error })
+        result.map_err(|error| Error { action: format!("evict {pod} in {}", pod.namespace).into(), ..error })
     }
 
     pub async fn allows(&self, access: &Access, namespace: &str) -> Result<bool, Error> {

@@ -163,7 +163,7 @@ impl Reader {
 }
 
 fn unreadable() -> Error {
-    Error { action: "decide".into(), problem: Problem::Unreadable }
+    Error::new("decide", Problem::Unreadable)
 }
 
 /// Passes on any error but one: a known kind that may not be read counts as an unknown kind.
@@ -182,8 +182,7 @@ fn strictly(batch: &[Need], error: Error) -> Result<(), Error> {
 
 /// Turns a missing permission into None, and keeps one for each kind of read in `unread`.
 pub fn note_if_forbidden<T>(result: Result<T, Error>, unread: &mut Vec<Error>) -> Result<Option<T>, Error> {
-    let sort = |error: &Error| error.action.split('/').next().map(String::from);
-    let is_news = |error: &&Error| error.is_forbidden() && unread.iter().all(|known| sort(known) != sort(error));
+    let is_news = |error: &&Error| error.is_forbidden() && unread.iter().all(|known| known.needed != error.needed);
     unread.extend(result.as_ref().err().filter(is_news).cloned());
     if_allowed(result)
 }

@@ -110,9 +110,11 @@ impl Reader {
             let cluster = cluster.until(batch.iter().map(|wanted| wanted.deadline).max().unwrap_or(deadline));
             list_users(cluster, key.clone(), batch)
         });
-        timeout_at(deadline, answer).await.ok().and_then(Result::ok).unwrap_or_else(|| {
-            Err(Error { action: format!("list {} in {namespace}", kind.api().plural), problem: Problem::Timeout })
-        })
+        timeout_at(deadline, answer)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(|| Err(Error::new(format!("list {} in {namespace}", kind.api().plural), Problem::Timeout)))
     }
 }
 

@@ -162,8 +162,7 @@ impl<'a> Trash<'a> {
     ) -> Result<Volume, cluster::Error> {
         let cluster = &self.reader.cluster;
         let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
-        let random =
-            random.map_err(|_| cluster::Error { action: "make a token".into(), problem: Problem::Unreadable })?;
+        let random = random.map_err(|_| cluster::Error::new("make a token", Problem::Unreadable))?;
         let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Some(replica) = self.replica() {

@@ -109,7 +109,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         }
     }
     explanation.hazards = hazards_of(reader, config, &object, &explanation.chains).await?;
-    explanation.unread = unread.into_iter().map(|error| error.action).collect();
+    explanation.unread = unread.into_iter().map(|error| error.action.into()).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
     Ok(())
 }

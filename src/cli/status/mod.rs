@@ -86,7 +86,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let mut unread = Vec::new();
     let mut snapshot = Snapshot::take(&reader, config, namespace, &mut unread).await?;
     let (claims, snapshot) = (std::mem::take(&mut snapshot.claims), Arc::new(snapshot));
-    if let Some(error) = unread.iter().find(|error| error.action.contains(Kind::Claim.api().plural)) {
+    if let Some(error) = unread.iter().find(|error| error.is_about(Kind::Claim)) {
         return Err(error.clone().into());
     }
     let views = match snapshot.has_listed(Kind::Volume) {
@@ -131,7 +131,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             setting,
             covers,
         }),
-        unread: unread.into_iter().map(|error| error.action).collect(),
+        unread: unread.into_iter().map(|error| error.action.into()).collect(),
         undecodable: reader.cluster.skipped(),
     };
     // The table of a large cluster takes as much memory as these.

@@ -28,21 +28,19 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result {
                 outcome => break outcome?,
             }
         };
-        print(&format!("Volume {volume} of claim {namespace}/{claim} {}.", printable(&outcome)));
+        print(&format!("Volume {volume} of claim {namespace}/{claim}: {}.", printable(&outcome)));
     }
     Ok(())
 }
 
 async fn extend(trash: Trash<'_>, row: &Row, duration: Duration) -> Result<String, Error> {
     if !row.expires() {
-        return Ok(format!("is {}, and does not expire", row.state));
+        return Ok(format!("it is {}, and does not expire", row.state));
     } else if trash.is_team() {
         let (view, keep_for) = (Kind::KeptVolume.named(&row.namespace, &row.volume), Some(show_duration(duration)));
-        let answer =
-            TeamRequest::default().answer(&trash.reader.cluster, &view, &Ask { keep_for, ..Ask::default() }).await?;
-        return Ok(answer.trim_start_matches("it ").into());
+        return TeamRequest::default().answer(&trash.reader.cluster, &view, &Ask { keep_for, ..Ask::default() }).await;
     }
     let extended =
         trash.apply(&row.read_again(trash.reader).await?, Event::Extend(duration, trash.authority())).await?;
-    Entry::of(&extended).map(|entry| format!("is kept {}", entry.term())).ok_or_else(|| row.has_changed())
+    Entry::of(&extended).map(|entry| format!("it is kept {}", entry.term())).ok_or_else(|| row.has_changed())
 }

@@ -165,7 +165,7 @@ impl<'a> Notices<'a> {
             let on_workloads = wants.iter().filter_map(|want| want.lineage.workloads.last()).map(|top| Hazard {
                 object: top.to_ref(),
                 uid: top.metadata.uid.clone(),
-                outcome: format!("its {}{}", claim.to_ref(), hazard.outcome.trim_start_matches("it")),
+                outcome: format!("it uses {}: {}", claim.to_ref(), hazard.outcome),
                 ..hazard.clone()
             });
             Ok(on_workloads.chain([hazard.clone()]).collect())

@@ -109,7 +109,7 @@ impl<'a> Copies<'a> {
             }
             let read = if at_hand.is_some() { None } else { self.cluster.get::<Secret>(&kept.original()).await? };
             let live = at_hand.or(read.as_ref()).filter(|live| live.copy_name() == kept.copy.name);
-            let live = live.ok_or(Error { action: format!("copy {}", kept.original()), problem: Problem::NotFound })?;
+            let live = live.ok_or(Error::new(format!("copy {}", kept.original()), Problem::NotFound))?;
             let labels = json!({keys::KEPT_FROM: kept.record.namespace});
             let metadata = json!({"name": kept.copy.name, "labels": labels, "annotations": annotations(kept)});
             let copy = json!({"metadata": metadata, "immutable": true, "data": live.data});
