@@ -1,6 +1,6 @@
 //! `holdfast check`, which is also what `helm test` runs.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use super::output::print;
 use super::target::not_found;
@@ -24,23 +24,29 @@ pub struct Args {
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let session = globals.connect().await?;
     let cluster = &session.reader.cluster;
-    let mut has_backstop = false;
+    let (mut has_backstop, mut is_excluded) = (false, false);
     for kind in [Kind::ValidatingWebhooks, Kind::MutatingWebhooks] {
         let object = kind.global(&args.webhook_name);
         let found: Configuration = cluster.get(&object).await?.ok_or_else(|| not_found(&object))?;
         has_backstop |= found.metadata.annotation("holdfast.dev/backstop") == Some("true");
+        is_excluded |= found.webhooks.iter().any(|webhook| webhook.excludes(&session.namespace));
         if let Some(entry) = found.webhooks.iter().find(|entry| entry.client_config.ca_bundle.is_empty()) {
             bail!("{object} has no caBundle for {}", entry.name);
         }
     }
-    // First, since it matters most when the server is down.
-    if has_backstop && !cluster.has_backstop(&session.namespace).await? {
-        bail!("the backstop is not in force; `helm upgrade` puts its policy and binding back");
+    let namespace = &session.namespace;
+    if is_excluded {
+        bail!("Holdfast leaves namespace {namespace} alone, so it cannot be checked there; pick another with -n");
     }
-    print(if has_backstop { "The backstop is in force." } else { "The backstop is off." });
-    if !cluster.reaches_webhook(&session.namespace).await? {
-        bail!("the API server does not reach Holdfast, or namespace {} is excluded", session.namespace);
-    }
-    print("Holdfast is registered, and the API server reaches it.");
+    let is_reached = cluster.reaches_webhook(namespace).await?;
+    let is_in_force = has_backstop && cluster.has_backstop(namespace).await?;
+    let backstop = match (has_backstop, is_in_force) {
+        (true, true) => "The backstop is in force",
+        (true, false) => "The backstop is not in force; `helm upgrade` puts its policy and binding back",
+        (false, _) => "The backstop is off",
+    };
+    ensure!(is_reached, "Holdfast is down: the API server reaches no replica. {backstop}");
+    ensure!(is_in_force == has_backstop, "{backstop}");
+    print(&format!("Holdfast is registered, and the API server reaches it.\n{backstop}."));
     Ok(())
 }

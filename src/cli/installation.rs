@@ -6,7 +6,7 @@ use super::output::note;
 use super::{Globals, Result};
 use crate::cluster::{Cluster, Query, if_allowed};
 use crate::model::text::shell;
-use crate::model::{Config, DataObject, Kind, PartialObject};
+use crate::model::{Config, DataObject, Kind, PartialObject, Ref};
 
 pub const SELECTOR: &str = "app.kubernetes.io/name=holdfast";
 const DEFINITION: &str = "keptvolumes.holdfast.dev";
@@ -24,7 +24,13 @@ pub enum ConfigSource {
 pub struct Installation {
     pub source: ConfigSource,
     pub namespace: String,
+    /// The name of its Deployment and of its ConfigMap.
+    pub name: String,
     release: String,
+    /// False if its validating webhooks are missing.
+    pub is_registered: bool,
+    /// False if the chart has every webhook fail open.
+    pub fails_closed: bool,
     /// The defaults, unless `source` is `Installed`.
     pub config: Config,
 }
@@ -38,8 +44,15 @@ impl Installation {
             Some(Kind::ConfigMap.named(namespace, name))
         };
         let usual = Kind::ConfigMap.named(&globals.holdfast_namespace, "holdfast");
-        let defaults =
-            |source, namespace| Ok(Self { source, namespace, release: "holdfast".into(), config: Config::default() });
+        let defaults = |source: ConfigSource, map: Ref| Self {
+            source,
+            namespace: map.namespace,
+            name: map.name,
+            release: "holdfast".into(),
+            is_registered: true,
+            fails_closed: true,
+            config: Config::default(),
+        };
         let list = async |kind: Kind| {
             if_allowed(cluster.list(&Query::new(kind, "").labels(SELECTOR).metadata_only(), Some).await)
         };
@@ -51,11 +64,7 @@ impl Installation {
             found.extend(if_allowed(cluster.get(&Kind::Definition.global(DEFINITION)).await)?.flatten());
         }
         if is_unregistered && found.is_empty() {
-            return defaults(ConfigSource::NotInstalled, usual.namespace);
-        } else if is_unregistered {
-            note(
-                "note: Holdfast's validating webhooks are missing, so no deletion is reviewed; helm upgrade puts them back",
-            );
+            return Ok(defaults(ConfigSource::NotInstalled, usual));
         }
         let map = found.pop().and_then(pointer).unwrap_or(usual);
         let public = Kind::ConfigMap.named(&map.namespace, &format!("{}-public", map.name));
@@ -70,7 +79,7 @@ impl Installation {
                 Some(Err(error)) => format!("note: the installed config cannot be used, so the defaults are: {error}"),
                 _ => "note: you may not read Holdfast's config, or it is gone, so this goes by the defaults".into(),
             });
-            return defaults(ConfigSource::Unreadable, map.namespace);
+            return Ok(defaults(ConfigSource::Unreadable, map));
         };
         if !ignored.is_empty() {
             note(&format!(
@@ -82,7 +91,14 @@ impl Installation {
         config.excluded_namespaces.extend(excluded.map(String::from));
         config.backstop = data.get("backstop").is_some_and(|value| value == "true");
         let release = metadata.annotation("meta.helm.sh/release-name").unwrap_or("holdfast").into();
-        Ok(Self { source: ConfigSource::Installed, namespace: map.namespace, release, config })
+        let fails_closed = data.get("fails-closed").is_none_or(|value| value == "true");
+        Ok(Self {
+            release,
+            is_registered: !is_unregistered,
+            fails_closed,
+            config,
+            ..defaults(ConfigSource::Installed, map)
+        })
     }
 
     /// The whole command that sets these chart values, and leaves every other as it is.

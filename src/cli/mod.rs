@@ -7,6 +7,7 @@ mod check;
 mod confirmation;
 mod explain;
 mod installation;
+mod outage;
 mod output;
 mod replace;
 mod restore;

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use console::style;
 use serde_json::json;
 
-use super::installation::Installation;
 use super::output::{Output, note, table, with_progress};
 use super::target::check_namespace;
 use super::{ERROR, Globals, Result};
@@ -32,18 +31,19 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
-    let (session, Installation { config, .. }) = globals.connect_to_installation().await?;
+    let (session, installation) = globals.connect_to_installation().await?;
     let (reader, progress) = with_progress(&session.reader);
     let cluster = &reader.cluster;
     let namespace = if args.all_namespaces { "" } else { &session.namespace };
     check_namespace(cluster, namespace).await?;
 
-    let mut scan = Scan::new(&reader, &config, namespace);
+    let mut scan = Scan::new(&reader, &installation.config, namespace);
     scan.everything().await?;
     progress.finish_and_clear();
 
     let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));
+    hazards.splice(..0, installation.outage(&session).await?.map(|outage| installation.hazard(outage)));
     // A team's rights end at its namespace, and that is no error in a scan of it.
     let (beyond, unread): (Vec<_>, Vec<_>) =
         unread.into_iter().partition(|error| error.is_cluster_scoped() && !args.all_namespaces);

@@ -16,6 +16,30 @@ pub struct Configuration {
 pub struct Webhook {
     pub name: String,
     pub client_config: ClientConfig,
+    namespace_selector: Selector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Selector {
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Expression {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+impl Webhook {
+    /// Whether its selector leaves this namespace out by name.
+    pub fn excludes(&self, namespace: &str) -> bool {
+        self.namespace_selector.match_expressions.iter().any(|Expression { key, operator, values }| {
+            key == "kubernetes.io/metadata.name" && operator == "NotIn" && values.iter().any(|name| name == namespace)
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]

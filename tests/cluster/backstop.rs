@@ -56,7 +56,7 @@ fn a_namespace_that_goes_with_no_replica_up_loses_only_its_scratch() {
     assert_eq!(ns.policy_of(&volumes[0]), "Delete");
 
     cluster.stop_server();
-    ns.holdfast("check").says("The backstop is in force").fails_with("does not reach Holdfast");
+    ns.holdfast("check").says("The backstop is in force").fails_with("Holdfast is down");
     in_parallel(2, 2, |n| delete_namespace([&ns, &audited][n]));
     [&scratch, &unguarded].into_iter().for_each(|volume| ns.wait_destroyed(volume));
     assert!(volumes.iter().all(|volume| ns.has_disk(volume)));
@@ -346,7 +346,7 @@ fn turning_the_backstop_off_takes_the_marks_off() {
     let ns = cluster.namespace();
     let volume = covered_claim(&ns, "data");
     ns.delete("binding/holdfast").ok();
-    eventually("check to notice", || ns.holdfast("check").stderr.contains("the backstop is not in force"));
+    eventually("check to notice", || ns.holdfast("check").stderr.contains("backstop is not in force"));
     cluster.install(json!({"config": {"trash": {"scope": "auto"}}, "backstop": {"enabled": false}}));
     eventually("the mark to go", || !ns.is_marked(&volume));
     ns.holdfast("check").ok().says("The backstop is off");

@@ -22,7 +22,7 @@ fn only_a_persons_deletion_of_data_fails_closed() {
     ns.delete(&volume).fails_closed();
     ns.as_user("system:serviceaccount:kube-system:some-tool", &["dbXadmins"]).delete("pvc/data-db-0").fails_closed();
     labelled.iter().for_each(|object| lenient.delete(object).fails_closed());
-    ns.holdfast("check").fails_with("does not reach Holdfast");
+    ns.holdfast("check").fails_with("Holdfast is down");
 
     for trusted in [
         ns.as_user(OPERATOR, &[]),
@@ -174,4 +174,42 @@ fn what_fell_due_during_an_outage_can_still_be_restored_after_it() {
     ns.holdfast_as("team", "restore pvc/wanted --yes").ok();
     ns.wait_destroyed(&unwanted);
     assert_eq!(ns.volume_of("wanted"), wanted);
+}
+
+#[test]
+fn every_command_says_first_that_holdfast_is_down_and_what_holds_meanwhile() {
+    let cluster = Cluster::guarded(Setup::default(), json!({}));
+    let (ns, lenient) = (cluster.namespace(), cluster.namespace().with("mode", "warn"));
+    ns.wait_marked(&ns.bound_claim("data"));
+    ns.grant("edit", "alice");
+    ns.grant("view", "bob");
+    let deletion = |ns: &holdfast_support::Namespace, user: &str| {
+        let status =
+            if user.is_empty() { ns.holdfast("status -o json") } else { ns.holdfast_as(user, "status -o json") };
+        let row = status.ok().json()["claims"][0].take();
+        json!([row["deletion"], row["fate"]])
+    };
+    assert_eq!(deletion(&ns, ""), json!(["allow", "kept"]));
+    ns.holdfast("scan").ok();
+    ns.holdfast("check -n kube-system").fails_with("leaves namespace kube-system alone");
+
+    cluster.stop_server();
+    // With no kubelet for its image, the chart's Deployment stands for one whose replicas have all crashed.
+    let scaled_away = json!({"spec": {"replicas": 0}});
+    cluster.plane.admin.within("holdfast").apply(&with(cluster.chart().one("Deployment").clone(), scaled_away));
+    let uncovered = lenient.bound_claim("data");
+    for user in ["alice", "bob"] {
+        assert_eq!(ns.holdfast_as(user, "scan -o json").exits(1).json()["hazards"][0]["hazard"], "holdfast-down");
+        assert!(ns.holdfast_as(user, "status").ok().stdout.starts_with("Holdfast is down"));
+        assert_eq!(deletion(&ns, user)[0], "deny");
+    }
+    assert!(ns.holdfast("explain pvc/data").ok().says("would be refused").stdout.starts_with("Holdfast is down"));
+    assert_eq!(ns.holdfast("scan -n kube-system -o json").exits(1).json()["hazards"][0]["hazard"], "holdfast-down");
+    ns.shell(&holdfast_support::text(&ns.hazards()[0]["fix"])).ok();
+
+    assert_eq!(deletion(&ns, ""), json!(["deny", "kept"]));
+    ns.delete("pvc/data").fails_closed();
+    assert_eq!(deletion(&lenient, ""), json!(["allow", "destroyed"]));
+    lenient.delete("pvc/data").ok();
+    lenient.wait_destroyed(&uncovered);
 }

@@ -11,8 +11,13 @@
 
 {{/* What fails closed. `Request::fails_closed` says the same for a server whose reads fail. */}}
 
+{{/* `false` if nothing does. */}}
+{{- define "holdfast.failsClosed" -}}
+{{- kindIs "bool" .Values.webhook.failClosed | ternary .Values.webhook.failClosed (eq (include "holdfast.mode" .) "enforce") -}}
+{{- end }}
+
 {{- define "holdfast.failurePolicy.claims" -}}
-{{- $wanted := kindIs "bool" .Values.webhook.failClosed | ternary .Values.webhook.failClosed (eq (include "holdfast.mode" .) "enforce") -}}
+{{- $wanted := eq (include "holdfast.failsClosed" .) "true" -}}
 {{- $actions := list (include "holdfast.action" (list . "claim-needed")) (include "holdfast.action" (list . "claim-in-use")) -}}
 {{- and $wanted (has "deny" $actions) | ternary "Fail" "Ignore" -}}
 {{- end }}

@@ -8,6 +8,7 @@ data:
   config.yaml: |
     {{- toYaml $config | nindent 4 }}
   backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+  fails-closed: {{ include "holdfast.failsClosed" . | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
   {{- with .Values.certificates.clientCA }}
   client-ca.crt: {{ quote . }}
@@ -23,5 +24,6 @@ data:
   config.yaml: |
     {{- set (omit $config "exempt" "deployers") "exempt" (pick ($config.exempt | default dict) "operators") | toYaml | nindent 4 }}
   backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+  fails-closed: {{ include "holdfast.failsClosed" . | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
 {{- end }}

@@ -23,29 +23,51 @@ rules:
     resources: [keptvolumes]
     verbs: [get, list, watch, patch, update, delete]
 {{- with $groups := dig "teams" "configReaders" (list "system:authenticated") .Values.AsMap }}
-{{- /* The commands judge by the installed config, and the CRD's annotation says where that is. */}}
-{{- range $kind, $rule := dict
-  "ClusterRole" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" (list "keptvolumes.holdfast.dev"))
-  "Role" (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list (print $name "-public")))
-}}
-{{- $metadata := include (eq $kind "Role" | ternary "holdfast.metadata" "holdfast.clusterMetadata") (list $ "-config") }}
 ---
+# The commands judge by the installed config. The CRD's annotation says where that is.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
+kind: ClusterRole
 metadata:
-  {{- $metadata | nindent 2 }}
+  {{- include "holdfast.clusterMetadata" (list $ "-config") | nindent 2 }}
 rules:
-  - {{ set $rule "verbs" (list "get") | toJson }}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [keptvolumes.holdfast.dev]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
+kind: ClusterRoleBinding
 metadata:
-  {{- $metadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-config}
+  {{- include "holdfast.clusterMetadata" (list $ "-config") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-config}
 subjects:
   {{- range $groups }}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
   {{- end }}
-{{- end }}
+---
+# The config itself, and the Deployment's status, which shows whether Holdfast is down.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "holdfast.metadata" (list $ "-config") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-public]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "holdfast.metadata" (list $ "-config") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-config}
+subjects:
+  {{- range $groups }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+  {{- end }}
 {{- end }}
 {{- end }}

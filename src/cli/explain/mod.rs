@@ -52,6 +52,9 @@ pub struct Args {
 struct Explanation {
     object: Ref,
     config: ConfigSource,
+    /// Set while Holdfast is down. `decision` is then the API server's own, and `message` holds once Holdfast is back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    down: Option<Hazard>,
     decision: Decision,
     rules: Vec<Rule>,
     message: String,
@@ -108,6 +111,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             chain.snapshot = chain.claim.as_ref().and_then(|claim| snapshots.remove(&claim.object.name));
         }
     }
+    if let Some(outage) = installation.outage(&session).await? {
+        explanation.decision = reader.ask_if_allowed(|facts| outage.decision(facts, &object, config)).await?;
+        explanation.down = Some(installation.hazard(outage));
+    }
     explanation.hazards = hazards_of(reader, config, &object, &explanation.chains).await?;
     explanation.unread = unread.into_iter().map(|error| error.action.into()).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
@@ -148,6 +155,7 @@ fn explain(
     Ok(Explanation {
         object: object.clone(),
         config: installation.source,
+        down: None,
         decision: verdict.decision(),
         rules: verdict.rules(),
         message: verdict.summary(),

@@ -9,7 +9,8 @@ use crate::model::units::show_time;
 use crate::model::{Decision, Kind};
 
 pub fn describe(explanation: &Explanation) -> String {
-    let mut text = chain::draw(&explanation.chains, explanation.object.kind == Kind::Node);
+    let mut text = explanation.down.as_ref().map(|down| format!("{}.\n\n", down.outcome)).unwrap_or_default();
+    text += &chain::draw(&explanation.chains, explanation.object.kind == Kind::Node);
     let mut section = |title: String, lines: Vec<String>| {
         text += &format!("\n{}\n", style(printable(&title)).bold());
         lines.iter().filter(|line| !line.is_empty()).for_each(|line| text += &format!("  {}\n", printable(line)));
@@ -20,6 +21,9 @@ pub fn describe(explanation: &Explanation) -> String {
         Decision::Deny => "would be refused",
     };
     let caveat = match explanation.config {
+        ConfigSource::Installed if explanation.down.is_some() => {
+            "That is the API server's answer while Holdfast is down. The rest holds once it is back."
+        }
         ConfigSource::Installed => "",
         ConfigSource::NotInstalled => {
             "Holdfast is not installed here, so Kubernetes accepts it. This is by the default config."

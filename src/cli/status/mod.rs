@@ -25,7 +25,7 @@ use crate::policy::{Facts, each};
 /// Show what would happen to each claim's data if it were deleted
 #[derive(clap::Args)]
 #[command(after_help = "\
-It only reads, and works where Holdfast is not installed.
+It changes nothing, and works where Holdfast is not installed.
 
 Examples:
   holdfast status -A
@@ -41,6 +41,9 @@ pub struct Args {
 #[derive(Serialize)]
 struct Status {
     config: ConfigSource,
+    /// Set while Holdfast is down. The rest then says what holds until it is back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    down: Option<Hazard>,
     claims: Vec<Row>,
     totals: Totals,
     /// None if the user may not see it.
@@ -100,7 +103,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
     let (advised, setting) = advice_for(config, installation.source);
     let is_installed = installation.source != ConfigSource::NotInstalled;
-    let judge = Judge { config: is_installed.then_some(config), advised: &advised, usage: &volumes.usage, now };
+    let outage = installation.outage(&session).await?;
+    let judge = Judge { config: is_installed.then_some(config), outage, advised: &advised, usage: &volumes.usage, now };
     let rows = judge.rows(&reader.over(snapshot.clone()), claims, &mut unread).await?;
     let missed = rows.iter().filter_map(|row| volumes.missed.get(&Kind::Claim.named(&row.namespace, &row.claim)));
     let hazards = replacements(&session.reader, missed.flatten().collect(), config).await?;
@@ -119,6 +123,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let covers = tally(|row| row.is_covered_by_advice);
     let status = Status {
         config: installation.source,
+        down: outage.map(|outage| installation.hazard(outage)),
         claims: rows,
         totals,
         hazards,

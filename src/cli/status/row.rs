@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::cluster::Error;
 use crate::facts::{Packed, Reader};
 use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
+use crate::policy::hazards::outage::Outage;
 use crate::policy::lineage::Lineage;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::cap::{Usage, needs_room};
@@ -59,6 +60,7 @@ impl Row {
 pub struct Judge<'a> {
     /// None where Holdfast is not installed.
     pub config: Option<&'a Config>,
+    pub outage: Option<Outage>,
     pub advised: &'a Config,
     /// By namespace and UID.
     pub usage: &'a HashMap<(String, Option<String>), Usage>,
@@ -93,7 +95,9 @@ impl Judge<'_> {
             deletion: Some(Decision::Allow),
             ..Row::default()
         };
-        if let Some(config) = self.config {
+        if let Some((config, outage)) = self.config.zip(self.outage) {
+            row.deletion = Some(outage.decision(facts, &claim.to_ref(), config)?);
+        } else if let Some(config) = self.config {
             let request = Request::deletion(claim.to_ref(), &meta.uid, User::default());
             let verdict = if_readable(policy::judge(&request, facts, config, self.now))?;
             row.deletion = verdict.as_ref().map(|verdict| verdict.decision());
@@ -108,6 +112,9 @@ impl Judge<'_> {
             Fate::Retained { .. } => None,
             _ if self.config.is_none() && !is_on_record => Some("Holdfast is not installed".into()),
             Fate::Destroyed(loss) => Some(loss.to_string()),
+            _ if self.outage.is_some() && !is_on_record && row.covered == Some(false) => {
+                Some("Holdfast is down".into())
+            }
             _ => None,
         };
         row.fate = Some(if row.reason.is_some() { DiskFate::Destroyed } else { disk.fate.name() });
@@ -115,7 +122,8 @@ impl Judge<'_> {
         if row.fate == Some(DiskFate::Destroyed) {
             row.scratch = scope::is_scratch(facts, claim, self.advised)?;
             let advised = self.disk(facts, claim, self.advised)?;
-            row.is_covered_by_advice = advised.is_some_and(|disk| matches!(disk.fate, Fate::ToKeep(_)));
+            row.is_covered_by_advice =
+                self.outage.is_none() && advised.is_some_and(|disk| matches!(disk.fate, Fate::ToKeep(_)));
         }
         Ok(row)
     }

@@ -18,7 +18,8 @@ fn amount(tally: Tally, noun: &str) -> String {
 }
 
 pub fn describe(status: &Status) -> String {
-    let mut lines = Vec::new();
+    let mut lines =
+        Vec::from_iter(status.down.as_ref().map(|down| format!("{}.\n  fix: {}\n", down.outcome, down.fix)));
     let Totals { destroyed, scratch, kept, retained, .. } = status.totals;
     if status.claims.is_empty() {
         lines.push("There are no claims.".into());
@@ -54,7 +55,7 @@ pub fn describe(status: &Status) -> String {
         );
     }
     let left_out = destroyed.count.saturating_sub(status.advice.as_ref().map_or(0, |advice| advice.covers.count));
-    if left_out > 0 {
+    if left_out > 0 && status.down.is_none() {
         lines.push(format!(
             "A label, a class, the cap or an excluded namespace leaves out {}.",
             counted(left_out, "claim")

@@ -4,6 +4,7 @@ pub mod binding;
 pub mod claims;
 pub mod crossed;
 pub mod labels;
+pub mod outage;
 pub mod placement;
 pub mod pods;
 pub mod records;
