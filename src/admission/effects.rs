@@ -47,7 +47,12 @@ impl Admission {
         tracing::debug!(decision = %outcome.decision, rules = outcome.rules.join(","), ?took, "decided");
         let rule = outcome.rules.first().copied().unwrap_or("none");
         self.replica.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
-        let actor = Actor { mode: outcome.mode, ..self.replica.actor(&user.name) };
+        // Anyone who reaches the port can send a review. A new pod has no live object to compare it with.
+        let is_new_pod = matches!(request.change, Change::CreatePod { .. });
+        if verdict.event_target.is_none() && outcome.is_checked() && !is_new_pod {
+            return;
+        }
+        let actor = Actor { mode: outcome.mode, ..self.actor(request, arrival) };
         self.replica.report.audit.write(&AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),

@@ -16,6 +16,7 @@ mod trash_steps;
 mod validate;
 mod velero;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub use self::review::Review;
 use crate::facts::Reader;
 use crate::model::{Kind, Mode};
 use crate::policy::Request;
+use crate::report::Actor;
 use crate::trash::Replica;
 
 /// How many writes may be waiting after their responses. Further ones are dropped.
@@ -43,6 +45,7 @@ pub struct Admission {
 #[derive(Clone, Copy)]
 pub struct Arrival {
     pub at: Instant,
+    pub caller: Option<IpAddr>,
     /// After this the API server gives up, and applies the failure policy without a word from us.
     pub timeout: Duration,
     /// The namespace's mode, as far as the entry that matched implies it. Used if it cannot be read.
@@ -69,6 +72,10 @@ impl Admission {
 
     fn now(&self) -> Timestamp {
         self.replica.reader.cluster.now()
+    }
+
+    fn actor<'a>(&self, request: &'a Request, arrival: Arrival) -> Actor<'a> {
+        Actor { caller: arrival.caller, ..self.replica.actor(&request.user.name) }
     }
 
     /// A reader whose calls end by `deadline`. A namespace's deletion makes a call for each of its volumes, so those

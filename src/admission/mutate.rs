@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::{Admission, Arrival, Response, Review};
 use crate::model::units::show_time;
-use crate::model::{Decision, keys};
+use crate::model::{Decision, PartialObject, keys};
 use crate::policy::approval::StampChange;
 use crate::policy::{Change, Facts, Objection, Request};
 use crate::report::audit::AuditRecord;
@@ -23,19 +23,28 @@ impl Admission {
                 .flat_map(|key| [set(key, ""), json!({"op": "remove", "path": path(key)})])
                 .collect(),
             (_, StampChange::Apply) => {
-                let _span = review.span().entered();
-                self.replica.report.audit.write(&AuditRecord {
-                    uid: review.uid.as_str().into(),
-                    object_uid: request.uid.as_str().into(),
-                    dry_run: review.dry_run,
-                    message: format!("approved the deletion of {}", request.subject).into(),
-                    duration_micros: arrival.at.elapsed().as_micros() as u64,
-                    ..AuditRecord::new(review.operation, &request.subject, self.replica.actor(&request.user.name))
-                });
+                self.record_approval(&review, request, arrival).instrument(review.span()).await;
                 vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(self.now()))]
             }
         };
         Response::patch(review.uid, &patch)
+    }
+
+    /// Leaves an approval's audit record, unless the review is known not to be about the live object.
+    async fn record_approval(&self, review: &Review, request: &Request, arrival: Arrival) {
+        let cluster = self.replica.reader.cluster.until(arrival.answer_by()).with_half_the_time();
+        let live = cluster.get::<PartialObject>(&request.subject).await.inspect_err(|error| tracing::warn!("{error}"));
+        if live.is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != request.uid)) {
+            return;
+        }
+        self.replica.report.audit.write(&AuditRecord {
+            uid: review.uid.as_str().into(),
+            object_uid: request.uid.as_str().into(),
+            dry_run: review.dry_run,
+            message: format!("approved the deletion of {}", request.subject).into(),
+            duration_micros: arrival.at.elapsed().as_micros() as u64,
+            ..AuditRecord::new(review.operation, &request.subject, self.actor(request, arrival))
+        });
     }
 
     /// The patch that notes a pod's terminating claims on it. The warning, the record and any failure are left to

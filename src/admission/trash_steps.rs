@@ -33,7 +33,7 @@ impl Admission {
         let live = self.replica.reader.cluster.until(arrival.answer_by()).get::<Volume>(&request.subject).await;
         let live = live.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
         let Some(volume) = live.filter(|volume| volume.metadata.uid == request.uid) else { return false };
-        let (RecordChange { step, record }, actor) = (change, self.replica.actor(&request.user.name));
+        let (RecordChange { step, record }, actor) = (change, self.actor(request, arrival));
         let about = (&volume, &record.claim.to_ref());
         self.replica.report.record_trash_step(actor, *step, about, None, &step.describe(record));
         true

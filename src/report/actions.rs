@@ -1,5 +1,6 @@
 //! The audit record and the Event for a repair, or for a step in the trash.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,6 +19,8 @@ pub const HOLDFAST: &str = "holdfast";
 #[derive(Clone, Copy)]
 pub struct Actor<'a> {
     pub user: &'a str,
+    /// The address that sent the review, if there was one.
+    pub caller: Option<IpAddr>,
     pub mode: Mode,
     pub time: Timestamp,
 }

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::de::Error as _;
@@ -25,6 +26,9 @@ pub struct AuditRecord<'a> {
     #[serde(default)]
     pub uid: Cow<'a, str>,
     pub user: Cow<'a, str>,
+    /// The address that sent the review. Any but an API server's shows a forged one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<IpAddr>,
     pub operation: Cow<'a, str>,
     pub resource: Cow<'a, str>,
     #[serde(default)]
@@ -115,11 +119,12 @@ impl fmt::Display for AuditedVolume {
 
 impl<'a> AuditRecord<'a> {
     /// An allowed `operation` on `object`, with nothing more to say.
-    pub fn new(operation: &'a str, object: &'a Ref, Actor { user, mode, time }: Actor<'a>) -> Self {
+    pub fn new(operation: &'a str, object: &'a Ref, Actor { user, caller, mode, time }: Actor<'a>) -> Self {
         Self {
             schema: SCHEMA.into(),
             time,
             user: user.into(),
+            caller,
             operation: operation.into(),
             resource: object.kind.api().plural.into(),
             namespace: object.namespace.as_str().into(),

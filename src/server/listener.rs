@@ -1,6 +1,7 @@
 //! Accepts connections, bounds their number, and closes those that stall.
 
 use std::io;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use axum::Router;
 use futures::FutureExt;
 use http::header::{CONNECTION, HeaderValue};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -62,7 +64,7 @@ pub async fn serve(
     let shared = Arc::new(Shared { tls, router, lifecycle, crowded: Notify::new() });
     let accept = async {
         loop {
-            let Ok((stream, _)) =
+            let Ok((stream, peer)) =
                 socket.accept().await.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
             else {
                 // Out of file descriptors, most likely.
@@ -81,7 +83,7 @@ pub async fn serve(
             shared.crowded.notified().now_or_never();
             let shared = shared.clone();
             tokio::spawn(async move {
-                shared.serve_connection(stream).await;
+                shared.serve_connection(stream, peer.ip().to_canonical()).await;
                 drop(permit);
             });
         }
@@ -96,25 +98,25 @@ pub async fn serve(
 }
 
 impl Shared {
-    async fn serve_connection(&self, stream: TcpStream) {
+    async fn serve_connection(&self, stream: TcpStream, peer: IpAddr) {
         let _ = stream.set_nodelay(true);
-        let peer = stream.peer_addr().ok().map(tracing::field::display);
-        let Some(tls) = &self.tls else { return self.serve_http(stream).await };
+        let Some(tls) = &self.tls else { return self.serve_http(stream, peer).await };
         let handshake = tokio::select! {
             handshake = timeout(STALL, tls.acceptor().accept(stream)) => handshake,
             () = self.crowded.notified() => return,
             () = self.lifecycle.closing() => return,
         };
         match handshake {
-            Ok(Ok(stream)) => self.serve_http(stream).await,
-            Ok(Err(error)) => tracing::warn!(peer, "a TLS handshake failed: {error}"),
-            Err(_) => tracing::warn!(peer, "a TLS handshake stalled"),
+            Ok(Ok(stream)) => self.serve_http(stream, peer).await,
+            Ok(Err(error)) => tracing::warn!(%peer, "a TLS handshake failed: {error}"),
+            Err(_) => tracing::warn!(%peer, "a TLS handshake stalled"),
         }
     }
 
-    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: IpAddr) {
         let activity = Mutex::new(Activity::New);
-        let service = service_fn(|request| async {
+        let service = service_fn(|mut request: http::Request<Incoming>| async {
+            request.extensions_mut().insert(peer);
             *activity.lock() = Activity::Serving;
             let Ok(mut response) = self.router.clone().oneshot(request).await;
             if self.lifecycle.is_draining() {

@@ -71,7 +71,7 @@ impl Webhook {
     }
 
     async fn review(&self, endpoint: Endpoint, request: Request) -> Result<Vec<u8>, Rejection> {
-        let at = Instant::now();
+        let (at, caller) = (Instant::now(), request.extensions().get().copied());
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON)) {
             return Err(Rejection::new(
@@ -86,7 +86,7 @@ impl Webhook {
         let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, 30));
 
         let (body, _share) = self.bodies.read(request.into_body(), at).await?;
-        let (admission, arrival) = (&self.admission, Arrival { at, timeout, presumed_mode: None });
+        let (admission, arrival) = (&self.admission, Arrival { at, caller, timeout, presumed_mode: None });
         // The body is freed before the review waits for anything.
         let parse = |body: Vec<u8>| Review::parse(&body, admission.known_kinds());
         let respond = async {

@@ -80,7 +80,7 @@ impl Replica {
     }
 
     pub fn actor<'a>(&self, user: &'a str) -> Actor<'a> {
-        Actor { user, mode: self.config.mode, time: self.now() }
+        Actor { user, caller: None, mode: self.config.mode, time: self.now() }
     }
 }
 

@@ -66,3 +66,26 @@ fn an_exempt_users_real_deletion_takes_the_disk_of_an_older_releases_entry() {
     ns.as_user(OPERATOR, &[]).delete(&object).warns("trash");
     ns.wait_destroyed(&volume);
 }
+
+#[test]
+fn a_review_of_another_object_than_the_live_one_leaves_no_audit_record() {
+    let ns = cluster().namespace();
+    ns.bound_claim("data");
+    let live = ns.get("pvc/data");
+    for wrong in [json!({"uid": "guessed"}), json!({"name": "missing"})] {
+        let old = with(live.clone(), json!({"metadata": wrong}));
+        forge_deletion("persistentvolumeclaims", &old, "framed");
+        let approval = json!({"metadata": {"annotations": {"holdfast.dev/approve-deletion": old["metadata"]["uid"]}}});
+        let request =
+            json!({"operation": "UPDATE", "object": with(old.clone(), approval), "userInfo": {"username": "framed"}});
+        let answer =
+            cluster().server().review("/mutate", &with(claim_deletion_review(&old), json!({"request": request})));
+        assert!(answer["patch"].is_string());
+    }
+    ns.approve("pvc/data");
+    ns.delete("pvc/data").ok();
+    let records = ns.audit();
+    assert!(records.iter().all(|record| record["user"] != "framed"), "{records:?}");
+    let callers = records.iter().filter(|record| record["user"] == "developer").map(|record| text(&record["caller"]));
+    assert_eq!(callers.take(2).collect::<Vec<_>>(), ["127.0.0.1"; 2]);
+}
