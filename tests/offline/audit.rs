@@ -12,6 +12,11 @@ fn audit(log: &str, arguments: &str) -> Ran {
     Ran::of(holdfast(&sandbox, &format!("audit {arguments}")).arg(sandbox.write("audit.log", log))).ok()
 }
 
+/// These records so many times, each time about other objects.
+fn repeated(records: &str, times: usize) -> String {
+    (0..times).map(|turn| records.replace("-uid", &format!("-uid-{turn}"))).collect()
+}
+
 fn reviews(arguments: &str) -> String {
     let lines = audit(LOG, &format!("{arguments} -o json")).stdout;
     lines
@@ -41,7 +46,7 @@ fn filters() {
 
 #[test]
 fn tells_a_claims_story_and_sums_up_what_enforce_would_refuse() {
-    insta::assert_snapshot!(audit(LOG, "--claim data-db-0").stdout + &audit(&LOG.repeat(2), "--summary").stdout);
+    insta::assert_snapshot!(audit(LOG, "--claim data-db-0").stdout + &audit(&repeated(LOG, 2), "--summary").stdout);
     assert_eq!(audit(LOG, "--summary --user system:* -o json").json()[0]["rule"], json!("volume-bound"));
     audit(LOG, "-o yaml").says("decision: deny");
 }
@@ -49,7 +54,7 @@ fn tells_a_claims_story_and_sums_up_what_enforce_would_refuse() {
 #[test]
 fn a_summary_counts_by_namespace_and_sets_the_control_planes_retries_apart() {
     let retry = LOG.lines().next().unwrap().replace("developer", "system:kube-controller-manager");
-    let log = format!("{LOG}{}", format!("{retry}\n").repeat(9));
+    let log = format!("{LOG}{}", repeated(&format!("{retry}\n"), 9));
     insta::assert_snapshot!(audit(&log, "--summary --by namespace").stdout);
     let rows = audit(&log, "--summary -o json").json();
     assert_eq!(json!([rows[0]["controlPlane"], rows[2]["controlPlane"], rows[2]["count"]]), json!([false, true, 9]));
@@ -58,7 +63,7 @@ fn a_summary_counts_by_namespace_and_sets_the_control_planes_retries_apart() {
 #[test]
 fn reads_a_pipe_says_what_it_skipped_and_stops_quietly_when_nobody_listens() {
     let sandbox = Sandbox::default();
-    let file = sandbox.write("audit.log", format!("WARN something\n{}{}", LOG.repeat(5000), &LOG[..50]));
+    let file = sandbox.write("audit.log", format!("WARN something\n{}{}", repeated(LOG, 5000), &LOG[..50]));
     let shell = |line: &str| Ran::of(sandbox.command("sh").args(["-c", line, &file]).arg(holdfast_binary())).ok();
     shell(r#"cat "$0" | "$1" audit --summary"#).says("5000").says("Skipped 2 lines");
     assert!(!shell(r#""$1" audit "$0" | head -n 1"#).stderr.contains("rror"));
@@ -97,4 +102,19 @@ fn no_format_lets_a_users_text_turn_a_line_around() {
         assert!(!audit(&log, &format!("-o {format}")).stdout.contains('\u{202e}'), "{format}");
     }
     assert_eq!(audit(&log, "--decision deny -o json").json()["user"], "dev\u{202e}eloper");
+}
+
+#[test]
+fn a_request_that_was_reviewed_several_times_is_shown_once() {
+    let [refusal, deletion] = [0, 1].map(|index| LOG.lines().nth(index).unwrap());
+    let at = |record: &str, time: &str| format!("{}{time}{}\n", &record[..53], &record[61..]);
+    let refusals = ["10:00:00", "10:00:00.2", "10:00:20"].map(|time| at(refusal, time));
+    let deletions = ["10:01:00", "10:01:00.1", "10:01:40"].map(|time| at(deletion, time));
+    let log = refusals.concat() + &deletions.concat();
+
+    assert_eq!(audit(&log, "").stdout.matches("DELETE").count(), 3);
+    let story = audit(&log, "--claim data-db-0").says("refused [claim-needed], 2 times").stdout;
+    assert_eq!(story.matches("deleted the claim").count(), 1);
+    assert_eq!(audit(&log, "--summary -o json").json()[0]["count"], 2);
+    assert_eq!(audit(&log, "-o json").stdout.lines().count(), 6);
 }

@@ -1,5 +1,6 @@
 //! `holdfast audit`.
 
+mod repeats;
 mod source;
 mod story;
 mod summary;
@@ -10,6 +11,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use wildmatch::WildMatch;
 
+use self::repeats::Repeats;
 use self::summary::{GroupBy, Summary};
 use super::output::{Format, Output, note, print};
 use super::selection::When;
@@ -79,14 +81,16 @@ fn time(text: &str) -> Result<Timestamp, String> {
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     let (mut story, mut period) = (Vec::new(), None);
-    let mut summary = Summary::new(args.by);
+    let (mut summary, mut repeats) = (Summary::new(args.by), Repeats::default());
+    let wants_every_record = args.output.format != Format::Table && !args.summary;
     let (mut seen, mut matched, mut shown) = (0, 0, 0u64);
     let mut show = |record: &AuditRecord| {
         shown += 1;
         print(&render(record, args.output.format, shown == 1))
     };
     let mut sink = |record: AuditRecord<'static>| {
-        let is_wanted = args.matches(&record, globals.namespace.as_deref());
+        let is_wanted =
+            args.matches(&record, globals.namespace.as_deref()) && (wants_every_record || !repeats.sees_again(&record));
         period = Some(
             period.map_or((record.time, record.time), |(first, last)| (record.time.min(first), record.time.max(last))),
         );

@@ -10,6 +10,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use itertools::Itertools;
 
 use self::partial::Piece;
 use self::search::Search;
@@ -30,7 +31,7 @@ pub struct AuditReader {
     /// How the document's last line begins: its first line's indentation, and the bracket that closes that line's.
     closing: String,
     pub records: u64,
-    /// Lines that were not blank, and held no record or a cut one.
+    /// Lines that held no record or a cut one, other than blank ones and the server's diagnostics.
     pub skipped: u64,
 }
 
@@ -47,6 +48,14 @@ impl<F: FnMut(AuditRecord<'static>) -> bool> Sink for F {}
 
 fn too_large() -> io::Error {
     io::Error::other("a JSON document is larger than 64 MiB; export one entry a line, or less at a time")
+}
+
+/// Whether it is a line of the server's diagnostic log, as text or as JSON, however that was wrapped.
+fn is_diagnostic(entry: &str) -> bool {
+    let is_level = |word: &&str| ["ERROR", "WARN", "INFO", "DEBUG"].contains(word);
+    let is_time = |word: &str| word.ends_with('Z') && word.parse::<jiff::Timestamp>().is_ok();
+    let words = entry.split([' ', '"', '\\', ',']).filter(|word| !["", ":", "level"].contains(word));
+    words.tuple_windows().any(|(time, level)| is_level(&level) && is_time(time))
 }
 
 impl AuditReader {
@@ -152,7 +161,8 @@ impl AuditReader {
     fn search(&mut self, entry: &str, lines: u64, sink: &mut impl Sink) -> bool {
         let search = Search::through(entry, sink);
         self.records += search.found();
-        self.skipped += if search.found() == 0 { lines } else { search.lost.min(lines) };
+        let is_foreign = search.found() == 0 && !is_diagnostic(entry);
+        self.skipped += if is_foreign { lines } else { search.lost.min(lines) };
         !search.is_stopped
     }
 }
@@ -242,6 +252,16 @@ mod tests {
         assert_eq!(read("[".repeat(500_000).as_bytes()), (String::new(), 1));
         let endless = b"[{\"a\":\"".chain(io::repeat(b'a'));
         assert!(AuditReader::default().read(endless, &mut |_| true).unwrap_err().to_string().contains("64 MiB"));
+    }
+
+    #[test]
+    fn the_servers_own_diagnostics_are_not_counted_as_skipped() {
+        let json = r#"{"timestamp":"2026-01-01T10:00:00.123456Z","level":"WARN","message":"a TLS handshake stalled"}"#;
+        for line in ["2026-01-01T10:00:00.123456Z  INFO serving on 0.0.0.0:8443", json] {
+            let docker = json!({"log": line, "stream": "stderr"});
+            let log = format!("{line}\n[pod/h-1/holdfast] {line}\n10:00 stderr F {line}\n{docker}\n{V1}");
+            assert_eq!(read(log.as_bytes()), (V1.to_owned(), 0));
+        }
     }
 
     #[test]
