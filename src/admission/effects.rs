@@ -53,7 +53,7 @@ impl Admission {
             return;
         }
         let actor = Actor { mode: outcome.mode, ..self.actor(request, arrival) };
-        self.replica.report.audit.write(&AuditRecord {
+        let record = AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),
             dry_run: review.dry_run,
@@ -67,11 +67,12 @@ impl Admission {
             message: outcome.message.as_str().into(),
             duration_micros: took.as_micros() as u64,
             ..AuditRecord::new(review.operation, subject, actor)
-        });
+        };
+        self.replica.report.audit.write(&record);
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);
         if let Some((object, uid)) = verdict.event_target.as_ref().filter(|_| is_notable) {
-            self.replica.report.events.record(&Event {
+            let event = Event {
                 object,
                 uid,
                 reason: match outcome.decision {
@@ -83,7 +84,8 @@ impl Admission {
                 user: &user.name,
                 message: &outcome.message,
                 window: EVENT_EVERY,
-            });
+            };
+            self.replica.report.events.record_with(&event, &record);
         }
     }
 

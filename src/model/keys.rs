@@ -66,6 +66,8 @@ pub const RESTORED_AT: &str = "holdfast.dev/restored-at";
 pub const UNDID: &str = "holdfast.dev/undid-deletion-at";
 /// On a claim that was restored under another name: its old name, labels and owners.
 pub const ORIGINAL: &str = "holdfast.dev/original";
+/// On an Event: the audit record of what it tells.
+pub const AUDIT_RECORD: &str = "holdfast.dev/audit-record";
 /// On a StatefulSet or a claim: its last repair.
 pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 

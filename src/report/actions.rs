@@ -67,7 +67,7 @@ impl Report {
         let reason = &event_reason(&format!("{}-{name}", record.operation.to_lowercase()));
         let (user, window) = (if record.user == HOLDFAST { "" } else { &record.user }, Duration::from_secs(1));
         for (object, uid) in objects {
-            self.events.record(&Event { object, uid, reason, is_warning: false, user, message, window });
+            self.events.record_with(&Event { object, uid, reason, is_warning: false, user, message, window }, &record);
         }
     }
 }

@@ -12,7 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Actor, NonBlockingWriter};
 use crate::model::backing::Backing;
-use crate::model::{Decision, Mode, Ref, Volume};
+use crate::model::rule::spelled;
+use crate::model::{Decision, Entry, Kind, Mode, Ref, Volume};
 use crate::policy::trash::fate::DiskFate;
 
 pub const SCHEMA: &str = "holdfast.dev/audit/v1";
@@ -37,7 +38,9 @@ pub struct AuditRecord<'a> {
     #[serde(default, skip_serializing_if = "str::is_empty")]
     pub object_uid: Cow<'a, str>,
     pub dry_run: bool,
-    pub mode: Mode,
+    /// None in a record that is made up from a trash record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
     pub decision: Decision,
     /// Present where the mode made the decision more lenient.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,6 +62,13 @@ pub struct AuditRecord<'a> {
     pub message: Cow<'a, str>,
     #[serde(deserialize_with = "number")]
     pub duration_micros: u64,
+    /// Where `holdfast audit` found it in a cluster. The log itself has no such field.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+}
+
+spelled! {
+    Source { Log = "log", TrashRecord = "trash-record", Event = "event" }
 }
 
 /// Reads a whole number, also one that a log shipper has rewritten as `2100.0` or `"2100"`.
@@ -129,9 +139,35 @@ impl<'a> AuditRecord<'a> {
             resource: object.kind.api().plural.into(),
             namespace: object.namespace.as_str().into(),
             name: object.name.as_str().into(),
-            mode,
+            mode: Some(mode),
             ..Self::default()
         }
+    }
+
+    /// The deletion that put a disk in the trash, as far as its trash record tells.
+    pub fn of_deletion(Entry { volume, record, .. }: &Entry) -> Self {
+        let fate = if record.policy.destroys() { DiskFate::Kept } else { DiskFate::Retained };
+        Self {
+            schema: SCHEMA.into(),
+            time: record.kept_at,
+            user: record.kept_by.clone().into(),
+            operation: "DELETE".into(),
+            resource: Kind::Claim.api().plural.into(),
+            namespace: record.claim.namespace.clone().into(),
+            name: record.claim.name.clone().into(),
+            object_uid: record.claim.uid.clone().into(),
+            allowed_by: record.given_up.clone().map(Cow::from),
+            volume: Some(AuditedVolume::of(volume, fate)),
+            message: record.reason.clone().into(),
+            ..Self::default()
+        }
+    }
+
+    /// What an Event carries of it. A team may read that, so it has no address; and the Event has its own message.
+    pub(super) fn for_event(&self) -> String {
+        let volume = self.volume.as_deref().cloned();
+        let volume = volume.map(|volume| Box::new(AuditedVolume { driver: None, handle: None, path: None, ..volume }));
+        serde_json::to_string(&Self { volume, caller: None, message: "".into(), ..self.clone() }).unwrap_or_default()
     }
 }
 

@@ -8,11 +8,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Throttle;
+use super::audit::AuditRecord;
 use crate::cluster::{Cluster, Error, unless};
 use crate::model::record::checksum;
 use crate::model::text::{clip, printable};
 use crate::model::units::show_time;
-use crate::model::{Kind, Ref};
+use crate::model::{Kind, Ref, keys};
 
 const QUEUE: usize = 256;
 /// The pause between two Events, which makes at most twenty a second.
@@ -70,6 +71,15 @@ impl Events {
 
     /// Queues an Event, unless the same one was recorded within its window.
     pub fn record(&self, event: &Event) {
+        self.enqueue(event, None);
+    }
+
+    /// The same for an Event that carries its audit record, since a replica's log goes with the replica.
+    pub fn record_with(&self, event: &Event, record: &AuditRecord) {
+        self.enqueue(event, Some(record));
+    }
+
+    fn enqueue(&self, event: &Event, record: Option<&AuditRecord>) {
         let Event { object, uid, reason, user, window, .. } = *event;
         if !self.recent.allows((uid, reason, user), window) {
             return;
@@ -83,7 +93,7 @@ impl Events {
         // kubectl finds an object's Events by its kind, name and UID, whatever the version.
         let version = if api.version.is_empty() { format!("{}/", api.group) } else { api.version.into() };
         let body = json!({
-            "metadata": {"name": name},
+            "metadata": {"name": name, "annotations": record.map(|record| json!({keys::AUDIT_RECORD: record.for_event()}))},
             "involvedObject": {
                 "apiVersion": version, "kind": api.kind, "namespace": object.namespace, "name": object.name, "uid": uid,
             },

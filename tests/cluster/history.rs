@@ -1,6 +1,7 @@
 //! What the audit log can tell a month later.
 
 use holdfast_support::manifests::*;
+use holdfast_support::process::Ran;
 use holdfast_support::{Namespace, Value, eventually, json, text};
 
 use crate::cluster;
@@ -67,4 +68,39 @@ fn a_disk_that_is_destroyed_can_be_found_and_the_garbage_collector_names_the_own
     ns.wait_destroyed(&kept);
     assert!(story(&ns, &kept).contains(&"developer deny kept".into()));
     assert!(story(&ns, &kept).contains(&"developer allow destroyed".into()), "{:?}", story(&ns, &kept));
+}
+
+#[test]
+fn with_no_log_the_trash_and_the_events_tell_an_administrator_and_a_team_what_happened() {
+    let (ns, other) = (cluster().namespace(), cluster().namespace());
+    let volume = ns.running_db(1);
+    ns.grant("view", "alice");
+    ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    ns.kubectl("delete sts/db pvc/data-db-0").ok();
+    ns.assert_in_trash(&volume);
+    let [refused, kept] = ["Refused", "DiskKept"].map(|reason| ns.wait_event(reason));
+    assert!(!kept.to_string().contains("stand-in.test"), "an Event shows the disk's address");
+    // Another team cannot write this one's history.
+    let annotations =
+        refused["metadata"]["annotations"].to_string().replace("developer", "framed").replace(":\\\"20", ":\\\"21");
+    let metadata = json!({"name": "forged", "annotations": serde_json::from_str::<Value>(&annotations).unwrap()});
+    let involved = json!({"namespace": other.name});
+    other.create(&json!({"kind": "Event", "metadata": metadata, "involvedObject": involved, "source": {"component": "holdfast"}})).ok();
+
+    // The tests' server is no pod, so there is no log to read.
+    let sources = |answer: Ran| {
+        let records = answer.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let deletions = records.filter(|record| record["operation"] == "DELETE" && record["namespace"] == *ns.name);
+        json!(deletions.map(|record| json!([record["user"], record["decision"], record["source"]])).collect::<Vec<_>>())
+    };
+    let expected = json!([["developer", "deny", "event"], ["developer", "allow", "trash-record"]]);
+    let question = "audit --claim data-db-0 -o json";
+    assert_eq!(sources(ns.holdfast(question).ok().says("No replica is running")), expected);
+    assert_eq!(sources(ns.holdfast_as("alice", question).ok().says("You may not read the replicas' logs")), expected);
+    ns.holdfast_as("alice", "audit --claim data-db-0").ok().says("is kept (from the trash's record)");
+
+    ns.holdfast("trash purge --all --yes --wait").ok();
+    ns.holdfast_as("alice", "audit --claim data-db-0").ok().says("is kept (from an Event)");
+    let question = format!("audit --claim data-db-0 -n {}", ns.name);
+    eventually("the purge to be told", || ns.holdfast(&question).ok().stdout.contains("purged disk"));
 }

@@ -4,6 +4,7 @@ mod repeats;
 mod source;
 mod story;
 mod summary;
+mod traces;
 
 use std::path::PathBuf;
 
@@ -19,12 +20,14 @@ use super::{Globals, Result};
 use crate::model::text::{counted, printable, printable_document};
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Rule};
-use crate::report::audit::AuditRecord;
+use crate::report::audit::{AuditRecord, Source};
 use crate::report::audit_reader::AuditReader;
 
-/// Read the admission log: from files, from standard input, or from the running replicas
+/// Read the admission log: from files, from standard input, or from the cluster
 #[derive(clap::Args)]
 #[command(after_help = "\
+In a cluster it reads the running replicas' logs. Where those do not reach back, or you may not read them, it adds what the trash's records and Holdfast's Events still know.
+
 Examples:
   holdfast audit --decision deny --since 24h
   holdfast audit --claim data-db-0 -n shop
@@ -91,9 +94,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let mut sink = |record: AuditRecord<'static>| {
         let is_wanted =
             args.matches(&record, globals.namespace.as_deref()) && (wants_every_record || !repeats.sees_again(&record));
-        period = Some(
-            period.map_or((record.time, record.time), |(first, last)| (record.time.min(first), record.time.max(last))),
-        );
+        if trace(&record).is_none() {
+            let (first, last) = period.unwrap_or((record.time, record.time));
+            period = Some((record.time.min(first), record.time.max(last)));
+        }
         (seen, matched) = (seen + 1, matched + usize::from(is_wanted));
         match (is_wanted, args.summary, &args.claim) {
             (false, ..) => {}
@@ -104,7 +108,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         true
     };
     let mut reader = AuditReader::default();
-    let youngest = source::read(&args.files, args.previous, globals, &mut reader, &mut sink).await?;
+    source::read(&args.files, args.previous, globals, &mut reader, &mut sink).await?;
 
     story.sort_by_key(|record| record.time);
     if args.output.format != Format::Table {
@@ -118,26 +122,18 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if matched == 0 {
         note(&args.why_none(seen));
     }
-    period.inspect(|period| note_period(*period, youngest, args.since));
+    period.inspect(|period| note_period(*period, args.since));
     if reader.skipped > 0 {
         note(&format!("Skipped {} that held no audit record, or a cut one.", counted(reader.skipped as usize, "line")));
     }
     Ok(())
 }
 
-/// An answer holds only for the time that its input covers, and a replica's log ends with that replica.
-fn note_period((first, last): (Timestamp, Timestamp), youngest: Option<Timestamp>, since: Option<Timestamp>) {
+/// An answer holds only for the time that its input covers.
+fn note_period((first, last): (Timestamp, Timestamp), since: Option<Timestamp>) {
     note(&format!("The log covers {} to {}.", show_time(first), show_time(last)));
-    youngest.inspect(|started| {
-        note(&format!("A replica started at {}; what earlier ones decided is not in it.", show_time(*started)))
-    });
-    let begins = youngest.map_or(first, |started| started.max(first));
-    if let Some(since) = since.filter(|since| *since < begins) {
-        note(&format!(
-            "warning: --since reaches back to {}, but the log is not whole before {}",
-            show_time(since),
-            show_time(begins)
-        ));
+    if let Some(since) = since.filter(|since| *since < first) {
+        note(&format!("warning: --since reaches back to {}, which is before the log begins", show_time(since)));
     }
 }
 
@@ -176,6 +172,15 @@ fn home<'a>(record: &'a AuditRecord) -> &'a str {
     }
 }
 
+/// Where a record comes from, if not from the log.
+fn trace(record: &AuditRecord) -> Option<&'static str> {
+    match record.source? {
+        Source::Log => None,
+        Source::TrashRecord => Some(" (from the trash's record)"),
+        Source::Event => Some(" (from an Event)"),
+    }
+}
+
 fn object(record: &AuditRecord) -> String {
     let kind = match &*record.resource {
         "persistentvolumeclaims" => "pvc",
@@ -197,7 +202,11 @@ fn render(record: &AuditRecord, format: Format, is_first: bool) -> String {
         }
         Format::Table => {
             let header = is_first.then(|| row(["TIME", "DECISION", "OPERATION", "OBJECT", "USER"]));
-            let user = format!("{}{}", record.user, if record.dry_run { " (dry run)" } else { "" });
+            let user = format!(
+                "{}{}",
+                record.user,
+                if record.dry_run { " (dry run)" } else { trace(record).unwrap_or_default() }
+            );
             let line =
                 row([&show_time(record.time), record.decision.as_str(), &record.operation, &object(record), &user]);
             let message = (!record.message.is_empty()).then(|| format!("  {}", printable(&record.message)));

@@ -1,4 +1,4 @@
-//! Where `holdfast audit` reads from: files, standard input, or the running replicas.
+//! Where `holdfast audit` reads from: files, standard input, or the cluster.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -8,29 +8,33 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
+use super::traces::Traces;
 use crate::cli::installation::{Installation, SELECTOR};
+use crate::cli::output::note;
 use crate::cli::{Globals, Result};
-use crate::cluster::Query;
+use crate::cluster::{Query, if_allowed};
 use crate::model::text::counted;
+use crate::model::units::show_time;
 use crate::model::{Kind, Pod};
-use crate::report::audit::SCHEMA;
+use crate::report::audit::{AuditRecord, SCHEMA, Source};
 use crate::report::audit_reader::{AuditReader, Sink};
 
-/// For the replicas' logs, returns when the youngest replica started.
+const NOT_ALLOWED: &str = "You may not read the replicas' logs";
+
 pub async fn read(
     files: &[PathBuf],
     previous: bool,
     globals: &Globals,
     reader: &mut AuditReader,
     sink: &mut impl Sink,
-) -> Result<Option<Timestamp>> {
+) -> Result {
     // A terminal and /dev/null are character devices; a pipe or a file is not.
     let input = std::io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
     let is_piped = input.is_ok_and(|input| !input.file_type().is_char_device());
     match files {
-        [] if is_piped && !previous => read_file(Path::new("-"), reader, sink).map(|()| None),
-        [] => read_replicas(previous, globals, reader, sink).await,
-        files => files.iter().try_for_each(|file| read_file(file, reader, sink)).map(|()| None),
+        [] if is_piped && !previous => read_file(Path::new("-"), reader, sink),
+        [] => read_cluster(previous, globals, reader, sink).await,
+        files => files.iter().try_for_each(|file| read_file(file, reader, sink)),
     }
 }
 
@@ -51,26 +55,43 @@ fn read_file(file: &Path, reader: &mut AuditReader, sink: &mut impl Sink) -> Res
     Ok(())
 }
 
-async fn read_replicas(
-    previous: bool,
-    globals: &Globals,
-    reader: &mut AuditReader,
-    sink: &mut impl Sink,
-) -> Result<Option<Timestamp>> {
-    let cluster = globals.connect().await?.reader.cluster;
-    let namespace = Installation::find(&cluster, globals).await?.namespace;
+/// Reads the running replicas' logs, and adds the traces of what is not in them.
+async fn read_cluster(previous: bool, globals: &Globals, reader: &mut AuditReader, sink: &mut impl Sink) -> Result {
+    let session = globals.connect().await?;
+    let cluster = &session.reader.cluster;
+    let namespace = Installation::find(cluster, globals).await?.namespace;
     let query = Query::new(Kind::Pod, &namespace).labels(format!("{SELECTOR},app.kubernetes.io/component=server"));
-    let running = |pod: Pod| (pod.status.phase == "Running").then(|| (pod.metadata.creation_timestamp, pod.to_ref()));
-    let replicas = cluster.list(&query, running).await?;
-    ensure!(!replicas.is_empty(), "no replica is running in namespace {namespace}; name log files, or pipe a log in");
-    for (_, replica) in &replicas {
+    let running =
+        |pod: Pod| Some((pod.metadata.creation_timestamp?, pod.to_ref())).filter(|_| pod.status.phase == "Running");
+    let replicas = if_allowed(cluster.list(&query, running).await)?;
+    let starts = || replicas.iter().flatten().map(|(started, _)| *started);
+    let mut gap = match starts().max() {
+        _ if replicas.is_none() => NOT_ALLOWED.into(),
+        None => format!("No replica is running in namespace {namespace}, so there is no log"),
+        Some(started) => format!("A replica started at {}, so the log is not whole before then", show_time(started)),
+    };
+
+    let mut traces = Traces::read(&session, globals.namespace.as_deref()).await?;
+    let mut goes_on = traces.take_before(starts().min().unwrap_or(Timestamp::MAX)).all(&mut *sink);
+    for (_, replica) in replicas.iter().flatten() {
+        let mut logged = |record: AuditRecord<'static>| {
+            traces.forget(&record);
+            goes_on = goes_on && sink(AuditRecord { source: Some(Source::Log), ..record });
+            goes_on
+        };
         let mut fed = Ok(true);
         let feed = |chunk: &[u8]| {
-            fed = reader.feed(chunk, sink);
+            fed = reader.feed(chunk, &mut logged);
             matches!(fed, Ok(true))
         };
-        cluster.read_log(replica, previous, feed).await?;
-        fed.and_then(|_| reader.finish(sink))?;
+        if if_allowed(cluster.read_log(replica, previous, feed).await)?.is_none() {
+            gap = NOT_ALLOWED.into();
+        }
+        fed.and_then(|_| reader.finish(&mut logged))?;
     }
-    Ok(replicas.into_iter().filter_map(|(started, _)| started).max())
+    _ = goes_on && traces.take_before(Timestamp::MAX).all(sink);
+    note(&format!(
+        "{gap}. In its place, the trash's records tell of the disks that are still kept, and Events of about the last hour."
+    ));
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! `holdfast audit --claim`: one short line for each thing that a person did, and for what became of the disk.
 
-use super::object;
+use super::{object, trace};
 use crate::cli::output::table;
 use crate::model::text::clip;
 use crate::model::units::show_time;
@@ -14,7 +14,11 @@ pub fn tell(records: &[AuditRecord]) -> String {
         let user = if User::named(&record.user).is_control_plane() { record.user.rsplit(':').next() } else { None };
         let repeats =
             if times > 1 && record.decision == Decision::Deny { format!(", {times} times") } else { String::new() };
-        [show_time(record.time), user.unwrap_or(&record.user).into(), format!("{deed}{repeats}")]
+        [
+            show_time(record.time),
+            user.unwrap_or(&record.user).into(),
+            format!("{deed}{repeats}{}", trace(record).unwrap_or_default()),
+        ]
     });
     table(["TIME", "WHO", "WHAT"], rows)
 }

@@ -16,6 +16,7 @@ use crate::model::{Claim, Entry, KeptVolume, Kind, Meta, Ref, Volume};
 use crate::policy::hazards::{Hazard, HazardKind, replacement};
 use crate::policy::{Facts, if_readable, owners};
 use crate::report::Event;
+use crate::report::audit::AuditRecord;
 use crate::trash::Replica;
 
 /// A disk that is kept for less is a preview's or a build's, and raises no alert.
@@ -70,7 +71,8 @@ pub fn announce(replica: &Replica, view: &Meta, entry: &Entry, is_expiring: bool
     );
     let (reason, window) = (if is_expiring { "DiskExpiring" } else { "DiskKept" }, record.retention() / 4);
     let (uid, is_warning) = (&view.uid, is_expiring);
-    replica.report.events.record(&Event { object, uid, reason, is_warning, user: "", message, window });
+    let event = Event { object, uid, reason, is_warning, user: "", message, window };
+    replica.report.events.record_with(&event, &AuditRecord::of_deletion(entry));
 }
 
 impl<'a> Notices<'a> {
