@@ -13,6 +13,7 @@ use tabwriter::TabWriter;
 use super::Result;
 use crate::facts::Reader;
 use crate::model::text::{printable, printable_document};
+use crate::policy::hazards::Hazard;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -31,12 +32,11 @@ pub struct Output {
 
 impl Output {
     pub fn show(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result {
-        let text = match self.format {
-            Format::Table => for_people(),
-            Format::Json => printable_document(serde_json::to_string_pretty(value)?),
-            Format::Yaml => printable_document(serde_saphyr::to_string(value)?),
+        match self.format {
+            Format::Table => print(for_people().trim_end()),
+            Format::Json => print_verbatim(&printable_document(serde_json::to_string_pretty(value)?)),
+            Format::Yaml => print_verbatim(printable_document(serde_saphyr::to_string(value)?).trim_end()),
         };
-        print(text.trim_end());
         Ok(())
     }
 }
@@ -48,17 +48,44 @@ pub static IS_PLUGIN: LazyLock<bool> = LazyLock::new(|| {
 
 /// Spells the commands that a text suggests as the user has to type them.
 pub fn as_invoked(text: &str) -> Cow<'_, str> {
-    const COMMANDS: [&str; 10] =
-        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check", "backstop"];
-    let respell = |text: String, command: &&str| {
-        text.replace(&format!("holdfast {command}"), &format!("kubectl holdfast {command}"))
-    };
-    if *IS_PLUGIN { COMMANDS.iter().fold(text.into(), respell).into() } else { text.into() }
+    if *IS_PLUGIN { as_plugin(text).into() } else { text.into() }
 }
 
-/// False once nobody is reading, as after `| head`; which is no error.
+/// Text in double quotes is someone else's, and stays as it is.
+fn as_plugin(text: &str) -> String {
+    const COMMANDS: [&str; 10] =
+        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check", "backstop"];
+    let (mut respelled, mut is_quoted) = (String::with_capacity(text.len()), false);
+    for (index, character) in text.char_indices() {
+        let (before, rest) = text.split_at(index);
+        is_quoted = character != '\n' && is_quoted != (character == '"' && !before.ends_with('\\'));
+        let is_command =
+            rest.strip_prefix("holdfast ").is_some_and(|rest| COMMANDS.iter().any(|name| rest.starts_with(name)));
+        if is_command && !is_quoted && !before.ends_with("kubectl ") {
+            respelled += "kubectl ";
+        }
+        respelled.push(character);
+    }
+    respelled
+}
+
+/// The same for the commands of hazards, which JSON and YAML would otherwise show as they are.
+pub fn respell(hazards: &mut [Hazard]) {
+    for Hazard { fix, call_off, give_up, set_aside, .. } in hazards {
+        for command in [fix].into_iter().chain(call_off).chain(give_up).chain(set_aside) {
+            *command = as_invoked(command).into_owned();
+        }
+    }
+}
+
+/// Prints Holdfast's own words. False once nobody is reading, as after `| head`; which is no error.
 pub fn print(text: &str) -> bool {
-    writeln!(std::io::stdout(), "{}", as_invoked(text)).is_ok()
+    print_verbatim(&as_invoked(text))
+}
+
+/// The same for data, in which nothing may change.
+pub fn print_verbatim(text: &str) -> bool {
+    writeln!(std::io::stdout(), "{text}").is_ok()
 }
 
 /// Writes one line, which may quote anyone's text.
@@ -92,4 +119,12 @@ pub fn with_progress(reader: &Reader) -> (Reader, ProgressBar) {
         shown.set_message(kind.api().plural);
     });
     (reader.with(cluster), spinner)
+}
+
+#[test]
+fn the_plugin_respells_its_own_commands_once_and_nobody_elses_words() {
+    let text =
+        r#"said "try \"holdfast scan\" or holdfast scan"; fix: holdfast restore pvc/a -n holdfast && holdfast scan"#;
+    let expected = text.replace(": holdfast", ": kubectl holdfast").replace("& holdfast", "& kubectl holdfast");
+    assert_eq!([as_plugin(text), as_plugin(&expected)], [expected.clone(), expected]);
 }

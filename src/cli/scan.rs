@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use console::style;
 use serde_json::json;
 
-use super::output::{Output, note, table, with_progress};
+use super::output::{Output, note, respell, table, with_progress};
 use super::target::check_namespace;
 use super::{ERROR, Globals, Result};
 use crate::model::text::{counted, printable};
@@ -44,6 +44,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let Scan { mut hazards, unread, .. } = scan;
     hazards.sort_by(|a, b| (a.severity, a.hazard, &a.object).cmp(&(b.severity, b.hazard, &b.object)));
     hazards.splice(..0, installation.outage(&session).await?.map(|outage| installation.hazard(outage)));
+    respell(&mut hazards);
     // A team's rights end at its namespace, and that is no error in a scan of it.
     let (beyond, unread): (Vec<_>, Vec<_>) =
         unread.into_iter().partition(|error| error.is_cluster_scoped() && !args.all_namespaces);

@@ -118,3 +118,14 @@ fn a_request_that_was_reviewed_several_times_is_shown_once() {
     assert_eq!(audit(&log, "--summary -o json").json()[0]["count"], 2);
     assert_eq!(audit(&log, "-o json").stdout.lines().count(), 6);
 }
+
+#[test]
+fn the_kubectl_plugin_rewrites_no_users_text() {
+    let (sandbox, plugin) = (Sandbox::default(), holdfast_binary().with_file_name("kubectl-holdfast"));
+    let log = sandbox.write("audit.log", LOG.replace("disk is corrupt", "holdfast restore failed"));
+    for format in ["table", "json", "yaml"] {
+        Ran::of(sandbox.command(&plugin).args(["audit", &log, "-o", format]))
+            .ok()
+            .says("developer: holdfast restore failed");
+    }
+}

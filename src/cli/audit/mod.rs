@@ -14,7 +14,7 @@ use wildmatch::WildMatch;
 
 use self::repeats::Repeats;
 use self::summary::{GroupBy, Summary};
-use super::output::{Format, Output, note, print};
+use super::output::{Format, Output, note, print_verbatim};
 use super::selection::When;
 use super::{Globals, Result};
 use crate::model::text::{counted, printable, printable_document};
@@ -89,7 +89,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (mut seen, mut matched, mut shown) = (0, 0, 0u64);
     let mut show = |record: &AuditRecord| {
         shown += 1;
-        print(&render(record, args.output.format, shown == 1))
+        print_verbatim(&render(record, args.output.format, shown == 1))
     };
     let mut sink = |record: AuditRecord<'static>| {
         let is_wanted =
@@ -114,7 +114,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if args.output.format != Format::Table {
         story.iter().all(&mut show);
     } else if !story.is_empty() {
-        print(&story::tell(&story));
+        print_verbatim(&story::tell(&story));
     }
     if args.summary {
         summary.show(&args.output, matched)?;

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use self::chain::Chain;
 use super::installation::{ConfigSource, Installation};
-use super::output::Output;
+use super::output::{Output, as_invoked, respell};
 use super::target::{Target, not_found};
 use super::{Globals, Result};
 use crate::cluster::Query;
@@ -116,6 +116,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         explanation.down = Some(installation.hazard(outage));
     }
     explanation.hazards = hazards_of(reader, config, &object, &explanation.chains).await?;
+    respell(&mut explanation.hazards);
     explanation.unread = unread.into_iter().map(|error| error.action.into()).collect();
     args.output.show(&explanation, || text::describe(&explanation))?;
     Ok(())
@@ -148,7 +149,7 @@ fn explain(
 
     let is_in_trash = verdict.findings.iter().any(|finding| matches!(finding.objection, Objection::VolumeKept { .. }));
     let safe_order = match is_in_trash {
-        true => vec![format!("holdfast trash purge {}", object.args())],
+        true => vec![as_invoked(&format!("holdfast trash purge {}", object.args())).into()],
         false if object.kind == Kind::Node => Vec::new(),
         false => order::commands(facts, object, &claims, &chains)?,
     };

@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::row::{Judge, Row};
 use self::volumes::Volumes;
 use super::installation::ConfigSource;
-use super::output::{Output, with_progress};
+use super::output::{Output, respell, with_progress};
 use super::target::check_namespace;
 use super::{Globals, Result};
 use crate::facts::{Packed, Reader, Snapshot};
@@ -107,7 +107,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let judge = Judge { config: is_installed.then_some(config), outage, advised: &advised, usage: &volumes.usage, now };
     let rows = judge.rows(&reader.over(snapshot.clone()), claims, &mut unread).await?;
     let missed = rows.iter().filter_map(|row| volumes.missed.get(&Kind::Claim.named(&row.namespace, &row.claim)));
-    let hazards = replacements(&session.reader, missed.flatten().collect(), config).await?;
+    let mut hazards = replacements(&session.reader, missed.flatten().collect(), config).await?;
+    respell(&mut hazards);
     progress.finish_and_clear();
 
     let tally = |counts: fn(&Row) -> bool| -> Tally {
