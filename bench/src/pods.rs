@@ -64,8 +64,11 @@ pub fn create_bound(api: &Api, name: &str, patch: Value) {
     }
 }
 
+fn home(n: usize) -> String {
+    if n < 5000 { WIDE.to_owned() } else { format!("team-{}", n / 500) }
+}
+
 pub fn populate(cluster: &Cluster, numbers: Range<usize>) {
-    let home = |n: usize| if n < 5000 { WIDE.to_owned() } else { format!("team-{}", n / 500) };
     numbers.clone().step_by(500).for_each(|n| drop(cluster.namespace_named(&home(n))));
     in_parallel(numbers.len(), 8, |offset| {
         let n = numbers.start + offset;
@@ -73,4 +76,22 @@ pub fn populate(cluster: &Cluster, numbers: Range<usize>) {
         create_bound(&api, &name, json!({}));
         api.create(&realistic(&format!("db-{n}"), &[&name])).ok();
     });
+}
+
+/// Events about the pods of the widest namespace and of the others, and a claim that has waited for long. A scan has to
+/// read that claim's Events.
+pub fn add_events(cluster: &Cluster, count: usize) {
+    in_parallel(count, 8, |n| {
+        let namespace = home(n % 30_000);
+        let pod =
+            json!({"kind": "Pod", "namespace": namespace, "name": format!("db-{}", n % 30_000), "uid": n.to_string()});
+        let event = json!({
+            "kind": "Event", "metadata": {"name": format!("event-{n}")}, "involvedObject": pod, "type": "Normal",
+            "reason": "Pulled", "message": "Container image is already present on the machine", "source": {"component": "kubelet"},
+        });
+        cluster.plane.admin.within(&namespace).create(&event).ok();
+    });
+    let condition =
+        json!({"type": "FileSystemResizePending", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    cluster.plane.admin.within(WIDE).patch("pvc/data-0/status", json!({"status": {"conditions": [condition]}})).ok();
 }

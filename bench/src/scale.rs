@@ -49,7 +49,7 @@ fn command(cluster: &Cluster, arguments: &str, size: usize, rounds: usize) {
                 peak = process.memory("VmHWM").unwrap_or(peak);
                 sleep(Duration::from_millis(5));
             }
-            assert!(process.wait().success(), "{}{}", process.stdout(), process.stderr());
+            assert!(process.wait().code() != Some(2), "{}{}", process.stdout(), process.stderr());
         }));
         memory.0.push(peak);
     }
@@ -75,5 +75,6 @@ pub fn run() {
 pub fn run_commands() {
     let cluster = pods::quiet_cluster();
     pods::populate(&cluster, 0..30_000);
+    pods::add_events(&cluster, 100_000);
     ["scan -A", "status -A"].into_iter().for_each(|arguments| command(&cluster, arguments, 30_000, 3));
 }

@@ -56,6 +56,8 @@ mod teams;
 mod trash;
 mod upgrade;
 mod waiting;
+mod waits;
+mod wrong_disks;
 
 use std::sync::LazyLock;
 use std::time::Duration;

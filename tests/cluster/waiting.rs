@@ -19,7 +19,7 @@ pub fn wait_until_clean(ns: &Namespace) {
     eventually("the fix to work", || ns.hazards().is_empty());
 }
 
-fn pin(ns: &Namespace, volume: &str, zone: &str) {
+pub fn pin(ns: &Namespace, volume: &str, zone: &str) {
     ns.patch(
         &format!("pv/{volume}"),
         json!({"spec": {"nodeAffinity": pinned_to(ZONE, &format!("{}-{zone}", ns.name))}}),
@@ -28,7 +28,7 @@ fn pin(ns: &Namespace, volume: &str, zone: &str) {
 }
 
 /// A node of the namespace's own, in a zone of its own.
-fn node_in(ns: &Namespace, zone: &str) -> String {
+pub fn node_in(ns: &Namespace, zone: &str) -> String {
     let (node, _) = ns.own_node(zone);
     ns.label(&format!("node/{node}"), ZONE, node.clone());
     format!("node/{node}")

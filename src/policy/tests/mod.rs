@@ -12,6 +12,7 @@ mod objects;
 mod rules;
 mod secrets;
 mod tick;
+mod waits;
 mod world;
 
 use jiff::{SignedDuration, Timestamp};

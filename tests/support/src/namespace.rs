@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Reply, TESTERS};
 use crate::process::{Ran, holdfast_binary, kubernetes, tool};
+use crate::proxy::{Fault, Proxy};
 use crate::{Cluster, eventually, manifests, text, wait_for};
 
 /// A finalizer that no controller removes.
@@ -85,6 +86,14 @@ impl<'a> Namespace<'a> {
             "{arguments} --kubeconfig {}",
             plane.kubeconfig(&plane.url, plane.user(user, &[]), &self.name)
         ))
+    }
+
+    /// As if this many minutes had passed, and nothing had changed meanwhile.
+    pub fn holdfast_after(&self, minutes: u64, arguments: &str) -> Ran {
+        let (plane, proxy) = (&self.cluster.plane, Proxy::start(&self.cluster.plane));
+        proxy.inject(move |_| Fault::MinutesAhead(minutes));
+        let kubeconfig = plane.kubeconfig(&proxy.listener.url(), plane.user("developer", &[TESTERS]), &self.name);
+        self.holdfast(&format!("{arguments} --kubeconfig {kubeconfig}"))
     }
 
     pub fn helm(&self, version: u8, arguments: &str) -> Ran {

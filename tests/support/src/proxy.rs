@@ -146,6 +146,8 @@ pub enum Fault {
     Swallow,
     /// The answer comes this many milliseconds late.
     Late(u64),
+    /// The answer is dated this many minutes ahead, which a command takes for the time.
+    MinutesAhead(u64),
 }
 
 type Plan = Box<dyn FnMut(&str) -> Fault + Send>;
@@ -189,6 +191,14 @@ impl Proxy {
                         let response = forward.await;
                         tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
                         return response;
+                    }
+                    Fault::MinutesAhead(minutes) => {
+                        let mut response = forward.await?;
+                        let time = jiff::Timestamp::now() + std::time::Duration::from_mins(minutes);
+                        let date =
+                            jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).unwrap();
+                        response.headers_mut().insert("date", date.parse().unwrap());
+                        return Ok(response);
                     }
                     Fault::Stall => {}
                     Fault::Swallow => {
