@@ -92,7 +92,8 @@ fn silent_connections_lose_no_disk_and_refuse_nobody_twice() {
 fn a_read_is_not_repeated_sooner_than_the_api_server_asks() {
     let cluster = Cluster::guarded(behind_proxy(), json!({}));
     let (ns, (sender, tries)) = (cluster.namespace(), mpsc::channel());
-    ns.wait_marked(&ns.bound_claim("data"));
+    // No controller reads a claim that has no volume, so each read is the review's.
+    ns.create(&claim("data", "")).ok();
     let mut faults = vec![Fault::RetryAfter(2)];
     cluster.proxy().inject(move |request| {
         let is_watched = request.starts_with("GET") && request.contains("/persistentvolumeclaims/data");

@@ -1,5 +1,7 @@
 //! `holdfast trash set-aside`.
 
+use std::collections::HashSet;
+
 use anyhow::{bail, ensure};
 
 use super::row::Row;
@@ -18,7 +20,9 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &
     let needed = ["create", "delete"].map(|verb| may(verb, Kind::Volume, ""));
     permissions::check(&trash.reader.cluster, "", &needed, "each disk gets a new volume").await?;
     let (mut steps, mut movable) = (Vec::new(), Vec::new());
-    for row in rows {
+    // A run that was killed can leave a disk with a record on both volumes. The new one's step then does the rest.
+    let names: HashSet<&String> = rows.iter().map(|row| &row.volume).collect();
+    for row in rows.iter().filter(|row| !names.contains(&aside_name(&row.listed).name)) {
         let what = row.describe();
         steps.push(match (trash.decide(&row.listed, Event::SetAside).await?, Entry::of(&row.listed)) {
             (Next::Write(..), Some(entry)) => {

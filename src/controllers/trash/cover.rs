@@ -15,6 +15,7 @@ use super::{LONGEST_WAIT, Upkeep};
 use crate::cluster::{Error, Query, WatchEvent};
 use crate::controllers::SOON;
 use crate::controllers::queue::{Requeue, WorkQueue};
+use crate::model::entry::State;
 use crate::model::text::digest;
 use crate::model::units::{Tally, until};
 use crate::model::{Claim, Entry, Kind, Meta, Record, Ref, Volume, mark};
@@ -135,7 +136,8 @@ impl<'a> Covers<'a> {
         };
         let (carried, entry) = (Carried::on(volume), Entry::keeping(volume));
         // A mark stays under a deletion's record, so that it counts again the moment that the policy goes back.
-        let is_live = volume.status.phase == "Bound" && (entry.is_none() || carried.record.is_some());
+        let is_deleted = entry.as_ref().is_some_and(|entry| entry.state != State::Held) && carried.record.is_none();
+        let is_live = volume.status.phase == "Bound" && !is_deleted;
         let destroys = volume.spec.policy.destroys() || entry.is_some();
         let counts = exists && is_live && (destroys || volume.is_marked());
         let found = volume.spec.claim_ref.as_ref().filter(|_| counts).map(|held| Found {
