@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use crate::admission::Review;
+use crate::model::names::split_ordinal;
 use crate::model::record::checksum;
-use crate::model::workload::{possible_sets, split_ordinal};
+use crate::model::workload::possible_sets;
 use crate::model::{Config, Record, units};
 use crate::report::audit_reader::AuditReader;
 

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::reviewed::Bounded;
 use crate::model::Kind;
-use crate::model::custom::DISK_KINDS;
+use crate::model::kind::DISK_KINDS;
 use crate::model::text::{clip, printable};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";

@@ -17,7 +17,7 @@ use self::reads::SharedLists;
 pub use self::reads::{TEMPLATED, UNFINISHED};
 pub use self::snapshot::Snapshot;
 use crate::cluster::{Cluster, Error, Problem, if_allowed};
-use crate::model::{Config, CustomKind, Kind};
+use crate::model::{Config, Kind};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
 /// The most reads at once for one question. It keeps a wide one from queueing ahead of everyone else's reads.
@@ -43,7 +43,7 @@ impl Reader {
 
     /// The same reader, which also reads the config's known kinds. Call it once in a process.
     pub fn knowing(self, config: &Config) -> Self {
-        Self { kinds: CustomKind::all_with(&config.workloads), ..self }
+        Self { kinds: Kind::known_with(&config.workloads), ..self }
     }
 
     pub fn kinds(&self) -> &'static [Kind] {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::condition::Condition;
 use super::meta::StringMap;
-use super::workload::split_ordinal;
+use super::names::split_ordinal;
 use super::{Kind, Meta, Ref, keys, units};
 
 /// How much of a listed claim's annotations is held in memory.

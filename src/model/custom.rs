@@ -1,8 +1,8 @@
 //! The known kinds: custom resources that are workloads, and how each one wants claims.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::sync::LazyLock;
 
 use jsonpath_rust::parser::model::JpQuery;
 use jsonpath_rust::parser::parse_json_path;
@@ -12,16 +12,8 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::names::{is_domain, is_made_of};
-use super::{Kind, Meta};
 
 const BUILT_IN: &str = include_str!("../../charts/holdfast/files/workloads.yaml");
-
-/// The kinds of [`Kind::Disk`].
-pub static DISK_KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-    let kinds: Vec<CustomKind> =
-        serde_saphyr::from_str(include_str!("../../charts/holdfast/files/disks.yaml")).unwrap_or_default();
-    kinds.leak().iter().map(Kind::Disk).collect()
-});
 
 /// One entry of the config's `workloads`. Two entries are equal if they have the same group and kind.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -105,30 +97,26 @@ impl Initialises {
         if self.suffixes.is_empty() { suffix.is_empty() } else { self.suffixes.iter().any(matches) }
     }
 
-    pub fn is_paused(&self, resource: &Meta) -> bool {
+    pub fn is_paused(&self, annotations: &BTreeMap<String, String>) -> bool {
         let pause = self.paused_by.as_ref().and_then(|pause| pause.split_once('='));
-        pause.is_some_and(|(key, value)| resource.annotation(key) == Some(value))
+        pause.is_some_and(|(key, value)| annotations.get(key).is_some_and(|found| found == value))
     }
 }
 
 impl CustomKind {
-    /// The built-in kinds and these, which take the place of any with the same group and kind. They are never
-    /// freed, so call this once.
-    pub fn all_with(configured: &[Self]) -> &'static [Kind] {
+    /// The built-in kinds and these, which take the place of any with the same group and kind.
+    pub fn all_with(configured: &[Self]) -> Vec<Self> {
         let built_in: Vec<Self> = serde_saphyr::from_str(BUILT_IN).unwrap_or_default();
         let all = built_in.into_iter().filter(|known| !configured.contains(known)).chain(configured.iter().cloned());
-        let kinds = all.map(|mut entry| {
-            if entry.plural.is_empty() {
-                entry.plural = guess_plural(&entry.kind);
-            }
-            Kind::Custom(Box::leak(Box::new(entry)))
-        });
-        kinds.collect::<Vec<_>>().leak()
+        all.map(
+            |entry| if entry.plural.is_empty() { Self { plural: guess_plural(&entry.kind), ..entry } } else { entry },
+        )
+        .collect()
     }
 
-    /// Whether this resource's operator deletes its claims along with it.
-    pub fn deletes_claims_of(&self, resource: &Meta) -> bool {
-        let mut names = resource.finalizers.iter().filter_map(|finalizer| finalizer.rsplit('/').next());
+    /// Whether the operator deletes the claims of a resource that has these finalizers along with it.
+    pub fn deletes_claims_with(&self, finalizers: &[String]) -> bool {
+        let mut names = finalizers.iter().filter_map(|finalizer| finalizer.rsplit('/').next());
         self.deletes_claims || names.any(|name| self.deletes_claims_with.iter().any(|wanted| wanted == name))
     }
 
@@ -199,12 +187,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::Kind;
 
     #[test]
     fn the_chart_grants_every_known_kind_under_the_plural_that_messages_use() {
         let entries = ["Redis", "Proxy", "Gateway", "Box", "Elasticsearch"]
             .map(|kind| json!({"group": "example.com", "kind": kind, "ownsClaims": true}));
-        let kinds = CustomKind::all_with(&Vec::deserialize(json!(entries)).unwrap());
+        let kinds = Kind::known_with(&Vec::deserialize(json!(entries)).unwrap());
         assert_eq!(kinds.len(), 16 + entries.len());
         let chart = Rendered::new(&json!({"config": {"workloads": entries}}));
         for kind in kinds {
@@ -228,7 +217,7 @@ mod tests {
 
     #[test]
     fn tells_which_claims_a_postgres_cluster_initialises() {
-        let initialises = CustomKind::all_with(&[])[0].custom().unwrap().initialises.as_ref().unwrap();
+        let initialises = Kind::known_with(&[])[0].custom().unwrap().initialises.as_ref().unwrap();
         let claims = ["pg-1", "pg-12-wal", "pg-1-tbs-logs-2", "pg", "pg-1-old", "pg-backup", "pg-2-1", "pg2-1"];
         assert_eq!(claims.map(|claim| u8::from(initialises.covers("pg", claim))), [1, 1, 1, 0, 0, 0, 0, 0]);
     }

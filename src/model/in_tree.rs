@@ -6,7 +6,6 @@ use serde::Deserialize;
 use super::Meta;
 use super::backing::Backing;
 use super::meta::StringMap;
-use super::volume::VolumeSpec;
 
 /// The fields that say which disk a source is, under the names that the different sources give them.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,51 +56,24 @@ pub(super) fn of_csi(driver: &str, handle: &str) -> Option<Backing> {
     Some(provided(source, if source == "azureFile" { handle.split('#').nth(2)? } else { handle }))
 }
 
-impl VolumeSpec {
-    fn in_tree(&self) -> Option<(&'static str, &InTreeSource)> {
-        [
-            ("awsElasticBlockStore", &self.aws_elastic_block_store),
-            ("azureDisk", &self.azure_disk),
-            ("azureFile", &self.azure_file),
-            ("cephfs", &self.cephfs),
-            ("cinder", &self.cinder),
-            ("fc", &self.fc),
-            ("flexVolume", &self.flex_volume),
-            ("flocker", &self.flocker),
-            ("gcePersistentDisk", &self.gce_persistent_disk),
-            ("glusterfs", &self.glusterfs),
-            ("iscsi", &self.iscsi),
-            ("photonPersistentDisk", &self.photon_persistent_disk),
-            ("portworxVolume", &self.portworx_volume),
-            ("quobyte", &self.quobyte),
-            ("rbd", &self.rbd),
-            ("scaleIO", &self.scale_io),
-            ("storageos", &self.storageos),
-            ("vsphereVolume", &self.vsphere_volume),
-        ]
-        .into_iter()
-        .find_map(|(name, source)| Some((name, source.as_deref()?)))
-    }
-
-    /// The addresses of its disk, if it has an in-tree source. A Fibre Channel disk has one for each way to it.
-    pub(super) fn in_tree_backings(&self) -> Vec<Backing> {
-        let Some((kind, source)) = self.in_tree() else { return Vec::new() };
-        let InTreeSource { disk, within, lun, .. } = source;
+impl InTreeSource {
+    /// The addresses of its disk. `kind` is the source's field in the volume. A Fibre Channel disk has one for each way to it.
+    pub fn backings(&self, kind: &'static str) -> Vec<Backing> {
+        let Self { disk, within, lun, .. } = self;
         let names = match kind {
-            "fc" => source.target_wwns.iter().map(|wwn| format!("{wwn}/{lun}")).chain(source.wwids.clone()).collect(),
+            "fc" => self.target_wwns.iter().map(|wwn| format!("{wwn}/{lun}")).chain(self.wwids.clone()).collect(),
             "iscsi" => vec![format!("{disk}/{lun}")],
-            "flexVolume" => vec![format!("{within}/{:?}", source.options)],
+            "flexVolume" => vec![format!("{within}/{:?}", self.options)],
             _ if within.is_empty() => vec![disk.clone()],
             _ => vec![format!("{within}/{disk}")],
         };
         names.iter().map(|name| provided(kind, name)).collect()
     }
 
-    /// The namespace and name of the Secret that its in-tree source names. No namespace means the claim's.
-    pub(super) fn in_tree_secret(&self) -> Option<(&str, &str)> {
-        let (_, source) = self.in_tree()?;
-        let by_name = (source.secret_namespace.as_deref().unwrap_or_default(), source.secret_name.as_str());
-        let named = source.secret_ref.as_ref().map_or(by_name, |secret| (&secret.namespace, &secret.name));
+    /// The namespace and name of the Secret that it names. No namespace means the claim's.
+    pub fn secret(&self) -> Option<(&str, &str)> {
+        let by_name = (self.secret_namespace.as_deref().unwrap_or_default(), self.secret_name.as_str());
+        let named = self.secret_ref.as_ref().map_or(by_name, |secret| (&secret.namespace, &secret.name));
         Some(named).filter(|(_, name)| !name.is_empty())
     }
 }

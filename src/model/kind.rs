@@ -1,6 +1,7 @@
 //! The kinds of object that Holdfast deals with, and references to single objects.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use k8s_openapi::Resource;
 use k8s_openapi::api::{admissionregistration, apps, authentication, authorization, batch, core, policy, storage};
@@ -9,6 +10,13 @@ use serde::{Serialize, Serializer};
 
 use super::CustomKind;
 use super::text::shell;
+
+/// The kinds of [`Kind::Disk`].
+pub static DISK_KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    let kinds: Vec<CustomKind> =
+        serde_saphyr::from_str(include_str!("../../charts/holdfast/files/disks.yaml")).unwrap_or_default();
+    kinds.leak().iter().map(Kind::Disk).collect()
+});
 
 /// Workloads come before pods, claims and volumes, so sorting gives the safe order of deletion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -75,6 +83,11 @@ impl Kind {
         Self::Job,
         Self::Pod,
     ];
+
+    /// The known kinds of custom resource, with these from the config. They are never freed, so call this once.
+    pub fn known_with(configured: &[CustomKind]) -> &'static [Self] {
+        CustomKind::all_with(configured).leak().iter().map(Self::Custom).collect::<Vec<_>>().leak()
+    }
 
     pub fn custom(self) -> Option<&'static CustomKind> {
         if let Self::Custom(custom) = self { Some(custom) } else { None }

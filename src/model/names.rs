@@ -22,3 +22,10 @@ pub fn namespace(name: &str) -> Result<String, &'static str> {
 pub fn claim(name: &str) -> Result<String, &'static str> {
     is_domain(name).then(|| name.to_owned()).ok_or("a claim's name is lower-case letters, digits, dashes and dots")
 }
+
+/// Splits off a name's ordinal: `data-db-3` is `("data-db", 3)`. Only a canonical decimal counts, so `-03` does not.
+pub fn split_ordinal(name: &str) -> Option<(&str, u32)> {
+    let (stem, digits) = name.rsplit_once('-')?;
+    let is_canonical = digits.bytes().all(|b| b.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
+    Some((stem, digits.parse().ok().filter(|_| is_canonical)?))
+}

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Meta;
 use super::affinity::Affinity;
 use super::condition::Condition;
-use super::placement::Taint;
+use super::taint::Taint;
 use super::volume::VolumeStatus;
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,10 +1,11 @@
 //! What a pod asks of its node.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Node;
 use super::affinity::Affinity;
 use super::meta::StringMap;
+use super::taint::Taint;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -20,33 +21,12 @@ struct PodAffinity {
     node_affinity: Affinity,
 }
 
-/// A taint, or with an operator, a toleration.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Taint {
-    pub key: String,
-    operator: String,
-    value: String,
-    effect: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    toleration_seconds: Option<i64>,
-}
-
 /// What keeps a pod from one node.
 #[derive(Default, PartialEq)]
 pub struct Misfit {
     pub selector: StringMap,
     pub affinity: Option<Affinity>,
     pub taints: Vec<Taint>,
-}
-
-impl Taint {
-    fn tolerates(&self, taint: &Self) -> bool {
-        [(&self.key, &taint.key), (&self.effect, &taint.effect)]
-            .iter()
-            .all(|(own, other)| own.is_empty() || own == other)
-            && (self.operator == "Exists" || self.value == taint.value)
-    }
 }
 
 impl Placement {

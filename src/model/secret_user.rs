@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::workload::split_ordinal;
+use super::names::split_ordinal;
 use super::{Meta, PartialObject};
 
 #[derive(Default, Deserialize)]

@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::names::split_ordinal;
 use super::pod::{GENERATION, PodSpec, REVISION};
 use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
 
@@ -157,7 +158,7 @@ impl Workload {
         let initialises = self.kind.custom().and_then(|kind| kind.initialises.as_ref());
         initialises.is_some_and(|initialises| {
             self.custom.initialised.iter().any(|name| initialises.covers(name, claim))
-                && !initialises.is_paused(&self.metadata)
+                && !initialises.is_paused(&self.metadata.annotations)
                 && !self.metadata.is_terminating()
         })
     }
@@ -274,13 +275,6 @@ fn reserved_ordinals(list: &Value) -> Vec<RangeInclusive<u32>> {
         Some(first.trim().parse().ok()?..=last.trim().parse().ok().filter(|last| *last < u32::MAX)?)
     };
     list.as_array().into_iter().flatten().filter_map(range).collect()
-}
-
-/// Splits off a name's ordinal: `data-db-3` is `("data-db", 3)`. Only a canonical decimal counts, so `-03` does not.
-pub fn split_ordinal(name: &str) -> Option<(&str, u32)> {
-    let (stem, digits) = name.rsplit_once('-')?;
-    let is_canonical = digits.bytes().all(|b| b.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
-    Some((stem, digits.parse().ok().filter(|_| is_canonical)?))
 }
 
 /// Every StatefulSet name that could have given this claim name: `a-b-c-0` may belong to `b-c` or to `c`.

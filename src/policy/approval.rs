@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::Waiver;
 use crate::model::{Meta, keys};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
@@ -17,6 +16,24 @@ pub enum InvalidApproval {
     Unstamped,
     Future,
     Lapsed,
+}
+
+/// What lets a request past an objection.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Waiver {
+    Approval { by: String, reason: Option<String> },
+    Exemption,
+    Operator,
+}
+
+impl Waiver {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Approval { .. } => "approval",
+            Self::Exemption => "exemption",
+            Self::Operator => "operator",
+        }
+    }
 }
 
 /// The object's approval if it has one, or why the one it has does not count.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-use super::rules::Context;
+use super::context::Context;
 use super::trash::scope;
 use super::{Change, Facts, Known, each, lineage};
 use crate::model::meta::StringMap;
@@ -51,7 +51,9 @@ pub fn claims<'a>(context: &Context<'a>) -> Known<Vec<&'a Claim>> {
             None => Ok(Vec::new()),
         },
         Kind::Custom(kind) if !is_orphaning(context)? => match facts.workload(&request.subject)? {
-            Some(resource) if kind.deletes_claims_of(&resource.metadata) => lineage::claims_of(facts, resource),
+            Some(resource) if kind.deletes_claims_with(&resource.metadata.finalizers) => {
+                lineage::claims_of(facts, resource)
+            }
             _ => collected(facts, &request.subject.namespace, &HashSet::from([&*request.uid])),
         },
         Kind::Definition => {

@@ -1,7 +1,7 @@
 //! Deployers: the accounts that apply what a repository declares. Their order of requests is fixed, and they may never
 //! try again, so refusing one can break a correct change.
 
-use super::rules::Context;
+use super::context::Context;
 use super::{Facts, Known, Objection, each};
 use crate::model::{Claim, Record};
 

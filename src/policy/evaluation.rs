@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::context::Context;
 use super::facts::candidate_sets;
-use super::rules::{Concern, Context, RULES, RuleProperties};
-use super::verdict::{Excuse, Finding};
+use super::objection::Excuse;
+use super::rules::{Concern, RULES, RuleProperties};
+use super::verdict::Finding;
 use super::{
     Change, Facts, Known, Objection, Reclaim, Request, Verdict, Waiver, approval, deletion, deployers, if_readable,
     operators,

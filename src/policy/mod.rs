@@ -5,6 +5,7 @@
 
 pub mod approval;
 mod collection;
+mod context;
 mod dead_node;
 mod deletion;
 mod deployers;
@@ -12,6 +13,7 @@ mod evaluation;
 mod facts;
 pub mod hazards;
 pub mod lineage;
+mod objection;
 mod operators;
 pub mod owners;
 pub mod protection;
@@ -26,7 +28,9 @@ pub mod wording;
 #[cfg(test)]
 mod tests;
 
+pub use self::approval::Waiver;
 pub use self::evaluation::judge;
 pub use self::facts::{Facts, Known, Missing, Need, Object, Users, each, if_readable};
+pub use self::objection::Objection;
 pub use self::request::{Change, Hints, Reclaim, Request};
-pub use self::verdict::{Objection, Verdict, Waiver};
+pub use self::verdict::Verdict;

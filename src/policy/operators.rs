@@ -1,9 +1,9 @@
 //! Whether a request comes from the operator of the custom resource that a claim belongs to.
 
+use super::context::Context;
 use super::lineage::Lineage;
-use super::rules::Context;
+use super::objection::Blocker;
 use super::trash::scope;
-use super::verdict::Blocker;
 use super::{Known, Objection, each, owners};
 use crate::model::user::{Permission, Right};
 use crate::model::{Claim, Meta, OwnerRef};

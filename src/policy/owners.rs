@@ -1,7 +1,7 @@
 //! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
 use super::lineage::{self, Lineage, Link, link};
-use super::verdict::{Blocker, Stop};
+use super::objection::{Blocker, Stop};
 use super::{Facts, Known, each};
 use crate::model::workload::RetentionPolicy;
 use crate::model::{Claim, CustomKind, Kind, OwnerRef, Pod, Workload};

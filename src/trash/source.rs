@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Error, Trash};
 use crate::cluster::{self, Query};
-use crate::model::workload::split_ordinal;
+use crate::model::names::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
 use crate::policy::restore::Source;
 use crate::policy::restore::choice::ONE_DELETION;

@@ -1,5 +1,6 @@
 //! Promises about the source and the docs that would otherwise drift.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use holdfast_support::process::{Ran, Sandbox, repository};
@@ -49,6 +50,36 @@ fn every_chart_value_and_config_key_is_documented() {
     let missing: Vec<String> =
         leaves(&schema, "").into_iter().filter(|key| key != "global" && !page.contains(&format!("`{key}`"))).collect();
     assert_eq!(missing, [""; 0]);
+}
+
+/// The files of a folder, each with those of them that it imports from.
+fn imports_within(folder: &str) -> BTreeMap<String, Vec<String>> {
+    let index = read(&format!("{folder}/mod.rs"));
+    let words =
+        |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from).collect::<Vec<_>>();
+    let uses = |text: &str, start: &str| -> Vec<String> {
+        text.lines().filter_map(|line| line.strip_prefix(start)).flat_map(words).collect()
+    };
+    let is_file = |name: &String| repository().join(format!("{folder}/{name}.rs")).exists();
+    let exporter = |name: String| {
+        let exports = index.lines().filter_map(|line| line.strip_prefix("pub use ")).map(words);
+        exports.filter(|line| line.contains(&name)).find_map(|line| line.into_iter().find(is_file)).unwrap_or(name)
+    };
+    let files = uses(&index, "mod ").into_iter().chain(uses(&index, "pub mod ")).filter(is_file);
+    let imports = |file: &str| uses(&read(&format!("{folder}/{file}.rs")), "use super::").into_iter().map(exporter);
+    files.map(|file| (file.clone(), imports(&file).filter(is_file).collect())).collect()
+}
+
+#[test]
+fn the_files_of_the_model_and_of_the_policy_import_in_no_circle() {
+    for folder in ["src/model", "src/policy"] {
+        let mut left = imports_within(folder);
+        assert!(left.values().any(|imports| !imports.is_empty()));
+        while let Some(leaf) = left.keys().find(|file| !left[*file].iter().any(|other| left.contains_key(other))) {
+            left.remove(&leaf.clone());
+        }
+        assert!(left.is_empty(), "{left:?}");
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ use serde_path_to_error::Segment;
 use wildmatch::WildMatch;
 
 use self::any_case::AnyCase;
-pub use self::trash::{AutoRestore, TrashConfig, TrashScope};
+pub use self::trash::TrashConfig;
 use super::names::is_made_of;
 use super::{Action, CustomKind, Mode, PartialObject, Rule, User, keys, units};
 

@@ -8,19 +8,8 @@ use serde::Deserialize;
 use super::{duration, optional_duration};
 use crate::model::meta::StringMap;
 use crate::model::names::is_made_of;
-use crate::model::rule::spelled;
-use crate::model::workload::split_ordinal;
-use crate::model::{Claim, Kind, OwnerRef, PartialObject, keys};
-
-spelled! {
-    /// Which deletions keep their disk. Each scope keeps at least what the one before it does.
-    TrashScope { Off = "off", Auto = "auto", All = "all" }
-}
-
-spelled! {
-    /// After whose deletion a new claim of the same name gets its disk back by itself.
-    AutoRestore { Off = "off", Deployers = "deployers", Always = "always" }
-}
+use crate::model::names::split_ordinal;
+use crate::model::{AutoRestore, Claim, Kind, OwnerRef, PartialObject, TrashScope, keys};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

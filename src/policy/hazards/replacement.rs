@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::{Hazard, HazardKind};
 use crate::model::entry::Phase;
+use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::workload::split_ordinal;
 use crate::model::{Claim, Config, Entry, NamespaceId, Ref, keys};
 use crate::policy::restore::fit;
 use crate::policy::{Facts, Known, each, if_readable};

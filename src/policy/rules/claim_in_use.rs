@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Concern, Context, excuse};
+use crate::policy::objection::Excuse;
 use crate::policy::owners::{self, LivePod};
-use crate::policy::verdict::Excuse;
 use crate::policy::{Known, Objection};
 
 /// Objects to deleting a claim that a live pod uses. An unbound claim has no data, and is not worth a list of pods.

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::{Concern, Context, excuse};
 use crate::policy::lineage::Lineage;
+use crate::policy::objection::Excuse;
 use crate::policy::owners::{self, Want};
 use crate::policy::trash::scope;
-use crate::policy::verdict::Excuse;
 use crate::policy::{Known, Objection, operators};
 
 /// Objects to deleting a claim that an active workload wants: by its ordinal, by its name, or by controlling it.

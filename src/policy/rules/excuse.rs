@@ -3,8 +3,8 @@
 use super::Context;
 use crate::model::{Claim, OwnerRef};
 use crate::policy::collection::Collection;
+use crate::policy::objection::Excuse;
 use crate::policy::trash::scope;
-use crate::policy::verdict::Excuse;
 use crate::policy::{Known, dead_node, each, if_readable, operators, owners};
 
 /// The claim that the request deletes, unless that is a clean-up: its owners are leaving, or it is scratch and the

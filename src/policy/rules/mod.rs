@@ -10,19 +10,10 @@ mod protected;
 mod still_mounted;
 mod volume_bound;
 
-use super::verdict::Excuse;
-use super::{Change, Facts, Known, Objection, Request};
-use crate::model::{Config, Kind, PartialObject, Rule};
-
-/// What a rule is given.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub request: &'a Request,
-    pub facts: &'a Facts,
-    pub config: &'a Config,
-    /// The namespace whose mode applies, if it could be read.
-    pub namespace: Option<&'a PartialObject>,
-}
+use super::context::Context;
+use super::objection::Excuse;
+use super::{Change, Known, Objection, Request};
+use crate::model::{Kind, Rule};
 
 /// What a rule found. With an excuse, it is a warning at most.
 pub struct Concern {

@@ -1,10 +1,10 @@
 //! `volume-bound`: a volume goes after its claim, and out of the trash only by expiry or purge.
 
 use super::{Concern, Context};
-use crate::model::custom::DISK_KINDS;
 use crate::model::entry::State;
+use crate::model::kind::DISK_KINDS;
 use crate::model::{Entry, Kind, Mode, Ref, Volume};
-use crate::policy::verdict::Excuse;
+use crate::policy::objection::Excuse;
 use crate::policy::{Change, Known, Need, Objection, Reclaim, Request, dead_node, each, if_readable, owners};
 
 /// How many disks of a CRD are read side by side. The first that is needed ends the search.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Config, CustomKind, Kind, Record, Ref, User, Volume, Workload, keys};
+use crate::model::{Claim, Config, Kind, Record, Ref, User, Volume, Workload, keys};
 use crate::policy::{Change, Facts, Known, Missing, Need, Object, Request, Users, Verdict};
 
 /// A day after the epoch, when the volume of [`Objects::database`] is an hour old.
@@ -18,7 +18,7 @@ pub const POD: &str = "pod/db-0";
 pub const SET: &str = "statefulset/db";
 pub const NAMESPACE: &str = "namespace/shop";
 
-static KINDS: LazyLock<&[Kind]> = LazyLock::new(|| CustomKind::all_with(&[]));
+static KINDS: LazyLock<&[Kind]> = LazyLock::new(|| Kind::known_with(&[]));
 
 /// Each object is named as kubectl would, and that name is its UID too.
 #[derive(Clone, Default)]

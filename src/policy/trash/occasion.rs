@@ -1,9 +1,5 @@
 //! Why a disk's fate is asked for. That decides how long the disk is kept, and what its record says.
 
-use crate::model::{Decision, Kind};
-use crate::policy::verdict::Excuse;
-use crate::policy::{Verdict, Waiver};
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Occasion {
     /// Its claim is deleted in the safe order.
@@ -32,24 +28,5 @@ impl Occasion {
     /// Whether `restore` or `replace` asks. They keep the disk whatever the scope and the mode.
     pub fn is_command(self) -> bool {
         matches!(self, Self::Restore | Self::Displacement | Self::Replace)
-    }
-}
-
-impl Verdict {
-    /// A refusal speaks of a deletion in the safe order, which is the one that it advises.
-    pub fn occasion(&self) -> Occasion {
-        let is_by_operator = self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow;
-        match self.subject.kind == Kind::Claim && self.is_notable() && self.decision() != Decision::Deny {
-            true if is_by_operator => Occasion::OperatorDeletion,
-            true if self.is_by_deployer && self.waiver.is_none() && self.is_routine_for_deployer() => {
-                Occasion::DeployerDeletion
-            }
-            true => Occasion::ForcedDeletion,
-            false => Occasion::Deletion,
-        }
-    }
-
-    fn is_routine_for_deployer(&self) -> bool {
-        self.findings.iter().all(|finding| matches!(finding.excuse, Some(Excuse::Deployer | Excuse::OnlyOldPods)))
     }
 }

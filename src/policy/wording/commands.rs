@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::model::text::{FEW, shell};
 use crate::model::{OwnerRef, ReclaimPolicy, Ref, keys};
 use crate::policy::approval::InvalidApproval;
-use crate::policy::verdict::{Blocker, Stop};
+use crate::policy::objection::{Blocker, Stop};
 
 /// One kubectl command for the first few objects, as far as they are in one namespace or in none.
 pub fn kubectl(verb: &str, objects: &[Ref]) -> String {

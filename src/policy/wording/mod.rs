@@ -11,8 +11,9 @@ use jiff::Timestamp;
 
 use self::disks::Cascade;
 use super::approval::InvalidApproval;
+use super::objection::{Blocker, Excuse};
 use super::trash::fate::{Disk, Fate};
-use super::verdict::{Blocker, Excuse, Finding};
+use super::verdict::Finding;
 use super::{Objection, Verdict, Waiver};
 use crate::model::text::{clip, few, listed, printable};
 use crate::model::units::show_time;

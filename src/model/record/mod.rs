@@ -2,18 +2,21 @@
 //!
 //! Records outlive releases. A field may be added with a default; anything else needs a new version.
 
+mod reason;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use self::reason::Flags;
+pub use self::reason::Reason;
 use super::claim::Storage;
 use super::meta::StringMap;
-use super::reason::Flags;
+use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
 use super::saved_claim::untrack;
-use super::workload::split_ordinal;
 use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
@@ -230,7 +233,7 @@ mod tests {
     use super::*;
     use crate::model::{Claim, keys};
 
-    const V1: &str = include_str!("../../tests/formats/trash-record-v1.json");
+    const V1: &str = include_str!("../../../tests/formats/trash-record-v1.json");
 
     #[test]
     fn a_version_1_record_opens_whole() {
