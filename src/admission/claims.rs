@@ -70,7 +70,7 @@ impl Admission {
         let Envelope { uid, namespace, object, dry_run, user_info, .. } = Envelope::<ReviewedClaim>::open(body)?;
         let ReviewedClaim { metadata, spec } = object.unwrap_or_default();
         check_names([&metadata.name])?;
-        let reader = self.replica.reader.with(self.replica.reader.cluster.until(arrival.answer_by()));
+        let reader = self.server.reader.with(self.server.reader.cluster.until(arrival.answer_by()));
         if metadata.generate_name == QUESTION && dry_run == Some(true) {
             // A refusal reaches the command even where a quota would not let the claim through.
             return Ok(match self.summary(&reader, &namespace).await.inspect_err(|error| tracing::warn!("{error}")) {
@@ -82,7 +82,7 @@ impl Admission {
         }
         let (object, by) = (Kind::Claim.named(&namespace, &metadata.name), User::named(&user_info.username));
         let claim = NewClaim { object: &object, spec: &spec.into(), by: &by };
-        let trash = Trash { reader: &reader, ..self.replica.trash(&by.name, Cause::Controller) };
+        let trash = Trash { reader: &reader, ..self.server.trash(&by.name, Cause::Controller) };
         let entry = trash.hand_over(claim, dry_run == Some(true)).await.inspect_err(|error| tracing::warn!("{error}"));
         Ok(Response::patch(uid, &entry.ok().flatten().map(|entry| naming(&entry, claim.spec)).unwrap_or_default()))
     }
@@ -96,19 +96,19 @@ impl Admission {
         let kept = reader.cluster.list(&kept, |volume: Volume| Entry::of(&volume));
         let (kept, held) = try_join(kept, reader.held_volumes(namespace)).await?;
         let entries = kept.into_iter().chain(held.iter().filter_map(Entry::of));
-        let own = entries.filter(|entry| owner.owns_disk(&entry.record, &self.replica.config));
+        let own = entries.filter(|entry| owner.owns_disk(&entry.record, &self.server.config));
         let own: Vec<Entry> = own.unique_by(|entry| entry.volume.metadata.name.clone()).collect();
         Ok(kept_volume::summary(own, self.secret_notes(reader, namespace).await?))
     }
 
     /// The summary's lines for what should be noted on the namespace's claims.
     async fn secret_notes(&self, reader: &Reader, namespace: &str) -> Result<Vec<String>, Error> {
-        if !self.replica.config.trash.secrets {
+        if !self.server.config.trash.secrets {
             return Ok(Vec::new());
         }
         let (trash, copies) =
-            (Trash { reader, ..self.replica.trash("", Cause::Review) }, Copies::of_server(&reader.cluster));
-        let _turn = self.replica.secret_turns.take(namespace).await;
+            (Trash { reader, ..self.server.trash("", Cause::Review) }, Copies::of_server(&reader.cluster));
+        let _turn = self.server.secret_turns.take(namespace).await;
         let listed = copies.list(namespace).await?;
         let notes = Inventory::read(trash, namespace, &listed).await?.notes(trash, copies, &listed, false).await?;
         Ok(notes.iter().filter_map(|(claim, notes)| notes.line(claim)).collect())

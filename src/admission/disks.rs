@@ -36,7 +36,7 @@ impl Admission {
         let claims = std::mem::take(&mut verdict.claims);
         let disks_at = |occasion: Occasion| {
             let claims = &claims;
-            move |facts: &Facts| fate::disks_of(facts, claims, occasion, &self.replica.config, self.now())
+            move |facts: &Facts| fate::disks_of(facts, claims, occasion, &self.server.config, self.now())
         };
         let (mut disks, has_failed) =
             within_half_the_time.answer_despite_errors(&mut pending.facts, disks_at(occasion)).await;
@@ -51,7 +51,7 @@ impl Admission {
         if !request.may_delete_claims() {
             return None;
         }
-        let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
+        let trash = Trash { reader: &reader, ..self.server.trash(&request.user.name, Cause::Review) };
         let is_refused = |verdict: &Verdict| decision.max(verdict.decision()) == Decision::Deny;
         if pending.dry_run || is_refused(verdict) || verdict.rests_on_keep() {
             let mut disks = std::mem::take(&mut verdict.disks);
@@ -66,7 +66,7 @@ impl Admission {
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
         let mut disks = std::mem::take(&mut verdict.disks);
         let kept = trash.keep(&mut disks, reason).await;
-        automatic::foretell(&mut disks, request.deletes(Kind::Namespace), &pending.facts, &self.replica.config);
+        automatic::foretell(&mut disks, request.deletes(Kind::Namespace), &pending.facts, &self.server.config);
         verdict.set_disks(disks);
         kept.err().inspect(|error| tracing::warn!("{error}"))
     }
@@ -96,7 +96,7 @@ impl Admission {
             if let [Disk { fate: Fate::Destroyed(loss), .. }] = verdict.disks.as_slice()
                 && let Some(reason) = loss.miss()
             {
-                self.replica.report.metrics.count_missed_keep(reason, !pending.dry_run);
+                self.server.report.metrics.count_missed_keep(reason, !pending.dry_run);
                 outcome.warn();
             }
             verdict.disk_warnings(self.now())
@@ -135,7 +135,7 @@ impl Admission {
     ) -> Result<(Option<String>, bool), Error> {
         let (request, name) = (pending.request, &volume.metadata.name);
         let reader = self.reader_for(request, pending.arrival.answer_by());
-        let trash = Trash { reader: &reader, ..self.replica.trash(&request.user.name, Cause::Review) };
+        let trash = Trash { reader: &reader, ..self.server.trash(&request.user.name, Cause::Review) };
         let deciding = Trash { reader: &reader.with(reader.cluster.with_half_the_time()), ..trash };
         Ok(match deciding.decide(volume, Event::VolumeDeleted(request, verdict)).await? {
             Next::Write(write, step) => {

@@ -39,14 +39,14 @@ impl Admission {
         let Request { subject, user, .. } = request;
         if matches!(request.change, Change::ForceDelete)
             && outcome.decision != Decision::Deny
-            && !self.replica.recorded.allows((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
+            && !self.server.recorded.allows((&request.uid, &user.name, review.dry_run), SAME_REQUEST)
         {
             return;
         }
         let took = arrival.at.elapsed();
         tracing::debug!(decision = %outcome.decision, rules = outcome.rules.join(","), ?took, "decided");
         let rule = outcome.rules.first().copied().unwrap_or("none");
-        self.replica.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
+        self.server.report.metrics.count_decision(subject.kind, rule, outcome.decision, took);
         // Anyone who reaches the port can send a review. A new pod has no live object to compare it with.
         let is_new_pod = matches!(request.change, Change::CreatePod { .. });
         if verdict.event_target.is_none() && outcome.is_checked() && !is_new_pod {
@@ -68,7 +68,7 @@ impl Admission {
             duration_micros: took.as_micros() as u64,
             ..AuditRecord::new(review.operation, subject, actor)
         };
-        self.replica.report.audit.write(&record);
+        self.server.report.audit.write(&record);
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);
         if let Some((object, uid)) = verdict.event_target.as_ref().filter(|_| is_notable) {
@@ -85,7 +85,7 @@ impl Admission {
                 message: &outcome.message,
                 window: EVENT_EVERY,
             };
-            self.replica.report.events.record_with(&event, &record);
+            self.server.report.events.record_with(&event, &record);
         }
     }
 
@@ -94,7 +94,7 @@ impl Admission {
         if !request.deletes(Kind::Claim) || verdict.event_target.is_none() {
             return;
         }
-        let (cluster, claim, uid) = (self.replica.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
+        let (cluster, claim, uid) = (self.server.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
         let (user, now) = (&request.user.name, show_time(self.now()));
         if outcome.decision != Decision::Deny && verdict.is_notable() {
             let why = clip(&verdict.summary(), 1024).into_owned();
@@ -102,7 +102,7 @@ impl Admission {
             self.spawn(annotate_once_terminating(cluster, claim, uid, note));
         } else if outcome.decision == Decision::Deny
             && verdict.mode.acts()
-            && self.replica.recorded.allows((&uid, user), EVENT_EVERY)
+            && self.server.recorded.allows((&uid, user), EVENT_EVERY)
         {
             let owners: Vec<&str> = verdict.departed_owners.iter().map(|owner| &*owner.uid).collect();
             let owners = request.user.is_garbage_collector().then(|| owners.join(","));
@@ -175,8 +175,8 @@ fn related_claims(request: &Request, verdict: &Verdict) -> Vec<String> {
     if let Change::CreatePod { claims } = &request.change {
         return claims.iter().take(CLAIMS_PER_RECORD).map(local).collect();
     }
-    if let Some(held) = verdict.volume.as_ref().and_then(|volume| volume.spec.claim_ref.as_ref()) {
-        return vec![held.to_ref().qualified()];
+    if let Some(claim_ref) = verdict.volume.as_ref().and_then(|volume| volume.spec.claim_ref.as_ref()) {
+        return vec![claim_ref.to_ref().qualified()];
     }
     let claims = verdict.findings.iter().flat_map(|finding| match &finding.objection {
         Objection::VolumeBound { claim }

@@ -31,13 +31,13 @@ use crate::facts::Reader;
 use crate::model::{Kind, Mode};
 use crate::policy::Request;
 use crate::report::Actor;
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// How many writes may be waiting after their responses. Further ones are dropped.
 const PENDING_WRITES: u32 = 1024;
 
 pub struct Admission {
-    replica: Arc<Replica>,
+    server: Arc<Server>,
     pending_writes: Arc<Semaphore>,
 }
 
@@ -65,24 +65,24 @@ impl Arrival {
 }
 
 impl Admission {
-    pub fn new(replica: Arc<Replica>) -> Self {
+    pub fn new(server: Arc<Server>) -> Self {
         let pending_writes = Arc::new(Semaphore::new(PENDING_WRITES as usize));
-        Self { replica, pending_writes }
+        Self { server, pending_writes }
     }
 
     fn now(&self) -> Timestamp {
-        self.replica.reader.cluster.now()
+        self.server.reader.cluster.now()
     }
 
     fn actor<'a>(&self, request: &'a Request, arrival: Arrival) -> Actor<'a> {
-        Actor { caller: arrival.caller, ..self.replica.actor(&request.user.name) }
+        Actor { caller: arrival.caller, ..self.server.actor(&request.user.name) }
     }
 
     /// A reader whose calls end by `deadline`. A namespace's deletion makes a call for each of its volumes, so those
     /// do not compete with other reviews'.
     fn reader_for(&self, request: &Request, deadline: Instant) -> Reader {
-        let cluster = self.replica.reader.cluster.until(deadline);
-        self.replica.reader.with(if matches!(request.subject.kind, Kind::Namespace | Kind::Definition) {
+        let cluster = self.server.reader.cluster.until(deadline);
+        self.server.reader.with(if matches!(request.subject.kind, Kind::Namespace | Kind::Definition) {
             cluster.bulk()
         } else {
             cluster
@@ -90,11 +90,11 @@ impl Admission {
     }
 
     pub fn known_kinds(&self) -> &'static [Kind] {
-        self.replica.reader.kinds()
+        self.server.reader.kinds()
     }
 
     pub fn global_mode(&self) -> Mode {
-        self.replica.config.mode
+        self.server.config.mode
     }
 
     /// Waits for the writes that follow responses.

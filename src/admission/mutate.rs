@@ -32,12 +32,12 @@ impl Admission {
 
     /// Leaves an approval's audit record, unless the review is known not to be about the live object.
     async fn record_approval(&self, review: &Review, request: &Request, arrival: Arrival) {
-        let cluster = self.replica.reader.cluster.until(arrival.answer_by()).with_half_the_time();
+        let cluster = self.server.reader.cluster.until(arrival.answer_by()).with_half_the_time();
         let live = cluster.get::<PartialObject>(&request.subject).await.inspect_err(|error| tracing::warn!("{error}"));
         if live.is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != request.uid)) {
             return;
         }
-        self.replica.report.audit.write(&AuditRecord {
+        self.server.report.audit.write(&AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),
             dry_run: review.dry_run,

@@ -21,7 +21,7 @@ impl Admission {
     pub async fn note_secret(&self, body: &[u8], arrival: Arrival) -> Result<Response, Malformed> {
         let envelope = Envelope::<MetadataOnly>::open(body)?;
         let is_real =
-            envelope.operation == "DELETE" && envelope.dry_run != Some(true) && self.replica.config.trash.secrets;
+            envelope.operation == "DELETE" && envelope.dry_run != Some(true) && self.server.config.trash.secrets;
         let kind = envelope.kind_among([Kind::Secret, Kind::StatefulSet].iter().chain(self.known_kinds()));
         let mut response = Response::allow(envelope.uid);
         if let Some((kind, MetadataOnly { metadata: Metadata { name, uid, .. } })) =
@@ -47,7 +47,7 @@ impl Admission {
         let has_secrets = kind == Kind::Namespace
             || (!verdict.in_terminating_namespace
                 && (kind.is_workload() || (kind == Kind::Claim && !verdict.disks.is_empty())));
-        if !(self.replica.config.trash.secrets && is_deletion && has_secrets) {
+        if !(self.server.config.trash.secrets && is_deletion && has_secrets) {
             return None;
         }
         let trigger =
@@ -57,9 +57,9 @@ impl Admission {
 
     /// Waits no longer than `until`. The work goes on after the answer.
     async fn keep_secrets(&self, trigger: Trigger, until: Instant) -> Option<String> {
-        let (replica, (done, warning)) = (self.replica.clone(), oneshot::channel());
+        let (server, (done, warning)) = (self.server.clone(), oneshot::channel());
         self.spawn(async move {
-            drop(done.send(replica.keep_secrets(trigger).await));
+            drop(done.send(server.keep_secrets(trigger).await));
             Ok(())
         });
         timeout_at(until, warning).await.ok()?.ok()?.map(|text| wording::warning(&text))

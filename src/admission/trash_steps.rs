@@ -30,12 +30,12 @@ impl RecordChange {
 impl Admission {
     /// Leaves the step's audit record and Event. False if the request is not about a live volume.
     pub(super) async fn record_trash_step(&self, request: &Request, change: &RecordChange, arrival: Arrival) -> bool {
-        let live = self.replica.reader.cluster.until(arrival.answer_by()).get::<Volume>(&request.subject).await;
+        let live = self.server.reader.cluster.until(arrival.answer_by()).get::<Volume>(&request.subject).await;
         let live = live.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
         let Some(volume) = live.filter(|volume| volume.metadata.uid == request.uid) else { return false };
         let (RecordChange { step, record }, actor) = (change, self.actor(request, arrival));
         let about = (&volume, &record.claim.to_ref());
-        self.replica.report.record_trash_step(actor, *step, about, None, &step.describe(record));
+        self.server.report.record_trash_step(actor, *step, about, None, &step.describe(record));
         true
     }
 }

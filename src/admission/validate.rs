@@ -86,7 +86,7 @@ impl Admission {
 
     pub(super) async fn judge(&self, request: &Request, facts: &mut Facts, arrival: Arrival) -> Result<Verdict, Error> {
         let reader = self.reader_for(request, arrival.judge_by());
-        reader.answer(facts, |facts| policy::judge(request, facts, &self.replica.config, reader.cluster.now())).await
+        reader.answer(facts, |facts| policy::judge(request, facts, &self.server.config, reader.cluster.now())).await
     }
 
     /// Keeps what the verdict wants kept, and then words it, so that the answer says what was really done.
@@ -118,7 +118,7 @@ impl Admission {
         let mode = arrival
             .presumed_mode
             .filter(|_| namespace.is_none())
-            .unwrap_or_else(|| self.replica.config.mode_in(namespace));
+            .unwrap_or_else(|| self.server.config.mode_in(namespace));
         let mut verdict = Verdict::allowing(request, mode);
         verdict.in_terminating_namespace = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
         if let Some(live) = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid) {
@@ -146,7 +146,7 @@ impl Admission {
             }
         }
         let refuses = |mode: Mode| {
-            request.fails_closed(&self.replica.config, mode) && !verdict.in_terminating_namespace && !is_waived
+            request.fails_closed(&self.server.config, mode) && !verdict.in_terminating_namespace && !is_waived
         };
         let if_enforced = if refuses(Mode::Enforce) { Decision::Deny } else { Decision::Warn };
         let decision = if refuses(mode) { Decision::Deny } else { mode.cap(Decision::Warn) };

@@ -29,8 +29,8 @@ impl Admission {
         let Envelope { uid, object, dry_run, .. } = Envelope::<Unparsed>::open(body)?;
         let text = object.and_then(|object| object.0).map(RawValue::get).filter(|text| text.len() <= RESTORE_BYTES);
         let restore = Vec::from_iter(text.and_then(|text| serde_json::from_str::<VeleroRestore>(text).ok()));
-        let reader = self.replica.reader.with(self.replica.reader.cluster.until(arrival.answer_by()));
-        let mut scan = Scan::new(&reader, &self.replica.config, "");
+        let reader = self.server.reader.with(self.server.reader.cluster.until(arrival.answer_by()));
+        let mut scan = Scan::new(&reader, &self.server.config, "");
         scan.backup_restores(&restore).await.inspect_err(|error| tracing::warn!("{error}")).ok();
 
         let (mut response, mut hazards) = (Response::allow(uid), scan.hazards);
@@ -49,18 +49,18 @@ impl Admission {
 
     /// Leaves an Event for each hazard, if the restore that they are about turns out to exist.
     fn record_once_created(&self, hazards: Vec<Hazard>) {
-        let replica = self.replica.clone();
+        let server = self.server.clone();
         self.spawn(async move {
             for pause in CREATION_POLLS_MS {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
-                let live: Option<PartialObject> = replica.reader.cluster.get(&hazards[0].object).await?;
+                let live: Option<PartialObject> = server.reader.cluster.get(&hazards[0].object).await?;
                 let Some(PartialObject { metadata }) = live.filter(|it| it.metadata.uid == hazards[0].uid) else {
                     continue;
                 };
                 let message = &hazards.iter().map(Hazard::message).collect::<Vec<_>>().join(". ");
                 let (object, reason, window) =
                     (&hazards[0].object, &event_reason(hazards[0].hazard.as_str()), Duration::from_secs(60));
-                replica.report.events.record(&Event {
+                server.report.events.record(&Event {
                     object,
                     uid: &metadata.uid,
                     reason,

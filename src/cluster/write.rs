@@ -52,7 +52,7 @@ impl Cluster {
     }
 
     pub async fn set_finalizer(&self, kind: Kind, read: &Meta, name: &str, is_wanted: bool) -> Result<Meta, Error> {
-        let others = read.finalizers.iter().map(String::as_str).filter(|held| *held != name);
+        let others = read.finalizers.iter().map(String::as_str).filter(|other| *other != name);
         let finalizers: Vec<&str> = others.chain(is_wanted.then_some(name)).collect();
         self.patch(kind, read, json!({"metadata": {"finalizers": finalizers}})).await
     }

@@ -19,16 +19,16 @@ use self::trash::{Covers, Notices, Secrets, Upkeep};
 use crate::cluster::{Query, WatchEvent};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Volume, keys};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 const SOON: Duration = Duration::from_secs(1);
 
 /// Runs every controller, and hands each the watch events that it needs. It never returns.
-pub async fn run(replica: &Replica) {
-    let (sets, unbound, sweeper) = (Sets::new(replica), Unbound::new(replica), Sweeper::new(replica));
-    let upkeep = Upkeep::new(replica, &sweeper);
-    let (covers, notices, secrets) = (Covers::new(&upkeep), Notices::new(replica), Secrets::new(replica));
-    let (terminating, views, keeps) = (Terminating::new(replica), Views::new(replica), KeepRequests::new(replica));
+pub async fn run(server: &Server) {
+    let (sets, unbound, sweeper) = (Sets::new(server), Unbound::new(server), Sweeper::new(server));
+    let upkeep = Upkeep::new(server, &sweeper);
+    let (covers, notices, secrets) = (Covers::new(&upkeep), Notices::new(server), Secrets::new(server));
+    let (terminating, views, keeps) = (Terminating::new(server), Views::new(server), KeepRequests::new(server));
 
     let on_set = |event: WatchEvent<WorkloadFields>| {
         let Some((set, exists)) = event.object() else { return };
@@ -50,12 +50,12 @@ pub async fn run(replica: &Replica) {
         secrets.on_claim(claim);
     };
     let on_volume = |event: WatchEvent<Volume>| {
-        replica.index.on_volume(&event);
+        server.index.on_volume(&event);
         views.on_volume(&event);
         upkeep.on_volume(&event);
         covers.on_volume(&event);
         notices.on_volume(&event);
-        replica.config.trash.secrets.then(|| replica.secrets.on_volume(&event));
+        server.config.trash.secrets.then(|| server.secrets.on_volume(&event));
         secrets.on_volume(&event);
         let WatchEvent::Present(volume) = event else { return };
         sweeper.on_volume(&volume);
@@ -72,7 +72,7 @@ pub async fn run(replica: &Replica) {
         upkeep.on_namespace(metadata);
         covers.on_namespace(metadata, exists);
     };
-    let (cluster, all) = (&replica.reader.cluster, |kind: Kind| Query::new(kind, ""));
+    let (cluster, all) = (&server.reader.cluster, |kind: Kind| Query::new(kind, ""));
     let watch_protected = async |kind: &Kind| {
         let on_resource = |event: WatchEvent<PartialObject>| {
             event.object().inspect(|(resource, exists)| covers.on_protection(*kind, &resource.metadata, *exists));
@@ -86,7 +86,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(*kind).labels(keys::TRASH_SCOPE).metadata_only(), on_workload).await
     };
     tokio::join!(
-        join_all([Kind::Deployment, Kind::CronJob].iter().chain(replica.reader.kinds()).map(watch_scoped)),
+        join_all([Kind::Deployment, Kind::CronJob].iter().chain(server.reader.kinds()).map(watch_scoped)),
         cluster.watch_forever(all(Kind::StatefulSet), on_set),
         async {
             // A claim's cover is predicted from its namespace's labels.
@@ -97,7 +97,7 @@ pub async fn run(replica: &Replica) {
         cluster.watch_forever(all(Kind::Node).metadata_only(), on_node),
         cluster.watch_forever(all(Kind::Namespace).metadata_only(), on_namespace),
         cluster.watch_forever(all(Kind::KeptVolume), |event| views.on_view(&event)),
-        join_all(replica.reader.kinds().iter().map(watch_protected)),
+        join_all(server.reader.kinds().iter().map(watch_protected)),
         async {
             tokio::join!(
                 sets.run(),

@@ -33,7 +33,7 @@ pub enum Requeue {
     /// At this time, for something that is due then.
     At(Duration),
     /// About then, in case a watch has missed something; later if the queue's routine reads would exceed its rate.
-    Routine {
+    Resync {
         after: Duration,
         reads: usize,
     },
@@ -50,7 +50,7 @@ pub trait State: Clone + Default + PartialEq {
     }
 
     /// Whether it stays in the queue while no look is due.
-    fn is_held(&self) -> bool {
+    fn stays_queued(&self) -> bool {
         false
     }
 }
@@ -99,7 +99,7 @@ impl<S: State> Entries<S> {
         }
 
         let result = change(&mut entry);
-        if entry.is_running || entry.due.is_some() || entry.awaits_turn || entry.state.is_held() {
+        if entry.is_running || entry.due.is_some() || entry.awaits_turn || entry.state.stays_queued() {
             self.due.extend(entry.due.filter(|_| !entry.is_running).map(|due| (due, object.clone())));
             self.turns.extend((entry.awaits_turn && !entry.is_running).then_some(turn));
             (self.reads, self.failing) = (self.reads + entry.reads, self.failing + usize::from(entry.is_failing));
@@ -280,7 +280,7 @@ impl<S: State> WorkQueue<S> {
             let spread = round.mul_f64(1.0 + (digest(object) % 1000) as f64 / 1000.0);
             let (after, reads) = match next {
                 Requeue::At(after) => (Some(after), 0),
-                Requeue::Routine { after, reads } => (Some(if round > after { spread } else { after }), reads),
+                Requeue::Resync { after, reads } => (Some(if round > after { spread } else { after }), reads),
                 Requeue::Never | Requeue::InTurn => (None, 0),
             };
             entry.due = entry.due.into_iter().chain(after.map(|after| Instant::now() + after)).min();

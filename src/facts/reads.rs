@@ -32,7 +32,7 @@ impl Reader {
     /// One answer for each need of the batch.
     pub(super) async fn read(&self, batch: &[Need]) -> Result<Vec<Vec<Object>>, Error> {
         if let Some(answers) =
-            self.snapshot.as_ref().and_then(|held| batch.iter().map(|need| held.supply(need)).collect())
+            self.snapshot.as_ref().and_then(|snapshot| batch.iter().map(|need| snapshot.supply(need)).collect())
         {
             return Ok(answers);
         }

@@ -34,7 +34,7 @@ pub struct Snapshot {
 }
 
 /// Whether every object of the kind is held, so that one which is not held does not exist.
-fn is_held_whole(kind: Kind) -> bool {
+fn is_stored_whole(kind: Kind) -> bool {
     kind.is_stateful() || matches!(kind, Kind::Namespace | Kind::Node | Kind::Volume)
 }
 
@@ -89,10 +89,10 @@ impl Snapshot {
 
     /// What a read would return. None if the snapshot cannot tell.
     pub(super) fn supply(&self, need: &Need) -> Option<Vec<Object>> {
-        let held = self.held(need);
+        let objects = self.objects_for(need);
         let is_whole = match need {
             Need::Object(object) | Need::Again(object) => {
-                !held.is_empty() || (self.has_listed(object.kind) && is_held_whole(object.kind))
+                !objects.is_empty() || (self.has_listed(object.kind) && is_stored_whole(object.kind))
             }
             Need::Users(Users::Pods | Users::UnfinishedPods, _) => self.has_listed(Kind::Pod),
             Need::Users(Users::Templates, _) => TEMPLATED.into_iter().all(|kind| self.has_listed(kind)),
@@ -100,7 +100,7 @@ impl Snapshot {
             Need::NodeLabelled { .. } => self.has_listed(Kind::Node),
             Need::Every(..) | Need::Permission(_) | Need::VolumesOn(_) => false,
         };
-        is_whole.then_some(held)
+        is_whole.then_some(objects)
     }
 
     /// Answers a question as if nothing existed beyond `facts` and what is held.
@@ -108,14 +108,14 @@ impl Snapshot {
         loop {
             match question(facts) {
                 Err(Missing::Reads(needs)) => {
-                    needs.into_iter().for_each(|need| facts.learn(need.clone(), self.held(&need)))
+                    needs.into_iter().for_each(|need| facts.learn(need.clone(), self.objects_for(&need)))
                 }
                 answer => return answer.ok(),
             }
         }
     }
 
-    fn held(&self, need: &Need) -> Vec<Object> {
+    fn objects_for(&self, need: &Need) -> Vec<Object> {
         match need {
             Need::Object(object) | Need::Again(object) if object.kind == Kind::Volume => Vec::from_iter(
                 self.volumes.get(&digest(&object.name)).map(|volume| Object::Volume(Arc::new(volume.unpack()))),

@@ -38,10 +38,10 @@ impl Reader {
     }
 
     pub async fn see_if_held(&self, mut volume: Volume) -> Result<Volume, Error> {
-        if let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| volume.is_covered()) {
-            let claim: Option<PartialObject> = self.cluster.get(&held.to_ref()).await?;
-            if claim.is_none_or(|claim| claim.metadata.uid != held.uid) {
-                let namespace = self.cluster.get(&Kind::Namespace.global(&held.namespace)).await?;
+        if let Some(claim_ref) = volume.spec.claim_ref.as_ref().filter(|_| volume.is_covered()) {
+            let claim: Option<PartialObject> = self.cluster.get(&claim_ref.to_ref()).await?;
+            if claim.is_none_or(|claim| claim.metadata.uid != claim_ref.uid) {
+                let namespace = self.cluster.get(&Kind::Namespace.global(&claim_ref.namespace)).await?;
                 volume.held_since = Some(mark::held_since(&volume, namespace.as_ref(), self.cluster.now()));
             }
         }
@@ -51,9 +51,12 @@ impl Reader {
     /// The volumes that the backstop holds for a namespace, or for all. None that the user may not read.
     pub async fn held_volumes(&self, namespace: &str) -> Result<Vec<Volume>, Error> {
         let covered = |volume: Volume| {
-            let held =
-                volume.spec.claim_ref.as_ref().filter(|held| namespace.is_empty() || held.namespace == namespace)?;
-            volume.is_covered().then(|| (digest(&held.uid), volume.metadata.name.clone()))
+            let claim_ref = volume
+                .spec
+                .claim_ref
+                .as_ref()
+                .filter(|claim_ref| namespace.is_empty() || claim_ref.namespace == namespace)?;
+            volume.is_covered().then(|| (digest(&claim_ref.uid), volume.metadata.name.clone()))
         };
         let marked = Query::new(Kind::Volume, "").labels(format!("{}=true", keys::COVERED));
         let mut suspects = if_allowed(self.cluster.list(&marked, covered).await)?.unwrap_or_default();
@@ -86,13 +89,16 @@ impl Reader {
             pick(Volume { held_since, ..volume })
         };
         match self.cluster.list(query, see).await {
-            Err(error) if error.is_forbidden() => self.list_views(pick).await?.ok_or(error),
+            Err(error) if error.is_forbidden() => self.list_kept_volumes(pick).await?.ok_or(error),
             result => result,
         }
     }
 
     /// Lists the kept volumes that the user is shown. None if there is no such API for them.
-    pub async fn list_views<T>(&self, mut pick: impl FnMut(Volume) -> Option<T>) -> Result<Option<Vec<T>>, Error> {
+    pub async fn list_kept_volumes<T>(
+        &self,
+        mut pick: impl FnMut(Volume) -> Option<T>,
+    ) -> Result<Option<Vec<T>>, Error> {
         let Some(namespace) = &self.views else { return Ok(None) };
         let query = Query::new(Kind::KeptVolume, namespace);
         if_offered(self.cluster.list(&query, |view: KeptVolume| pick(view.status.view.volume()?)).await)

@@ -93,13 +93,13 @@ impl Entry {
         // Any other record is written together with `Retain`.
         let state = match volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) {
             _ if is_held && volume.is_covered() => State::Held,
-            Some(held) if held.uid == record.claim.uid => match volume.is_released() {
+            Some(claim_ref) if claim_ref.uid == record.claim.uid => match volume.is_released() {
                 true => State::Released,
                 false if record.is_ahead() => State::Ahead,
                 false => State::Bound,
             },
-            Some(held) if record.restore_target() != Some(held.to_ref()) => State::Reused,
-            Some(held) if held.uid.is_empty() => State::Reserved,
+            Some(claim_ref) if record.restore_target() != Some(claim_ref.to_ref()) => State::Reused,
+            Some(claim_ref) if claim_ref.uid.is_empty() => State::Reserved,
             Some(_) => State::Returned,
             None => State::Reused,
         };

@@ -42,7 +42,7 @@ impl Meta {
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.finalizers.iter().any(|held| held == finalizer)
+        self.finalizers.iter().any(|name| name == finalizer)
     }
 
     pub fn controller(&self) -> Option<&OwnerRef> {

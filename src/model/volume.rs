@@ -120,7 +120,7 @@ impl Volume {
     }
 
     pub fn is_bound_to(&self, claim: &Claim) -> bool {
-        self.spec.claim_ref.as_ref().is_some_and(|held| held.uid == claim.metadata.uid)
+        self.spec.claim_ref.as_ref().is_some_and(|claim_ref| claim_ref.uid == claim.metadata.uid)
     }
 
     pub fn is_released(&self) -> bool {
@@ -130,7 +130,7 @@ impl Volume {
     /// Whether the backstop holds it when its claim goes. The chart's admission policy says the same. One that
     /// someone has freed shows `Bound` until the volume controller gets to it, and is never released.
     pub fn is_covered(&self) -> bool {
-        let has_claim = self.spec.claim_ref.as_ref().is_some_and(|held| !held.uid.is_empty());
+        let has_claim = self.spec.claim_ref.as_ref().is_some_and(|claim_ref| !claim_ref.uid.is_empty());
         self.is_marked() && self.spec.policy.destroys() && self.status.phase == "Bound" && has_claim
     }
 
@@ -155,7 +155,7 @@ impl Volume {
     }
 
     pub fn claim_namespace(&self) -> Option<&str> {
-        self.spec.claim_ref.as_ref().map(|held| held.namespace.as_str())
+        self.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.namespace.as_str())
     }
 
     pub fn bytes(&self) -> u64 {

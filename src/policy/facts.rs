@@ -213,7 +213,7 @@ impl Facts {
     }
 
     pub fn claim_of(&self, volume: &Volume) -> Known<Option<&Claim>> {
-        let claim = volume.spec.claim_ref.as_ref().map(|held| self.claim(&held.to_ref())).transpose()?;
+        let claim = volume.spec.claim_ref.as_ref().map(|claim_ref| self.claim(&claim_ref.to_ref())).transpose()?;
         Ok(claim.flatten().filter(|claim| volume.is_bound_to(claim)))
     }
 

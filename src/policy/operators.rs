@@ -10,28 +10,28 @@ use crate::model::{Claim, Meta, OwnerRef};
 
 /// What a user's permissions say about some custom resources.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Relation {
     Stranger,
     /// The account has `edit` or a wildcard, as a pipeline's or a GitOps controller's has, so its permissions prove nothing.
-    Deployer,
+    Editor,
     Operator,
 }
 
 /// Asks whether the user is a service account that may update this subresource of one of the resources.
-fn standing(context: &Context, resources: &[OwnerRef], subresource: &'static str) -> Known<Standing> {
+fn relation(context: &Context, resources: &[OwnerRef], subresource: &'static str) -> Known<Relation> {
     let Context { request, facts, config, .. } = *context;
     let user = &request.user;
     if !config.exempt.operators || !user.is_service_account() || user.is_control_plane() {
-        return Ok(Standing::Stranger);
+        return Ok(Relation::Stranger);
     }
     let may = |right: Right| {
         facts.is_granted(Permission { user: user.clone(), namespace: request.subject.namespace.clone(), right })
     };
     let updates = resources.iter().map(|resource| Right::Update(resource.clone(), subresource));
     Ok(match each(updates.map(may))?.contains(&true) {
-        false => Standing::Stranger,
-        true if each([Right::Wildcard, Right::Impersonate].map(may))?.contains(&true) => Standing::Deployer,
-        true => Standing::Operator,
+        false => Relation::Stranger,
+        true if each([Right::Wildcard, Right::Impersonate].map(may))?.contains(&true) => Relation::Editor,
+        true => Relation::Operator,
     })
 }
 
@@ -47,7 +47,7 @@ fn resources_over_subject(context: &Context) -> Known<Vec<OwnerRef>> {
 /// Whether the user operates a custom resource that controls the request's subject.
 pub fn operates_subject(context: &Context) -> Known<bool> {
     let is_candidate = context.request.user.is_service_account();
-    Ok(is_candidate && standing(context, &resources_over_subject(context)?, "status")? == Standing::Operator)
+    Ok(is_candidate && relation(context, &resources_over_subject(context)?, "status")? == Relation::Operator)
 }
 
 /// Whether the user runs the jobs that a scratch claim belongs to. Argo Workflows' controller has no permission on
@@ -61,8 +61,8 @@ pub fn runs_jobs_of(context: &Context, claim: &Claim) -> Known<bool> {
         .cloned()
         .chain(scope::job_over_set_of(context.facts, claim, context.config)?)
         .collect();
-    Ok(standing(context, &owners, "status")? == Standing::Operator
-        || standing(context, &owners, "finalizers")? == Standing::Operator)
+    Ok(relation(context, &owners, "status")? == Relation::Operator
+        || relation(context, &owners, "finalizers")? == Relation::Operator)
 }
 
 /// Whether the objection is lifted because the user is the operator: of the subject's own resource, or of
@@ -78,10 +78,10 @@ pub fn is_waived(context: &Context, objection: &Objection) -> Known<bool> {
     if operates_subject(context)? {
         return Ok(true);
     }
-    let standings = each(blockers.iter().map(|blocker| standing(context, &blocker.resources, "status")))?;
+    let standings = each(blockers.iter().map(|blocker| relation(context, &blocker.resources, "status")))?;
     Ok(match (standings.into_iter().min(), facts.claim(&request.subject)?) {
-        (Some(Standing::Operator), _) => true,
-        (Some(Standing::Deployer), Some(claim)) => {
+        (Some(Relation::Operator), _) => true,
+        (Some(Relation::Editor), Some(claim)) => {
             blockers.iter().all(|blocker| blocker.is_wanted_by_resource) && owners::live_pods(facts, claim)?.is_empty()
         }
         _ => false,

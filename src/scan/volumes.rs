@@ -57,7 +57,8 @@ impl Scan<'_> {
         };
         let listed = self.list(&Query::new(Kind::Volume, ""), &mut pick).await?;
         let has_seen_all = listed.is_some();
-        let suspects = if has_seen_all { listed } else { self.reader.list_views(pick).await? }.unwrap_or_default();
+        let suspects =
+            if has_seen_all { listed } else { self.reader.list_kept_volumes(pick).await? }.unwrap_or_default();
         waiting.has_seen_volumes = has_seen_all;
         let of_volume = |facts: &Facts, volume: &Volume| {
             let found = [

@@ -124,8 +124,8 @@ impl Waiting {
         let is_replaced =
             |entry: &&Entry| replacement::is_suspect(entry) && self.bound.contains(&digest(entry.claim()));
         self.replaced.extend(entry.filter(is_replaced).cloned());
-        let held = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|held| held.to_ref());
-        self.restorable.extend(held.filter(|claim| self.missing.contains_key(claim)));
+        let claim_ref = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|claim_ref| claim_ref.to_ref());
+        self.restorable.extend(claim_ref.filter(|claim| self.missing.contains_key(claim)));
         for pod in self.pods_on.remove(name).into_iter().flatten().filter(|_| !spec.node_affinity.is_empty()) {
             self.affinities.entry(pod).or_default().push(spec.node_affinity.clone());
         }

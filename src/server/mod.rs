@@ -33,7 +33,7 @@ use crate::cluster::{ClientKind, Cluster, Credentials};
 use crate::controllers;
 use crate::facts::Reader;
 use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// The deadline of a call outside a review. For a list, it is per page.
 const API_TIMEOUT: Duration = Duration::from_secs(15);
@@ -57,13 +57,13 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
     let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
     let reader = Reader::new(cluster.clone()).knowing(&config);
-    let replica = Arc::new(Replica::new(reader, config, report.clone()));
-    let admission = Arc::new(Admission::new(replica.clone()));
+    let server = Arc::new(Server::new(reader, config, report.clone()));
+    let admission = Arc::new(Admission::new(server.clone()));
     let lifecycle = Lifecycle::start();
 
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        mode = %replica.config.mode,
+        mode = %server.config.mode,
         listen = %webhook_socket.local_addr()?,
         admin = %admin_socket.local_addr()?,
         "serving"
@@ -77,7 +77,7 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     }
 
     tokio::select! {
-        () = Box::pin(run_controllers(&replica)) => {}
+        () = Box::pin(run_controllers(&server)) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -99,9 +99,9 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
 
 /// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one bad object
 /// could stop them all.
-async fn run_controllers(replica: &Replica) {
+async fn run_controllers(server: &Server) {
     loop {
-        let _ = AssertUnwindSafe(controllers::run(replica)).catch_unwind().await;
+        let _ = AssertUnwindSafe(controllers::run(server)).catch_unwind().await;
         tracing::error!("the repair loop stopped; it starts again in a minute");
         sleep(Duration::from_secs(60)).await;
     }

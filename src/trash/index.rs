@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::Replica;
+use super::Server;
 use crate::cluster::{Error, WatchEvent};
 use crate::facts::Reader;
 use crate::model::entry::State;
@@ -58,7 +58,7 @@ impl Index {
     }
 }
 
-impl Replica {
+impl Server {
     /// The names of the volumes that were kept for a claim of this name, or are being restored as one.
     pub async fn volumes_for(&self, reader: &Reader, claim: &Ref) -> Result<Vec<String>, Error> {
         if let Some(volumes) = self.index.volumes_for(claim) {

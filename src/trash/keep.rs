@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
 use super::cap::Cap;
-use super::{Cause, Replica, Trash};
+use super::{Cause, Server, Trash};
 use crate::cluster::Error;
 use crate::model::record::SavedClaim;
 use crate::model::{Claim, Record, Volume};
@@ -35,7 +35,7 @@ impl Trash<'_> {
     pub async fn apply_cap(self, disks: &mut [Disk]) -> Option<OwnedMutexGuard<()>> {
         let most = self.config.trash.max_per_namespace?;
         let own = Cap::default();
-        let cap = self.replica().map_or(&own, |replica| &replica.cap);
+        let cap = self.server().map_or(&own, |server| &server.cap);
         let new: Vec<&mut Disk> =
             disks.iter_mut().filter(|disk| needs_room(disk, self.authority(), self.reader.cluster.now())).collect();
         new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
@@ -104,7 +104,7 @@ impl Trash<'_> {
     }
 }
 
-impl Replica {
+impl Server {
     /// Keeps a disk that a controller has found. If it turns out that it cannot be kept, that is recorded once.
     pub async fn keep_found(&self, disk: Disk, by: &str, reason: &str) -> Result<(), Error> {
         let (trash, mut disks) = (self.trash(by, Cause::Controller), [disk]);

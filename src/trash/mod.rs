@@ -18,7 +18,7 @@ mod writer;
 
 pub use self::source::Sources;
 pub use self::twin::aside_name;
-pub use self::writer::{Cause, Replica, Role, Trash};
+pub use self::writer::{Cause, Role, Server, Trash};
 use crate::cluster;
 
 /// Why a restore or replace stopped.

@@ -44,11 +44,11 @@ pub struct Sources(Vec<(Volume, Option<Record>)>);
 impl Sources {
     pub async fn list(trash: Trash<'_>, namespaces: &[&str]) -> Result<Self, cluster::Error> {
         let pick = |volume: Volume| {
-            let (held, record) = (volume.spec.claim_ref.as_ref()?, Entry::of(&volume).map(|entry| entry.record));
+            let (claim_ref, record) = (volume.spec.claim_ref.as_ref()?, Entry::of(&volume).map(|entry| entry.record));
             let is_here = namespaces.contains(&"")
-                || namespaces.contains(&held.namespace.as_str())
+                || namespaces.contains(&claim_ref.namespace.as_str())
                 || record.as_ref().is_some_and(|record| namespaces.contains(&record.claim.namespace.as_str()));
-            (is_here && (record.is_some() || !held.uid.is_empty())).then_some((volume, record))
+            (is_here && (record.is_some() || !claim_ref.uid.is_empty())).then_some((volume, record))
         };
         let mut found = trash.reader.list_volumes(&Query::new(Kind::Volume, ""), namespaces, pick).await?;
         // A twin's restore has to start from the volume that it replaces, for as long as that is held.
@@ -81,10 +81,10 @@ impl Sources {
         claim: Option<&str>,
     ) -> Result<Vec<(Ref, Result<Source, String>)>, cluster::Error> {
         let volumes = self.0.iter().filter_map(|(volume, record)| {
-            let held = volume.spec.claim_ref.as_ref().map(|held| held.to_ref());
+            let claim_ref = volume.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.to_ref());
             let saved = record.iter().map(|record| &record.claim);
             let first = saved.clone().filter(|_| claim.is_some()).filter_map(|saved| saved.original());
-            let mut names = held.into_iter().chain(saved.cloned().chain(first).map(|claim| claim.to_ref()));
+            let mut names = claim_ref.into_iter().chain(saved.cloned().chain(first).map(|claim| claim.to_ref()));
             let named = names.find(|named| {
                 (namespace.is_empty() || named.namespace == namespace) && claim.is_none_or(|name| named.name == name)
             })?;
@@ -106,8 +106,8 @@ impl Sources {
     /// Only those that could get this claim's name, which a replica knows without a list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
         let mut found = Vec::new();
-        let Some(replica) = trash.replica() else { return Ok(Self(found)) };
-        for name in replica.volumes_for(trash.reader, target).await? {
+        let Some(server) = trash.server() else { return Ok(Self(found)) };
+        for name in server.volumes_for(trash.reader, target).await? {
             let entry = trash.reader.volume(&name).await?.as_ref().and_then(Entry::of);
             found.extend(entry.map(|entry| (entry.volume, Some(entry.record))));
         }

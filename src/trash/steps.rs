@@ -30,8 +30,8 @@ impl Trash<'_> {
             (Role::Server(..), Step::Delete(claim, _) | Step::FreeClaim(claim)) => to_go(&claim.to_ref()),
             (Role::Server(..), Step::Evict(_, claim) | Step::DeletePod(_, claim)) => to_go(claim),
             (Role::Server(..), Step::Hold(..) | Step::Release(Kind::Claim, _)) => to_go(target),
-            (Role::Server(..), Step::Release(kind, held)) => {
-                format!("`holdfast restore` to let {} go", held.to_ref(*kind))
+            (Role::Server(..), Step::Release(kind, meta)) => {
+                format!("`holdfast restore` to let {} go", meta.to_ref(*kind))
             }
             _ => return None,
         })

@@ -16,8 +16,8 @@ const ASIDE_PREFIX: &str = "aside-";
 pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Result<String, Error> {
     let (old, target) = (&source.volume, record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
     let reserve = async || {
-        let held = ClaimRef { namespace: target.namespace.clone(), name: target.name.clone(), uid: String::new() };
-        let twin = create(trash, old, &old.twin(), &held, None).await?;
+        let claim_ref = ClaimRef { namespace: target.namespace.clone(), name: target.name.clone(), uid: String::new() };
+        let twin = create(trash, old, &old.twin(), &claim_ref, None).await?;
         trash.apply(&twin, Event::Reserve(record)).await
     };
     // A held volume's object goes the moment that it is `Retain`. One whose claim is left could lose its disk until then.
@@ -34,9 +34,15 @@ impl Trash<'_> {
         let (twin, old) = match entry.set_aside_from() {
             Some(name) => (volume.to_ref(), cluster.get::<Volume>(&Kind::Volume.global(name)).await?),
             None => {
-                let (name, held) = (aside_name(volume), volume.spec.claim_ref.clone().unwrap_or_default());
-                let twin =
-                    create(self, volume, &name, &held, Some(format!("{} {}", volume.metadata.name, held.uid))).await?;
+                let (name, claim_ref) = (aside_name(volume), volume.spec.claim_ref.clone().unwrap_or_default());
+                let twin = create(
+                    self,
+                    volume,
+                    &name,
+                    &claim_ref,
+                    Some(format!("{} {}", volume.metadata.name, claim_ref.uid)),
+                )
+                .await?;
                 // Until it is Released, a record would read as that of a claim which has yet to go.
                 if !twin.is_released() {
                     return Ok(Progress::Waiting(format!("{name} to be Released")));
@@ -67,7 +73,7 @@ async fn create(
     trash: Trash<'_>,
     old: &Volume,
     twin: &Ref,
-    held: &ClaimRef,
+    claim_ref: &ClaimRef,
     aside: Option<String>,
 ) -> Result<Volume, Error> {
     let cluster = &trash.reader.cluster;
@@ -79,7 +85,7 @@ async fn create(
     annotations.insert(keys::MOVED_FROM.into(), old.disk_name().into());
     annotations.extend(aside.map(|note| (keys::SET_ASIDE.into(), note)));
     manifest["metadata"] = json!({"name": twin.name, "labels": labels, "annotations": annotations});
-    manifest["spec"]["claimRef"] = json!(held);
+    manifest["spec"]["claimRef"] = json!(claim_ref);
     manifest["spec"]["persistentVolumeReclaimPolicy"] = json!(ReclaimPolicy::Retain);
     manifest["status"] = json!({});
     cluster.create_if_missing(Kind::Volume, "", manifest).await?;

@@ -19,7 +19,7 @@ use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sha
 use crate::report::{Actor, Report, Throttle};
 
 /// What the webhook and the controllers of one replica share.
-pub struct Replica {
+pub struct Server {
     pub reader: Reader,
     pub config: Config,
     pub report: Arc<Report>,
@@ -48,7 +48,7 @@ pub enum Role<'a> {
     /// Deletes, evicts and makes claims and pods, and asks the server for the writes to volumes.
     Team,
     /// Writes to volumes, and waits for the rest.
-    Server(&'a Replica, Cause<'a>),
+    Server(&'a Server, Cause<'a>),
 }
 
 /// Why the server acts.
@@ -65,7 +65,7 @@ pub enum Cause<'a> {
     },
 }
 
-impl Replica {
+impl Server {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
         let (recorded, cap, secrets, secret_turns, uptime, index) = Default::default();
         Self { reader, config, report, recorded, cap, secrets, secret_turns, uptime, index }
@@ -86,8 +86,8 @@ impl Replica {
 
 impl<'a> Trash<'a> {
     /// None for a command.
-    pub(super) fn replica(self) -> Option<&'a Replica> {
-        if let Role::Server(replica, _) = self.role { Some(replica) } else { None }
+    pub(super) fn server(self) -> Option<&'a Server> {
+        if let Role::Server(server, _) = self.role { Some(server) } else { None }
     }
 
     pub fn authority(self) -> Authority {
@@ -100,7 +100,7 @@ impl<'a> Trash<'a> {
 
     pub fn context(self, sharing: Option<&'a Sharing>) -> Context<'a> {
         let now = self.reader.cluster.now();
-        let up_since = self.replica().map(|replica| replica.uptime.since(now));
+        let up_since = self.server().map(|server| server.uptime.since(now));
         Context { config: self.config, now, sharing, up_since }
     }
 
@@ -118,7 +118,7 @@ impl<'a> Trash<'a> {
         match self.apply(volume, event).await {
             Err(Error::Cluster(error)) if error.is_conflict() => {
                 let again = self.reader.cluster.get::<Volume>(&volume.to_ref()).await?;
-                let uid = |volume: &Volume| volume.spec.claim_ref.as_ref().map(|held| held.uid.clone());
+                let uid = |volume: &Volume| volume.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.uid.clone());
                 self.apply(&again.filter(|again| uid(again) == uid(volume)).ok_or(error)?, event).await
             }
             result => result,
@@ -165,9 +165,9 @@ impl<'a> Trash<'a> {
         let random = random.map_err(|_| cluster::Error::new("make a token", Problem::Unreadable))?;
         let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
-        if let Some(replica) = self.replica() {
-            replica.cap.note_version(&written.metadata);
-            replica.index.note(&written, true);
+        if let Some(server) = self.server() {
+            server.cap.note_version(&written.metadata);
+            server.index.note(&written, true);
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
             self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));
@@ -176,12 +176,12 @@ impl<'a> Trash<'a> {
     }
 
     pub(super) fn record(self, step: TrashStep, volume: &Volume, claim: &Ref, message: &str) {
-        let Role::Server(replica, cause) = self.role else { return };
+        let Role::Server(server, cause) = self.role else { return };
         let also_on = match cause {
-            Cause::Review => return replica.report.metrics.count_trash(step),
+            Cause::Review => return server.report.metrics.count_trash(step),
             Cause::Controller => None,
             Cause::Request { object, uid, .. } => Some((object, uid)),
         };
-        replica.report.record_trash_step(replica.actor(self.user), step, (volume, claim), also_on, message);
+        server.report.record_trash_step(server.actor(self.user), step, (volume, claim), also_on, message);
     }
 }

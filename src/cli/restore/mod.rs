@@ -74,7 +74,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
     ensure!(is_local || !trash.is_team(), "-A or --to-namespace takes a cluster's administrator");
     let is_known = !trash.is_team()
-        || team::wait_for_views(&reader.cluster, &session.namespace, args.confirmation.patience()).await?;
+        || team::wait_for_kept_volumes(&reader.cluster, &session.namespace, args.confirmation.patience()).await?;
     if !is_known {
         note(&format!("warning: {}", team::NOT_KNOWN));
     }

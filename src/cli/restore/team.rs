@@ -20,7 +20,7 @@ pub const NOT_KNOWN: &str = "Holdfast has not confirmed that you are shown every
                              again, or ask a cluster's administrator before a disk's time runs out";
 
 /// Waits for KeptVolumes that are late. False if it is not known that none is missing.
-pub async fn wait_for_views(cluster: &Cluster, namespace: &str, patience: Duration) -> Result<bool> {
+pub async fn wait_for_kept_volumes(cluster: &Cluster, namespace: &str, patience: Duration) -> Result<bool> {
     let (started, mut has_noted) = (Instant::now(), false);
     loop {
         match asking::is_all_shown(cluster, namespace).await? {

@@ -94,7 +94,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     }
     let views = match snapshot.has_listed(Kind::Volume) {
         true => None,
-        false => reader.clone().viewing(namespace).list_views(Some).await?,
+        false => reader.clone().viewing(namespace).list_kept_volumes(Some).await?,
     };
     let (mut volumes, now) = (Volumes::default(), reader.cluster.now());
     let capped = claims.iter().filter(|_| config.trash.max_per_namespace.is_some()).map(Packed::unpack::<Claim>);

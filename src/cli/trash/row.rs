@@ -46,7 +46,7 @@ pub struct Row {
 
 impl Row {
     pub fn of(volume: Volume) -> Option<Self> {
-        let (stored, held) = (Stored::on(&volume), volume.spec.claim_ref.clone().unwrap_or_default());
+        let (stored, claim_ref) = (Stored::on(&volume), volume.spec.claim_ref.clone().unwrap_or_default());
         let mut row = Self {
             volume: volume.metadata.name.clone(),
             size: volume.spec.capacity.storage.clone(),
@@ -55,7 +55,7 @@ impl Row {
             listed: volume,
             ..Self::default()
         };
-        (row.namespace, row.claim, row.claim_uid) = (held.namespace, held.name, held.uid);
+        (row.namespace, row.claim, row.claim_uid) = (claim_ref.namespace, claim_ref.name, claim_ref.uid);
         let entry = match stored {
             Stored::Entry(entry) => entry,
             Stored::Damaged(error) => return Some(Self { reason: format!("its record {error}"), ..row }),

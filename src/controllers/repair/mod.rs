@@ -17,7 +17,7 @@ use crate::cluster::Error;
 use crate::model::{Kind, PartialObject};
 use crate::policy::hazards::Hazard;
 use crate::report::{Actor, Event, HOLDFAST, event_reason};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// An Event lasts an hour, so a lasting hazard always has one.
 pub const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
@@ -25,18 +25,18 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
 /// Holdfast as it acts in a namespace. None if the namespace's mode, or its deletion, lets it write nothing there.
-async fn actor_in(replica: &Replica, namespace: &str) -> Result<Option<Actor<'static>>, Error> {
-    let namespace: Option<PartialObject> = replica.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
+async fn actor_in(server: &Server, namespace: &str) -> Result<Option<Actor<'static>>, Error> {
+    let namespace: Option<PartialObject> = server.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
     let is_leaving = namespace.as_ref().is_some_and(|namespace| namespace.metadata.is_terminating());
-    let mode = replica.config.mode_in(namespace.as_ref());
-    Ok((mode.acts() && !is_leaving).then(|| Actor { mode, ..replica.actor(HOLDFAST) }))
+    let mode = server.config.mode_in(namespace.as_ref());
+    Ok((mode.acts() && !is_leaving).then(|| Actor { mode, ..server.actor(HOLDFAST) }))
 }
 
-pub async fn report_hazard(replica: &Replica, hazard: &Hazard) -> Result<(), Error> {
-    if actor_in(replica, &hazard.namespace).await?.is_some() {
+pub async fn report_hazard(server: &Server, hazard: &Hazard) -> Result<(), Error> {
+    if actor_in(server, &hazard.namespace).await?.is_some() {
         let (Hazard { object, uid, .. }, window) = (hazard, HAZARD_EVENT_EVERY);
         let (reason, message) = (&event_reason(hazard.hazard.as_str()), &hazard.message());
-        replica.report.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
+        server.report.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
     }
     Ok(())
 }

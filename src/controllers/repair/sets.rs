@@ -14,14 +14,14 @@ use crate::model::workload::possible_sets;
 use crate::model::{Claim, Kind, Ref, Workload, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, sets};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 const TIMER: Duration = Duration::from_secs(3);
 /// A wake this recent was another replica's, for the same cause.
 const JUST_WOKEN: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Sets<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     queue: WorkQueue<State>,
 }
 
@@ -48,8 +48,8 @@ impl State {
 }
 
 impl<'a> Sets<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("sets", 3.0) }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("sets", 3.0) }
     }
 
     pub fn on_set(&self, set: &Workload, exists: bool) {
@@ -73,13 +73,13 @@ impl<'a> Sets<'a> {
 
     pub async fn run(&self) {
         let set_gauge =
-            |found: &[HazardKind]| self.replica.report.metrics.set_hazards(&[HazardKind::StrandedSet], found);
+            |found: &[HazardKind]| self.server.report.metrics.set_hazards(&[HazardKind::StrandedSet], found);
         let gauge = self.queue.report(|state| state.is_stranded().then_some(HazardKind::StrandedSet), set_gauge);
         tokio::join!(self.queue.run(async |set, state| self.reconcile(set, state).await), gauge);
     }
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
-        let Replica { reader, config, report, .. } = self.replica;
+        let Server { reader, config, report, .. } = self.server;
         let question = |facts: &Facts| {
             let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
             set.map(|set| Ok((set.clone(), sets::check(facts, set)?))).transpose()
@@ -88,7 +88,7 @@ impl<'a> Sets<'a> {
         let Some((set, found)) = reader.answer(&mut facts, question).await? else {
             return Ok(Requeue::Never);
         };
-        let timer = Requeue::Routine { after: TIMER, reads: facts.cost() };
+        let timer = Requeue::Resync { after: TIMER, reads: facts.cost() };
         state.named_claims = set.named_claims().map(String::from).collect();
         let Some((hazard, claim)) = found else {
             (state.waiting, state.back_off) = Default::default();
@@ -107,8 +107,8 @@ impl<'a> Sets<'a> {
         let woken_at = set.metadata.time(keys::WOKEN_AT);
         let was_just_woken = woken_at.is_some_and(|at| reader.cluster.now().duration_since(at).abs() < JUST_WOKEN);
         if !config.repair.wake_stateful_sets {
-            report_hazard(self.replica, &hazard).await?;
-        } else if !was_just_woken && let Some(actor) = actor_in(self.replica, &object.namespace).await? {
+            report_hazard(self.server, &hazard).await?;
+        } else if !was_just_woken && let Some(actor) = actor_in(self.server, &object.namespace).await? {
             reader.cluster.wake(&set).await?;
             let claim = Kind::Claim.named(&object.namespace, &claim);
             report.record_repair(actor, &hazard, Some(&claim), &format!("woke {object}: {}", hazard.outcome));

@@ -12,7 +12,7 @@ use crate::controllers::SOON;
 use crate::model::{PartialObject, Ref, Volume};
 use crate::policy::hazards::HazardKind;
 use crate::scan::{Scan, Waiting};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 const TIMER: Duration = Duration::from_secs(600);
 const HAZARDS: [HazardKind; 5] = [
@@ -24,13 +24,13 @@ const HAZARDS: [HazardKind; 5] = [
 ];
 
 pub struct Sweeper<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     pub wanted: Notify,
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, wanted: Notify::new() }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, wanted: Notify::new() }
     }
 
     pub fn on_volume(&self, volume: &Volume) {
@@ -62,7 +62,7 @@ impl<'a> Sweeper<'a> {
     }
 
     async fn sweep(&self, on_successor: impl Fn(&Ref, &Ref)) -> Result<(), Error> {
-        let Replica { reader, config, report, .. } = self.replica;
+        let Server { reader, config, report, .. } = self.server;
         let reader = &reader.lenient();
         let mut scan = Scan::new(reader, config, "");
         scan.volumes(&mut Waiting::default()).await?;
@@ -72,7 +72,7 @@ impl<'a> Sweeper<'a> {
         let found: Vec<HazardKind> = scan.hazards.iter().map(|hazard| hazard.hazard).collect();
         report.metrics.set_hazards(&HAZARDS, &found);
         for hazard in &scan.hazards {
-            report_hazard(self.replica, hazard).await?;
+            report_hazard(self.server, hazard).await?;
         }
         Ok(())
     }

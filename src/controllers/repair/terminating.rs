@@ -13,7 +13,7 @@ use crate::policy::trash::fate::{self, Disk};
 use crate::policy::trash::lifecycle;
 use crate::policy::{Facts, Known, each, owners};
 use crate::report::HOLDFAST;
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// Nearly every claim is gone well within this, and then costs no read.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ const TIMER: Duration = Duration::from_secs(60);
 const HAZARDS: [HazardKind; 3] = [HazardKind::DoomedClaim, HazardKind::HeldByPod, HazardKind::HeldByFinalizer];
 
 pub struct Terminating<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     /// With the hazards that each claim had when it was last read.
     queue: WorkQueue<Vec<HazardKind>>,
 }
@@ -29,14 +29,14 @@ pub struct Terminating<'a> {
 impl queue::State for Vec<HazardKind> {}
 
 impl<'a> Terminating<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("terminating", 0.5) }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("terminating", 0.5) }
     }
 
     pub fn on_claim(&self, claim: &Claim, exists: bool) {
         match claim.metadata.deletion_timestamp {
             _ if !exists => self.queue.forget(&claim.to_ref()),
-            Some(since) => self.queue.enqueue(&claim.to_ref(), until(after(since, SETTLE), self.replica.now())),
+            Some(since) => self.queue.enqueue(&claim.to_ref(), until(after(since, SETTLE), self.server.now())),
             None if claim.metadata.has_finalizer(keys::RESTORING) => self.queue.enqueue(&claim.to_ref(), SETTLE),
             None => {}
         }
@@ -44,11 +44,11 @@ impl<'a> Terminating<'a> {
 
     /// Takes a restore's finalizer off a live claim that no restore wants any more. Returns whether it is still held.
     async fn release_if_called_off(&self, claim: &Claim) -> Result<bool, Error> {
-        let (reader, object) = (&self.replica.reader, claim.to_ref());
+        let (reader, object) = (&self.server.reader, claim.to_ref());
         if !claim.metadata.has_finalizer(keys::RESTORING) {
             return Ok(false);
         }
-        for name in self.replica.volumes_for(reader, &object).await? {
+        for name in self.server.volumes_for(reader, &object).await? {
             if reader.volume(&name).await?.as_ref().and_then(Entry::of).is_some_and(|entry| entry.is_restoring()) {
                 return Ok(true);
             }
@@ -57,7 +57,7 @@ impl<'a> Terminating<'a> {
     }
 
     pub async fn run(&self) {
-        let gauges = self.queue.report(Vec::clone, |found| self.replica.report.metrics.set_hazards(&HAZARDS, found));
+        let gauges = self.queue.report(Vec::clone, |found| self.server.report.metrics.set_hazards(&HAZARDS, found));
         tokio::join!(
             self.queue.run_in_batches(SETTLE / 2, SETTLE, async |claims| self.reconcile(claims).await),
             gauges
@@ -66,7 +66,7 @@ impl<'a> Terminating<'a> {
 
     /// Takes one namespace's claims together, so that they cost one pod LIST.
     async fn reconcile(&self, objects: &[Ref]) -> Result<Vec<(Vec<HazardKind>, Requeue)>, Error> {
-        let (Replica { reader, config, .. }, now, facts) = (self.replica, self.replica.now(), &mut Facts::default());
+        let (Server { reader, config, .. }, now, facts) = (self.server, self.server.now(), &mut Facts::default());
         let mut found =
             reader.answer(facts, |facts| each(objects.iter().map(|object| Ok(facts.claim(object)?.cloned())))).await?;
         let mut are_held = Vec::new();
@@ -95,7 +95,7 @@ impl<'a> Terminating<'a> {
             let (by, reason) = earlier
                 .as_ref()
                 .map_or((HOLDFAST, "its claim was found terminating"), |record| (&record.kept_by, &record.reason));
-            kept = kept.and(self.replica.keep_found(disk, by, reason).await);
+            kept = kept.and(self.server.keep_found(disk, by, reason).await);
         }
 
         let check = |facts: &Facts, claim: Option<&Claim>| {
@@ -104,12 +104,12 @@ impl<'a> Terminating<'a> {
         let hazards =
             reader.answer(facts, |facts| each(found.iter().map(|claim| check(facts, claim.as_ref())))).await?;
         for hazard in hazards.iter().flatten().flatten() {
-            report_hazard(self.replica, hazard).await?;
+            report_hazard(self.server, hazard).await?;
         }
-        let routine = Requeue::Routine { after: TIMER, reads: facts.cost().div_ceil(objects.len()) };
-        let outcomes = hazards.into_iter().zip(are_held).map(|(found, is_held)| match found {
+        let routine = Requeue::Resync { after: TIMER, reads: facts.cost().div_ceil(objects.len()) };
+        let outcomes = hazards.into_iter().zip(are_held).map(|(found, has_finalizer)| match found {
             Some(found) => (found.iter().map(|hazard| hazard.hazard).collect(), routine),
-            None if is_held => (Vec::new(), Requeue::Routine { after: SETTLE, reads: 2 }),
+            None if has_finalizer => (Vec::new(), Requeue::Resync { after: SETTLE, reads: 2 }),
             None => (Vec::new(), Requeue::Never),
         });
         kept.map(|()| outcomes.collect())
@@ -117,7 +117,7 @@ impl<'a> Terminating<'a> {
 
     /// The disk of a claim whose deletion no review has seen, if that should be in the trash.
     fn unkept_disk(&self, facts: &Facts, claim: &Claim) -> Known<Option<Disk>> {
-        let (config, namespace) = (&self.replica.config, facts.namespace(&claim.metadata.namespace)?);
+        let (config, namespace) = (&self.server.config, facts.namespace(&claim.metadata.namespace)?);
         if facts.volume_of(claim)?.filter(|volume| lifecycle::lacks_keep(volume)).is_none()
             || !config.mode_in(namespace).acts()
         {
@@ -130,7 +130,7 @@ impl<'a> Terminating<'a> {
         } else {
             Occasion::Deletion
         };
-        let disk = fate::disk_of(facts, claim, occasion, config, self.replica.now())?;
+        let disk = fate::disk_of(facts, claim, occasion, config, self.server.now())?;
         Ok(disk.filter(|disk| disk.fate.retention().is_some()))
     }
 }

@@ -15,13 +15,13 @@ use crate::model::text::digest;
 use crate::model::{Claim, Kind, Meta, PartialObject, Ref, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, claims};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 const UNBOUND_TIMER: Duration = Duration::from_secs(5);
-const ROUTINE: Requeue = Requeue::Routine { after: UNBOUND_TIMER, reads: 2 };
+const RESYNC: Requeue = Requeue::Resync { after: UNBOUND_TIMER, reads: 2 };
 
 pub struct Unbound<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     queue: WorkQueue<State>,
     /// The nodes that the watch has shown, and whether it has listed them all. It only says where to look.
     nodes: RefCell<(HashSet<u64>, bool)>,
@@ -43,8 +43,8 @@ impl queue::State for State {
 }
 
 impl<'a> Unbound<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("unbound", 0.5), nodes: RefCell::default() }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("unbound", 0.5), nodes: RefCell::default() }
     }
 
     fn lacks(&self, node: &str) -> bool {
@@ -76,7 +76,7 @@ impl<'a> Unbound<'a> {
         match claim.awaited_node().filter(|_| exists && !claim.metadata.is_terminating()) {
             Some(node) => self.queue.track(&claim.to_ref(), |state| {
                 state.node = node.into();
-                Some(if self.lacks(node) { Requeue::At(SOON) } else { ROUTINE })
+                Some(if self.lacks(node) { Requeue::At(SOON) } else { RESYNC })
             }),
             None => self.queue.forget(&claim.to_ref()),
         }
@@ -84,13 +84,13 @@ impl<'a> Unbound<'a> {
 
     pub async fn run(&self) {
         let kind = HazardKind::DeadSelectedNode;
-        let set_gauge = |found: &[HazardKind]| self.replica.report.metrics.set_hazards(&[kind], found);
+        let set_gauge = |found: &[HazardKind]| self.server.report.metrics.set_hazards(&[kind], found);
         let gauge = self.queue.report(|state| state.missing.as_ref().map(|_| kind), set_gauge);
         tokio::join!(self.queue.run(async |claim, state| self.reconcile(claim, state).await), gauge);
     }
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
-        let Replica { reader, config, report, .. } = self.replica;
+        let Server { reader, config, report, .. } = self.server;
         let question = |facts: &Facts| {
             let claim = facts.claim(object)?.filter(|claim| !claim.metadata.is_terminating());
             let waiting = claim.and_then(|claim| Some((claim, claim.awaited_node()?.to_owned())));
@@ -104,7 +104,7 @@ impl<'a> Unbound<'a> {
         state.node.clone_from(&node);
         let Some(hazard) = hazard else {
             state.missing = None;
-            return Ok(ROUTINE);
+            return Ok(RESYNC);
         };
         state.missing.take_if(|(missing, _)| *missing != node);
         let (_, since) = state.missing.get_or_insert_with(|| (node.clone(), Instant::now()));
@@ -112,12 +112,12 @@ impl<'a> Unbound<'a> {
             return Ok(Requeue::At(grace.min(UNBOUND_TIMER)));
         }
         if !state.back_off.allows() {
-            return Ok(ROUTINE);
+            return Ok(RESYNC);
         }
 
         if !config.repair.clear_selected_node {
-            report_hazard(self.replica, &hazard).await?;
-        } else if let Some(actor) = actor_in(self.replica, &object.namespace).await? {
+            report_hazard(self.server, &hazard).await?;
+        } else if let Some(actor) = actor_in(self.server, &object.namespace).await? {
             let patch = json!({"metadata": {"annotations": {keys::SELECTED_NODE: null}}});
             let freed = reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await?;
             tokio::spawn(remind_scheduler(reader.cluster.clone(), freed));
@@ -129,7 +129,7 @@ impl<'a> Unbound<'a> {
             state.missing = None;
         }
         state.back_off.attempted();
-        Ok(ROUTINE)
+        Ok(RESYNC)
     }
 }
 

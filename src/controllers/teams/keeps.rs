@@ -9,21 +9,20 @@ use crate::cluster::Error;
 use crate::controllers::queue::{Requeue, WorkQueue};
 use crate::model::{Claim, Kind, Ref};
 use crate::policy::{Waiver, approval};
-use crate::trash::{self, Cause, Replica, asking};
+use crate::trash::{self, Cause, Server, asking};
 
 pub struct KeepRequests<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     queue: WorkQueue<()>,
 }
 
 impl<'a> KeepRequests<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("keep-requests", 1.0) }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("keep-requests", 1.0) }
     }
 
     pub fn on_claim(&self, claim: &Claim) {
-        asking::keep_request(claim, self.replica.now())
-            .inspect(|_| self.queue.enqueue(&claim.to_ref(), Duration::ZERO));
+        asking::keep_request(claim, self.server.now()).inspect(|_| self.queue.enqueue(&claim.to_ref(), Duration::ZERO));
     }
 
     pub async fn run(&self) {
@@ -31,7 +30,7 @@ impl<'a> KeepRequests<'a> {
     }
 
     async fn reconcile(&self, object: &Ref) -> Result<(), Error> {
-        let (cluster, now) = (&self.replica.reader.cluster, self.replica.now());
+        let (cluster, now) = (&self.server.reader.cluster, self.server.now());
         let Some(claim) = cluster.get::<Claim>(object).await? else { return Ok(()) };
         let Some((occasion, at)) = asking::keep_request(&claim, now) else { return Ok(()) };
         let Ok(Some(Waiver::Approval { by, reason })) = approval::check(&claim.metadata, now) else { return Ok(()) };
@@ -40,10 +39,10 @@ impl<'a> KeepRequests<'a> {
         cluster
             .patch(Kind::Claim, &claim.metadata, json!({"metadata": {"annotations": approval::withdrawn()}}))
             .await?;
-        let trash = self.replica.trash(&by, Cause::Request { object, uid, at });
+        let trash = self.server.trash(&by, Cause::Request { object, uid, at });
         match trash.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
             Err(trash::Error::Cluster(error)) => return Err(error),
-            Err(trash::Error::Refused(why)) => tell(self.replica, (object, uid), &by, true, &why),
+            Err(trash::Error::Refused(why)) => tell(self.server, (object, uid), &by, true, &why),
             Ok(_) => {}
         }
         Ok(())

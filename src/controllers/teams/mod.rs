@@ -18,13 +18,13 @@ use crate::model::kept_volume::View;
 use crate::model::text::{self, digest};
 use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, Ref, Volume, keys};
 use crate::report::Throttle;
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// Lets the watches catch up with the server's own writes, which then need no second look.
 const SETTLE: Duration = Duration::from_millis(100);
 
 pub struct Views<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     /// By volume. It holds what the watches have shown, so that thousands of views that are right cost no read.
     queue: WorkQueue<State>,
     /// Those that are not terminating.
@@ -59,15 +59,15 @@ impl queue::State for State {
         self.wanted.as_ref().map(|(shown, ..)| digest(&shown.namespace))
     }
 
-    fn is_held(&self) -> bool {
+    fn stays_queued(&self) -> bool {
         self.wanted.is_some() || !self.found.is_empty()
     }
 }
 
 impl<'a> Views<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
+    pub fn new(server: &'a Server) -> Self {
         let (namespaces, has_listed, waits) = Default::default();
-        Self { replica, queue: WorkQueue::new("teams", 20.0), namespaces, has_listed, waits }
+        Self { server, queue: WorkQueue::new("teams", 20.0), namespaces, has_listed, waits }
     }
 
     pub fn on_namespace(&self, event: &WatchEvent<PartialObject>) {
@@ -151,7 +151,7 @@ impl<'a> Views<'a> {
     /// The namespaces in which the volume's KeptVolume is missing, is wrong or has a request.
     fn unsettled(&self, State { wanted, found, .. }: &State) -> Vec<Box<str>> {
         let is_seen = |(shown, kept_at, uid): &&(Shown, Timestamp, Option<Box<str>>)| {
-            let owns = |namespace: &NamespaceId| namespace.owns(uid.as_deref(), *kept_at, &self.replica.config);
+            let owns = |namespace: &NamespaceId| namespace.owns(uid.as_deref(), *kept_at, &self.server.config);
             self.namespaces.borrow().get(&shown.namespace).is_some_and(owns)
         };
         let wanted = wanted.as_ref().filter(is_seen).map(|(shown, ..)| shown);
@@ -168,9 +168,9 @@ impl<'a> Views<'a> {
                 let one = self.reconcile(&Kind::KeptVolume.named(&namespace, &volume.name)).await?;
                 next = if matches!(one, Requeue::Never) { next } else { one };
             }
-            if matches!(next, Requeue::Routine { .. }) {
+            if matches!(next, Requeue::Resync { .. }) {
                 // A displaced disk must be kept afresh before that keep is undone.
-                self.queue.enqueue(volume, self.replica.config.trash.undo_after / 3);
+                self.queue.enqueue(volume, self.server.config.trash.undo_after / 3);
             }
             Ok(next)
         };
@@ -178,11 +178,11 @@ impl<'a> Views<'a> {
     }
 
     async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {
-        let cluster = &self.replica.reader.cluster;
+        let cluster = &self.server.reader.cluster;
         // Read before the volume, so that a write to it fails if another replica has seen a newer one.
         let view: Option<KeptVolume> = cluster.get(object).await?;
-        if let Some(held) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
-            cluster.patch(Kind::KeptVolume, &held.metadata, json!({"metadata": {"finalizers": null}})).await?;
+        if let Some(finalized) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
+            cluster.patch(Kind::KeptVolume, &finalized.metadata, json!({"metadata": {"finalizers": null}})).await?;
             return Ok(Requeue::At(SETTLE));
         }
         let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
@@ -191,7 +191,7 @@ impl<'a> Views<'a> {
         let entry = volume.as_ref().and_then(Entry::of);
         let is_for_here = |Entry { record, .. }: &&Entry| {
             record.claim.namespace == object.namespace
-                && NamespaceId::of(&namespace).owns_disk(record, &self.replica.config)
+                && NamespaceId::of(&namespace).owns_disk(record, &self.server.config)
         };
 
         let (entry, view) = match (entry.as_ref().filter(is_for_here), view) {
@@ -202,7 +202,7 @@ impl<'a> Views<'a> {
                 // One that the server wrote, and whose volume has left the trash, had its request carried out.
                 if view.has_request() && (entry.is_some() || view.status.view == View::default()) {
                     let why = "it shows no volume that was kept for this namespace, and is deleted";
-                    requests::tell(self.replica, (object, &view.metadata.uid), "", true, why);
+                    requests::tell(self.server, (object, &view.metadata.uid), "", true, why);
                 }
                 return cluster.delete(object, &view.metadata.uid, false).await.map(|()| Requeue::Never);
             }
@@ -213,16 +213,16 @@ impl<'a> Views<'a> {
             false => {
                 let written = cluster.patch_status(&view.metadata, json!(wanted)).await?;
                 if wanted.has_deadline() && !view.status.view.has_deadline() {
-                    announce(self.replica, &view.metadata, entry, false);
+                    announce(self.server, &view.metadata, entry, false);
                 }
                 written
             }
         };
-        requests::serve(self.replica, &self.waits, view, entry).await
+        requests::serve(self.server, &self.waits, view, entry).await
     }
 
     async fn create_view(&self, object: &Ref, volume: &Volume) -> Result<KeptVolume, Error> {
         let owner = json!({"apiVersion": "v1", "kind": Kind::Volume, "name": object.name, "uid": volume.metadata.uid});
-        self.replica.reader.cluster.ensure(object, json!({"ownerReferences": [owner]})).await
+        self.server.reader.cluster.ensure(object, json!({"ownerReferences": [owner]})).await
     }
 }

@@ -13,7 +13,7 @@ use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::trash::lifecycle::{Event, Next};
 use crate::report::{self, Throttle};
-use crate::trash::{self, Cause, Progress, Replica, Trash};
+use crate::trash::{self, Cause, Progress, Server, Trash};
 
 /// How long a restore waits for a disk that is being made for the claim in its way.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -21,12 +21,12 @@ const LONGEST_TICK: Duration = Duration::from_secs(30);
 
 /// Takes a KeptVolume's request as far as it goes. The caller has checked that the entry is this namespace's.
 pub async fn serve(
-    replica: &Replica,
+    server: &Server,
     waits: &Throttle,
     view: KeptVolume,
     Entry { volume, record, .. }: &Entry,
 ) -> Result<Requeue, Error> {
-    let (cluster, config) = (&replica.reader.cluster, &replica.config.trash);
+    let (cluster, config) = (&server.reader.cluster, &server.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
     let begun =
         record.restore.as_ref().filter(|restore| restore.automatic.is_none()).zip(record.restore_asked_by()).map(
@@ -37,11 +37,11 @@ pub async fn serve(
         );
     let request = match view.request(config.abandon_after, cluster.now()) {
         Ok(asked) => asked.or(begun),
-        Err(why) => return close(replica, &view, "", Some(why)).await,
+        Err(why) => return close(server, &view, "", Some(why)).await,
     };
     let Some(StampedRequest { by, at, spec, .. }) = request else { return Ok(Requeue::Never) };
     let (object, uid) = (&view.metadata.to_ref(Kind::KeptVolume), &view.metadata.uid);
-    let (trash, waited) = (replica.trash(&by, Cause::Request { object, uid, at }), until(cluster.now(), at));
+    let (trash, waited) = (server.trash(&by, Cause::Request { object, uid, at }), until(cluster.now(), at));
     let is_called_off = record.restore.as_ref().map(|restore| &restore.name) != spec.restore_as.as_ref();
     if is_called_off && withdraw(trash, volume).await? {
         return Ok(Requeue::At(Duration::ZERO));
@@ -58,7 +58,7 @@ pub async fn serve(
         Ask { keep_for: Some(text), .. } => match units::duration(&text) {
             Ok(duration) => match trash.apply(volume, Event::Extend(duration, trash.authority())).await {
                 Ok(extended) => {
-                    return answer(replica, &view, Some(&extension(&extended, duration, cluster.now())), false)
+                    return answer(server, &view, Some(&extension(&extended, duration, cluster.now())), false)
                         .await
                         .map(|_| Requeue::Never);
                 }
@@ -66,7 +66,7 @@ pub async fn serve(
             },
             Err(why) => Err(why.into()),
         },
-        _ => return close(replica, &view, &by, None).await,
+        _ => return close(server, &view, &by, None).await,
     };
     match progress {
         Ok(Progress::Waiting(what)) => {
@@ -75,15 +75,15 @@ pub async fn serve(
             if view.status.message.as_ref() != Some(&message) && !waits.allows((uid, &message), config.abandon_after) {
                 let status = json!({"message": message, "refused": false});
                 cluster.patch_status(&view.metadata, status).await?;
-                tell(replica, (object, uid), &by, false, &message);
+                tell(server, (object, uid), &by, false, &message);
             }
             // The watches bring nearly all that a restore waits for.
-            Ok(Requeue::Routine { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 })
+            Ok(Requeue::Resync { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 })
         }
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
         Err(trash::Error::Refused(why)) => {
             withdraw(trash, volume).await?;
-            close(replica, &view, &by, Some(&why)).await
+            close(server, &view, &by, Some(&why)).await
         }
         Err(trash::Error::Cluster(error)) => Err(error),
     }
@@ -106,22 +106,22 @@ fn extension(volume: &Volume, duration: Duration, now: Timestamp) -> String {
 }
 
 /// Ends a request, and says why if it is refused.
-async fn close(replica: &Replica, view: &KeptVolume, user: &str, refusal: Option<&str>) -> Result<Requeue, Error> {
-    let told = answer(replica, view, refusal, refusal.is_some()).await?;
-    refusal.inspect(|why| tell(replica, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why));
+async fn close(server: &Server, view: &KeptVolume, user: &str, refusal: Option<&str>) -> Result<Requeue, Error> {
+    let told = answer(server, view, refusal, refusal.is_some()).await?;
+    refusal.inspect(|why| tell(server, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why));
     Ok(Requeue::Never)
 }
 
 /// Writes the answer, and then takes the request off, so that it cannot take effect later.
-async fn answer(replica: &Replica, view: &KeptVolume, message: Option<&str>, refused: bool) -> Result<Meta, Error> {
-    let (cluster, status) = (&replica.reader.cluster, json!({"message": message, "refused": refused}));
+async fn answer(server: &Server, view: &KeptVolume, message: Option<&str>, refused: bool) -> Result<Meta, Error> {
+    let (cluster, status) = (&server.reader.cluster, json!({"message": message, "refused": refused}));
     let told = cluster.patch_status(&view.metadata, status).await?.metadata;
     let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
     cluster.patch(Kind::KeptVolume, &told, none).await
 }
 
 /// Records on the object of a request what that waits for, or why it is refused.
-pub fn tell(replica: &Replica, (object, uid): (&Ref, &str), user: &str, is_warning: bool, message: &str) {
+pub fn tell(server: &Server, (object, uid): (&Ref, &str), user: &str, is_warning: bool, message: &str) {
     let reason = if is_warning { "RequestRefused" } else { "RequestWaiting" };
-    replica.report.events.record(&report::Event { object, uid, reason, is_warning, user, message, window: SOON });
+    server.report.events.record(&report::Event { object, uid, reason, is_warning, user, message, window: SOON });
 }

@@ -21,12 +21,12 @@ use crate::model::units::{Tally, until};
 use crate::model::{Claim, Entry, Kind, Meta, Record, Ref, Volume, mark};
 use crate::policy::trash::lifecycle::{Cover, Event, Next};
 use crate::policy::{Facts, Need, Users};
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// Each replica waits its own part of this, so that the first one's write spares the others theirs.
 const SPREAD_MS: u64 = 4000;
 /// Workloads without a label are not watched, and a note on a claim lapses.
-const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 8 };
+const RESYNC: Requeue = Requeue::Resync { after: Duration::from_secs(600), reads: 8 };
 
 pub struct Covers<'a> {
     upkeep: &'a Upkeep<'a>,
@@ -46,7 +46,7 @@ struct Seen {
     /// None unless it is bound, and either is marked or goes with its claim.
     volume: Option<Found>,
     /// It is looked at now and then, even if it seems right.
-    is_routine: bool,
+    needs_resync: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,7 +76,7 @@ impl Seen {
         self.wanted().is_none() && self.volume.is_some_and(|found| found.is_covered)
     }
 
-    fn needs_a_look(&self) -> bool {
+    fn needs_reconcile(&self) -> bool {
         match (self.wanted(), self.volume) {
             (Some(Wanted::Known(wanted)), Some(found)) if found.destroys => wanted.carried != found.carried,
             (Some(Wanted::Known(_)), Some(found)) => found.carried != Carried::default(),
@@ -140,8 +140,8 @@ impl<'a> Covers<'a> {
         let is_live = volume.status.phase == "Bound" && !is_deleted;
         let destroys = volume.spec.policy.destroys() || entry.is_some();
         let counts = exists && is_live && (destroys || volume.is_marked());
-        let found = volume.spec.claim_ref.as_ref().filter(|_| counts).map(|held| Found {
-            claim_uid: digest(&held.uid),
+        let found = volume.spec.claim_ref.as_ref().filter(|_| counts).map(|claim_ref| Found {
+            claim_uid: digest(&claim_ref.uid),
             carried,
             destroys,
             is_covered: volume.is_covered(),
@@ -156,14 +156,12 @@ impl<'a> Covers<'a> {
 
     fn see_claim(&self, claim: &Claim, when: Requeue) {
         let Some(volume) = claim.volume().filter(|_| claim.is_bound()) else { return };
-        let replica = self.upkeep.replica;
+        let server = self.upkeep.server;
         let wanted = match claim.metadata.is_terminating() {
             true => Wanted::Unchanged,
-            false => self
-                .labels
-                .borrow()
-                .predict(claim, &replica.config, replica.now())
-                .map_or(Wanted::Unknown, Wanted::Known),
+            false => {
+                self.labels.borrow().predict(claim, &server.config, server.now()).map_or(Wanted::Unknown, Wanted::Known)
+            }
         };
         self.edit(volume, when, |seen| seen.claim = Some((digest(&claim.metadata.uid), wanted)));
     }
@@ -190,12 +188,12 @@ impl<'a> Covers<'a> {
         let mut volumes = self.volumes.borrow_mut();
         let (name, mut seen) = volumes.remove_entry(name).unwrap_or_else(|| (name.into(), Seen::default()));
         change(&mut seen);
-        if self.is_ready() && seen.needs_a_look() {
+        if self.is_ready() && seen.needs_reconcile() {
             // A hold can be lifted, so it does not wait behind a backlog of marks.
             let when = if seen.is_held() { self.soon() } else { when };
             let when = if seen.is_urgent() { Requeue::At(Duration::ZERO) } else { when };
             self.queue.track(&Kind::Volume.global(&name), |()| Some(when));
-        } else if self.is_ready() && !seen.is_routine {
+        } else if self.is_ready() && !seen.needs_resync {
             self.queue.forget(&Kind::Volume.global(&name));
         }
         volumes.extend((seen.claim.is_some() || seen.volume.is_some()).then_some((name, seen)));
@@ -203,7 +201,7 @@ impl<'a> Covers<'a> {
 
     pub async fn run(&self) {
         let reconcile = async |object: &Ref, (): &mut ()| match object.kind {
-            Kind::Namespace => self.predict_again(&object.name).await,
+            Kind::Namespace => self.predict_namespace(&object.name).await,
             _ => self.reconcile(object).await,
         };
         tokio::join!(self.queue.run(reconcile), self.report());
@@ -212,7 +210,7 @@ impl<'a> Covers<'a> {
     async fn report(&self) {
         loop {
             sleep(2 * SOON).await;
-            let (volumes, metrics) = (self.volumes.borrow(), &self.upkeep.replica.report.metrics);
+            let (volumes, metrics) = (self.volumes.borrow(), &self.upkeep.server.report.metrics);
             if self.is_ready() {
                 metrics.set_uncovered(
                     volumes.values().filter_map(Seen::uncovered_bytes).map(|bytes| Tally { count: 1, bytes }).sum(),
@@ -222,9 +220,9 @@ impl<'a> Covers<'a> {
         }
     }
 
-    async fn predict_again(&self, namespace: &str) -> Result<Requeue, Error> {
+    async fn predict_namespace(&self, namespace: &str) -> Result<Requeue, Error> {
         let see = |claim: Claim| self.see_claim(&claim, Requeue::InTurn);
-        self.upkeep.replica.reader.cluster.lenient().for_each(&Query::new(Kind::Claim, namespace), see).await?;
+        self.upkeep.server.reader.cluster.lenient().for_each(&Query::new(Kind::Claim, namespace), see).await?;
         Ok(Requeue::Never)
     }
 
@@ -233,22 +231,24 @@ impl<'a> Covers<'a> {
             (self.upkeep.trash(), self.volumes.borrow().get(object.name.as_str()).and_then(|seen| seen.claim));
         let (reader, now) = (trash.reader, trash.reader.cluster.now());
         let volume = reader.cluster.get::<Volume>(object).await?.filter(|volume| volume.status.phase == "Bound");
-        let Some((volume, held)) = volume.as_ref().and_then(|volume| Some((volume, volume.spec.claim_ref.as_ref()?)))
+        let Some((volume, claim_ref)) =
+            volume.as_ref().and_then(|volume| Some((volume, volume.spec.claim_ref.as_ref()?)))
         else {
             return Ok(Requeue::Never);
         };
-        let Some(claim) = reader.cluster.get::<Claim>(&held.to_ref()).await?.filter(|claim| volume.is_bound_to(claim))
+        let Some(claim) =
+            reader.cluster.get::<Claim>(&claim_ref.to_ref()).await?.filter(|claim| volume.is_bound_to(claim))
         else {
             volume.is_covered().then(|| self.upkeep.queue.enqueue(object, Duration::ZERO));
             return Ok(Requeue::Never);
         };
-        let namespace = reader.cluster.live_namespace(&held.namespace).await?;
+        let namespace = reader.cluster.live_namespace(&claim_ref.namespace).await?;
         // Once a deletion is under way, only its review may change the mark.
         let is_going = [&volume.metadata, &claim.metadata].into_iter().any(Meta::is_terminating);
         let Some(namespace) = namespace.filter(|_| !is_going) else {
             return Ok(Requeue::Never);
         };
-        let (cover, is_routine) = self.cover_of(&claim, volume, namespace).await?;
+        let (cover, needs_resync) = self.cover_of(&claim, volume, namespace).await?;
         let mut volume = volume.clone();
         // Its record, and then its mark. If another webhook undoes a write, the watch brings the volume here again.
         for _ in 0..2 {
@@ -264,14 +264,14 @@ impl<'a> Covers<'a> {
         {
             let live = seen.claim.iter_mut().filter(|(_, wanted)| *wanted != Wanted::Unchanged);
             live.for_each(|(_, wanted)| *wanted = settled);
-            seen.is_routine = is_routine;
+            seen.needs_resync = needs_resync;
         }
-        Ok(if is_routine { ROUTINE } else { Requeue::Never })
+        Ok(if needs_resync { RESYNC } else { Requeue::Never })
     }
 
     /// Works out a claim's cover, and whether that depends on workloads. Those are listed only if it may.
     async fn cover_of(&self, claim: &Claim, volume: &Volume, namespace: Meta) -> Result<(Cover, bool), Error> {
-        let Replica { reader, config, .. } = self.upkeep.replica;
+        let Server { reader, config, .. } = self.upkeep.server;
         let question = |facts: &Facts| Cover::of(facts, claim, config, reader.cluster.now());
         let standing = mark::standing_on(volume);
         let depends = self.labels.borrow().depends_on_workloads(&claim.metadata)

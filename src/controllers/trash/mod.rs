@@ -27,16 +27,16 @@ use crate::policy::hazards::{HazardKind, records};
 use crate::policy::trash::lifecycle::{self, Event, Next, TrashStep};
 use crate::report::HOLDFAST;
 use crate::trash::uptime::LONGEST_PAUSE;
-use crate::trash::{self, Cause, Progress, Replica, Trash};
+use crate::trash::{self, Cause, Progress, Server, Trash};
 
-const ROUTINE: Requeue = Requeue::Routine { after: Duration::from_secs(600), reads: 6 };
+const RESYNC: Requeue = Requeue::Resync { after: Duration::from_secs(600), reads: 6 };
 const AT_ONCE: Requeue = Requeue::At(Duration::ZERO);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 const HAZARDS: [HazardKind; 3] = [HazardKind::AbandonedRestore, HazardKind::DamagedRecord, HazardKind::LeftRetained];
 
 /// It runs in every mode: a volume that was kept for a while must not stay for ever because the mode changed.
 pub struct Upkeep<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     sweeper: &'a Sweeper<'a>,
     queue: WorkQueue<State>,
     /// Expiries go in batches, since it takes a list of all volumes to see whether a disk is shared.
@@ -59,12 +59,12 @@ impl queue::State for State {
 }
 
 impl<'a> Upkeep<'a> {
-    pub fn new(replica: &'a Replica, sweeper: &'a Sweeper) -> Self {
-        Self { replica, sweeper, queue: WorkQueue::new("trash", 0.5), expired: WorkQueue::new("expiry", 1.0) }
+    pub fn new(server: &'a Server, sweeper: &'a Sweeper) -> Self {
+        Self { server, sweeper, queue: WorkQueue::new("trash", 0.5), expired: WorkQueue::new("expiry", 1.0) }
     }
 
     fn trash(&self) -> Trash<'_> {
-        self.replica.trash(HOLDFAST, Cause::Controller)
+        self.server.trash(HOLDFAST, Cause::Controller)
     }
 
     /// Follows a volume for as long as it has a record, or the label that goes with one.
@@ -81,7 +81,7 @@ impl<'a> Upkeep<'a> {
     pub fn on_claim(&self, claim: &Claim) {
         let object = claim.to_ref();
         for volume in
-            self.replica.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
+            self.server.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
         {
             if self.queue.has(&volume, |state| state.claim.as_deref() == Some(&object)) {
                 self.queue.enqueue(&volume, Duration::ZERO);
@@ -115,7 +115,7 @@ impl<'a> Upkeep<'a> {
     }
 
     pub async fn run(&self) {
-        let metrics = &self.replica.report.metrics;
+        let metrics = &self.server.report.metrics;
         let set_gauges = |states: &[State]| {
             metrics.set_trash(states.iter().flat_map(|state| &state.in_trash).map(|(name, bytes)| (&**name, *bytes)));
             metrics.set_hazards(&HAZARDS, &Vec::from_iter(states.iter().filter_map(|state| state.hazard)));
@@ -131,32 +131,32 @@ impl<'a> Upkeep<'a> {
     /// Looks at the time so often that a gap shows a hang.
     async fn keep_time(&self) {
         loop {
-            self.replica.uptime.since(self.replica.now());
+            self.server.uptime.since(self.server.now());
             sleep(SOON).await;
         }
     }
 
     /// Reads a volume. One that falls due is read at that moment, so this is also how an outage of the API server shows.
     async fn read(&self, reader: &Reader, name: &str) -> Result<Option<Volume>, Error> {
-        let (asked_at, volume) = (self.replica.now(), reader.volume_maybe_held(name).await);
-        if volume.is_err() || until(self.replica.now(), asked_at) > LONGEST_PAUSE {
-            self.replica.uptime.interrupt(self.replica.now());
+        let (asked_at, volume) = (self.server.now(), reader.volume_maybe_held(name).await);
+        if volume.is_err() || until(self.server.now(), asked_at) > LONGEST_PAUSE {
+            self.server.uptime.interrupt(self.server.now());
         }
         volume
     }
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
-        let (trash, now) = (self.trash(), self.replica.now());
+        let (trash, now) = (self.trash(), self.server.now());
         let Some(volume) = self.read(trash.reader, &object.name).await? else { return Ok(Requeue::Never) };
         self.follow(&volume, state);
         if let Some(hazard) = records::check(&volume, trash.config, now) {
-            report_hazard(self.replica, &hazard).await?;
+            report_hazard(self.server, &hazard).await?;
         }
         Ok(match (trash.decide_with(&volume, Event::Tick, None).await?, Entry::of(&volume)) {
             (Next::Write(write, step), _) => self.follow(&trash.write(&volume, &write, step).await?, state),
             (Next::CheckSharing, _) => {
                 self.expired.enqueue(object, Duration::ZERO);
-                ROUTINE
+                RESYNC
             }
             (Next::ResumeRestore, Some(entry)) => self.resume(&entry).await?,
             (Next::Wait(due), Some(entry)) if entry.is_restoring() => {
@@ -166,7 +166,7 @@ impl<'a> Upkeep<'a> {
             (_, entry)
                 if state.hazard.is_some() || entry.as_ref().is_some_and(|entry| entry.state == entry::State::Bound) =>
             {
-                ROUTINE
+                RESYNC
             }
             _ => Requeue::Never,
         })
@@ -175,10 +175,10 @@ impl<'a> Upkeep<'a> {
     /// Carries a restore on. One that was asked for goes on in the asker's name, and leaves its Events on the claim too.
     async fn resume(&self, Entry { volume, record, .. }: &Entry) -> Result<Requeue, Error> {
         let object = &record.restored_claim().to_ref();
-        let claim: Option<PartialObject> = self.replica.reader.cluster.get(object).await?;
+        let claim: Option<PartialObject> = self.server.reader.cluster.get(object).await?;
         let trash = match (&record.restore, record.restore_asked_by(), &claim) {
             (Some(restore), Some(by), Some(claim)) => {
-                self.replica.trash(by, Cause::Request { object, uid: &claim.metadata.uid, at: restore.started_at })
+                self.server.trash(by, Cause::Request { object, uid: &claim.metadata.uid, at: restore.started_at })
             }
             _ => self.trash(),
         };
@@ -194,7 +194,7 @@ impl<'a> Upkeep<'a> {
 
     /// Has the provisioner destroy the disks of those volumes that are still expired, unless they are shared.
     async fn expire(&self, batch: &[Ref]) -> Result<Vec<((), Requeue)>, Error> {
-        let trash = Trash { reader: &self.replica.reader.bulk(), ..self.trash() };
+        let trash = Trash { reader: &self.server.reader.bulk(), ..self.trash() };
         let volumes = try_join_all(batch.iter().map(|volume| self.read(trash.reader, &volume.name))).await?;
         let sharing = trash.sharing(volumes.iter().flatten()).await?;
         let expire = async |volume: &Volume| {

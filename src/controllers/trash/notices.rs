@@ -17,13 +17,13 @@ use crate::policy::hazards::{Hazard, HazardKind, replacement};
 use crate::policy::{Facts, if_readable, owners};
 use crate::report::Event;
 use crate::report::audit::AuditRecord;
-use crate::trash::Replica;
+use crate::trash::Server;
 
 /// A disk that is kept for less is a preview's or a build's, and raises no alert.
 const WORTH_AN_ALERT: Duration = Duration::from_hours(24);
 
 pub struct Notices<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     queue: WorkQueue<State>,
     /// Digests of the names of the claims that have a volume.
     bound: RefCell<HashSet<u64>>,
@@ -48,7 +48,7 @@ impl queue::State for State {
         self.claim.map(digest)
     }
 
-    fn is_held(&self) -> bool {
+    fn stays_queued(&self) -> bool {
         self.warn_at.is_some()
     }
 }
@@ -59,7 +59,7 @@ fn warn_at(entry: &Entry) -> Option<Timestamp> {
 }
 
 /// Records on a KeptVolume that its disk has entered the trash, or is about to expire.
-pub fn announce(replica: &Replica, view: &Meta, entry: &Entry, is_expiring: bool) {
+pub fn announce(server: &Server, view: &Meta, entry: &Entry, is_expiring: bool) {
     let (object, record) = (&view.to_ref(Kind::KeptVolume), &entry.record);
     let message = &format!(
         "{} was deleted by {}, and its disk is destroyed at {}; to undo: holdfast restore {} --since {}",
@@ -72,12 +72,12 @@ pub fn announce(replica: &Replica, view: &Meta, entry: &Entry, is_expiring: bool
     let (reason, window) = (if is_expiring { "DiskExpiring" } else { "DiskKept" }, record.retention() / 4);
     let (uid, is_warning) = (&view.uid, is_expiring);
     let event = Event { object, uid, reason, is_warning, user: "", message, window };
-    replica.report.events.record_with(&event, &AuditRecord::of_deletion(entry));
+    server.report.events.record_with(&event, &AuditRecord::of_deletion(entry));
 }
 
 impl<'a> Notices<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("notices", 0.5), bound: RefCell::default() }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("notices", 0.5), bound: RefCell::default() }
     }
 
     pub fn on_claim(&self, claim: &Claim, exists: bool) {
@@ -96,7 +96,7 @@ impl<'a> Notices<'a> {
         };
         self.queue.track(&volume.to_ref(), |state| {
             let claim = state.successor.as_deref().map_or_else(|| digest(entry.claim()), digest);
-            let wait = until(warn_at(&entry)?, self.replica.now());
+            let wait = until(warn_at(&entry)?, self.server.now());
             let is_suspect = replacement::is_suspect(&entry);
             let is_loud = is_suspect && entry.record.retention() >= WORTH_AN_ALERT;
             *state = State {
@@ -122,7 +122,7 @@ impl<'a> Notices<'a> {
     }
 
     pub async fn run(&self) {
-        let metrics = &self.replica.report.metrics;
+        let metrics = &self.server.report.metrics;
         let set_gauges = |states: &[State]| {
             let namespaces = |holds: fn(&State) -> bool| {
                 states.iter().filter(move |state| holds(state)).filter_map(|state| state.alerts_in.as_deref())
@@ -138,7 +138,7 @@ impl<'a> Notices<'a> {
     }
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
-        let cluster = &self.replica.reader.cluster;
+        let cluster = &self.server.reader.cluster;
         let entry = cluster.get::<Volume>(object).await?.as_ref().and_then(Entry::of);
         let Some((wait, entry)) = entry.and_then(|entry| Some((until(warn_at(&entry)?, cluster.now()), entry))) else {
             *state = State::default();
@@ -148,7 +148,7 @@ impl<'a> Notices<'a> {
         if state.is_expiring && cluster.served(Kind::KeptVolume).await?.is_some() {
             let view: Option<KeptVolume> =
                 cluster.get(&Kind::KeptVolume.named(&entry.record.claim.namespace, &object.name)).await?;
-            view.inspect(|view| announce(self.replica, &view.metadata, &entry, true));
+            view.inspect(|view| announce(self.server, &view.metadata, &entry, true));
         }
         let claim = state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim());
         state.is_replaced = replacement::is_suspect(&entry) && self.report_replacement(&entry, &claim).await?;
@@ -160,7 +160,7 @@ impl<'a> Notices<'a> {
     async fn report_replacement(&self, entry: &Entry, object: &Ref) -> Result<bool, Error> {
         let question = |facts: &Facts| {
             let Some(claim) = facts.claim(object)? else { return Ok(Vec::new()) };
-            let Some(hazard) = replacement::check(facts, entry, object, &self.replica.config)? else {
+            let Some(hazard) = replacement::check(facts, entry, object, &self.server.config)? else {
                 return Ok(Vec::new());
             };
             let wants = if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default();
@@ -172,9 +172,9 @@ impl<'a> Notices<'a> {
             });
             Ok(on_workloads.chain([hazard.clone()]).collect())
         };
-        let hazards: Vec<Hazard> = self.replica.reader.ask(question).await?;
+        let hazards: Vec<Hazard> = self.server.reader.ask(question).await?;
         for hazard in &hazards {
-            report_hazard(self.replica, hazard).await?;
+            report_hazard(self.server, hazard).await?;
         }
         Ok(!hazards.is_empty())
     }

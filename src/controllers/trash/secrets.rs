@@ -20,10 +20,10 @@ use crate::policy::secrets::{Lifetime, Notes, lifetime};
 use crate::policy::{Facts, each};
 use crate::report::HOLDFAST;
 use crate::trash::secrets::{Copies, Inventory, Wanted, worth_keeping};
-use crate::trash::{Cause, Replica, asking};
+use crate::trash::{Cause, Server, asking};
 
 pub struct Secrets<'a> {
-    replica: &'a Replica,
+    server: &'a Server,
     /// By namespace.
     queue: WorkQueue<State>,
     /// By a digest of a Secret or of a disk's name, the namespaces whose copies have to do with it.
@@ -39,8 +39,8 @@ struct State {
 impl queue::State for State {}
 
 impl<'a> Secrets<'a> {
-    pub fn new(replica: &'a Replica) -> Self {
-        Self { replica, queue: WorkQueue::new("secrets", 0.5), interests: RefCell::default() }
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, queue: WorkQueue::new("secrets", 0.5), interests: RefCell::default() }
     }
 
     pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
@@ -77,7 +77,7 @@ impl<'a> Secrets<'a> {
 
     /// With `trash.secrets` off, it only takes off the notes that are left.
     pub async fn run(&self) {
-        let Replica { reader, config, report, .. } = self.replica;
+        let Server { reader, config, report, .. } = self.server;
         let on_copy = |event: WatchEvent<PartialObject>| {
             event.object().and_then(|(copy, _)| KeptSecret::of(&copy.metadata)).inspect(|kept| self.on_copy(kept));
         };
@@ -99,8 +99,8 @@ impl<'a> Secrets<'a> {
     }
 
     async fn reconcile(&self, Ref { name: namespace, .. }: &Ref, state: &mut State) -> Result<Requeue, Error> {
-        let (trash, cluster) = (self.replica.trash(HOLDFAST, Cause::Controller), &self.replica.reader.cluster);
-        let (copies, _turn) = (Copies::of_server(cluster), self.replica.secret_turns.take(namespace).await);
+        let (trash, cluster) = (self.server.trash(HOLDFAST, Cause::Controller), &self.server.reader.cluster);
+        let (copies, _turn) = (Copies::of_server(cluster), self.server.secret_turns.take(namespace).await);
         let mut listed = if trash.config.trash.secrets { copies.list(namespace).await? } else { Vec::new() };
         let next_expiry = self.expire(copies, &mut listed).await?;
         let inventory = Inventory::read(trash, namespace, &listed).await?;
@@ -131,7 +131,7 @@ impl<'a> Secrets<'a> {
                 false => cluster.annotate(&claim.to_ref(), &claim.metadata.uid, notes.annotations()).await?,
             };
             if let Some(hazard) = claims::changed_secret(&Claim { metadata, ..Claim::default() }) {
-                report_hazard(self.replica, &hazard).await?;
+                report_hazard(self.server, &hazard).await?;
                 state.hazards += 1;
             }
         }
@@ -146,7 +146,7 @@ impl<'a> Secrets<'a> {
         listed.iter().for_each(|kept| self.note_interests(kept));
         Ok(match next_expiry.filter(|left| *left < HAZARD_EVENT_EVERY) {
             Some(left) => Requeue::At(left),
-            None => Requeue::Routine { after: HAZARD_EVENT_EVERY + SOON, reads: 8 + 3 * listed.len() },
+            None => Requeue::Resync { after: HAZARD_EVENT_EVERY + SOON, reads: 8 + 3 * listed.len() },
         })
     }
 
@@ -154,16 +154,16 @@ impl<'a> Secrets<'a> {
     async fn expire(&self, copies: Copies<'_>, listed: &mut Vec<KeptSecret>) -> Result<Option<Duration>, Error> {
         let disks: HashSet<&str> =
             listed.iter().flat_map(|kept| kept.record.links.keys()).map(String::as_str).collect();
-        let Some(mut names) = self.replica.secrets.volumes_of(&disks) else { return Ok(Some(SOON)) };
+        let Some(mut names) = self.server.secrets.volumes_of(&disks) else { return Ok(Some(SOON)) };
         let watched = names.len();
         // The watch may not have shown a new volume yet, and only the watch knows the name of a twin.
         names.extend(disks.iter().map(ToString::to_string));
         let volumes = |facts: &Facts| each(names.iter().map(|name| Ok(facts.volume(name)?.cloned())));
-        let volumes = self.replica.reader.ask(volumes).await?;
+        let volumes = self.server.reader.ask(volumes).await?;
         if volumes[..watched].iter().any(Option::is_none) {
             return Ok(Some(SOON));
         }
-        let now = self.replica.now();
+        let now = self.server.now();
         let lifetime_of = |kept: &KeptSecret| {
             let own = volumes.iter().flatten().filter(|volume| kept.record.links.contains_key(volume.disk_name()));
             lifetime(kept, listed, &own.collect::<Vec<_>>(), now)

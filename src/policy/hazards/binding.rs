@@ -16,11 +16,9 @@ pub fn is_suspect(claim: &Claim) -> bool {
 
 /// Whether the volume is free for this claim, or is its own.
 pub fn is_open_to(volume: &Volume, claim: &Claim) -> bool {
-    volume
-        .spec
-        .claim_ref
-        .as_ref()
-        .is_none_or(|held| held.to_ref() == claim.to_ref() && (held.uid.is_empty() || held.uid == claim.metadata.uid))
+    volume.spec.claim_ref.as_ref().is_none_or(|claim_ref| {
+        claim_ref.to_ref() == claim.to_ref() && (claim_ref.uid.is_empty() || claim_ref.uid == claim.metadata.uid)
+    })
 }
 
 /// A claim that is Lost, or that names a volume which is missing or reserved for another.
@@ -43,13 +41,16 @@ pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
             return Ok(None);
         }
         Some(Some(volume)) => {
-            let held = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
-            if volume.is_released() && !volume.spec.policy.destroys() && held.namespace == object.namespace && !is_lost
+            let claim_ref = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
+            if volume.is_released()
+                && !volume.spec.policy.destroys()
+                && claim_ref.namespace == object.namespace
+                && !is_lost
             {
                 let fix = format!("holdfast restore {} --as {}", volume.to_ref().args(), shell(&object.name));
-                (format!("its volume {name} is still reserved for the deleted {held}"), fix)
+                (format!("its volume {name} is still reserved for the deleted {claim_ref}"), fix)
             } else {
-                give_up(format!("its volume {name} is reserved for another claim, {}", held.qualified()))
+                give_up(format!("its volume {name} is reserved for another claim, {}", claim_ref.qualified()))
             }
         }
     };

@@ -78,7 +78,8 @@ impl HazardKind {
 
     fn on_volume(self, volume: &Volume, outcome: String, fix: String) -> Hazard {
         let namespace = volume.claim_namespace().unwrap_or_default().into();
-        let claim = volume.spec.claim_ref.as_ref().filter(|_| !volume.is_released()).map(|held| held.to_ref());
+        let claim =
+            volume.spec.claim_ref.as_ref().filter(|_| !volume.is_released()).map(|claim_ref| claim_ref.to_ref());
         Hazard { namespace, claim, ..Hazard::new(self, Kind::Volume, &volume.metadata, outcome, fix) }
     }
 

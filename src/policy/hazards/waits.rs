@@ -207,7 +207,7 @@ pub fn add_to<'a>(hazards: &mut Vec<Hazard>, waits: impl IntoIterator<Item = (&'
     let of_stage = |is_wanted: fn(&Stage) -> bool| {
         found.values().map(|(wait, _)| *wait).filter(move |wait| is_wanted(&wait.stage))
     };
-    let held: HashSet<&Ref> =
+    let of_stopping_pods: HashSet<&Ref> =
         of_stage(|stage| matches!(stage, Stage::Stopping(_))).flat_map(|pod| &pod.depends_on).collect();
     let unbound: HashSet<&Ref> =
         of_stage(|stage| matches!(stage, Stage::Binding { .. })).map(|claim| &claim.object).collect();
@@ -216,7 +216,7 @@ pub fn add_to<'a>(hazards: &mut Vec<Hazard>, waits: impl IntoIterator<Item = (&'
             wait.depends_on.iter().any(|other| causes.contains(other) || unbound.contains(other))
         }
         Stage::Stopping(_) => false,
-        Stage::Leaving => causes.contains(&wait.object) || held.contains(&wait.object),
+        Stage::Leaving => causes.contains(&wait.object) || of_stopping_pods.contains(&wait.object),
         _ => causes.contains(&wait.object),
     };
     hazards.extend(found.values().filter(|(wait, _)| !is_explained(wait)).map(|(_, hazard)| hazard.clone()));

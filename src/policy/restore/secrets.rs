@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::Ref;
 use crate::model::secret::KeptSecret;
-use crate::policy::secrets::{Dependent, Standing, Use, Version, Versions};
+use crate::policy::secrets::{Dependent, Relation, Use, Version, Versions};
 
 /// The disks that a restore has to think of.
 #[derive(Clone, Copy, Default)]
@@ -167,25 +167,25 @@ impl SecretStep {
 fn choose(
     versions: &Versions,
     version: &Version,
-    standing: Option<Standing>,
+    standing: Option<Relation>,
     is_in_place: bool,
     parties: Parties,
 ) -> SecretAction {
     let live = versions.live.as_ref().map(|live| &live.version);
     let source = live.unwrap_or(version).kept.record.source();
     let wants_the_same = |other: &&Dependent| {
-        versions.standing(other) == Some(Standing::Regenerated)
+        versions.standing(other) == Some(Relation::Regenerated)
             && versions.of_disk(&other.disk).is_some_and(|(own, _)| own.data == version.data)
     };
     let objector = parties.outside.iter().find(|other| !wants_the_same(other));
     SecretAction::Leave(match (standing, source, live, objector) {
-        (Some(Standing::Same), ..) => return SecretAction::Nothing,
+        (Some(Relation::Same), ..) => return SecretAction::Nothing,
         (_, Some(kind), ..) => WhyLeft::MadeFrom(kind.into()),
         (_, _, None, _) => return SecretAction::Create,
         _ if !is_in_place => WhyLeft::Elsewhere,
-        (Some(Standing::Rotated), ..) => WhyLeft::Rotated,
-        (Some(Standing::Regenerated), _, _, Some(other)) => WhyLeft::NeededBy(other.claim.clone()),
-        (Some(Standing::Regenerated), _, Some(live), None) => return SecretAction::Overwrite(live.data),
+        (Some(Relation::Rotated), ..) => WhyLeft::Rotated,
+        (Some(Relation::Regenerated), _, _, Some(other)) => WhyLeft::NeededBy(other.claim.clone()),
+        (Some(Relation::Regenerated), _, Some(live), None) => return SecretAction::Overwrite(live.data),
         _ => WhyLeft::Unknown,
     })
 }

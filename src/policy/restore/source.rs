@@ -48,7 +48,9 @@ impl Source {
                  with the storage's own tools",
             );
         }
-        let Some(held) = volume.spec.claim_ref.as_ref().filter(|held| record.is_some() || !held.uid.is_empty()) else {
+        let Some(claim_ref) =
+            volume.spec.claim_ref.as_ref().filter(|claim_ref| record.is_some() || !claim_ref.uid.is_empty())
+        else {
             return refuse("belonged to no claim");
         };
 
@@ -59,7 +61,7 @@ impl Source {
             Record { kept_by: user.into(), reason: "rescued by restore".into(), ..record }
         });
         if state == Some(State::Returned) && !is_in_use {
-            record = record.after_restore(&held.uid);
+            record = record.after_restore(&claim_ref.uid);
         }
         if let Some(holder) = holder.filter(|_| record.is_ahead()) {
             record.claim = SavedClaim::of(holder);
@@ -76,11 +78,11 @@ impl Source {
     /// The same as [`Self::of`], going by the live claim and namespace. A claim counts as deleted from the moment
     /// that its namespace is, although the namespace controller may take minutes to get to it.
     pub fn read(facts: &Facts, volume: &Volume, user: &str, context: Context) -> Known<Result<Option<Self>, String>> {
-        let Some(held) = &volume.spec.claim_ref else { return Ok(Self::of(volume, None, user, context)) };
-        let home = Entry::of(volume).map_or_else(|| held.namespace.clone(), |entry| entry.record.claim.namespace);
-        facts.prefetch([held.to_ref(), Kind::Namespace.global(&held.namespace)])?;
+        let Some(claim_ref) = &volume.spec.claim_ref else { return Ok(Self::of(volume, None, user, context)) };
+        let home = Entry::of(volume).map_or_else(|| claim_ref.namespace.clone(), |entry| entry.record.claim.namespace);
+        facts.prefetch([claim_ref.to_ref(), Kind::Namespace.global(&claim_ref.namespace)])?;
         let mut holder = facts.claim_of(volume)?.cloned();
-        if let Some((holder, namespace)) = holder.as_mut().zip(facts.namespace(&held.namespace)?) {
+        if let Some((holder, namespace)) = holder.as_mut().zip(facts.namespace(&claim_ref.namespace)?) {
             holder.metadata.deletion_timestamp =
                 holder.metadata.deletion_timestamp.or(namespace.metadata.deletion_timestamp);
         }

@@ -21,8 +21,8 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
         secrets.extend(needed.map(|secret| secret.name).sorted().dedup());
     }
     let is_at_stake = |volume: &&Volume| volume.spec.policy.destroys() || Entry::keeping(volume).is_some();
-    let held = volumes.into_iter().filter(is_at_stake).filter_map(|volume| volume.spec.claim_ref.as_ref());
-    let claims: Vec<String> = held.map(|claim| claim.name.clone()).collect();
+    let claim_refs = volumes.into_iter().filter(is_at_stake).filter_map(|volume| volume.spec.claim_ref.as_ref());
+    let claims: Vec<String> = claim_refs.map(|claim| claim.name.clone()).collect();
     let takes_something = !(claims.is_empty() && snapshots.is_empty() && secrets.is_empty());
     Ok(takes_something.then(|| Objection::Cascade { claims, snapshots, secrets }.into()))
 }

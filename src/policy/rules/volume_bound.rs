@@ -86,8 +86,8 @@ pub fn check_disks(context: &Context) -> Known<Option<Concern>> {
 
 fn check_disk_of(context: &Context, volume: &Volume) -> Known<Option<Concern>> {
     let Context { facts, config, .. } = *context;
-    let Some(held) = volume.spec.claim_ref.as_ref() else { return Ok(None) };
-    if config.mode_in(if_readable(facts.namespace(&held.namespace))?.flatten()) == Mode::Off {
+    let Some(claim_ref) = volume.spec.claim_ref.as_ref() else { return Ok(None) };
+    if config.mode_in(if_readable(facts.namespace(&claim_ref.namespace))?.flatten()) == Mode::Off {
         return Ok(None);
     }
     let (claim, entry) = (facts.claim_of(volume)?, Entry::keeping(volume));
@@ -99,6 +99,6 @@ fn check_disk_of(context: &Context, volume: &Volume) -> Known<Option<Concern>> {
         None if entry.is_some() || volume.is_covered() => (true, None),
         None => return Ok(None),
     };
-    let objection = Objection::DiskInUse { volume: volume.to_ref(), claim: held.to_ref(), is_kept };
+    let objection = Objection::DiskInUse { volume: volume.to_ref(), claim: claim_ref.to_ref(), is_kept };
     Ok(Some(Concern { objection, excuse }))
 }

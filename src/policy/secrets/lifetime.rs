@@ -30,7 +30,7 @@ pub fn lifetime(kept: &KeptSecret, others: &[KeptSecret], volumes: &[&Volume], n
         // A disk that is restored under another name is only being looked at.
         false => {
             let is_elsewhere = || {
-                let claim = volume.spec.claim_ref.as_ref().map(|held| held.to_ref().qualified());
+                let claim = volume.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.to_ref().qualified());
                 record.links.get(volume.disk_name()).map(|link| &link.claim) != claim.as_ref()
             };
             Entry::of(volume).is_some_and(|entry| entry.state != State::Ahead)

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Dependent, Standing, Versions};
+use super::{Dependent, Relation, Versions};
 use crate::model::{Meta, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,8 +28,8 @@ impl Notes {
         // A restore has just taken this disk's version out of the Secret, and is about to put the disk in the trash.
         let is_displaced = versions.of_disk(&dependent.disk).is_some_and(|(own, _)| own.kept.record.displaced);
         match versions.standing_in_place(dependent) {
-            Some(Standing::Missing) => self.missing.push(secret.into()),
-            Some(Standing::WrittenAgain) if is_displaced => {}
+            Some(Relation::Missing) => self.missing.push(secret.into()),
+            Some(Relation::WrittenAgain) if is_displaced => {}
             Some(standing) if standing.is_changed() => self.changed.push(secret.into()),
             _ => {}
         }

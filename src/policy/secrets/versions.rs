@@ -41,7 +41,7 @@ pub struct Live {
 
 /// How the live Secret stands to the version that a disk was last used with.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Relation {
     Same,
     Missing,
     /// It changed while the disk was out of use.
@@ -54,7 +54,7 @@ pub enum Standing {
     Unknown,
 }
 
-impl Standing {
+impl Relation {
     /// Whether the disk's application may well be locked out.
     pub fn is_changed(self) -> bool {
         matches!(self, Self::Regenerated | Self::WrittenAgain | Self::Unknown)
@@ -88,29 +88,29 @@ impl Versions {
     }
 
     /// None if no version was kept for the disk.
-    pub fn standing(&self, dependent: &Dependent) -> Option<Standing> {
+    pub fn standing(&self, dependent: &Dependent) -> Option<Relation> {
         let (own, link) = self.of_disk(&dependent.disk)?;
-        let Some(Live { version, written }) = &self.live else { return Some(Standing::Missing) };
+        let Some(Live { version, written }) = &self.live else { return Some(Relation::Missing) };
         let wrong: Vec<u64> = self.linked(&dependent.disk, true).map(|(copy, _)| copy.data).collect();
         let slack = if written.is_edit { Duration::ZERO } else { ONE_INSTALL };
         let saw_the_change = |(uid, created_at): &(String, Timestamp)| {
             link.consumers.contains(uid) || after(*created_at, slack) < written.at
         };
         Some(match &dependent.usage {
-            _ if version.data == own.data => Standing::Same,
-            Use::Ended(_) if wrong.contains(&version.data) => Standing::Regenerated,
-            Use::Ended(at) if *at < after(written.at, Duration::from_secs(1)) => Standing::Regenerated,
-            Use::Ended(_) => Standing::Unknown,
-            Use::By(consumers) if !consumers.iter().any(saw_the_change) => Standing::Regenerated,
-            Use::By(_) if wrong.contains(&version.data) => Standing::WrittenAgain,
-            Use::By(_) if written.by == ARGO_CD && !wrong.is_empty() => Standing::Unknown,
-            Use::By(_) => Standing::Rotated,
+            _ if version.data == own.data => Relation::Same,
+            Use::Ended(_) if wrong.contains(&version.data) => Relation::Regenerated,
+            Use::Ended(at) if *at < after(written.at, Duration::from_secs(1)) => Relation::Regenerated,
+            Use::Ended(_) => Relation::Unknown,
+            Use::By(consumers) if !consumers.iter().any(saw_the_change) => Relation::Regenerated,
+            Use::By(_) if wrong.contains(&version.data) => Relation::WrittenAgain,
+            Use::By(_) if written.by == ARGO_CD && !wrong.is_empty() => Relation::Unknown,
+            Use::By(_) => Relation::Rotated,
         })
     }
 
     /// The standing of a live disk, if it has the claim that it had when its version was kept. Under another name it is
     /// only being looked at, or has gone to another application.
-    pub fn standing_in_place(&self, dependent: &Dependent) -> Option<Standing> {
+    pub fn standing_in_place(&self, dependent: &Dependent) -> Option<Relation> {
         let (own, link) = self.of_disk(&dependent.disk)?;
         let is_ours = link.claim == dependent.claim.qualified() && own.kept.record.source().is_none();
         self.standing(dependent).filter(|_| is_ours)
@@ -133,9 +133,9 @@ impl Versions {
         let written_at = self.live.as_ref().map(|live| live.written.at);
         for dependent in dependents {
             let is_wrong = match (self.standing(dependent), &dependent.usage) {
-                (Some(Standing::Regenerated | Standing::WrittenAgain), _) => true,
+                (Some(Relation::Regenerated | Relation::WrittenAgain), _) => true,
                 (None, Use::Ended(at)) => written_at > Some(*at),
-                (Some(Standing::Unknown), Use::Ended(_)) => true,
+                (Some(Relation::Unknown), Use::Ended(_)) => true,
                 _ => false,
             };
             if let Some(copy) = self.copy_of_live() {
@@ -151,10 +151,10 @@ impl Versions {
             let is_noted = self.linked(&dependent.disk, true).any(|(copy, _)| Some(copy.data) == live);
             match self.standing_in_place(dependent) {
                 // No restore may bring a revoked password back.
-                Some(Standing::Rotated) => {
+                Some(Relation::Rotated) => {
                     self.copies.iter_mut().for_each(|copy| drop(copy.kept.record.links.remove(&dependent.disk)));
                 }
-                Some(Standing::Regenerated) if !is_noted => self.keep(std::slice::from_ref(dependent), now),
+                Some(Relation::Regenerated) if !is_noted => self.keep(std::slice::from_ref(dependent), now),
                 _ => {}
             }
         }

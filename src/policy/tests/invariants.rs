@@ -191,13 +191,13 @@ impl World {
         if self.claim().is_some_and(|claim| claim.metadata.is_terminating()) {
             self.change(|objects| objects.remove(CLAIM));
         }
-        let (held, claim) = (self.volume().spec.claim_ref.unwrap(), self.claim());
+        let (claim_ref, claim) = (self.volume().spec.claim_ref.unwrap(), self.claim());
         match claim {
-            Some(claim) if held.uid.is_empty() || held.uid == claim.metadata.uid => self.change(|objects| {
+            Some(claim) if claim_ref.uid.is_empty() || claim_ref.uid == claim.metadata.uid => self.change(|objects| {
                 let objects = objects.spec(VOLUME, json!({"claimRef": {"uid": claim.metadata.uid}}));
                 objects.spec(CLAIM, json!({"volumeName": "disk"})).phase(CLAIM, "Bound").phase(VOLUME, "Bound")
             }),
-            _ if held.uid.is_empty() => self.change(|objects| objects.phase(VOLUME, "Available")),
+            _ if claim_ref.uid.is_empty() => self.change(|objects| objects.phase(VOLUME, "Available")),
             _ => self.change(|objects| objects.phase(VOLUME, "Released")),
         }
     }

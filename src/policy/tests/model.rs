@@ -50,16 +50,16 @@ fn apply(world: &mut World, event: &Event) -> Option<u32> {
         Event::Approve(ordinal) => world.claims.get_mut(&ordinal)?.is_approved = true,
         Event::Controllers(ordinal) => drop(world.step(ordinal)),
         Event::DeleteClaim(ordinal) => {
-            let held = world.claims.get(&ordinal).filter(|held| !held.is_terminating)?.clone();
+            let stored = world.claims.get(&ordinal).filter(|stored| !stored.is_terminating)?.clone();
             let (verdict, wanted) = (world.judge_deletion(&claim(ordinal)), is_wanted(world, ordinal));
-            let may_go = !wanted || held.is_approved || world.dead_nodes.contains(&held.volume);
+            let may_go = !wanted || stored.is_approved || world.dead_nodes.contains(&stored.volume);
             assert_eq!(verdict.decision() != Decision::Deny, may_go);
             assert!(
                 !(may_go && wanted) || matches!(verdict.disks[0].fate, Fate::ToKeep(_)),
                 "a wanted disk that is let go is kept"
             );
             world.claims.get_mut(&ordinal)?.is_terminating = verdict.decision() != Decision::Deny;
-            return may_go.then_some(held.volume);
+            return may_go.then_some(stored.volume);
         }
     }
     None
@@ -67,14 +67,17 @@ fn apply(world: &mut World, event: &Event) -> Option<u32> {
 
 /// The other ways to a disk, which are asked about in every state.
 fn check_side_doors(world: &World) {
-    for (ordinal, held) in &world.claims {
-        let is_alive = !world.dead_nodes.contains(&held.volume);
+    for (ordinal, stored) in &world.claims {
+        let is_alive = !world.dead_nodes.contains(&stored.volume);
         let is_refused = |decision| decision == Decision::Deny;
         let is_mounted = world.pods.contains_key(ordinal) && is_alive;
-        assert_eq!(is_refused(world.judge_deletion(&volume(held.volume)).decision()), is_alive && !held.is_terminating);
-        assert_eq!(is_refused(world.judge_strip(&volume(held.volume)).decision()), is_mounted);
-        assert_eq!(is_refused(world.judge_strip(&claim(*ordinal)).decision()), is_mounted && !held.is_approved);
-        assert_eq!(world.admits_pod(*ordinal), !held.is_terminating);
+        assert_eq!(
+            is_refused(world.judge_deletion(&volume(stored.volume)).decision()),
+            is_alive && !stored.is_terminating
+        );
+        assert_eq!(is_refused(world.judge_strip(&volume(stored.volume)).decision()), is_mounted);
+        assert_eq!(is_refused(world.judge_strip(&claim(*ordinal)).decision()), is_mounted && !stored.is_approved);
+        assert_eq!(world.admits_pod(*ordinal), !stored.is_terminating);
     }
 }
 
@@ -96,10 +99,10 @@ proptest! {
         // Workload, pods that have none, claims, volumes; with no controller acting in between.
         world.delete_set(false);
         world.pods.values_mut().filter(|pod| pod.owner.is_none()).for_each(|pod| pod.is_terminating = true);
-        for (ordinal, held) in world.claims.clone() {
+        for (ordinal, stored) in world.claims.clone() {
             prop_assert_eq!(world.judge_deletion(&claim(ordinal)).decision(), Decision::Allow);
             world.claims.get_mut(&ordinal).unwrap().is_terminating = true;
-            prop_assert_eq!(world.judge_deletion(&volume(held.volume)).decision(), Decision::Allow);
+            prop_assert_eq!(world.judge_deletion(&volume(stored.volume)).decision(), Decision::Allow);
         }
         world.settle();
         prop_assert!(world.pods.is_empty() && world.claims.is_empty() && world.volumes.is_empty());

@@ -60,8 +60,8 @@ impl Objects {
         let objects =
             Self::default().add(NAMESPACE, json!({})).add("node/a", node("a")).add(SET, statefulset("db", 1, "fast"));
         let running = json!({"spec": {"nodeName": "a"}, "status": {"phase": "Running"}});
-        let held = json!({"namespace": "shop", "name": "data-db-0", "uid": CLAIM});
-        let spec = json!({"claimRef": held, "persistentVolumeReclaimPolicy": "Delete"});
+        let claim_ref = json!({"namespace": "shop", "name": "data-db-0", "uid": CLAIM});
+        let spec = json!({"claimRef": claim_ref, "persistentVolumeReclaimPolicy": "Delete"});
         let bound =
             json!({"metadata": {"creationTimestamp": seconds(-3600)}, "spec": spec, "status": {"phase": "Bound"}});
         objects

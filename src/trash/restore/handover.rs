@@ -26,10 +26,10 @@ impl Trash<'_> {
     }
 
     async fn try_to_hand_over(self, claim: NewClaim<'_>, dry_run: bool) -> Result<Option<Entry>, Error> {
-        let (Some(replica), reader, facts) = (self.replica(), self.reader, &mut Facts::default()) else {
+        let (Some(server), reader, facts) = (self.server(), self.reader, &mut Facts::default()) else {
             return Ok(None);
         };
-        let (volumes, context) = (replica.volumes_for(reader, claim.object).await?, self.context(None));
+        let (volumes, context) = (server.volumes_for(reader, claim.object).await?, self.context(None));
         if let Some(awaited) =
             reader.answer(facts, |facts| handover::awaited_by(facts, claim, &volumes, context)).await?
         {
@@ -39,9 +39,9 @@ impl Trash<'_> {
         let Some(own) = last else { return Ok(None) };
         let mut siblings = Vec::new();
         if automatic::may_have_siblings(&own.record) {
-            replica.cap.note_version(&own.volume.metadata);
+            server.cap.note_version(&own.volume.metadata);
             let see = |other: Entry| siblings.extend(automatic::is_sibling(&own.record, &other).then_some(other));
-            replica.cap.visit(&reader.cluster, &claim.object.namespace, see).await?;
+            server.cap.visit(&reader.cluster, &claim.object.namespace, see).await?;
         }
         let begun = reader.answer(facts, |facts| automatic::begin(facts, claim, &own, &siblings, context)).await?;
         let Some([first, others @ ..]) = begun.as_deref() else { return Ok(None) };
@@ -81,7 +81,7 @@ impl Trash<'_> {
             let again = self.reader.volume(name).await?;
             // Another review may have begun its restore, and that may even be finished.
             let is_live = |volume: &Volume| {
-                volume.spec.claim_ref.as_ref().is_some_and(|held| held.uid != sibling.record.claim.uid)
+                volume.spec.claim_ref.as_ref().is_some_and(|claim_ref| claim_ref.uid != sibling.record.claim.uid)
             };
             entry = match (again.as_ref().and_then(Entry::of), again) {
                 (Some(again), _) if again.is_restoring() => return Ok(again.volume),

@@ -63,8 +63,8 @@ impl Trash<'_> {
     /// Takes the restore's finalizer off an object that it did not get as far as to delete.
     async fn release_if_live(self, object: &Ref) -> Result<(), Error> {
         let found = self.reader.cluster.get::<PartialObject>(object).await?.map(|found| found.metadata);
-        if let Some(held) = found.filter(|meta| meta.has_finalizer(keys::RESTORING) && !meta.is_terminating()) {
-            self.reader.cluster.set_finalizer(object.kind, &held, keys::RESTORING, false).await?;
+        if let Some(meta) = found.filter(|meta| meta.has_finalizer(keys::RESTORING) && !meta.is_terminating()) {
+            self.reader.cluster.set_finalizer(object.kind, &meta, keys::RESTORING, false).await?;
         }
         Ok(())
     }

@@ -45,11 +45,11 @@ impl Index {
         let name = volume.metadata.name.as_str();
         unlisted.remove(name);
         by_name.remove(name);
-        if let Some(held) = volume.spec.claim_ref.as_ref().filter(|_| exists) {
+        if let Some(claim_ref) = volume.spec.claim_ref.as_ref().filter(|_| exists) {
             let secrets =
                 volume.possible_secrets().flat_map(|secret| [digest(&secret.namespace), digest(secret)]).collect();
             let moved_from = Some(volume.disk_name()).filter(|disk| *disk != name).map(Box::from);
-            by_name.insert(name.into(), Disk { namespace: digest(&held.namespace), moved_from, secrets });
+            by_name.insert(name.into(), Disk { namespace: digest(&claim_ref.namespace), moved_from, secrets });
         }
     }
 

@@ -18,7 +18,7 @@ use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{self, Fate};
 use crate::policy::{Facts, Known, each, lineage};
 use crate::report::audit::AuditRecord;
-use crate::trash::{Cause, Replica};
+use crate::trash::{Cause, Server};
 
 /// A storage class's Secret may serve thousands of volumes.
 const MOST_VOLUMES: usize = 200;
@@ -67,7 +67,7 @@ impl Stake {
     }
 }
 
-impl Replica {
+impl Server {
     /// Copies what the deletion calls for. Returns a warning if that fails, which is also logged and counted.
     pub async fn keep_secrets(&self, Trigger { object, uid, by }: Trigger) -> Option<String> {
         let at = self.now();
@@ -139,10 +139,11 @@ impl Replica {
         for (index, (name, dependents)) in wanted.iter().enumerate() {
             let object = Kind::Secret.named(namespace, name);
             let deleted = batch.iter().find(|stake| stake.secret().is_some_and(|secret| secret.meta().name == *name));
-            let (by, held) = (&deleted.unwrap_or(first).by, deleted.and_then(Stake::secret));
+            let (by, reviewed) = (&deleted.unwrap_or(first).by, deleted.and_then(Stake::secret));
             let is_worth_reading = index < MOST_COPIES || listed_copies.iter().any(|kept| kept.record.name == *name);
-            let read = if held.is_none() && is_worth_reading { cluster.get::<Secret>(&object).await? } else { None };
-            let is_new = match held.or(read.as_ref()).filter(|secret| secret.is_worth_keeping()) {
+            let read =
+                if reviewed.is_none() && is_worth_reading { cluster.get::<Secret>(&object).await? } else { None };
+            let is_new = match reviewed.or(read.as_ref()).filter(|secret| secret.is_worth_keeping()) {
                 Some(secret) => self.copy((secret, &id), dependents, by, &listed_copies, &mut room).await?,
                 None => is_worth_reading.then_some(false),
             };
@@ -256,7 +257,7 @@ impl Replica {
 
     /// A volume's disk, if it would outlive its claim, or has.
     fn outliving(&self, facts: &Facts, volume: &Volume, usage: &Usage) -> Known<Option<Dependent>> {
-        let Some(held) = &volume.spec.claim_ref else { return Ok(None) };
+        let Some(claim_ref) = &volume.spec.claim_ref else { return Ok(None) };
         let claim = facts.claim_of(volume)?;
         let outlives = match claim.filter(|_| volume.spec.policy.destroys()) {
             Some(claim) => fate::disk_of(facts, claim, Occasion::Deletion, &self.config, self.now())?
@@ -266,7 +267,9 @@ impl Replica {
         let ended_at = Entry::of(volume).map_or(self.now(), |entry| entry.record.kept_at);
         Ok(outlives.then(|| match claim {
             Some(claim) => usage.dependent(claim, volume.disk_name()),
-            None => Dependent { disk: volume.disk_name().into(), claim: held.to_ref(), usage: Use::Ended(ended_at) },
+            None => {
+                Dependent { disk: volume.disk_name().into(), claim: claim_ref.to_ref(), usage: Use::Ended(ended_at) }
+            }
         }))
     }
 }

@@ -128,7 +128,7 @@ impl Trash<'_> {
         }
         let (mut prepared, now) = (before.clone(), cluster.now());
         step.prepare(&mut prepared, after(now, self.config.trash.retention), now);
-        let mut room = self.replica().map_or(Room::UNLIMITED, |_| Room::beside(&listed, &namespace, self.config));
+        let mut room = self.server().map_or(Room::UNLIMITED, |_| Room::beside(&listed, &namespace, self.config));
         if !copies.save(&before, &prepared, live.as_ref(), &mut room).await? {
             return Err(format!("there is no room for a copy of the data that {target} has now").into());
         }

@@ -11,7 +11,7 @@ use crate::model::{Claim, Entry, Ref, keys};
 use crate::policy::restore::{SecretAction, SecretStep, Source, WhyLeft};
 use crate::report::Event;
 use crate::report::audit::AuditRecord;
-use crate::trash::{self, Replica, Trash};
+use crate::trash::{self, Server, Trash};
 
 const OUTCOME_BYTES: usize = 4096;
 
@@ -19,24 +19,24 @@ impl Trash<'_> {
     /// Puts back the Secrets of a disk that is about to be bound to this claim. It does nothing for a command, which has
     /// Secrets in its own plan.
     pub(in crate::trash) async fn serve_secrets_of(self, source: &Source, claim: &Claim) -> Result<(), Error> {
-        let Some(replica) = self.replica().filter(|_| self.config.trash.secrets) else { return Ok(()) };
+        let Some(server) = self.server().filter(|_| self.config.trash.secrets) else { return Ok(()) };
         let (copies, namespace) = (Copies::of_server(&self.reader.cluster), &claim.metadata.namespace);
-        let _turn = replica.secret_turns.take(namespace).await;
+        let _turn = server.secret_turns.take(namespace).await;
         let listed = copies.list(namespace).await?;
         if listed.iter().all(|kept| !kept.record.links.contains_key(source.volume.disk_name())) {
             return self.note_outcome(claim, &[NOT_KEPT.into()]).await;
         }
         let inventory = Inventory::read(self, namespace, &listed).await?;
-        let displaced = replica.being_restored(&inventory.usage.claims).await?;
+        let displaced = server.being_restored(&inventory.usage.claims).await?;
         let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced };
         let steps = wanted.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
-        self.serve_steps(replica, claim, steps).await
+        self.serve_steps(server, claim, steps).await
     }
 
     /// Does the same for a live claim, at a team's request. The Secrets that the team has `named` are put back even if
     /// they may have been rotated.
     pub async fn serve_request(self, wanted: &Wanted<'_>, claim: &Claim, named: &[String]) -> Result<(), Error> {
-        let (copies, Some(replica)) = (Copies::of_server(&self.reader.cluster), self.replica()) else { return Ok(()) };
+        let (copies, Some(server)) = (Copies::of_server(&self.reader.cluster), self.server()) else { return Ok(()) };
         let plan = async {
             let own = wanted.inventory.live.iter().filter(|it| it.claim == claim.to_ref()).cloned().collect_vec();
             let mut steps = wanted.of_disks(self, copies, &own).await?;
@@ -51,19 +51,19 @@ impl Trash<'_> {
             }
             Ok(steps)
         };
-        self.serve_steps(replica, claim, plan.await).await
+        self.serve_steps(server, claim, plan.await).await
     }
 
     /// Takes the steps, and notes what came of them on the claim. What no retry would cure holds no claim up.
     async fn serve_steps(
         self,
-        replica: &Replica,
+        server: &Server,
         claim: &Claim,
         steps: Result<Vec<SecretStep>, trash::Error>,
     ) -> Result<(), Error> {
         let mut lines = Vec::new();
         for step in lasting(steps, &mut lines)?.into_iter().flatten() {
-            lasting(self.serve_step(replica, claim, step).await, &mut lines)?
+            lasting(self.serve_step(server, claim, step).await, &mut lines)?
                 .into_iter()
                 .flatten()
                 .for_each(|line| lines.push(line));
@@ -74,7 +74,7 @@ impl Trash<'_> {
     /// Returns what is left for the user to do.
     async fn serve_step(
         self,
-        replica: &Replica,
+        server: &Server,
         claim: &Claim,
         mut step: SecretStep,
     ) -> Result<Vec<String>, trash::Error> {
@@ -89,14 +89,14 @@ impl Trash<'_> {
             false => return Ok(Vec::new()),
         };
         if !is_left {
-            replica.report.audit.write(&AuditRecord {
+            server.report.audit.write(&AuditRecord {
                 rules: vec!["restore-secret".into()],
                 claims: vec![claim.to_ref().qualified()],
                 message: format!("{}: its copy is put back", step.target).into(),
-                ..AuditRecord::new("TRASH", &step.target, replica.actor(self.user))
+                ..AuditRecord::new("TRASH", &step.target, server.actor(self.user))
             });
         }
-        replica.report.events.record(&Event {
+        server.report.events.record(&Event {
             object: &claim.to_ref(),
             uid: &claim.metadata.uid,
             reason: if is_left { "SecretLeft" } else { "SecretRestored" },
@@ -131,7 +131,7 @@ fn lasting<T>(result: Result<T, trash::Error>, lines: &mut Vec<String>) -> Resul
     }
 }
 
-impl Replica {
+impl Server {
     /// Those of these claims whose names a restore wants for another disk.
     async fn being_restored(&self, claims: &[Claim]) -> Result<Vec<Ref>, Error> {
         let mut found = Vec::new();

@@ -47,7 +47,7 @@ pub fn withdraw(Entry { record, .. }: &Entry) -> Next {
 }
 
 pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
-    let (Entry { volume, record, state }, held) = (entry, entry.volume.spec.claim_ref.clone().unwrap_or_default());
+    let (Entry { volume, record, state }, claim_ref) = (entry, entry.volume.spec.claim_ref.clone().unwrap_or_default());
     let Some(restore) = &record.restore else { return Ok(Next::Leave) };
     if restore.automatic.is_some() && is_handed_over(facts, entry)? {
         return Ok(Next::ResumeRestore);
@@ -58,7 +58,7 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
             if context.now < due { Next::Wait(due) } else { Next::ResumeRestore }
         }
         State::Returned if volume.is_released() && facts.claim_of(volume)?.is_none() => {
-            Next::Write(Write::Save(record.after_restore(&held.uid)), Some(TrashStep::Withdraw))
+            Next::Write(Write::Save(record.after_restore(&claim_ref.uid)), Some(TrashStep::Withdraw))
         }
         State::Returned => staying_claim(facts, entry)?.map_or(Next::Leave, |_| Next::ResumeRestore),
         _ => withdraw(entry),

@@ -88,7 +88,8 @@ impl Write {
             Self::Withdraw(_) => patch["spec"]["claimRef"] = saved_claim,
             // No replica may be up to make the mark the new claim's.
             Self::Finish if volume.is_marked() => {
-                let restored = record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |held| &held.uid));
+                let restored =
+                    record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |claim_ref| &claim_ref.uid));
                 let mut mark = Record::new(volume, restored.claim, record.retention(), now);
                 mark.namespace_uid = restored.namespace_uid;
                 if mark.claim.namespace == record.claim.namespace {
