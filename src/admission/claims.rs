@@ -72,7 +72,7 @@ impl Admission {
         check_names([&metadata.name])?;
         let reader = self.server.reader.with(self.server.reader.cluster.until(arrival.answer_by()));
         if metadata.generate_name == QUESTION && dry_run == Some(true) {
-            // A refusal reaches the command even where a quota would not let the claim through.
+            // The summary is sent as a refusal, since an allowed dry run could still fail on a quota and lose it.
             return Ok(match self.summary(&reader, &namespace).await.inspect_err(|error| tracing::warn!("{error}")) {
                 Ok(summary) => {
                     Response::deny(uid, &summary, "this dry run was a question, and the cause is its answer")
@@ -87,7 +87,8 @@ impl Admission {
         Ok(Response::patch(uid, &entry.ok().flatten().map(|entry| naming(&entry, claim.spec)).unwrap_or_default()))
     }
 
-    /// The summary of what a namespace should have KeptVolumes for, including what the backstop holds.
+    /// A checksum of the KeptVolumes that a namespace should have. A team's command compares it with those that it can
+    /// list, to see whether any is late.
     async fn summary(&self, reader: &Reader, namespace: &str) -> Result<String, Error> {
         let Some(owner) = reader.cluster.live_namespace(namespace).await?.as_ref().map(NamespaceId::of) else {
             return Ok(kept_volume::summary([], Vec::new()));
@@ -101,7 +102,8 @@ impl Admission {
         Ok(kept_volume::summary(own, self.secret_notes(reader, namespace).await?))
     }
 
-    /// The summary's lines for what should be noted on the namespace's claims.
+    /// The part of that checksum which covers the annotations about changed and missing Secrets on the namespace's
+    /// claims.
     async fn secret_notes(&self, reader: &Reader, namespace: &str) -> Result<Vec<String>, Error> {
         if !self.server.config.trash.secrets {
             return Ok(Vec::new());

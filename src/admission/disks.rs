@@ -1,4 +1,4 @@
-//! What a review does to the trash: keeps the disks of deleted claims, and lets go of a deleted volume's.
+//! What a review does to the trash. Deleting a claim keeps its disk, and deleting a kept volume destroys its disk.
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
@@ -21,7 +21,8 @@ use crate::trash::{Cause, Trash};
 const TRASH: &str = "trash";
 
 impl Admission {
-    /// Works out the fate of the verdict's disks, and writes the records that are due. Returns what stopped that.
+    /// Decides the fate of each disk that the request affects, and writes a trash record for those that are kept.
+    /// Returns the error, if a write failed.
     pub(super) async fn keep_disks(
         &self,
         pending: &mut Pending<'_>,
@@ -71,8 +72,8 @@ impl Admission {
         kept.err().inspect(|error| tracing::warn!("{error}"))
     }
 
-    /// Does the rest of what an allowed request asks of the trash, and tells the user. It refuses after all if a disk
-    /// would otherwise be lost in `enforce` mode.
+    /// Finishes a request that the rules allow, and adds the warnings about its disks. In `enforce` mode it refuses the
+    /// request after all if a disk could not be kept.
     pub(super) async fn finish_allowing(
         &self,
         pending: &Pending<'_>,
@@ -125,8 +126,8 @@ impl Admission {
         outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
     }
 
-    /// Has a kept volume's disk go with it, so that it is not left billed with no object. Returns what to tell the
-    /// user, and whether the disk goes.
+    /// Gives a kept volume that is being deleted its reclaim policy back, so that its disk is not left billed with no
+    /// object. Returns a warning for the user, and whether the disk is destroyed.
     async fn destroy_with_volume(
         &self,
         pending: &Pending<'_>,
@@ -168,7 +169,8 @@ impl Admission {
         })
     }
 
-    /// Notes a deleted workload's trash scope on its claims. Returns a warning for each that failed.
+    /// Copies a deleted workload's trash scope to its claims, which an uninstall deletes next. Returns a warning if
+    /// that failed.
     async fn hand_down_scope(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
         let notes = verdict.notes.iter().filter(|_| !dry_run);
         let annotate = async |(claim, notes): &(Claim, StringMap)| {

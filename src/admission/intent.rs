@@ -51,7 +51,8 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
             edit.stamp = approval::stamp(Some(&was.approval()), &is.approval(), &was.uid);
             edit.record_change = RecordChange::between(&old, &new).filter(|_| kind == Kind::Volume);
             let destroys = |object: &Reviewed| object.spec.persistent_volume_reclaim_policy.destroys();
-            // Holdfast's own writes change the record, and a provisioner's the finalizers.
+            // A write by hand is one that changes neither the record, as Holdfast's writes do, nor the finalizers, as a
+            // provisioner's do.
             let is_by_hand = was.trash_record() == is.trash_record()
                 && was.finalizers.0 == is.finalizers.0
                 && envelope.sub_resource.is_empty();

@@ -48,7 +48,8 @@ pub struct Arrival {
     pub caller: Option<IpAddr>,
     /// After this the API server gives up, and applies the failure policy without a word from us.
     pub timeout: Duration,
-    /// The namespace's mode, as far as the entry that matched implies it. Used if it cannot be read.
+    /// The namespace's mode, as implied by which webhook the API server called. It is used if the namespace cannot be
+    /// read.
     pub presumed_mode: Option<Mode>,
 }
 

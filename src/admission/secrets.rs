@@ -12,8 +12,8 @@ use crate::model::Kind;
 use crate::policy::{Change, Request, Verdict, wording};
 use crate::trash::secrets::Trigger;
 
-/// The most that a Secret's deletion is held up. The rest of its application may be deleted next, so that is
-/// looked for meanwhile.
+/// The longest that a Secret's deletion waits. An uninstall deletes the workloads next, so they must be read before the
+/// answer.
 const PATIENCE: Duration = Duration::from_millis(400);
 
 impl Admission {
@@ -35,7 +35,8 @@ impl Admission {
         Ok(response)
     }
 
-    /// For a deletion that is let through, and that is of the live object. Returns a warning if a copy is missed.
+    /// Copies the Secrets that the deleted object's disks depend on. Call it only for an allowed deletion of the live
+    /// object. Returns a warning if a Secret could not be copied.
     pub(super) async fn keep_secrets_of(
         &self,
         request: &Request,
@@ -43,7 +44,7 @@ impl Admission {
         arrival: Arrival,
     ) -> Option<String> {
         let (kind, is_deletion) = (request.subject.kind, matches!(request.change, Change::Delete { .. }));
-        // A namespace's own review has seen to everything in it.
+        // The review of the namespace's deletion has already copied every Secret in it.
         let has_secrets = kind == Kind::Namespace
             || (!verdict.in_terminating_namespace
                 && (kind.is_workload() || (kind == Kind::Claim && !verdict.disks.is_empty())));
@@ -55,7 +56,7 @@ impl Admission {
         self.keep_secrets(trigger, arrival.answer_by()).await
     }
 
-    /// Waits no longer than `until`. The work goes on after the answer.
+    /// Starts the copying, and waits for it no longer than `until`. It then goes on in the background.
     async fn keep_secrets(&self, trigger: Trigger, until: Instant) -> Option<String> {
         let (server, (done, warning)) = (self.server.clone(), oneshot::channel());
         self.spawn(async move {

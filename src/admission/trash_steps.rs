@@ -1,5 +1,5 @@
-//! Records who purged, restored, replaced or extended. The commands need no server, so their writes to a volume's
-//! record are all that it sees of them.
+//! Records who purged, restored, replaced or extended a kept volume. The commands work without the server, so it learns
+//! of them only by reviewing their writes to the trash record.
 
 use super::reviewed::Reviewed;
 use super::{Admission, Arrival};

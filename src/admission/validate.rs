@@ -89,7 +89,7 @@ impl Admission {
         reader.answer(facts, |facts| policy::judge(request, facts, &self.server.config, reader.cluster.now())).await
     }
 
-    /// Keeps what the verdict wants kept, and then words it, so that the answer says what was really done.
+    /// Keeps the disks, and only then words the answer, so that it says what was really done.
     async fn carry_out(&self, pending: &mut Pending<'_>, mut verdict: Verdict) -> (Outcome, Verdict) {
         if verdict.findings.is_empty() && verdict.event_target.is_none() {
             return (Outcome::of(&verdict), verdict);
@@ -134,7 +134,8 @@ impl Admission {
             verdict.volume = volume.cloned();
         }
 
-        // No retry cures an object that cannot be decoded, so an approval gets past it. It never gets past a label.
+        // Trying again does not help with an object that cannot be decoded, so an approval lets the deletion through.
+        // The protect label still wins over the approval.
         let is_protected = request.hints.protected || namespace.is_none_or(|found| found.metadata.is_protected());
         let mut is_waived =
             matches!(error.problem, Problem::UndecodableItem(_)) && verdict.is_approved() && !is_protected;

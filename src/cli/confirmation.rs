@@ -48,7 +48,7 @@ fn ask(question: &str) -> Result<Option<String>> {
 }
 
 impl Confirmation {
-    /// How long a step may wait for something that it can do without.
+    /// How long a step may wait for something optional, such as a provisioner that is still making a disk.
     pub fn patience(&self) -> Duration {
         (self.timeout / 2).min(Duration::from_secs(60))
     }

@@ -30,7 +30,7 @@ impl Selection {
         if self.all_namespaces { "" } else { own }
     }
 
-    /// Whether the time and the selector take an entry. One whose record is damaged is taken only if neither is given.
+    /// Whether an entry matches `--since` and `-l`. An entry with a damaged record matches only if neither is given.
     pub fn includes(&self, record: Option<&Record>, now: Timestamp) -> bool {
         record.map_or(!self.is_narrowed(), |record| {
             self.is_recent(record.kept_at, now) && self.selects(&record.claim.labels)

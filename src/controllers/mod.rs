@@ -1,8 +1,9 @@
-//! The server's controllers. Watches only name suspects; each is then examined by live reads, and again on a timer,
-//! until it is clear. So a missed event delays nothing for long, and any number of replicas can run them.
+//! The server's controllers. A watch only says which objects may need work. Each of those is then reconciled on live
+//! reads, and again on a timer until nothing is left to do. So a missed event delays nothing for long, and any number
+//! of replicas can run them.
 //!
-//! The queues' rates add up to under five reads a second, however much there is that cannot be repaired. Teams'
-//! requests that wait take up to twenty more.
+//! The queues' resyncs add up to under five reads a second, however much there is that cannot be repaired. Teams'
+//! requests that are waiting take up to twenty more.
 
 mod queue;
 mod repair;

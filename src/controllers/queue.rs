@@ -1,4 +1,4 @@
-//! The objects that a controller follows, and when each is worth another look.
+//! A controller's work queue: the objects that it follows, and when each is reconciled next.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -26,13 +26,14 @@ const PER_FAILURE: Duration = Duration::from_millis(200);
 const TURN: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
-/// When to look at an object next.
+/// When to reconcile an object next.
 #[derive(Clone, Copy)]
 pub enum Requeue {
     Never,
     /// At this time, for something that is due then.
     At(Duration),
-    /// About then, in case a watch has missed something; later if the queue's routine reads would exceed its rate.
+    /// After about this long, in case a watch has missed something. Resyncs are spread out so that their `reads` stay
+    /// within the queue's rate.
     Resync {
         after: Duration,
         reads: usize,
@@ -49,7 +50,7 @@ pub trait State: Clone + Default + PartialEq {
         None
     }
 
-    /// Whether it stays in the queue while no look is due.
+    /// Whether the object stays in the queue while no reconcile is due.
     fn stays_queued(&self) -> bool {
         false
     }
@@ -64,9 +65,9 @@ struct Entry<S> {
     awaits_turn: bool,
     is_running: bool,
     is_failing: bool,
-    /// The watch is listing again, and has not come to it.
+    /// The watch is listing again, and has not reached this object yet.
     is_unlisted: bool,
-    /// What a routine look at it costs.
+    /// How many reads a resync of it costs.
     reads: usize,
     state: S,
 }
@@ -120,7 +121,7 @@ impl<S: State> Entries<S> {
 pub struct WorkQueue<S> {
     /// The controller's name, for the log.
     name: &'static str,
-    /// About how many reads a second its routine looks may make.
+    /// About how many reads a second its resyncs may make.
     reads_a_second: f64,
     entries: Mutex<Entries<S>>,
     rescheduled: Notify,
@@ -132,7 +133,7 @@ impl<S: State> WorkQueue<S> {
         Self { name, reads_a_second, entries: Mutex::default(), rescheduled: Notify::new(), changed: Notify::new() }
     }
 
-    /// Takes in what a watch has shown. If `update` returns a time, that replaces the one of the object's next look.
+    /// Updates an object's state from a watch event. If `update` returns a time, the next reconcile is moved to it.
     pub fn track(&self, object: &Ref, update: impl FnOnce(&mut S) -> Option<Requeue>) {
         self.edit(object, |entry| {
             entry.is_unlisted = false;
@@ -148,7 +149,8 @@ impl<S: State> WorkQueue<S> {
         all.iter().for_each(|object| self.track(object, &update));
     }
 
-    /// Takes in the start or the end of a watch's list. What the list has not shown may be gone, and gets a look.
+    /// Handles the start or the end of a watch's list. An object that the list did not show may have been deleted, and
+    /// is reconciled.
     pub fn on_list<T>(&self, event: &WatchEvent<T>, when: Requeue) {
         let (all, is_start) =
             (self.entries.lock().all.keys().cloned().collect_vec(), matches!(event, WatchEvent::Listing));
@@ -157,7 +159,7 @@ impl<S: State> WorkQueue<S> {
         }
     }
 
-    /// Drops an object that a watch has shown to be done with. One that is being reconciled gets a last look.
+    /// Drops an object that needs no more work. If it is being reconciled just now, it is reconciled once more.
     pub fn forget(&self, object: &Ref) {
         if self.has(object, |_| true) {
             self.edit(object, |entry| {
@@ -167,12 +169,12 @@ impl<S: State> WorkQueue<S> {
         }
     }
 
-    /// Has the object looked at within this time.
+    /// Schedules a reconcile within this time.
     pub fn enqueue(&self, object: &Ref, within: Duration) {
         self.edit(object, |_| Some(Requeue::At(within)));
     }
 
-    /// Brings forward the next look at those objects of a group that `which` picks.
+    /// Schedules a reconcile of those objects of a group that `which` picks.
     pub fn requeue_group(&self, key: impl Hash, within: Duration, which: impl Fn(&Ref, &S) -> bool) {
         let group = self.entries.lock().groups.get(&digest(key)).cloned().unwrap_or_default();
         let picked = group.iter().filter(|object| self.has(object, |state| which(object, state)));
@@ -270,13 +272,13 @@ impl<S: State> WorkQueue<S> {
         });
     }
 
-    /// Changes an entry, and then brings its next look forward to the time that `change` returns.
+    /// Changes an entry, and schedules a reconcile for the time that `change` returns, unless one is due sooner.
     fn edit(&self, object: &Ref, change: impl FnOnce(&mut Entry<S>) -> Option<Requeue>) {
         let mut entries = self.entries.lock();
         let round = Duration::from_secs_f64(entries.reads as f64 / self.reads_a_second);
         entries.edit(object, |entry| {
             let Some(next) = change(entry) else { return };
-            // Objects that were found together are spread out, so that their looks do not come in one burst.
+            // Objects that were found together are spread out, so that their resyncs do not come in one burst.
             let spread = round.mul_f64(1.0 + (digest(object) % 1000) as f64 / 1000.0);
             let (after, reads) = match next {
                 Requeue::At(after) => (Some(after), 0),

@@ -34,7 +34,7 @@ impl Packed {
     }
 
     pub fn volume(volume @ Volume { metadata, spec, status, .. }: &Volume) -> Self {
-        // A mark is large, and nearly always says only what the labels and the config say too.
+        // A mark's record is large. It is dropped unless it says something that the labels and the config do not.
         let needs_mark =
             metadata.is_terminating() || mark::record_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
         let spec = json!({

@@ -1,4 +1,4 @@
-//! Lists that stand in for reads, for a question that is put to every claim of a cluster.
+//! A few lists that answer the policy's reads, for a report on every claim of a cluster.
 //!
 //! A snapshot only ever feeds a report. No verdict on a request, and no write, rests on one.
 
@@ -17,13 +17,13 @@ use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 #[derive(Default)]
 pub struct Snapshot {
     objects: HashMap<Ref, Object>,
-    /// The kinds that were listed. Of pods and their makers, only those that name a claim are held.
+    /// The kinds that were listed. Of pods and workloads, only those that name a claim are stored.
     listed: HashSet<Kind>,
     /// By a digest of each one's name.
     volumes: HashMap<u64, Packed>,
-    /// After a digest of a claim that each names, in the order of those.
+    /// Each pod with the digest of a claim that it names, sorted by that digest.
     pods: Vec<(u64, Packed)>,
-    /// For the caller to take, and to tell the policy of as it comes to them.
+    /// The claims. The caller takes these, and adds each to the facts when it asks about it.
     pub claims: Vec<Packed>,
     /// By claim: the workloads that name it.
     users: HashMap<Ref, Vec<Object>>,
@@ -33,7 +33,7 @@ pub struct Snapshot {
     nodes: HashMap<(String, String), Vec<Object>>,
 }
 
-/// Whether every object of the kind is held, so that one which is not held does not exist.
+/// Whether every object of the kind is stored, so that one which is missing does not exist.
 fn is_stored_whole(kind: Kind) -> bool {
     kind.is_stateful() || matches!(kind, Kind::Namespace | Kind::Node | Kind::Volume)
 }
@@ -103,7 +103,7 @@ impl Snapshot {
         is_whole.then_some(objects)
     }
 
-    /// Answers a question as if nothing existed beyond `facts` and what is held.
+    /// Answers a question as if nothing existed beyond `facts` and this snapshot.
     pub fn ask<T>(&self, facts: &mut Facts, question: impl Fn(&Facts) -> Known<T>) -> Option<T> {
         loop {
             match question(facts) {

@@ -17,13 +17,13 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    /// That of a record whose restore is finished now. None for a volume that never expires.
+    /// The deadline to remember for a record whose restore finishes now. None for a volume that never expires.
     pub fn of(record: &Record, now: Timestamp) -> Option<Self> {
         let at = record.expires_at().unwrap_or_else(|| after(record.kept_at.min(now), record.retention()));
         record.policy.destroys().then_some(Self { at, is_extended: record.is_extended() })
     }
 
-    /// The volume's, unless that has passed.
+    /// The deadline that the volume remembers, unless it has passed.
     pub fn on(volume: &Volume, now: Timestamp) -> Option<Self> {
         let text = volume.metadata.annotation(keys::KEPT_UNTIL)?;
         let at = text.trim_end_matches(EXTENDED).parse().ok().filter(|at| now < *at)?;
@@ -35,7 +35,7 @@ impl Deadline {
         whole_seconds(until(self.at, now)) + Duration::from_secs(1)
     }
 
-    /// Makes a new record last at least until then.
+    /// Lengthens a new record's retention, so that it lasts at least until this deadline.
     pub fn uphold(&self, mut record: Record, now: Timestamp) -> Record {
         record.retention_seconds = record.retention_seconds.max(self.left(now).as_secs());
         if self.is_extended { record.extended_by_administrator() } else { record }

@@ -90,7 +90,8 @@ impl Volume {
 impl Entry {
     pub fn new(volume: Volume, mut record: Record) -> Self {
         let is_held = volume.held_since.is_some() || (volume.metadata.is_terminating() && record.released_at.is_some());
-        // Any other record is written together with `Retain`.
+        // Only a held volume has a record and a reclaim policy that destroys. Any other record is written together with
+        // `Retain`.
         let state = match volume.spec.claim_ref.as_ref().filter(|_| !volume.spec.policy.destroys()) {
             _ if is_held && volume.is_covered() => State::Held,
             Some(claim_ref) if claim_ref.uid == record.claim.uid => match volume.is_released() {
@@ -103,8 +104,8 @@ impl Entry {
             Some(_) => State::Returned,
             None => State::Reused,
         };
-        // No review saw its claim go, so the record has the time at which it was kept ahead. A release is noted in whole
-        // seconds, and came after the deletion.
+        // If no review saw the claim go, the record still has the time at which the claim became protected. The
+        // volume's release is the best estimate of the deletion; it is rounded up, since it is stored in whole seconds.
         if let Some(released) =
             volume.status.last_phase_transition_time.filter(|_| state == State::Released && record.is_ahead())
         {
@@ -126,7 +127,7 @@ impl Entry {
         Self::of(volume).filter(Self::keeps_disk)
     }
 
-    /// Drops the labels and annotations that its record saves, for an entry that is held among thousands.
+    /// Drops the labels and annotations that its record saves, to save memory in a list of thousands.
     pub fn abridged(mut self) -> Self {
         self.volume.metadata.annotations.retain(|key, _| key == keys::SET_ASIDE);
         let record = &mut self.record;
@@ -145,7 +146,7 @@ impl Entry {
         self.keeps_disk() && self.state != State::Ahead
     }
 
-    /// Whether a restore wants it. One that has to wait says so before it reserves the volume.
+    /// Whether a restore has begun. A restore that has to wait notes that in the record before it reserves the volume.
     pub fn is_restoring(&self) -> bool {
         self.state != State::Reused && self.record.restore.is_some()
     }

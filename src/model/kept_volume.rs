@@ -141,7 +141,8 @@ impl KeptVolume {
         !self.spec.is_empty() || self.metadata.annotation(keys::REQUEST).is_some()
     }
 
-    /// Its request if it has one, or why that does not count. One that asks for nothing calls a restore off.
+    /// The stamped request, if there is one. The error says why a request does not count. A request that asks for
+    /// nothing calls a restore off.
     pub fn request(&self, lifetime: Duration, now: Timestamp) -> Result<Option<StampedRequest>, &'static str> {
         match self.stamp().filter(|stamp| stamp.uid == self.metadata.uid && stamp.spec == self.spec) {
             None if !self.has_request() => Ok(None),

@@ -29,7 +29,8 @@ pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
 pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
 /// On a claim: as JSON, the scratch owner of the deleted StatefulSet that made it.
 pub const SCRATCH_OF: &str = "holdfast.dev/scratch-of";
-/// On a volume, like the next: someone ended its keep on purpose, so it is not kept again at once.
+/// On a volume, like the next: when someone purged it, or set its reclaim policy back. It is then not kept again at
+/// once.
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
 pub const SET_BACK_AT: &str = "holdfast.dev/set-back-at";
 /// On a restored volume: when it would have expired, and `extended` after that if an administrator had set that time.
@@ -53,7 +54,7 @@ pub const RESTORE_SECRETS: &str = "holdfast.dev/restore-secrets";
 pub const SECRETS_OUTCOME: &str = "holdfast.dev/secrets-outcome";
 /// On a volume that is set aside: the volume that its disk was moved from, and the UID of the claim that it is kept for.
 pub const SET_ASIDE: &str = "holdfast.dev/set-aside";
-/// On a twin: the name of the first volume that its disk had.
+/// On a volume that a disk was moved to: the name of the first volume that the disk had.
 pub const MOVED_FROM: &str = "holdfast.dev/moved-from";
 /// Random, and shown in no KeptVolume: a review that carries it comes from someone who can read the volume.
 pub const TRASH_TOKEN: &str = "holdfast.dev/trash-token";

@@ -16,7 +16,8 @@ pub fn record_on(volume: &Volume) -> Option<Record> {
     (is_for_claim && record.volume_uid == volume.metadata.uid).then_some(record)
 }
 
-/// What a marked volume's mark says. The label alone holds it, so a mark whose record is of no use says the default.
+/// The record of a marked volume. The label alone makes the backstop hold it, so if the record is missing or damaged,
+/// this returns a default one.
 pub fn standing_on(volume: &Volume) -> Option<Record> {
     volume.is_marked().then(|| record_on(volume).unwrap_or_else(|| made_up(volume, Timestamp::UNIX_EPOCH)))
 }
@@ -25,8 +26,8 @@ fn made_up(volume: &Volume, at: Timestamp) -> Record {
     Record::new(volume, SavedClaim::suiting(volume), TrashConfig::default().retention, at)
 }
 
-/// When a held volume's claim counts as deleted. Nobody saw that, so it is now; but it is before the making of a later
-/// namespace of the same name, whose owner must not be shown the disk.
+/// The time to record as the deletion of a held volume's claim. Nobody saw that deletion, so it is `now`. If the
+/// namespace has been made again since, it is just before that, so that the new owner is not shown the disk.
 pub fn held_since(volume: &Volume, namespace: Option<&PartialObject>, now: Timestamp) -> Timestamp {
     let existed_at = record_on(volume).map(|record| record.kept_at);
     let remade_at = namespace.and_then(|found| found.metadata.creation_timestamp).filter(|at| Some(*at) > existed_at);

@@ -62,7 +62,7 @@ impl Meta {
         self.has_finalizer(keys::ORPHAN)
     }
 
-    /// Drops the labels and annotations that are not Holdfast's, for an object that is held among thousands.
+    /// Drops the labels and annotations that are not Holdfast's, to save memory in a list of thousands.
     pub fn keep_only_own_keys(&mut self) {
         for map in [&mut self.labels, &mut self.annotations] {
             *map = std::mem::take(map).into_iter().filter(|(key, _)| key.starts_with(keys::PREFIX)).collect();
@@ -124,7 +124,7 @@ impl OwnerRef {
         kinds.iter().copied().find(|kind| kind.api().group == self.group() && kind.api().kind == self.kind)
     }
 
-    /// Whether it is the controller, and of one of these kinds that gives a new pod any free claim which it controls.
+    /// Whether this is a controller reference to a kind that gives a new pod any free claim, as a CloneSet does.
     pub fn reuses_claims(&self, kinds: &[Kind]) -> bool {
         self.controller && self.kind_among(kinds).and_then(Kind::custom).is_some_and(|kind| kind.reuses_claims)
     }

@@ -15,7 +15,8 @@ impl NamespaceId {
         Self { uid: namespace.uid.clone(), created_at: namespace.creation_timestamp.unwrap_or_default() }
     }
 
-    /// Whether something that was kept for a namespace of its name is its own. What has no UID goes by its time.
+    /// Whether something that was kept for a namespace of this name belongs to this namespace. That goes by UID; a
+    /// record without one goes by whether it is younger than the namespace.
     pub fn owns(&self, uid: Option<&str>, kept_at: Timestamp, config: &Config) -> bool {
         config.trash.trust_namespace_names || uid.map_or(self.created_at <= kept_at, |uid| uid == self.uid)
     }

@@ -32,8 +32,8 @@ impl Volume {
 }
 
 impl Record {
-    /// The same record, without as many labels and annotations as it takes to be no longer than `room` when encoded.
-    /// The largest go first, and those of Holdfast and of deployers last.
+    /// The same record, with labels and annotations dropped until it is no longer than `room` when encoded. The largest
+    /// are dropped first, and those of Holdfast and of deployers last.
     pub fn within(mut self, room: usize) -> Self {
         let Some(mut excess) = self.excess(room) else { return self };
         let mut maps: Vec<&mut StringMap> =

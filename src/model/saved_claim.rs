@@ -11,7 +11,7 @@ use super::{Claim, Kind, Meta, OwnerRef, Ref, Volume, keys};
 /// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
 const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
 const SAVED_OWNERS: usize = 16;
-/// What is in the keys by which Helm, kapp, Argo CD and Flux tell their own objects.
+/// Parts of the label and annotation keys by which Helm, kapp, Argo CD and Flux recognise their own objects.
 const MANAGERS: [&str; 6] = [
     "meta.helm.sh/",
     "kapp.k14s.io/",
@@ -55,7 +55,7 @@ impl SavedClaim {
         }
     }
 
-    /// As much of a claim as its volume tells.
+    /// A claim that fits this volume, for a volume that has no record.
     pub fn suiting(volume: &Volume) -> Self {
         let ClaimRef { namespace, name, uid } = volume.spec.claim_ref.clone().unwrap_or_default();
         let resources = Resources { requests: volume.spec.capacity.clone(), ..Resources::default() };
@@ -63,8 +63,8 @@ impl SavedClaim {
         Self { namespace, name, uid, spec, ..Self::default() }
     }
 
-    /// Moves whatever could select it into an annotation, since an operator deletes a claim of its own that it does not
-    /// expect. Holdfast's labels stay.
+    /// Moves its labels and owners into an annotation, since an operator deletes a claim with its labels that it does
+    /// not expect. Holdfast's labels stay.
     pub fn disown(&mut self) {
         let first = self.clone();
         self.labels.retain(|key, _| key.starts_with(keys::PREFIX));
@@ -86,7 +86,8 @@ impl SavedClaim {
         if self.name == name { Some(self.clone()) } else { self.original().filter(|first| first.name == name) }
     }
 
-    /// Takes on another claim's labels and annotations. If those name a manager, it no longer belongs to its own.
+    /// Adds the labels and annotations of the claim whose place it takes. If those name a manager, such as a Helm
+    /// release, its own manager's are dropped.
     pub fn hand_to_manager_of(&mut self, labels: &StringMap, annotations: &StringMap) {
         let is_managed = labels.keys().chain(annotations.keys()).any(|key| names_a_manager(key));
         for (own, other) in [(&mut self.labels, labels), (&mut self.annotations, annotations)] {
@@ -101,7 +102,8 @@ impl SavedClaim {
         Meta { name, namespace, labels, annotations, ..Meta::default() }
     }
 
-    /// Notes that its disk was `first`'s before, so that a restore under that name gives it that claim's metadata.
+    /// Remembers that its disk belonged to `first` before, so that a restore under that name brings back that claim's
+    /// metadata.
     pub fn remember(&mut self, first: &Self) {
         let Self { name, labels, annotations, owners, .. } = first.original().unwrap_or_else(|| first.clone());
         let annotations: StringMap = annotations.into_iter().filter(|(key, _)| names_a_manager(key)).collect();

@@ -122,9 +122,9 @@ pub struct SecretRecord {
     pub kept_by: String,
     /// It lasts longer while one of its disks is in the trash.
     pub expires_at: Timestamp,
-    /// By the name of each disk that it has to do with.
+    /// By disk name: how this version of the Secret relates to that disk.
     pub links: BTreeMap<String, Link>,
-    /// How 0.3 stored those: by claim, the volume. [`KeptSecret::of`] turns them into links.
+    /// The links as release 0.3 stored them: each claim's volume. [`KeptSecret::of`] converts them.
     #[serde(skip_serializing)]
     disks: StringMap,
     /// It made way for a restore.
@@ -150,7 +150,7 @@ impl SecretRecord {
     /// The record of a copy that is made now, and has no disk yet.
     pub fn of(secret: &Secret, by: &str, retention: Duration, now: Timestamp) -> Self {
         let meta = secret.meta();
-        // kapp, like kubectl, notes the whole manifest.
+        // kapp, like kubectl, stores the whole manifest in an annotation, data and all.
         let annotations = saved_annotations(&meta.annotations, |key| key.starts_with("kapp.k14s.io/original"));
         let size = |map: &StringMap| map.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
         let source = meta.owner_references.iter().find(|owner| SOURCE_KINDS.contains(&owner.kind.as_str()));

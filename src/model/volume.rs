@@ -15,7 +15,8 @@ pub struct Volume {
     pub metadata: Meta,
     pub spec: VolumeSpec,
     pub status: VolumeStatus,
-    /// Set by whoever has seen that it is covered and its claim is gone, to when that counts as deleted.
+    /// Not a field of the object. The reader sets it if the backstop holds the volume, to the time that counts as its
+    /// claim's deletion.
     #[serde(skip)]
     pub held_since: Option<Timestamp>,
 }
@@ -95,7 +96,7 @@ pub struct VolumeStatus {
 }
 
 impl Volume {
-    /// As much of a volume as its claim tells, for a user who may not read it.
+    /// A placeholder for a claim's volume, for a user who may not read volumes.
     pub fn suiting(claim: &Claim) -> Self {
         let (Meta { namespace, name, uid, .. }, spec) = (claim.metadata.clone(), claim.spec.clone());
         Self {
@@ -127,8 +128,8 @@ impl Volume {
         matches!(self.status.phase.as_str(), "Released" | "Failed")
     }
 
-    /// Whether the backstop holds it when its claim goes. The chart's admission policy says the same. One that
-    /// someone has freed shows `Bound` until the volume controller gets to it, and is never released.
+    /// Whether the backstop holds it when its claim goes; the chart's admission policy has the same test. A volume
+    /// whose `claimRef` was removed by hand does not count, although it may still show `Bound`.
     pub fn is_covered(&self) -> bool {
         let has_claim = self.spec.claim_ref.as_ref().is_some_and(|claim_ref| !claim_ref.uid.is_empty());
         self.is_marked() && self.spec.policy.destroys() && self.status.phase == "Bound" && has_claim
@@ -144,7 +145,8 @@ impl Volume {
             || self.metadata.annotation(keys::VCLUSTER_HOST).is_some()
     }
 
-    /// The volume that its disk moves to. The name is always the same, so that a second run finds what the first made.
+    /// Its *twin*: the new volume that its disk moves to if this one is terminating. The name is always the same, so
+    /// that a second run finds what the first made.
     pub fn twin(&self) -> Ref {
         Kind::Volume.global(&format!("restored-{}", self.metadata.uid))
     }

@@ -26,7 +26,7 @@ pub struct CustomFields {
     claims: Vec<String>,
     /// The Deployment whose pod template it uses.
     pub template_of: Option<String>,
-    /// The names that its operator makes claims after.
+    /// The names from which its operator derives the names of the claims that it initialises.
     initialised: Vec<String>,
     /// The ordinals that an OpenKruise set skips.
     reserved: Vec<RangeInclusive<u32>>,
@@ -118,7 +118,7 @@ impl Workload {
         Self { kind: Kind::Custom(kind), metadata, spec, status: WorkloadStatus::default(), custom }
     }
 
-    /// Drops the labels and annotations that no rule reads, for a workload that is held among thousands.
+    /// Drops the labels and annotations that no rule reads, to save memory in a list of thousands.
     pub fn abridged(mut self) -> Self {
         let generation = self.metadata.annotations.remove_entry(TEMPLATE_GENERATION);
         self.metadata.keep_only_own_keys();

@@ -12,7 +12,8 @@ const MOST_OWNERS: usize = 64;
 pub struct Collection<'a> {
     facts: &'a Facts,
     namespace: &'a str,
-    /// By UID, whether an owner goes. One that is being looked at does not, which ends a cycle.
+    /// By UID, whether an owner is deleted too. An owner that is still being examined counts as staying, which ends a
+    /// cycle.
     goes: HashMap<&'a str, bool>,
 }
 
@@ -47,7 +48,7 @@ impl<'a> Collection<'a> {
         };
         self.goes.insert(&owner.uid, false);
         let goes = match if_readable(self.facts.meta(&object))?.map(|live| live.filter(|live| live.uid == owner.uid)) {
-            // The collector gets to the dependent of one that is gone by itself, unless that was left an orphan.
+            // If the owner is gone already, the collector will delete this dependent, unless it was orphaned.
             None | Some(None) => false,
             Some(Some(live)) if live.is_terminating() => !live.is_orphaning(),
             Some(Some(live)) => {

@@ -263,7 +263,7 @@ impl Facts {
         Ok(live.filter(|live| live.metadata.uid == owner.uid))
     }
 
-    /// Whether the user has the permission. One that cannot be checked is not held.
+    /// Whether the user has the permission. If that cannot be checked, the answer is no.
     pub fn is_granted(&self, permission: Permission) -> Known<bool> {
         Ok(if_readable(self.read(Need::Permission(permission.into())))?.is_some_and(|answer| !answer.is_empty()))
     }

@@ -70,7 +70,7 @@ impl<'a> Lineage<'a> {
         Ok(lineage)
     }
 
-    /// The nearest workloads, for as long as each says which claims its pods get.
+    /// The nearest workloads that have a pod template, up to the first that has none.
     pub fn templated(&self) -> &[&'a Workload] {
         &self.workloads[..self.workloads.iter().take_while(|workload| workload.has_template()).count()]
     }

@@ -64,7 +64,8 @@ impl Verdict {
         self.findings.iter().any(|finding| finding.excuse == Some(Excuse::Deployer))
     }
 
-    /// Takes in what becomes of the disks. A deployer's excuse lapses if its disk would not be kept.
+    /// Sets the fate of the disks. A deployer may delete a claim that is in use only if its disk is kept, so otherwise
+    /// that warning becomes a refusal.
     pub fn set_disks(&mut self, disks: Vec<Disk>) {
         let is_kept = !disks.is_empty() && disks.iter().all(|disk| !matches!(disk.fate, Fate::Destroyed(_)));
         for finding in self.findings.iter_mut().filter(|finding| finding.excuse == Some(Excuse::Deployer) && !is_kept) {
@@ -107,7 +108,7 @@ impl Verdict {
         matches!(self.waiver, Some(Waiver::Approval { .. }))
     }
 
-    /// A refusal speaks of a deletion in the safe order, which is the one that it advises.
+    /// Why the fate of its disks is asked for. A refusal describes a deletion in the safe order.
     pub fn occasion(&self) -> Occasion {
         let is_by_operator = self.waiver == Some(Waiver::Operator) && self.decision() == Decision::Allow;
         match self.subject.kind == Kind::Claim && self.is_notable() && self.decision() != Decision::Deny {

@@ -137,7 +137,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     report::show_what_is_left(trash, &plan, passwords).await
 }
 
-/// Has the user pick a disk for each claim that could get several. Also returns a message for each that is not deleted.
+/// Asks the user to pick a disk for each claim that has several in the trash. Also returns a message for each named
+/// claim that is not deleted.
 fn choose(
     search: &Search,
     Choice { options, notes }: Choice,

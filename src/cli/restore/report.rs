@@ -35,7 +35,7 @@ pub fn describe(Source { volume, record, .. }: &Source) -> String {
     format!("{} ({}), made {made}, {fate}", volume.to_ref().short(), volume.spec.capacity.storage)
 }
 
-/// `requests` are what a team asks the server for, beyond the plan.
+/// Prints the plan. `requests` are the Secrets that a team's command will ask the server to put back.
 pub fn show(plan: &Plan, requests: impl Iterator<Item = String>) {
     let (namespaces, secrets) = (plan.namespaces.iter().map(ToString::to_string), plan.secrets.iter());
     let first: Vec<String> = namespaces.chain(secrets.map(ToString::to_string)).chain(requests).collect();
@@ -109,7 +109,7 @@ pub enum Passwords {
     Unreadable,
     /// They are in the plan.
     Planned,
-    /// The server has seen to them, and says this.
+    /// The server has restored them, and has left these lines for the user.
     Served(Vec<String>),
 }
 

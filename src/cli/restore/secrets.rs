@@ -28,7 +28,7 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// `listed` are the copies that there are.
+    /// Plans what to do about each Secret of the restored disks. `listed` are all the copies in Holdfast's namespace.
     pub async fn steps(&self, listed: &[KeptSecret]) -> Result<Vec<SecretStep>> {
         let of_named = self.named_secrets().map(|secret| secret.namespace.as_str());
         let namespaces: BTreeSet<&str> = listed.iter().map(|kept| &*kept.record.namespace).chain(of_named).collect();
@@ -75,7 +75,8 @@ impl Search<'_> {
         Ok(steps)
     }
 
-    /// Whether the user means the disk of a claim that has stayed, or has been restored already.
+    /// Whether the command line selects this disk, whose claim is live: it was never deleted, or has been restored
+    /// already.
     fn means(&self, inventory: &Inventory, live: &Dependent, listed: &[KeptSecret]) -> bool {
         let (selection, now) = (&self.args.selection, self.copies.cluster.now());
         let claim = inventory.usage.claims.iter().find(|claim| claim.to_ref() == live.claim);

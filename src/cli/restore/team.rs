@@ -1,4 +1,5 @@
-//! What only a team's restore does: it waits until it has been shown everything, and leaves Secrets to the server.
+//! The parts of a restore that only a team needs: waiting until every kept disk has its KeptVolume, and asking the
+//! server for Secrets.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ use crate::trash::restore::Chosen;
 pub const NOT_KNOWN: &str = "Holdfast has not confirmed that you are shown every kept disk of this namespace; try \
                              again, or ask a cluster's administrator before a disk's time runs out";
 
-/// Waits for KeptVolumes that are late. False if it is not known that none is missing.
+/// Waits until the namespace's KeptVolumes match the server's checksum. Returns false if that could not be confirmed.
 pub async fn wait_for_kept_volumes(cluster: &Cluster, namespace: &str, patience: Duration) -> Result<bool> {
     let (started, mut has_noted) = (Instant::now(), false);
     loop {
@@ -43,7 +44,7 @@ pub struct SecretsRequest {
 }
 
 impl SecretsRequest {
-    /// One for each claim that the user means, and on which the server has noted that a Secret is changed or gone.
+    /// A request for each selected claim on which the server has noted a changed or missing Secret.
     pub async fn all(
         cluster: &Cluster,
         namespace: &str,

@@ -24,7 +24,8 @@ use crate::model::{Entry, Kind, Ref, units};
 use crate::trash::secrets::Copies;
 use crate::trash::{Trash, permissions};
 
-/// A team cannot tell whether its namespace had a predecessor, and must not learn of that one's disks.
+/// What a team is told in place of "the trash is empty". An earlier namespace of the same name may have kept disks,
+/// which the team must not learn of.
 pub const NOTHING_SHOWN: &str = "No kept disk is shown to you. If this namespace was deleted and made again, a cluster's \
     administrator can still reach the disks of the earlier one.";
 

@@ -70,7 +70,7 @@ pub async fn run(
     }
 
     for kept in secrets {
-        // Without it the disk would be billed for ever.
+        // Without the provisioner's Secret, the disk could not be destroyed and would be billed for ever.
         if lacking.contains(&kept.original()) {
             note(&format!("note: the copy of {} stays, since a disk needs it to go", kept.original()));
         } else {

@@ -115,7 +115,8 @@ impl Row {
     /// Reads the volume again, and refuses if it is no longer what the user saw.
     pub async fn read_again(&self, reader: &Reader) -> Result<Volume, Error> {
         let now = reader.volume_maybe_held(&self.volume).await?.and_then(Self::of);
-        // One whose claim has gone since it was shown as kept ahead would lose its disk, which nobody agreed to.
+        // If the claim has been deleted since the plan showed it as live, a purge would now destroy its disk, which the
+        // user did not agree to.
         let is_same =
             |now: &Self| now.claim_uid == self.claim_uid && (self.state != Phase::Ahead || now.state == Phase::Ahead);
         now.filter(is_same).map(|now| now.listed).ok_or_else(|| self.has_changed())

@@ -13,7 +13,7 @@ use crate::model::{Kind, Volume};
 use crate::policy::secrets::{Lifetime, lifetime};
 use crate::trash::secrets::Copies;
 
-/// Neither the data nor the annotations, which may quote it.
+/// A copy as JSON. It leaves out the data, and the annotations, which may quote the data.
 pub fn to_json(copies: &[KeptSecret]) -> Vec<Value> {
     let row = |KeptSecret { record, .. }: &KeptSecret| {
         json!({
@@ -48,14 +48,14 @@ pub struct Purge<'a> {
     /// All that there are.
     pub listed: &'a [KeptSecret],
     pub chosen: &'a [KeptSecret],
-    /// Whether the user means the copy itself, and not only one of its disks.
+    /// Whether the user selected the copy itself, and not only one of its disks.
     pub is_asked_for: &'a dyn Fn(&KeptSecret) -> bool,
     /// They go even if a disk in the trash needs them.
     pub is_forced: bool,
 }
 
 impl Purge<'_> {
-    /// Those that go, once the volumes that are `doomed` have.
+    /// The copies that no disk needs any more once the volumes in `doomed` are purged.
     pub async fn doomed_with(&self, doomed: &[&Volume]) -> Result<Vec<&KeptSecret>> {
         if self.chosen.is_empty() || self.is_forced {
             return Ok(self.chosen.iter().collect());

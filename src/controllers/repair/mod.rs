@@ -24,7 +24,8 @@ pub const HAZARD_EVENT_EVERY: Duration = Duration::from_secs(1800);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
-/// Holdfast as it acts in a namespace. None if the namespace's mode, or its deletion, lets it write nothing there.
+/// The actor for a repair in this namespace. None if Holdfast may not write there, because of the mode or because the
+/// namespace is terminating.
 async fn actor_in(server: &Server, namespace: &str) -> Result<Option<Actor<'static>>, Error> {
     let namespace: Option<PartialObject> = server.reader.cluster.get(&Kind::Namespace.global(namespace)).await?;
     let is_leaving = namespace.as_ref().is_some_and(|namespace| namespace.metadata.is_terminating());

@@ -1,4 +1,5 @@
-//! Terminating claims that are not going quietly: keeps their disks if nobody has, and reports their hazards.
+//! Follows claims that stay Terminating. It keeps the disk of one whose deletion no review saw, and reports their
+//! hazards.
 
 use std::time::Duration;
 
@@ -42,7 +43,8 @@ impl<'a> Terminating<'a> {
         }
     }
 
-    /// Takes a restore's finalizer off a live claim that no restore wants any more. Returns whether it is still held.
+    /// Takes a restore's finalizer off a live claim that no restore wants any more. Returns whether the claim still has
+    /// it.
     async fn release_if_called_off(&self, claim: &Claim) -> Result<bool, Error> {
         let (reader, object) = (&self.server.reader, claim.to_ref());
         if !claim.metadata.has_finalizer(keys::RESTORING) {

@@ -35,7 +35,8 @@ impl<'a> KeepRequests<'a> {
         let Some((occasion, at)) = asking::keep_request(&claim, now) else { return Ok(()) };
         let Ok(Some(Waiver::Approval { by, reason })) = approval::check(&claim.metadata, now) else { return Ok(()) };
         let Some(uid) = cluster.served(Kind::KeptVolume).await?.map(|_| &claim.metadata.uid) else { return Ok(()) };
-        // The approval only said who asked. The command gives another when it deletes the claim, if it gets that far.
+        // The approval served only to name the user, so it is withdrawn. The command approves again when it deletes the
+        // claim.
         cluster
             .patch(Kind::Claim, &claim.metadata, json!({"metadata": {"annotations": approval::withdrawn()}}))
             .await?;

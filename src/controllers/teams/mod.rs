@@ -20,12 +20,13 @@ use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, R
 use crate::report::Throttle;
 use crate::trash::Server;
 
-/// Lets the watches catch up with the server's own writes, which then need no second look.
+/// How long the watches get to catch up with the server's own writes, which then need no second reconcile.
 const SETTLE: Duration = Duration::from_millis(100);
 
 pub struct Views<'a> {
     server: &'a Server,
-    /// By volume. It holds what the watches have shown, so that thousands of views that are right cost no read.
+    /// By volume. Its states hold what the watches have shown, so that a KeptVolume which is already right costs no
+    /// read.
     queue: WorkQueue<State>,
     /// Those that are not terminating.
     namespaces: RefCell<HashMap<Box<str>, NamespaceId>>,
@@ -37,20 +38,21 @@ pub struct Views<'a> {
 
 #[derive(Clone, Default, PartialEq)]
 struct State {
-    /// What the volume's record calls for, when it was kept, and for the namespace of which UID.
+    /// The KeptVolume that the volume's record calls for, when the volume was kept, and the UID of its namespace.
     wanted: Option<(Shown, Timestamp, Option<Box<str>>)>,
     /// More than one only if someone has made a KeptVolume by hand.
     found: Vec<Shown>,
     /// The claim that a request waits on.
     awaited: Option<Box<str>>,
-    /// A digest of the request, by which the server's own answers to it are no news.
+    /// A digest of the request, so that the server's own answer to it triggers no reconcile.
     request: Option<u64>,
 }
 
 #[derive(Clone, PartialEq)]
 struct Shown {
     namespace: Box<str>,
-    /// Of the view and the volume's UID. None where a request needs the server.
+    /// A digest of the KeptVolume's status and of the volume's UID. None if it has a request, which always needs a
+    /// reconcile.
     digest: Option<u64>,
 }
 
@@ -142,7 +144,7 @@ impl<'a> Views<'a> {
         event.object()
     }
 
-    /// Changes a state, and asks for a look if a KeptVolume may then be wrong.
+    /// Changes a state, and schedules a reconcile if a KeptVolume may then be wrong.
     fn after(&self, state: &mut State, change: impl FnOnce(&mut State)) -> Option<Requeue> {
         change(state);
         Some(if self.unsettled(state).is_empty() { Requeue::Never } else { Requeue::At(SETTLE) })
@@ -169,7 +171,8 @@ impl<'a> Views<'a> {
                 next = if matches!(one, Requeue::Never) { next } else { one };
             }
             if matches!(next, Requeue::Resync { .. }) {
-                // A displaced disk must be kept afresh before that keep is undone.
+                // A restore that is still waiting must renew the record of the disk that it displaces before
+                // `trash.undoAfter` takes that record off.
                 self.queue.enqueue(volume, self.server.config.trash.undo_after / 3);
             }
             Ok(next)
@@ -179,7 +182,8 @@ impl<'a> Views<'a> {
 
     async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {
         let cluster = &self.server.reader.cluster;
-        // Read before the volume, so that a write to it fails if another replica has seen a newer one.
+        // The KeptVolume is read before the volume. If another replica has seen a newer volume, this one's write then
+        // fails with a conflict.
         let view: Option<KeptVolume> = cluster.get(object).await?;
         if let Some(finalized) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
             cluster.patch(Kind::KeptVolume, &finalized.metadata, json!({"metadata": {"finalizers": null}})).await?;
@@ -199,7 +203,8 @@ impl<'a> Views<'a> {
             (Some(entry), None) => (entry, self.create_view(object, &entry.volume).await?),
             (Some(entry), Some(view)) if view.metadata.is_owned_by(&entry.volume.metadata.uid) => (entry, view),
             (_, Some(view)) => {
-                // One that the server wrote, and whose volume has left the trash, had its request carried out.
+                // If the server wrote this KeptVolume and its volume has left the trash, its request has been carried
+                // out.
                 if view.has_request() && (entry.is_some() || view.status.view == View::default()) {
                     let why = "it shows no volume that was kept for this namespace, and is deleted";
                     requests::tell(self.server, (object, &view.metadata.uid), "", true, why);

@@ -71,13 +71,13 @@ pub async fn serve(
     match progress {
         Ok(Progress::Waiting(what)) => {
             let message = format!("waiting for {what}");
-            // Most waits are over before the next look, and are not worth a write.
+            // Most waits are over before the next reconcile, and are not worth a write.
             if view.status.message.as_ref() != Some(&message) && !waits.allows((uid, &message), config.abandon_after) {
                 let status = json!({"message": message, "refused": false});
                 cluster.patch_status(&view.metadata, status).await?;
                 tell(server, (object, uid), &by, false, &message);
             }
-            // The watches bring nearly all that a restore waits for.
+            // The watches announce nearly everything that a restore waits for, so this timer is only a fallback.
             Ok(Requeue::Resync { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 })
         }
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),

@@ -1,7 +1,7 @@
-//! Gives each live claim's volume what it should carry: the backstop's mark, and a protected claim's record. It hands
-//! the volumes that the backstop holds to the trash's upkeep.
+//! Writes to each live claim's volume its *cover*: the backstop's mark and, for a protected claim, a trash record. A
+//! volume that the backstop already holds is handed to [`Upkeep`].
 //!
-//! The watches say of each volume what it carries and what it should carry. Only where the two differ is it read.
+//! The watches tell what each volume has and what it should have. A volume is read only where the two differ.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -23,14 +23,15 @@ use crate::policy::trash::lifecycle::{Cover, Event, Next};
 use crate::policy::{Facts, Need, Users};
 use crate::trash::Server;
 
-/// Each replica waits its own part of this, so that the first one's write spares the others theirs.
+/// Each replica waits for a random part of this time, so that the first one's write spares the others theirs.
 const SPREAD_MS: u64 = 4000;
-/// Workloads without a label are not watched, and a note on a claim lapses.
+/// The resync for a volume whose cover can change with no watch event: unlabelled workloads are not watched, and a
+/// scope that was copied to a claim lapses.
 const RESYNC: Requeue = Requeue::Resync { after: Duration::from_secs(600), reads: 8 };
 
 pub struct Covers<'a> {
     upkeep: &'a Upkeep<'a>,
-    /// It reconciles volumes, and namespaces whose claims are all to be predicted again.
+    /// Holds volumes to reconcile, and namespaces whose labels have changed.
     queue: WorkQueue<()>,
     labels: RefCell<Labels>,
     volumes: RefCell<HashMap<Box<str>, Seen>>,
@@ -45,7 +46,7 @@ struct Seen {
     claim: Option<(u64, Wanted)>,
     /// None unless it is bound, and either is marked or goes with its claim.
     volume: Option<Found>,
-    /// It is looked at now and then, even if it seems right.
+    /// It is reconciled now and then, even if it seems right.
     needs_resync: bool,
 }
 
@@ -84,7 +85,7 @@ impl Seen {
         }
     }
 
-    /// Whether its protection is to begin or to end, which does not wait for another replica or behind a backlog.
+    /// Whether the claim's protection begins or ends. That is reconciled at once, ahead of any backlog.
     fn is_urgent(&self) -> bool {
         matches!((self.wanted(), self.volume), (Some(Wanted::Known(wanted)), Some(found))
             if wanted.carried.record.is_some() != found.carried.record.is_some())
@@ -135,7 +136,7 @@ impl<'a> Covers<'a> {
             return self.on_list(1, matches!(event, WatchEvent::Listed), |seen| seen.volume = None);
         };
         let (carried, entry) = (Carried::on(volume), Entry::keeping(volume));
-        // A mark stays under a deletion's record, so that it counts again the moment that the policy goes back.
+        // A deleted claim's volume is left alone. It keeps its mark, which counts again if the deletion is undone.
         let is_deleted = entry.as_ref().is_some_and(|entry| entry.state != State::Held) && carried.record.is_none();
         let is_live = volume.status.phase == "Bound" && !is_deleted;
         let destroys = volume.spec.policy.destroys() || entry.is_some();
@@ -166,7 +167,7 @@ impl<'a> Covers<'a> {
         self.edit(volume, when, |seen| seen.claim = Some((digest(&claim.metadata.uid), wanted)));
     }
 
-    /// As a list begins, `forget` drops what that watch has shown.
+    /// Handles the start or the end of a watch's list. At the start, `forget` drops what that watch has shown.
     fn on_list(&self, watch: usize, has_listed: bool, forget: fn(&mut Seen)) {
         self.has_listed[watch].set(has_listed);
         let names: Vec<Box<str>> = self.volumes.borrow().keys().cloned().collect();
@@ -183,13 +184,13 @@ impl<'a> Covers<'a> {
         self.has_listed.iter().all(Cell::get)
     }
 
-    /// Changes what is known of a volume, and asks for a look if what it carries may then be wrong.
+    /// Changes what is known of a volume, and schedules a reconcile if its cover may then be wrong.
     fn edit(&self, name: &str, when: Requeue, change: impl FnOnce(&mut Seen)) {
         let mut volumes = self.volumes.borrow_mut();
         let (name, mut seen) = volumes.remove_entry(name).unwrap_or_else(|| (name.into(), Seen::default()));
         change(&mut seen);
         if self.is_ready() && seen.needs_reconcile() {
-            // A hold can be lifted, so it does not wait behind a backlog of marks.
+            // Someone could lift the backstop at any time, so a held volume does not wait behind a backlog of marks.
             let when = if seen.is_held() { self.soon() } else { when };
             let when = if seen.is_urgent() { Requeue::At(Duration::ZERO) } else { when };
             self.queue.track(&Kind::Volume.global(&name), |()| Some(when));
@@ -250,7 +251,8 @@ impl<'a> Covers<'a> {
         };
         let (cover, needs_resync) = self.cover_of(&claim, volume, namespace).await?;
         let mut volume = volume.clone();
-        // Its record, and then its mark. If another webhook undoes a write, the watch brings the volume here again.
+        // There are two writes at most: the record, and then the mark. If another webhook undoes one, the watch brings
+        // the volume here again.
         for _ in 0..2 {
             match trash.decide(&volume, Event::Cover(&cover)).await? {
                 Next::Write(write, step) => volume = trash.write(&volume, &write, step).await?,
@@ -280,7 +282,7 @@ impl<'a> Covers<'a> {
             let mut facts = labels::facts_of(namespace.clone(), volume.clone());
             facts.learn(Need::Users(Users::Templates, claim.to_ref()), Vec::new());
             let cover = reader.answer(&mut facts, question).await?;
-            // A watch may be behind, so it is no evidence against a mark.
+            // The watch may be behind. So before a mark is removed or changed, the workloads are listed.
             let term = |mark: &Record| (mark.retention_seconds, mark.min_retention_seconds);
             if standing.as_ref().is_none_or(|mark| Some(term(mark)) == cover.mark.as_ref().map(term)) {
                 return Ok((cover, false));

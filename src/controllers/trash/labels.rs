@@ -1,5 +1,5 @@
-//! What the watches have shown of the labels that decide a claim's cover. It predicts that cover with no read, so that
-//! thousands of volumes which carry the right one cost nothing.
+//! A cache of the labels that decide a claim's cover, filled by watches. It predicts the cover with no read, so that a
+//! volume which already has the right one costs nothing.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ use crate::model::{keys, mark};
 use crate::policy::trash::lifecycle::Cover;
 use crate::policy::{Facts, Need, Object};
 
-/// Digests of a volume's mark and of its record as a protected claim's. They leave out what the volume itself tells.
+/// Digests of a volume's mark and of its record as a protected claim's. The fields that come from the volume itself are
+/// left out, so that a digest can be predicted from the claim.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Carried {
     pub mark: Option<u64>,
@@ -120,7 +121,8 @@ impl Labels {
     pub fn predict(&self, claim: &Claim, config: &Config, now: Timestamp) -> Option<Prediction> {
         let known = self.namespaces.get(claim.metadata.namespace.as_str());
         let (namespace, labels) = known.filter(|_| !self.depends_on_workloads(&claim.metadata))?;
-        // Whether it is scratch then depends on a StatefulSet, which makes no claim that has an owner of another kind.
+        // Whether such a claim is scratch depends on its StatefulSet, which needs a read. A claim with an owner of
+        // another kind has no StatefulSet.
         if config.trash.scratch.includes(claim) && claim.metadata.owner_references.is_empty() {
             return None;
         }
@@ -142,7 +144,7 @@ pub fn facts_of(namespace: Meta, volume: Volume) -> Facts {
     facts
 }
 
-/// What is known of the claim's volume without holding it: it is bound, and goes with its claim.
+/// A placeholder for the claim's volume, which is not cached: it is bound, and its reclaim policy is `Delete`.
 fn stand_in(claim: &Claim) -> Volume {
     let mut volume = Volume::default();
     volume.metadata.name = claim.spec.volume_name.clone();

@@ -1,4 +1,5 @@
-//! The trash's upkeep: takes each volume that has a record through its life, and keeps what no review has kept.
+//! The trash's upkeep. It starts each kept volume's clock, expires it, undoes a keep whose deletion never came, and
+//! carries on or calls off restores.
 
 mod cover;
 mod labels;
@@ -77,7 +78,8 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    /// A claim that has been given a volume's name is bound at once, and one that came too soon for that ends the restore.
+    /// Wakes the restore that waits for this claim. If the claim names the volume, the two are bound; if it was created
+    /// without that name, the restore ends.
     pub fn on_claim(&self, claim: &Claim) {
         let object = claim.to_ref();
         for volume in
@@ -93,7 +95,8 @@ impl<'a> Upkeep<'a> {
         self.queue.requeue_group(&namespace.name, Duration::ZERO, |_, _| true);
     }
 
-    /// Notes a volume's state, and says when to read it. One that only waits for a time is not read before then.
+    /// Updates a volume's state from the watch, and says when to reconcile it. A volume that only waits for a time is
+    /// not read before then.
     fn follow(&self, volume: &Volume, state: &mut State) -> Requeue {
         let (entry, context) = (Entry::of(volume), self.trash().context(None));
         let in_trash = entry.as_ref().filter(|entry| entry.is_in_trash());
@@ -128,7 +131,8 @@ impl<'a> Upkeep<'a> {
         );
     }
 
-    /// Looks at the time so often that a gap shows a hang.
+    /// Reads the clock at short intervals. A long gap shows that the process hung, and disks that fell due meanwhile
+    /// get more time.
     async fn keep_time(&self) {
         loop {
             self.server.uptime.since(self.server.now());
@@ -136,7 +140,8 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    /// Reads a volume. One that falls due is read at that moment, so this is also how an outage of the API server shows.
+    /// Reads a volume, and notes whether the API server answered. A disk that falls due while it does not answer gets
+    /// more time.
     async fn read(&self, reader: &Reader, name: &str) -> Result<Option<Volume>, Error> {
         let (asked_at, volume) = (self.server.now(), reader.volume_maybe_held(name).await);
         if volume.is_err() || until(self.server.now(), asked_at) > LONGEST_PAUSE {

@@ -112,7 +112,7 @@ impl<'a> Notices<'a> {
         });
     }
 
-    /// Takes what the sweep has found: that the claim of this kept volume was replaced under another name.
+    /// Takes note that the sweep found this kept volume's claim replaced by one of another name.
     pub fn on_successor(&self, volume: &Ref, claim: &Ref) {
         self.queue.track(volume, |state| {
             let is_news = state.successor.replace(claim.clone().into()).as_deref() != Some(claim);

@@ -26,7 +26,7 @@ pub struct Secrets<'a> {
     server: &'a Server,
     /// By namespace.
     queue: WorkQueue<State>,
-    /// By a digest of a Secret or of a disk's name, the namespaces whose copies have to do with it.
+    /// For the digest of a Secret's or a disk's name: the namespaces to reconcile when it changes.
     interests: RefCell<HashMap<u64, BTreeSet<Box<str>>>>,
 }
 
@@ -56,7 +56,8 @@ impl<'a> Secrets<'a> {
         event.object().inspect(|(volume, _)| self.wake(digest(volume.disk_name())));
     }
 
-    /// An install writes its Secrets and workloads within moments, and they are looked at together.
+    /// Schedules a reconcile, a little later: an install writes its Secrets and workloads within moments, and one
+    /// reconcile then sees them all.
     fn wake(&self, interest: u64) {
         for namespace in self.interests.borrow().get(&interest).into_iter().flatten() {
             self.queue.enqueue(&Kind::Namespace.global(namespace), SOON);
@@ -140,7 +141,7 @@ impl<'a> Secrets<'a> {
                 namespaces.remove(namespace.as_str());
                 !namespaces.is_empty()
             });
-            // A copy that was made meanwhile has asked for another look, which finds its interests again.
+            // A copy that was made during this reconcile has scheduled another, which records its interests again.
             return Ok(Requeue::Never);
         }
         listed.iter().for_each(|kept| self.note_interests(kept));

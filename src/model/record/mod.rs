@@ -59,7 +59,7 @@ pub struct Record {
     /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_retention_seconds: Option<u64>,
-    /// In a mark: the claim's workloads, as `kind/name`, if they had a say in it.
+    /// In a mark: the workloads, as `kind/name`, whose labels decided the claim's scope.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rests_on: Vec<String>,
 }
@@ -72,13 +72,14 @@ pub struct LostWith {
     pub claims: usize,
 }
 
-/// How a restore came about that nobody asked for.
+/// Why an automatic restore began.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Automatic {
     /// A claim of its name is being created.
     Alone,
-    /// That, or the claim of another replica is. The rest may be created much later.
+    /// A claim of its name is being created, or that of another replica which was lost with it. The other claims may be
+    /// created much later.
     WithSiblings,
 }
 
@@ -97,7 +98,7 @@ pub struct Restore {
     /// The owners that the claim gets, as far as they still live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<OwnerRef>,
-    /// Those of the claim whose place it takes.
+    /// The labels and annotations of the claim whose place it takes.
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
     pub labels: StringMap,
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]

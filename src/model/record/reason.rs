@@ -58,8 +58,8 @@ impl Record {
         }
     }
 
-    /// The same record, for another reason. A restore or a replace ends in a deletion, so [`Reason::Deleted`] does not
-    /// take the place of theirs.
+    /// The same record with another reason. A restore or a replace goes on to delete the claim, so [`Reason::Deleted`]
+    /// does not overwrite their reasons.
     pub fn because(mut self, reason: Reason) -> Self {
         let flags = &mut self.flags;
         flags.ahead = matches!(reason, Reason::Protected | Reason::Promised);

@@ -72,8 +72,8 @@ pub fn pool_in_trash(claim: &Claim, kept: &[&str]) -> Option<Hazard> {
     Some(HazardKind::PoolInTrash.on_claim(claim, outcome, format!("holdfast trash purge {}", oldest.args())))
 }
 
-/// A Pending claim that nothing will provision, for this cause. It has no data, so the fix makes it again in `usual`,
-/// a class that has a provisioner.
+/// A Pending claim that nothing will provision, for the given cause. It has no data, so the fix makes it again in the
+/// class `usual`, which has a provisioner.
 pub fn unprovisioned(facts: &Facts, claim: &Ref, cause: &str, usual: Option<&str>) -> Known<Option<Hazard>> {
     let Some(claim) = facts.claim(claim)?.filter(|claim| claim.volume().is_none() && !claim.metadata.is_terminating())
     else {

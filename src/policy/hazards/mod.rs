@@ -190,7 +190,7 @@ impl Hazard {
         [since, said].into_iter().flatten().reduce(|since, said| format!("{since}; {said}"))
     }
 
-    /// Its commands, each after what it is for. One that can be undone comes first.
+    /// Its commands, each with a few words on what it does. A command that can be undone comes first.
     pub fn advice(&self) -> Vec<String> {
         let (fix, give_up) = (&self.fix, self.give_up.iter().map(|command| format!("or give it up: {command}")));
         let set_aside =

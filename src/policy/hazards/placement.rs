@@ -43,7 +43,8 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
     Ok(Some(HazardKind::AttachedElsewhere.on_pod(waiting.pod, outcome, fix)))
 }
 
-/// If nodes can reach all of a pod's volumes and the pod may run on none of them: the one that it is nearest to.
+/// Of the nodes that can reach all of a pod's volumes, the one that the pod comes closest to fitting. None if it fits
+/// one of them.
 pub fn nearest_misfit(facts: &Facts, volumes: &[Affinity], placement: &Placement) -> Known<Option<(String, Misfit)>> {
     let reaching = facts.nodes()?.into_iter().filter(|node| node.can_serve(volumes));
     let misfits: Option<Vec<_>> =

@@ -8,7 +8,7 @@ use crate::model::text::clip;
 /// How much of a message is kept, and shown.
 pub const QUOTED_BYTES: usize = 400;
 
-/// It stays small, however many Events it has seen.
+/// A summary of one object's Events. It stays small, however many it has seen.
 #[derive(Debug, Default)]
 pub struct Remarks {
     last: Option<Remark>,

@@ -12,7 +12,7 @@ use crate::policy::wording::commands;
 pub struct Findings<'a> {
     pub missing_secret: Option<Ref>,
     pub attachment: Option<&'a Attachment>,
-    /// The driver's last, from the volume's Events.
+    /// The driver's last error, from the volume's Events.
     pub error: Option<&'a str>,
 }
 
@@ -22,7 +22,7 @@ pub fn is_leaving(volume: &Volume) -> bool {
         || (volume.is_released() && volume.spec.policy.destroys())
 }
 
-/// For a volume that is leaving or kept.
+/// Reports a volume that is being deleted or is kept, if its disk cannot be destroyed.
 pub fn check(volume: &Volume, findings: Findings, config: &Config, now: Timestamp) -> Option<Hazard> {
     let (object, meta) = (volume.to_ref(), &volume.metadata);
     let error = findings.error.unwrap_or(&volume.status.message);

@@ -58,7 +58,7 @@ pub fn all(claims: Vec<(Ref, Volumes, Option<Claim>)>, undone: Vec<Timestamp>, s
 }
 
 impl Candidates {
-    /// Those of a claim's volumes that the user can mean. It fails if none of them can be restored.
+    /// The volumes that a restore of this claim could mean. It fails if none of them can be restored.
     pub fn new(volumes: Volumes, live: Option<Claim>, since: Option<Timestamp>) -> Result<Self, String> {
         let (sources, refusals): (Vec<Source>, Vec<String>) = volumes.into_iter().partition_result();
         if let Some(why) = refusals.into_iter().next().filter(|_| sources.is_empty()) {
@@ -95,8 +95,9 @@ impl Candidates {
         }
     }
 
-    /// Drops the disks of deletions before `latest` that were meant, or have been lived with. It also drops those
-    /// of an earlier namespace, if the `last` deletion of all was in the present one. Says why of each.
+    /// Drops the disks that were deleted before `latest` and either were given up on purpose, or whose claim has been
+    /// made again. It also drops those of an earlier namespace, if the `last` deletion of all was in the present one.
+    /// Returns a note for each.
     fn leave_out_before(&mut self, latest: Timestamp, last: Timestamp) -> Vec<String> {
         let newest = self.sources.last().map(|source| source.record.kept_at);
         let mut notes = Vec::new();

@@ -14,7 +14,8 @@ use crate::policy::trash::fate::{Disk, Fate, Loss};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     deleted: usize,
-    /// Mostly empty, so they have room of their own, and only a team can run out of it.
+    /// Disks that a restore pushed into the trash. They are mostly empty, and are counted separately, up to the same
+    /// limit. Only a team's restore is bound by it.
     displaced: usize,
 }
 
@@ -52,8 +53,8 @@ impl Usage {
     }
 }
 
-/// Whether keeping the disk takes room that it does not have yet. A protected claim's disk needs none for as long as
-/// it is protected, and nor does an administrator's restore or replace, or a restored disk whose old time is not over.
+/// Whether keeping this disk counts against the cap. It does not if the claim is protected, if an administrator
+/// restores or replaces it, or if it was restored and its old deadline has not passed.
 pub fn needs_room(disk: &Disk, authority: Authority, now: Timestamp) -> bool {
     let is_limited = match disk.occasion {
         occasion if occasion.is_command() => authority != Authority::Administrator,
