@@ -72,9 +72,6 @@ pub struct Blocker {
     pub object: Ref,
     /// The replica that needs the claim.
     pub ordinal: Option<u32>,
-    pub stop: Stop,
-    /// Stopping it deletes all of its claims.
-    pub takes_claims: bool,
     /// The custom resource of an unknown kind that controls it, and would start it again.
     pub owner: Option<OwnerRef>,
     /// The custom resources whose operator may overrule it.
@@ -84,18 +81,10 @@ pub struct Blocker {
 }
 
 impl Blocker {
-    pub(super) fn new(object: Ref, stop: Stop, lineage: &Lineage) -> Self {
+    pub(super) fn new(object: Ref, lineage: &Lineage) -> Self {
         let (owner, resources) = (lineage.unknown.cloned(), lineage.resources());
-        Self { object, ordinal: None, stop, takes_claims: false, owner, resources, is_wanted_by_resource: false }
+        Self { object, ordinal: None, owner, resources, is_wanted_by_resource: false }
     }
-}
-
-/// How to make a blocker let go of its claim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stop {
-    ScaleToZero,
-    Suspend,
-    Delete,
 }
 
 impl Objection {

@@ -1,10 +1,9 @@
 //! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
 use super::lineage::{self, Lineage, Link, link};
-use super::objection::{Blocker, Stop};
+use super::objection::Blocker;
 use super::{Facts, Known, each};
-use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, CustomKind, Kind, OwnerRef, Pod, Workload};
+use crate::model::{Claim, OwnerRef, Pod, Workload};
 
 /// A pod that will stay.
 pub struct LivePod<'a> {
@@ -13,28 +12,11 @@ pub struct LivePod<'a> {
 }
 
 impl LivePod<'_> {
-    /// What to stop for the pod to go and not come back.
+    /// Its topmost workload, or else the pod itself.
     pub fn blocker(&self) -> Blocker {
-        let bare = || Blocker::new(self.pod.to_ref(), Stop::Delete, &self.controllers);
-        let blocker = self.controllers.workloads.last().map_or_else(bare, |top| blocker(top, &self.controllers));
-        // Suspending a CronJob does not stop the Job that it has started.
-        Blocker { stop: if blocker.stop == Stop::Suspend { Stop::Delete } else { blocker.stop }, ..blocker }
+        let top = self.controllers.workloads.last().map_or_else(|| self.pod.to_ref(), |top| top.to_ref());
+        Blocker::new(top, &self.controllers)
     }
-}
-
-/// Chooses a way to stop the top of a lineage. It prefers one that takes no claim with it, and that can be undone.
-fn blocker(top: &Workload, lineage: &Lineage) -> Blocker {
-    let (retention, owns_claims) = (top.spec.retention, top.kind.custom().is_some_and(|kind| kind.owns_claims));
-    let [scaling_takes, deletion_takes] =
-        [retention.when_scaled, retention.when_deleted].map(|policy| owns_claims || policy == RetentionPolicy::Delete);
-    let stop = match top.kind {
-        _ if scaling_takes && !deletion_takes => Stop::Delete,
-        Kind::StatefulSet | Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController => Stop::ScaleToZero,
-        Kind::Custom(CustomKind { scales, ordinals, .. }) if *scales || *ordinals => Stop::ScaleToZero,
-        Kind::CronJob => Stop::Suspend,
-        _ => Stop::Delete,
-    };
-    Blocker { takes_claims: scaling_takes && deletion_takes, ..Blocker::new(top.to_ref(), stop, lineage) }
 }
 
 /// A workload that wants a claim, with the controllers above it.
@@ -47,7 +29,11 @@ impl Want<'_> {
     pub fn blocker(&self) -> Option<Blocker> {
         let workloads = &self.lineage.workloads;
         let is_wanted_by_resource = workloads.first()?.kind.custom().is_some();
-        Some(Blocker { ordinal: self.ordinal, is_wanted_by_resource, ..blocker(workloads.last()?, &self.lineage) })
+        Some(Blocker {
+            ordinal: self.ordinal,
+            is_wanted_by_resource,
+            ..Blocker::new(workloads.last()?.to_ref(), &self.lineage)
+        })
     }
 }
 

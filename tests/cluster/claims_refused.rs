@@ -105,7 +105,7 @@ fn rejects_the_claims_of_a_job_and_a_daemonset_until_they_are_deleted() {
         ns.bound_claim(&claim);
         ns.create(&manifest).ok();
         wait_for("a pod", || ns.list("pod").into_iter().find(|pod| pod.to_string().contains(&claim)));
-        assert!(ns.delete(&format!("pvc/{claim}")).refused_by("claim-in-use").contains("kubectl delete"));
+        assert!(ns.delete(&format!("pvc/{claim}")).refused_by("claim-in-use").contains("Delete the workload first"));
         ns.delete(&format!("{object}?propagationPolicy=Background")).ok();
         ns.delete(&format!("pvc/{claim}")).warns("trash");
     }
@@ -134,10 +134,7 @@ fn rejects_the_needed_part_of_a_delete_all_and_of_a_collection_delete() {
     let ns = cluster().namespace();
     ns.running_db(2);
     ns.bound_claim("unused");
-    ns.kubectl("delete pvc --all")
-        .exits(1)
-        .says("[claim-needed] claim data-db-0")
-        .says("[claim-needed] claim data-db-1");
+    ns.kubectl("delete pvc --all").exits(1).says("needs claim data-db-0").says("needs claim data-db-1");
     ns.wait_gone("pvc/unused");
     assert!(ns.delete("pvc").refused_by("claim-needed").contains("claim data-db-"));
     assert!(!ns.is_terminating("pvc/data-db-0") && !ns.is_terminating("pvc/data-db-1"));

@@ -87,11 +87,6 @@ fn behind_proxy() -> Setup {
     Setup { behind_proxy: true, ..Setup::default() }
 }
 
-/// The first step that a refusal suggests.
-fn advice(refusal: &str) -> &str {
-    refusal[refusal.find("(kubectl ").unwrap() + 1..].split(')').next().unwrap()
-}
-
 /// The lines of the first block of commands under a heading of the manual, for this namespace in place of `shop`.
 fn recipe(page: &str, heading: &str, namespace: &str) -> Vec<String> {
     let manual = std::fs::read_to_string(holdfast_support::process::repository().join("docs").join(page)).unwrap();

@@ -3,7 +3,7 @@
 use holdfast_support::manifests::*;
 use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, json, stays, text};
 
-use crate::{OPERATOR, advice, cluster};
+use crate::{OPERATOR, cluster};
 
 const PROTECT: &str = "holdfast.dev/protect";
 
@@ -88,25 +88,25 @@ fn the_refusals_advice_followed() {
     let volumes = [ns.running_db(1), ns.running_pod("app", "bare"), ns.bound_claim("backups")];
     let spec = json!({"schedule": "0 0 29 2 *", "jobTemplate": {"spec": job("", "backups")["spec"]}});
     ns.create(&json!({"kind": "CronJob", "metadata": {"name": "backup"}, "spec": spec})).ok();
-    for (claim, volume) in ["data-db-0", "bare", "backups"].iter().zip(&volumes) {
+    let users = [("data-db-0", "sts/db"), ("bare", "pod/app"), ("backups", "cronjob/backup")];
+    for ((claim, workload), volume) in users.iter().zip(&volumes) {
         let refusal = ns.delete(&format!("pvc/{claim}")).message();
         assert!(refusal.contains("would be kept in the trash for at least 15m"), "{refusal}");
-        ns.shell(advice(&refusal)).ok();
+        ns.delete(workload).ok();
         ns.delete(&format!("pvc/{claim}")).warns("trash");
         ns.assert_restores(claim, volume);
     }
 }
 
 #[test]
-fn advice_that_would_take_other_claims_along_says_so() {
+fn a_refusal_says_when_the_disk_would_be_destroyed() {
     let ns = cluster().namespace().with("trash", "off");
-    ns.run(&disposable_set("db", 2, "immediate"));
-    let refusal = ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    ns.running_db(1);
     assert!(
-        refusal.contains("is destroyed, as its trash scope is off") && refusal.contains("deletes all of its claims")
+        ns.delete("pvc/data-db-0").refused_by("claim-needed").contains("would be destroyed, as its trash scope is off")
     );
     assert!(!ns.is_kept(&ns.volume_of("data-db-0")));
-    ns.shell(refusal.split("first run: ").nth(1).unwrap().split(". ").next().unwrap()).ok();
+    ns.label("pvc/data-db-0", "holdfast.dev/trash", "all");
     assert!(ns.delete("pvc/data-db-0").refused_by("claim-needed").contains("would be kept in the trash"));
 }
 

@@ -133,7 +133,7 @@ fn why(record: &Record) -> String {
         (Reason::Displaced, _) => "displaced by a restore".into(),
         (Reason::Replaced { .. }, _) => "replaced".into(),
         (_, Some(how)) => how.clone(),
-        (_, None) => clip(record.reason.trim_start_matches("its "), 36).into(),
+        (_, None) => clip(&record.reason, 40).into(),
     }
 }
 

@@ -160,10 +160,11 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
     finish.extend(is_retried.then(|| format!("holdfast approve {}", object.args())));
     finish.push(format!("kubectl delete {} --ignore-not-found --wait=false", object.args()));
 
-    let mut metadata =
-        json!({"annotations": {keys::REFUSED_BY: null, keys::REFUSED_AT: null, keys::REFUSED_OWNERS: null}});
+    let notes = [keys::REFUSED_BY, keys::REFUSED_AT, keys::REFUSED_OWNERS].map(|key| format!("{key}-")).join(" ");
+    let mut call_off = format!("kubectl annotate {} {notes}", object.args());
     let (severity, outcome) = if is_retried {
-        metadata["ownerReferences"] = json!(null);
+        call_off =
+            format!("{} && {call_off}", commands::patch(&object, &json!({"metadata": {"ownerReferences": null}})));
         let owners = few(meta.owner_references.iter());
         let severity = if matches!(fate, Some(Fate::Destroyed(_))) { Severity::DataLoss } else { Severity::Outage };
         (
@@ -179,7 +180,6 @@ fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestam
             format!("its deletion by {by} was refused at {at}, and nothing uses it now; if you finish that, {data}"),
         )
     };
-    let call_off = commands::patch(&object, &json!({"metadata": metadata}));
     let found = HazardKind::RefusedDeletion.on_claim(claim, outcome, finish.join(" && "));
     Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
 }

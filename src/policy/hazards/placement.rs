@@ -6,7 +6,8 @@ use super::{Hazard, HazardKind};
 use crate::model::affinity::Affinity;
 use crate::model::placement::{Misfit, Placement};
 use crate::model::text::{few, shell};
-use crate::model::{Kind, Pod, Ref};
+use crate::model::workload::RetentionPolicy;
+use crate::model::{Kind, Pod, Ref, Workload};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, owners};
 
@@ -33,7 +34,7 @@ pub fn attached_elsewhere(facts: &Facts, pod: &Ref, claim: &Ref) -> Known<Option
             let recreate = json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
             ("the old pod must stop first, which a rolling update never does", commands::patch(&top, &recreate))
         }
-        _ => ("the fix stops that pod", commands::stop(&[holder.blocker()])),
+        _ => ("the fix stops that pod", stop(holder)),
     };
     let (other, node) = (holder.pod.to_ref(), &holder.pod.spec.node_name);
     let outcome = format!(
@@ -91,4 +92,23 @@ pub fn kept_from_volume(
         causes.join(", and ")
     );
     Ok(Some(HazardKind::KeptFromVolume.on_pod(live.pod, outcome, fix)))
+}
+
+/// The command that makes a pod go and not come back. It prefers one that can be undone, and that deletes no claim.
+fn stop(live: &owners::LivePod) -> String {
+    if let Some(owner) = live.controllers.unknown {
+        return commands::delete_owner(owner, &live.pod.metadata.namespace);
+    }
+    let scales_safely = |top: &&&Workload| match top.kind {
+        Kind::Custom(kind) => kind.scales || kind.ordinals,
+        Kind::StatefulSet => {
+            top.spec.retention.when_scaled != RetentionPolicy::Delete
+                || top.spec.retention.when_deleted == RetentionPolicy::Delete
+        }
+        kind => matches!(kind, Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController),
+    };
+    match live.controllers.workloads.last().filter(scales_safely) {
+        Some(top) => format!("kubectl scale {} --replicas=0", top.to_ref().args()),
+        None => format!("kubectl delete {}", live.blocker().object.args()),
+    }
 }

@@ -19,6 +19,7 @@ pub fn restore_patience(config: &Config) -> Duration {
 pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard> {
     let object = volume.to_ref();
     let found = |kind: HazardKind, outcome, fix| Some(kind.on_volume(volume, outcome, fix));
+    let set_back = |policy| format!("{} && {}", commands::drop_record(&object), commands::set_policy(&object, policy));
     let is_left_retained = |record: &Record| record.policy.destroys() && !volume.spec.policy.destroys();
     let is_retained_in_use = !volume.spec.policy.destroys() && volume.status.phase == "Bound";
     match Stored::on(volume) {
@@ -33,7 +34,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
                 record.policy
             );
             let fix = match volume.status.phase.as_str() {
-                "Bound" => commands::set_policy(&object, record.policy),
+                "Bound" => set_back(record.policy),
                 _ => commands::drop_record(&object),
             };
             found(HazardKind::LeftRetained, outcome, fix)
@@ -52,7 +53,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
                  disk is billed for ever once its claim goes. If you want that, remove only the label",
                 keys::KEPT_FROM
             );
-            found(HazardKind::LeftRetained, outcome, commands::set_policy(&object, ReclaimPolicy::Delete))
+            found(HazardKind::LeftRetained, outcome, set_back(ReclaimPolicy::Delete))
         }
         Stored::Entry(entry) if entry.is_restoring() && !entry.record.is_restoring_by_itself() => {
             let began = entry.record.restore?.started_at;

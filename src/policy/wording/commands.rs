@@ -1,12 +1,10 @@
 //! The commands that messages suggest. Every name in them is quoted for a shell.
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::model::text::{FEW, shell};
 use crate::model::{OwnerRef, ReclaimPolicy, Ref, keys};
 use crate::policy::approval::InvalidApproval;
-use crate::policy::objection::{Blocker, Stop};
 
 /// One kubectl command for the first few objects, as far as they are in one namespace or in none.
 pub fn kubectl(verb: &str, objects: &[Ref]) -> String {
@@ -27,33 +25,15 @@ pub fn delete_owner(owner: &OwnerRef, namespace: &str) -> String {
     format!("kubectl delete {} -n {}", shell(&owner.short()), shell(namespace))
 }
 
-/// Stops the first few blockers. Where a custom resource would start one again, it deletes that resource.
-pub fn stop(blockers: &[Blocker]) -> String {
-    let shown = &blockers[..blockers.len().min(FEW)];
-    let mut commands =
-        shown.chunk_by(|a, b| a.owner == b.owner && (a.stop == b.stop || a.owner.is_some())).map(|alike| {
-            if let Some(owner) = &alike[0].owner {
-                return delete_owner(owner, &alike[0].object.namespace);
-            }
-            let objects: Vec<Ref> = alike.iter().map(|blocker| blocker.object.clone()).collect();
-            match alike[0].stop {
-                Stop::ScaleToZero => kubectl("scale", &objects) + " --replicas=0",
-                Stop::Suspend => kubectl("patch", &objects) + r#" -p '{"spec":{"suspend":true}}'"#,
-                Stop::Delete => kubectl("delete", &objects),
-            }
-        });
-    commands.join(" && ")
-}
-
-/// Approves the object's deletion. The webhook stamps an approval only when a write changes it: removing
-/// `approved-at` does that for a lapsed one, and one that has no stamp to remove must be withdrawn first.
+/// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so one that has lapsed
+/// or has no stamp is renewed by a new time. The webhook overwrites that time.
 pub fn approve(object: &Ref, uid: &str, invalid: Option<InvalidApproval>) -> String {
-    let annotate = format!("kubectl annotate {}", object.args());
-    let withdraw = match invalid {
-        Some(InvalidApproval::Unstamped) => format!("{annotate} {}- && ", keys::APPROVE),
-        _ => String::new(),
+    let renewal = match invalid {
+        None => String::new(),
+        Some(InvalidApproval::WrongUid) => " --overwrite".into(),
+        Some(_) => format!(r#" {}="$(date)" --overwrite"#, keys::APPROVED_AT),
     };
-    format!("{withdraw}{annotate} --overwrite {}- {}", keys::APPROVED_AT, shell(&format!("{}={uid}", keys::APPROVE)))
+    format!("kubectl annotate {} {}{renewal}", object.args(), shell(&format!("{}={uid}", keys::APPROVE)))
 }
 
 /// Deletes a claim that something still wants.
@@ -66,10 +46,9 @@ pub fn drop_record(volume: &Ref) -> String {
     format!("kubectl annotate {0} {1}- && kubectl label {0} {2}-", volume.args(), keys::TRASH_RECORD, keys::KEPT_FROM)
 }
 
-/// Sets a volume's reclaim policy, and drops any trash record.
+/// Sets a volume's reclaim policy, for which kubectl has no verb.
 pub fn set_policy(volume: &Ref, policy: ReclaimPolicy) -> String {
-    let metadata = json!({"annotations": {keys::TRASH_RECORD: null}, "labels": {keys::KEPT_FROM: null}});
-    patch(volume, &json!({"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": policy}}))
+    patch(volume, &json!({"spec": {"persistentVolumeReclaimPolicy": policy}}))
 }
 
 pub fn set_scope(object: &Ref, scope: &str) -> String {

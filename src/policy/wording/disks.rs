@@ -5,7 +5,6 @@ use std::fmt;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::commands;
 use crate::model::text::{counted, listed, shell};
 use crate::model::units::{after, show_bytes, show_duration, show_time};
 use crate::model::{Entry, Ref};
@@ -37,22 +36,18 @@ impl fmt::Display for Disk {
 }
 
 impl Disk {
-    /// One or two sentences on what becomes of it if its claim goes, for a request that is refused.
+    /// A sentence on what becomes of it if its claim goes, for a request that is refused.
     pub(super) fn prospect(&self) -> String {
-        let goes = if self.claim.metadata.is_terminating() { "When the claim goes" } else { "If the claim goes" };
+        let verb = if self.claim.metadata.is_terminating() { "will" } else { "would" };
         match &self.fate {
-            Fate::Retained { .. } => format!("{goes}, {self} stays, as its reclaim policy is Retain."),
-            Fate::Kept(retention) => format!("{goes}, {self} is kept in the trash for {}.", show_duration(*retention)),
-            Fate::ToKeep(retention) => {
-                format!("{goes}, {self} would be kept in the trash for at least {}.", show_duration(*retention))
+            Fate::Retained { .. } => format!("Its disk {verb} stay, as its reclaim policy is Retain."),
+            Fate::Kept(retention) | Fate::ToKeep(retention) | Fate::Held(retention) => {
+                format!("Its disk {verb} be kept in the trash for at least {}.", show_duration(*retention))
             }
-            Fate::Held(retention) => format!("{goes}, the backstop holds {self} for {}.", show_duration(*retention)),
-            Fate::Destroyed(loss @ (Loss::ScopeOff | Loss::Scratch)) if !self.claim.metadata.is_terminating() => {
-                let keep = commands::set_scope(&self.claim.to_ref(), "all");
-                let unless = if *loss == Loss::Scratch { " without an approval" } else { "" };
-                format!("{goes}{unless}, {self} is destroyed, as {loss}; to keep it instead, first run: {keep}.")
+            Fate::Destroyed(Loss::Scratch) if !self.claim.metadata.is_terminating() => {
+                "Without an approval its disk would be destroyed, as it is scratch.".into()
             }
-            Fate::Destroyed(loss) => format!("{goes}, {self} is destroyed, as {loss}."),
+            Fate::Destroyed(loss) => format!("Its disk {verb} be destroyed, as {loss}."),
         }
     }
 

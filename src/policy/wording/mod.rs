@@ -19,7 +19,7 @@ use crate::model::text::{clip, few, listed, printable};
 use crate::model::units::show_time;
 use crate::model::{Decision, Kind, Ref, Volume, keys};
 
-const TEARDOWN: &str = "To tear a cluster down, see `holdfast trash purge --help`";
+const TEARDOWN: &str = "For a teardown, see `holdfast trash purge --help`";
 
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
@@ -97,12 +97,16 @@ impl Verdict {
                     let owner = owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
                     format!("{object}{replica}{owner}")
                 });
-                format!("{subject} is needed by {}", few(needs))
+                format!("{} {} {subject}", few(needs), if workloads.len() == 1 { "needs" } else { "need" })
             }
             Objection::ClaimOwned { owner } => format!("{subject} belongs to {owner}"),
             Objection::ClaimInUse { pods, blockers } => {
                 let resources: Option<BTreeSet<_>> = blockers.iter().map(|blocker| blocker.resources.last()).collect();
-                format!("{subject} is in use by {}", resources.map_or_else(|| listed("pod", pods), few))
+                let (count, users) = match resources {
+                    Some(resources) => (resources.len(), few(resources)),
+                    None => (pods.len(), listed("pod", pods)),
+                };
+                format!("{users} {} {subject}", if count == 1 { "uses" } else { "use" })
             }
             Objection::ClaimTerminating { claims } => {
                 let names: Vec<&String> = claims.iter().map(|claim| &claim.name).collect();
@@ -174,48 +178,28 @@ impl Verdict {
             (Objection::Protected { .. }, [_, ..]) if self.subject.kind != Kind::Claim => {
                 format!("Without the label, {}.", Cascade::of(&self.disks).headline(&self.subject))
             }
-            (_, [disk @ Disk { fate: Fate::Destroyed(loss), .. }]) if self.is_by_deployer => {
-                format!("If the claim goes, {disk} is destroyed, as {loss}.")
-            }
             (_, [disk]) => disk.prospect(),
             _ => String::new(),
         }
     }
 
-    /// The way through. A step that can be undone comes first.
+    /// The way through, with at most one command. `explain` gives the commands for the safe order.
     fn instruction(&self, objection: &Objection) -> String {
         let subject = &self.subject;
         match objection {
-            Objection::ClaimNeeded { workloads: blockers } | Objection::ClaimInUse { blockers, .. } => format!(
-                "Stop the workload ({}){} and try again, or {}",
-                commands::stop(blockers),
-                if blockers.iter().any(|blocker| blocker.takes_claims) {
-                    ", which deletes all of its claims and destroys the disks that are not kept,"
-                } else if blockers.iter().any(|blocker| blocker.owner.is_some()
-                    || blocker.object.kind.custom().is_some_and(|kind| kind.owns_sets))
-                {
-                    ", which may delete all of its claims and destroy the disks that are not kept,"
-                } else {
-                    ""
-                },
-                self.approval_hint(),
-            ),
+            Objection::ClaimNeeded { .. } | Objection::ClaimInUse { .. } => {
+                format!("Delete the workload first, or {}", self.approval_hint())
+            }
             Objection::ClaimTerminating { claims } => format!(
-                "The pod would never start. Create it again once the claim is gone, or rescue the claim's data: \
-                 holdfast restore {}",
+                "The pod would never start. Wait until the claim is gone, or save its data: holdfast restore {}",
                 claims.first().map(Ref::args).unwrap_or_default()
             ),
-            Objection::VolumeBound { claim } => format!(
-                "Delete the claim's workload and the claim instead (kubectl delete {}). {} {TEARDOWN}. Or {}",
-                claim.args(),
-                self.disks.first().map(Disk::prospect).unwrap_or_default(),
-                self.approval_hint(),
-            ),
-            Objection::VolumeKept { .. } | Objection::PolicySetBack { .. } => format!(
-                "Its data could no longer be restored. {TEARDOWN}. To get it back: holdfast restore {0}. To destroy it now: \
-                 holdfast trash purge {0}",
-                subject.args()
-            ),
+            Objection::VolumeBound { .. } => {
+                format!("{TEARDOWN}. Delete the claim instead, or {}", self.approval_hint())
+            }
+            Objection::VolumeKept { .. } | Objection::PolicySetBack { .. } => {
+                format!("{TEARDOWN}. To destroy its data now: holdfast trash purge {}", subject.args())
+            }
             Objection::DiskInUse { volume, is_kept: true, .. } => {
                 format!("To destroy it now: holdfast trash purge {}", volume.args())
             }
@@ -226,12 +210,9 @@ impl Verdict {
             Objection::DiskStaysBehind | Objection::NotKeptForGood { .. } | Objection::ClaimOwned { .. } => {
                 String::new()
             }
-            Objection::StillMounted { pods, .. } => format!(
-                "Without its finalizer the disk can go while it is being written to. Let the pods stop first ({}); \
-                 the finalizer then goes by itself. Or {}",
-                commands::kubectl("delete", pods),
-                self.approval_hint(),
-            ),
+            Objection::StillMounted { .. } => {
+                format!("Its disk could go while it is written to. Stop the pods first, or {}", self.approval_hint())
+            }
             Objection::ForceDelete { .. } => {
                 format!(
                     "Two writers can corrupt the data. Let it stop in its own time: kubectl delete {}",
@@ -258,8 +239,7 @@ impl Verdict {
                 },
             ),
             Objection::Protected { labelled, .. } => format!(
-                "No approval, exemption or namespace mode lifts that. To give up the data, remove the label first: \
-                 {} {}- --overwrite",
+                "No approval lifts that. To give up the data, remove the label first: {} {}-",
                 commands::kubectl("label", labelled),
                 keys::PROTECT
             ),

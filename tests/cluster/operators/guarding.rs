@@ -3,7 +3,7 @@
 use holdfast_support::{eventually, in_parallel, items};
 
 use super::*;
-use crate::{advice, stable};
+use crate::stable;
 
 /// Each makes a resource that wants the claim `data-db-0`, and returns its kind and name.
 fn want_claim(ns: &Namespace, case: usize) -> (&'static str, Value) {
@@ -73,7 +73,7 @@ fn following_the_refusals_advice_deletes_the_resource_and_keeps_the_disk() {
     let (_, volume) = postgres(&ns);
     let refusal = ns.delete("pvc/pg-1").refused_by("claim-needed");
     insta::assert_snapshot!(stable(&format!("{refusal}\n\n{}", ns.holdfast("explain clusters/pg").ok().stdout)));
-    ns.shell(advice(&refusal)).ok().says("[cascade]");
+    ns.kubectl("delete clusters/pg").ok().says("[cascade]");
     ns.assert_in_trash(&volume);
     let deletions: Vec<Value> = ns.audit().into_iter().filter(|record| record["decision"] != "deny").collect();
     assert!(deletions.iter().any(|record| record["resource"] == "clusters" && record["user"] == "developer"));

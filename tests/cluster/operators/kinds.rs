@@ -19,7 +19,7 @@ fn a_kind_that_is_unknown_draws_a_warning_and_three_lines_of_config_make_that_a_
 
     let entry = json!({"group": "example.com", "kind": "Widget", "ownsClaims": true});
     cluster.install(json!({"config": {"workloads": [entry]}}));
-    eventually("the refusal", || ns.delete_dry("pvc/b").message().contains("is needed by Widget db"));
+    eventually("the refusal", || ns.delete_dry("pvc/b").message().contains("Widget db needs"));
     operator.delete_dry("pvc/b").ok();
     cluster.install(json!({"config": {"workloads": [entry], "exempt": {"operators": false}}}));
     operator.delete_dry("pvc/b").refused_by("claim-needed");

@@ -41,7 +41,7 @@ fn a_refusal_takes_no_room_and_says_when_there_is_none() {
     let refusal = || team.api.delete("pvc/data-4").refused_by("claim-in-use");
     assert!(refusal().contains("would be kept in the trash"));
     assert_eq!(delete_all(&team, &claims[..4]), ONLY_TWO[..4]);
-    assert!(refusal().contains("is destroyed, as its namespace's trash is full"));
+    assert!(refusal().contains("would be destroyed, as its namespace's trash is full"));
 }
 
 #[test]
