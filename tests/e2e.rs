@@ -132,7 +132,7 @@ fn from_install_to_uninstall() {
     assert_file_is_from(&shop, &writer);
 
     step("a generated password comes back with its disk");
-    helm(&home, 4, "upgrade", "--reuse-values --set config.trash.secrets=true,config.trash.minRetention=1s");
+    helm(&home, 4, "upgrade", "--reset-then-reuse-values --set config.trash.secrets=true,config.trash.minRetention=1s");
     wait_for_replicas(&home);
     let vault = cluster.namespace();
     let install = || vault.helm_release(4, &locked_database()).ok();

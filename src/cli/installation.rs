@@ -73,20 +73,16 @@ impl Installation {
             Some(found) => found,
         };
         let DataObject { metadata, data } = readable.unwrap_or_default();
-        let parsed = data.get("config.yaml").map(|file| Config::parse_known(file.as_bytes()));
-        let Some(Ok((mut config, ignored))) = parsed else {
+        let parsed = data.get("config.yaml").map(|file| Config::parse(file.as_bytes()));
+        let Some(Ok(mut config)) = parsed else {
             note(&match parsed {
-                Some(Err(error)) => format!("note: the installed config cannot be used, so the defaults are: {error}"),
+                Some(Err(error)) => {
+                    format!("note: going by the defaults, as this version cannot read the installed config: {error}")
+                }
                 _ => "note: you may not read Holdfast's config, or it is gone, so this goes by the defaults".into(),
             });
             return Ok(defaults(ConfigSource::Unreadable, map));
         };
-        if !ignored.is_empty() {
-            note(&format!(
-                "note: this version ignores {} in the installed config; upgrade the command",
-                ignored.join(", ")
-            ));
-        }
         let excluded = data.get("excluded-namespaces").into_iter().flat_map(|names| names.split(','));
         config.excluded_namespaces.extend(excluded.map(String::from));
         config.backstop = data.get("backstop").is_some_and(|value| value == "true");
@@ -106,7 +102,7 @@ impl Installation {
         let (verb, flag) = if self.source == ConfigSource::NotInstalled {
             ("install", "--create-namespace")
         } else {
-            ("upgrade", "--reuse-values")
+            ("upgrade", "--reset-then-reuse-values")
         };
         let (release, namespace) = (shell(&self.release), shell(&self.namespace));
         let set = if values.is_empty() { String::new() } else { format!(" --set {values}") };

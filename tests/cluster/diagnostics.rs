@@ -4,7 +4,7 @@ use std::io::Write;
 
 use holdfast_support::manifests::*;
 use holdfast_support::proxy::Fault;
-use holdfast_support::{Cluster, Value, eventually, json, stays, text};
+use holdfast_support::{Cluster, Value, eventually, json, stays};
 
 use crate::behind_proxy;
 
@@ -71,12 +71,6 @@ fn a_namespace_whose_pods_cannot_be_listed_keeps_its_last_gauge_and_affects_no_o
     });
     stays("all three are counted", 4, || gauge() == 3.0);
 
-    // A newer server's config, and one that cannot be read at all.
-    let home = cluster.plane.admin.within("holdfast");
-    home.patch("cm/holdfast", json!({"data": {"config.yaml": "mode: audit\nfuture: {key: 1}\n"}})).ok();
-    first.running_db(1);
-    let explained = first.holdfast("explain pvc/data-db-0 -o json").ok().says("ignores future in the installed config");
-    assert_eq!(text(&explained.json()["decision"]), "allow");
-    home.patch("cm/holdfast", json!({"data": {"config.yaml": "["}})).ok();
-    first.holdfast("scan").exits(1).says("the installed config cannot be used");
+    cluster.plane.admin.within("holdfast").patch("cm/holdfast", json!({"data": {"config.yaml": "future: 1"}})).ok();
+    first.holdfast("scan").exits(1).says("cannot read the installed config: future");
 }

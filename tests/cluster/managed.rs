@@ -2,8 +2,6 @@
 
 use holdfast_support::{Cluster, Namespace, Setup, chart, items, json};
 
-use crate::upgrade::old_release;
-
 /// Does as AKS's admissions enforcer does, if it is not told to keep off. Returns whether it edited anything.
 fn enforce_as_aks(home: &Namespace, heeds_annotation: bool) -> bool {
     let added = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
@@ -35,9 +33,9 @@ fn helm_4_upgrades_on_aks_and_autopilot_gets_no_mutating_webhook_for_volumes() {
     helm("upgrade", "--set config.mode=warn").ok();
     home.helm(4, "uninstall holdfast --no-hooks").ok();
 
-    // The first release has no annotation, so its selectors have been edited already.
-    home.helm(4, &format!("install holdfast {}", old_release("holdfast-0.1.0.tgz"))).ok();
-    assert!(enforce_as_aks(&home, true));
+    // An enforcer that pays the annotation no heed edits the selectors.
+    helm("install", "").ok();
+    assert!(enforce_as_aks(&home, false));
     helm("upgrade", "--reset-then-reuse-values").ok();
     assert!(!enforce_as_aks(&home, false));
     helm("upgrade", "--set config.mode=warn").exits(1).says("admissionsenforcer");

@@ -6,10 +6,6 @@ use holdfast_support::process::repository;
 use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, items, json, pki, text};
 use jiff::{SignedDuration, Timestamp};
 
-pub fn old_release(file: &str) -> String {
-    of_release("0.1.0", file)
-}
-
 fn of_release(release: &str, file: &str) -> String {
     repository().join(format!("tests/formats/release-{release}/{file}")).display().to_string()
 }
@@ -108,7 +104,7 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     let secret = home.create(&fixture("0.1.0", "ca-secret.json")).ok();
     home.helm(4, &format!("install holdfast {} {values}", of_release(release, &format!("holdfast-{release}.tgz"))))
         .ok();
-    home.helm(4, &format!("upgrade holdfast {} --reuse-values", chart::path().display())).ok();
+    home.helm(4, &format!("upgrade holdfast {} --reset-then-reuse-values", chart::path().display())).ok();
     home.get("binding/holdfast");
     home.wait("crd/keptvolumes.holdfast.dev", |crd| crd["status"]["acceptedNames"]["kind"] == "KeptVolume");
 

@@ -33,16 +33,6 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- concat (list "kube-system" .Release.Namespace) .Values.excludedNamespaces | uniq | join "," -}}
 {{- end }}
 
-{{/* Not empty unless teams.enabled is false. An upgrade with --reuse-values has no `teams` at all. */}}
-{{- define "holdfast.teams" -}}
-{{- if dig "teams" "enabled" true .Values.AsMap }}true{{ end -}}
-{{- end }}
-
-{{/* Whether the backstop is on. An upgrade with --reuse-values has no such value. */}}
-{{- define "holdfast.backstop" -}}
-{{- if dig "backstop" "enabled" true .Values.AsMap }}true{{ end -}}
-{{- end }}
-
 {{/* Whether Secrets are kept. */}}
 {{- define "holdfast.secrets" -}}
 {{- if dig "trash" "secrets" false (.Values.config | default dict) }}true{{ end -}}

@@ -94,12 +94,9 @@ adds one that has no caBundle yet, and server-side apply never has to remove one
 - {name: disabled, expression: "false"}
 {{- end }}
 
-{{/* The annotations of both webhook configurations. An upgrade with --reuse-values has no webhook.annotations. */}}
+{{/* The annotations of both webhook configurations. */}}
 {{- define "holdfast.webhook.annotations" -}}
 {{- $annotations := merge (dict) (.Values.webhook.annotations | default dict) -}}
-{{- if not (hasKey .Values.webhook "annotations") -}}
-{{- $_ := set $annotations "admissions.enforcer/disabled" "true" -}}
-{{- end -}}
 {{- if eq .Values.certificates.mode "cert-manager" -}}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "holdfast.name" .)) -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{- if include "holdfast.backstop" . }}
+{{- if .Values.backstop.enabled }}
 {{- /* Helm, Argo CD and Flux leave these two in place, since removing them destroys every disk that they hold. */}}
 {{- $outlastsRemoval := dict
   "helm.sh/resource-policy" "keep"

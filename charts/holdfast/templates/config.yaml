@@ -7,13 +7,13 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml $config | nindent 4 }}
-  backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+  backstop: {{ .Values.backstop.enabled | quote }}
   fails-closed: {{ include "holdfast.failsClosed" . | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
   {{- with .Values.certificates.clientCA }}
   client-ca.crt: {{ quote . }}
   {{- end }}
-{{- if include "holdfast.teams" . }}
+{{- if .Values.teams.enabled }}
 ---
 # What teams.configReaders may read: the same config, without the keys that name users.
 apiVersion: v1
@@ -23,7 +23,7 @@ metadata:
 data:
   config.yaml: |
     {{- set (omit $config "exempt" "deployers") "exempt" (pick ($config.exempt | default dict) "operators") | toYaml | nindent 4 }}
-  backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+  backstop: {{ .Values.backstop.enabled | quote }}
   fails-closed: {{ include "holdfast.failsClosed" . | quote }}
   excluded-namespaces: {{ include "holdfast.excluded" . | quote }}
 {{- end }}

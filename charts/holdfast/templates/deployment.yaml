@@ -56,17 +56,12 @@ spec:
             - --admin-listen=[::]:{{ .Values.admin.port }}
             - --config=/etc/holdfast/config/config.yaml
             - --exclude-namespaces={{ include "holdfast.excluded" . }}
-            {{- if include "holdfast.backstop" . }}
+            {{- if .Values.backstop.enabled }}
             - --backstop
             {{- end }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
-            {{- /* Left out at their defaults, so that the chart still runs an image from before these flags. */}}
-            {{- with dig "log" "level" "info" .Values.AsMap | trimPrefix "info" }}
-            - --log-level={{ . }}
-            {{- end }}
-            {{- with dig "log" "format" "text" .Values.AsMap | trimPrefix "text" }}
-            - --log-format={{ . }}
-            {{- end }}
+            - --log-level={{ .Values.log.level }}
+            - --log-format={{ .Values.log.format }}
             {{- if eq $certificates.mode "self-managed" }}
             - --webhook-name={{ $name }}
             - --ca-secret={{ $name }}-ca

@@ -1,5 +1,5 @@
 {{- /* The CRD is a template, and not in crds/, so that an upgrade installs it and an uninstall removes it. */ -}}
-{{- if include "holdfast.teams" . }}
+{{- if .Values.teams.enabled }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

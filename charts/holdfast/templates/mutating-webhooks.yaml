@@ -16,7 +16,7 @@ webhooks:
         apiVersions: [v1]
         scope: "*"
         operations: [CREATE, UPDATE]
-        {{- if dig "webhook" "mutateVolumes" true .Values.AsMap }}
+        {{- if .Values.webhook.mutateVolumes }}
         resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
         {{- else }}
         resources: [persistentvolumeclaims, persistentvolumeclaims/status]

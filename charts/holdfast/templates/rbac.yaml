@@ -59,7 +59,7 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  {{- if include "holdfast.teams" . }}
+  {{- if .Values.teams.enabled }}
   # The only thing that the server may delete.
   - apiGroups: [holdfast.dev]
     resources: [keptvolumes]

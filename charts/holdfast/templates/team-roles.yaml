@@ -1,4 +1,4 @@
-{{- if include "holdfast.teams" . }}
+{{- if .Values.teams.enabled }}
 {{- $name := include "holdfast.name" . }}
 # Whoever has the role view in a namespace sees its trash.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -22,7 +22,7 @@ rules:
   - apiGroups: [holdfast.dev]
     resources: [keptvolumes]
     verbs: [get, list, watch, patch, update, delete]
-{{- with $groups := dig "teams" "configReaders" (list "system:authenticated") .Values.AsMap }}
+{{- with $groups := .Values.teams.configReaders }}
 ---
 # The commands judge by the installed config. The CRD's annotation says where that is.
 apiVersion: rbac.authorization.k8s.io/v1

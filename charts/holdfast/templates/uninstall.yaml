@@ -2,7 +2,7 @@
 After an uninstall, this has the backstop end once trash.retention is over. It runs after the deletion and not before,
 so that a Job which cannot start never keeps anyone from removing Holdfast.
 */ -}}
-{{- if include "holdfast.backstop" . }}
+{{- if .Values.backstop.enabled }}
 {{- $name := include "holdfast.name" . }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 apiVersion: v1

@@ -5,7 +5,7 @@ metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
   annotations:
     holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
-    holdfast.dev/backstop: {{ include "holdfast.backstop" . | default "false" | quote }}
+    holdfast.dev/backstop: {{ .Values.backstop.enabled | quote }}
     {{- include "holdfast.webhook.annotations" . | nindent 4 }}
 webhooks:
   # A person or tool deletes a claim where the mode is enforce. Fails closed.

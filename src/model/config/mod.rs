@@ -10,7 +10,6 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_path_to_error::Segment;
 use wildmatch::WildMatch;
 
 use self::any_case::AnyCase;
@@ -102,7 +101,7 @@ impl Default for RepairConfig {
 }
 
 impl Config {
-    /// Reads the file for the server, which refuses anything that it does not know.
+    /// Reads the file, and refuses anything that it does not know.
     pub fn parse(file: &[u8]) -> Result<Self, String> {
         let settings = read_yaml(file)?;
         removed::check(&settings)?;
@@ -115,20 +114,6 @@ impl Config {
             check.map_err(|problem| format!("workloads[{index}]: {problem}"))?;
         }
         Ok(config)
-    }
-
-    /// Reads the file for a command, which may be older than the server. Also returns the keys that it left out.
-    pub fn parse_known(file: &[u8]) -> Result<(Self, Vec<String>), String> {
-        let (mut settings, mut ignored) = (read_yaml(file)?, Vec::new());
-        loop {
-            match serde_path_to_error::deserialize(AnyCase(settings.clone())) {
-                Ok(config) => return Ok((config, ignored)),
-                Err(error) => match remove(&mut settings, &error.path().iter().collect::<Vec<_>>()) {
-                    Some(()) => ignored.push(error.path().to_string()),
-                    None => return Err(error.to_string()),
-                },
-            }
-        }
     }
 
     pub fn action(&self, rule: Rule) -> Action {
@@ -172,24 +157,6 @@ fn read_yaml(file: &[u8]) -> Result<Value, String> {
         Value::Null => Ok(Value::Object(Default::default())),
         Value::Object(_) => Ok(yaml),
         _ => Err("expected keys and values, such as `mode: enforce`".into()),
-    }
-}
-
-/// Removes the key or list item at `path`. None if there is no such thing.
-fn remove(value: &mut Value, path: &[&Segment]) -> Option<()> {
-    let (first, rest) = path.split_first()?;
-    match (first, value) {
-        (Segment::Map { key }, Value::Object(map)) => {
-            let key = map.keys().find(|spelled| spelled.eq_ignore_ascii_case(key))?.clone();
-            remove(map.get_mut(&key)?, rest).or_else(|| map.remove(&key).map(drop))
-        }
-        (Segment::Seq { index }, Value::Array(items)) => {
-            if remove(items.get_mut(*index)?, rest).is_none() {
-                items.remove(*index);
-            }
-            Some(())
-        }
-        _ => None,
     }
 }
 
@@ -279,15 +246,6 @@ mod tests {
             let error = parse(text).unwrap_err();
             assert!(error.contains(named) && !error.contains('\n'), "{text}: {error}");
         }
-    }
-
-    #[test]
-    fn a_command_leaves_out_what_a_newer_server_added_and_names_it() {
-        let newer =
-            "mode: warn\nFuture: {a: 1}\nrules: {cascade: off, new-rule: deny}\ntrash: {scope: smart, retention: 7d}";
-        let (config, ignored) = Config::parse_known(newer.as_bytes()).unwrap();
-        assert_eq!(ignored, ["future", "rules.new-rule", "trash.scope"]);
-        assert_eq!(config, parse("{mode: warn, rules: {cascade: off}, trash: {retention: 7d}}").unwrap());
     }
 
     #[test]
