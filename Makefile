@@ -11,7 +11,7 @@ MANY_FILES := ulimit -Sn "$$(ulimit -Hn)";
 # Control planes, Helm and kubectl take most of the tests' CPU, and less of it if they collect garbage less often.
 LAZY_GO := GOGC=400 GOMEMLIMIT=600MiB
 
-.PHONY: help demo test e2e lint image bench soak fuzz check-install tools
+.PHONY: help demo test e2e lint generate image bench soak fuzz check-install tools
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-15s%s\n", $$1, $$2}' Makefile
@@ -37,6 +37,9 @@ lint: ## Check formatting, clippy, shell, the chart, the alerts, the workflows, 
 	scripts/promtool test rules tests/alerts.yaml
 	PATH="$$(scripts/tool lint):$$PATH" actionlint
 	"$$(scripts/tool lint)/cargo-deny" --locked check licenses bans sources
+
+generate: ## Write the chart's values.yaml, its schema and their tables from charts/values-source.yaml
+	GENERATE=1 cargo test --locked --test offline values::
 
 image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:tag names it
 	scripts/image $(IMAGE)

@@ -4,6 +4,7 @@ mod audit;
 mod chart;
 mod errors;
 mod repository;
+mod values;
 
 use std::process::Command;
 

@@ -34,24 +34,6 @@ fn imports_point_down_and_the_policy_has_no_client_clock_or_log() {
     }
 }
 
-#[test]
-fn every_chart_value_and_config_key_is_documented() {
-    fn leaves(schema: &Value, path: &str) -> Vec<String> {
-        match schema["properties"]
-            .as_object()
-            .filter(|_| !["config.rules.", "resources.", "certificates.issuerRef."].contains(&path))
-        {
-            Some(keys) => keys.iter().flat_map(|(key, schema)| leaves(schema, &format!("{path}{key}."))).collect(),
-            None => vec![path.trim_start_matches("config.").trim_end_matches('.').to_owned()],
-        }
-    }
-    let (schema, page) =
-        (serde_json::from_str(&read("charts/holdfast/values.schema.json")).unwrap(), read("docs/configuration.md"));
-    let missing: Vec<String> =
-        leaves(&schema, "").into_iter().filter(|key| key != "global" && !page.contains(&format!("`{key}`"))).collect();
-    assert_eq!(missing, [""; 0]);
-}
-
 /// The files of a folder, each with those of them that it imports from.
 fn imports_within(folder: &str) -> BTreeMap<String, Vec<String>> {
     let index = read(&format!("{folder}/mod.rs"));
@@ -110,29 +92,4 @@ fn the_krew_manifest_has_each_platforms_archive_with_its_checksum() {
         "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
     });
     assert_eq!((&manifest["spec"]["version"], &manifest["spec"]["platforms"][1]), (&json!("v1.2.3"), &expected));
-}
-
-#[test]
-fn the_values_file_and_its_schema_have_the_same_keys() {
-    fn compare(values: &Value, schema: &Value, path: &str) {
-        let Some(known) = schema["properties"].as_object().filter(|_| path != ".config") else { return };
-        let Some(given) = values.as_object().filter(|given| !given.is_empty()) else { return };
-        assert_eq!(Vec::from_iter(given.keys()), Vec::from_iter(known.keys()), "at {path}");
-        given.iter().for_each(|(key, value)| compare(value, &known[key], &format!("{path}.{key}")));
-    }
-    let schema = serde_json::from_str(&read("charts/holdfast/values.schema.json")).unwrap();
-    compare(&serde_saphyr::from_str(&read("charts/holdfast/values.yaml")).unwrap(), &schema, "");
-}
-
-#[test]
-fn the_values_table_names_no_key_that_the_schema_lacks() {
-    let schema: Value = serde_json::from_str(&read("charts/holdfast/values.schema.json")).unwrap();
-    let page = read("docs/configuration.md");
-    let (config, values) = page.split_once("## Chart values").unwrap();
-    for (table, root) in [(config, &schema["properties"]["config"]), (values, &schema)] {
-        let first_cells = table.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
-        for key in first_cells.flat_map(|cell| cell.split('`').step_by(2)).filter(|key| !key.is_empty()) {
-            assert!(key.split('.').fold(root, |schema, part| &schema["properties"][part]).is_object(), "{key}");
-        }
-    }
 }
