@@ -313,16 +313,3 @@ fn a_purge_takes_the_copies_of_its_own_disks_and_no_others() {
     ns.assert_restores("data-db-0", &volumes[0]);
     assert_eq!(password(&ns), OLD);
 }
-
-#[test]
-fn a_copy_that_release_0_3_made_still_restores() {
-    let ns = namespace();
-    let volume = crate::trash::kept_claim(&ns, "data");
-    let record =
-        include_str!("../formats/release-0.3.0/secret-record.json").replace("shop", &ns.name).replace("pvc-1", &volume);
-    let metadata =
-        json!({"labels": {"holdfast.dev/kept-from": ns.name}, "annotations": {"holdfast.dev/secret-record": record}});
-    ns.within("holdfast").create(&with(secret(&format!("kept-{}", ns.name), OLD), json!({"metadata": metadata}))).ok();
-    ns.assert_restores("data", &volume);
-    assert_eq!(json!([password(&ns), ns.get("secret/db")["metadata"]["labels"]]), json!([OLD, {"app": "db"}]));
-}

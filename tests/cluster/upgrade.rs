@@ -1,5 +1,4 @@
-//! An upgrade from what release 0.1.0 left behind. `tests/formats/release-0.1.0` holds its chart, and the records and
-//! the CA Secret that its binary wrote.
+//! Upgrades from earlier releases. Each folder `tests/formats/release-*` has a release's chart, and what its binary wrote.
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::repository;
@@ -14,10 +13,9 @@ fn fixture(release: &str, file: &str) -> Value {
     serde_json::from_str(&std::fs::read_to_string(of_release(release, file)).unwrap()).unwrap()
 }
 
-/// Makes a claim, and gives its volume the old release's record for this state, from so many hours ago.
-fn kept_as(ns: &Namespace, release: &str, state: &str, name: &str, hours_ago: i64) -> String {
-    let mut entry =
-        serde_json::from_str::<Value>(&text(&fixture(release, "trash-records.json")[state])).unwrap()["entry"].take();
+/// Makes a claim, and returns its volume with the patch that gives it this record, as of so many hours ago.
+fn claim_for(ns: &Namespace, record: &Value, name: &str, hours_ago: i64) -> (String, Value) {
+    let mut entry = serde_json::from_str::<Value>(&text(record)).unwrap()["entry"].take();
     ns.create(&claim(name, &text(&entry["claim"]["spec"]["storageClassName"]))).ok();
     let (volume, then) = (ns.volume_of(name), Timestamp::now() - SignedDuration::from_hours(hours_ago));
     for time in ["/keptAt", "/releasedAt", "/restore/startedAt", "/replace/finishedAt"] {
@@ -26,7 +24,37 @@ fn kept_as(ns: &Namespace, release: &str, state: &str, name: &str, hours_ago: i6
     entry.get_mut("rememberedUntil").into_iter().for_each(|time| *time = json!(then + SignedDuration::from_hours(24)));
     let claim = json!({"name": name, "uid": ns.uid(&format!("pvc/{name}")), "spec": {"volumeName": volume}});
     let entry = with(entry, json!({"volumeUid": ns.uid(&format!("pv/{volume}")), "claim": claim}));
-    ns.patch(&format!("pv/{volume}"), trash_record(&entry)).ok();
+    (volume, trash_record(&entry))
+}
+
+/// Makes a claim, and gives its volume the old release's record for this state.
+fn kept_as(ns: &Namespace, release: &str, state: &str, name: &str, hours_ago: i64) -> String {
+    let (volume, patch) = claim_for(ns, &fixture(release, "trash-records.json")[state], name, hours_ago);
+    ns.patch(&format!("pv/{volume}"), patch).ok();
+    volume
+}
+
+/// The same for a claim that is then deleted.
+fn released_as(ns: &Namespace, release: &str, state: &str, name: &str) -> String {
+    let volume = kept_as(ns, release, state, name, 0);
+    ns.delete(&format!("pvc/{name}")).ok();
+    ns.wait_phase(&format!("pv/{volume}"), "Released");
+    volume
+}
+
+/// A kept volume whose KeptVolume has this open request, as the old release stamped it.
+fn requested(ns: &Namespace, release: &str, request: &str, name: &str) -> String {
+    let volume = released_as(ns, release, "kept", name);
+    let mut view = fixture(release, "kept-volumes.json")[request].take();
+    let stamp: Value = serde_json::from_str(&text(&view["metadata"]["annotations"]["holdfast.dev/request"])).unwrap();
+    let owner = with(
+        view["metadata"]["ownerReferences"][0].take(),
+        json!({"name": volume, "uid": ns.uid(&format!("pv/{volume}"))}),
+    );
+    view["metadata"] = json!({"name": volume, "ownerReferences": [owner]});
+    let uid = ns.create(&view).ok()["metadata"]["uid"].take();
+    let stamp = with(stamp, json!({"uid": uid, "at": Timestamp::now()}));
+    ns.annotate(&format!("kept/{volume}"), "holdfast.dev/request", stamp.to_string());
     volume
 }
 
@@ -44,32 +72,72 @@ fn from_0_2() {
 }
 
 #[test]
+fn from_0_3() {
+    restores_expires_and_refuses_as_before("0.3.0", &format!("-f {}", of_release("0.3.0", "values.yaml")));
+}
+
+#[test]
+fn the_marks_extensions_and_copies_of_secrets_of_0_3_are_honoured() {
+    let (cluster, release) = (Cluster::bare(Setup::default()), "0.3.0");
+    let (ns, values) = (cluster.namespace_named("shop"), json!({"config": {"trash": {"secrets": true}}}));
+    cluster.prepare(values.clone());
+    let (mark, records) = (fixture(release, "mark.json"), fixture(release, "trash-records.json"));
+    let (in_mark, in_record) = ("holdfast.dev/covered-record", "holdfast.dev/trash-record");
+    let sealed = |patch: &Value| patch["metadata"]["annotations"][in_record].clone();
+    let (marked, patch) = claim_for(&ns, &mark["annotations"][in_mark], "marked", 0);
+    let metadata = json!({"labels": mark["labels"], "annotations": {in_mark: sealed(&patch)}});
+    ns.patch(&format!("pv/{marked}"), json!({"metadata": metadata})).ok();
+    // A terminating volume that is held keeps its reclaim policy, and has its mark's label beside its record.
+    let (held, patch) = claim_for(&ns, &records["held"], "held", 0);
+    ns.patch(&format!("pv/{held}"), with(patch, json!({"metadata": {"labels": mark["labels"]}, "spec": null}))).ok();
+    let probe = json!({"metadata": {"name": null, "generateName": "holdfast-check-", "labels": mark["labels"]}});
+    eventually("the backstop to be in force", || !ns.create_dry(&with(claim("", ""), probe.clone())).is_ok());
+    ns.kubectl(&format!("delete pv/{held} pvc/held pvc/marked --wait=false")).ok();
+
+    let [_, displaced, vault] = [("extended", "extended"), ("displaced", "displaced"), ("kept", "vault")]
+        .map(|(state, name)| released_as(&ns, release, state, name));
+    let longer = requested(&ns, release, "extend", "longer");
+    let copy = fixture(release, "secret-copy.json");
+    let mut record: Value =
+        serde_json::from_str(&text(&copy["metadata"]["annotations"]["holdfast.dev/secret-record"])).unwrap();
+    record["disks"]["shop/vault"] = json!(vault);
+    let metadata = json!({"uid": null, "resourceVersion": null, "annotations": {"holdfast.dev/secret-record": record.to_string()}});
+    ns.within("holdfast").create(&with(copy.clone(), json!({"metadata": metadata}))).ok();
+
+    cluster.install(values);
+    ns.wait(&format!("kept/{longer}"), |view| view["spec"].is_null() && view["status"]["refused"] != true);
+    ns.grant("edit", "member");
+    eventually("the extension to be shown", || {
+        ns.list("kept").iter().any(|view| view["status"]["claim"] == "extended")
+    });
+    ns.holdfast_as("member", "trash purge pvc/extended --yes").fails_with("was extended by an administrator");
+    ns.assert_in_trash(&marked);
+    ns.holdfast("restore --all --yes").ok();
+    assert!(ns.volume_of("marked") == marked && ns.get("pvc/marked")["metadata"]["labels"]["tier"] == "gold");
+    assert_eq!(ns.get(&format!("pv/{}", ns.volume_of("held")))["spec"]["csi"]["volumeHandle"], held);
+    assert!(ns.is_kept(&displaced) && ns.find("pvc/displaced").is_none());
+    let secret = ns.get("secret/db");
+    assert_eq!(json!([secret["data"], secret["metadata"]["labels"]]), json!([copy["data"], {"tier": "gold"}]));
+}
+
+#[test]
 fn what_0_2_kept_ahead_or_was_asked_for_is_honoured() {
+    honours_what_was_kept_ahead_or_asked_for("0.2.0");
+}
+
+#[test]
+fn what_0_3_kept_ahead_or_was_asked_for_is_honoured() {
+    honours_what_was_kept_ahead_or_asked_for("0.3.0");
+}
+
+fn honours_what_was_kept_ahead_or_asked_for(release: &str) {
     let cluster = Cluster::bare(Setup::default());
     let ns = cluster.namespace_named("shop");
     cluster.prepare(json!({}));
-    let [ahead, protected] = ["ahead", "protected"].map(|state| kept_as(&ns, "0.2.0", state, state, 0));
+    let [ahead, protected] = ["ahead", "protected"].map(|state| kept_as(&ns, release, state, state, 0));
     ns.label("pvc/protected", "holdfast.dev/protect", "true");
-    let [restored, purged] = [("restore", "restoring"), ("purge", "unwanted")].map(|(request, name)| {
-        let volume = kept_as(&ns, "0.2.0", "kept", name, 0);
-        ns.delete(&format!("pvc/{name}")).ok();
-        ns.wait_phase(&format!("pv/{volume}"), "Released");
-        let mut view = fixture("0.2.0", "kept-volumes.json")[request].take();
-        let stamp: Value =
-            serde_json::from_str(&text(&view["metadata"]["annotations"]["holdfast.dev/request"])).unwrap();
-        let owner = with(
-            view["metadata"]["ownerReferences"][0].take(),
-            json!({"name": volume, "uid": ns.uid(&format!("pv/{volume}"))}),
-        );
-        view["metadata"] = json!({"name": volume, "ownerReferences": [owner]});
-        let uid = ns.create(&view).ok()["metadata"]["uid"].take();
-        ns.annotate(
-            &format!("kept/{volume}"),
-            "holdfast.dev/request",
-            with(stamp, json!({"uid": uid, "at": Timestamp::now()})).to_string(),
-        );
-        volume
-    });
+    let [restored, purged] =
+        [("restore", "restoring"), ("purge", "unwanted")].map(|(request, name)| requested(&ns, release, request, name));
 
     cluster.install(json!({}));
     ns.wait_destroyed(&purged);
