@@ -1,20 +1,15 @@
-//! With the scope `auto`, as the README installs it: deletions in the right order, which no rule objects to.
+//! With no values set, as the README installs it: deletions in the right order, which no rule objects to.
 
 use std::sync::LazyLock;
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Namespace, Setup, Value, in_parallel, items, json, text};
+use holdfast_support::{Cluster, Setup, Value, in_parallel, items, json, text};
 
 use crate::stable;
 
-const TRASH: &str = "holdfast.dev/trash";
-
-/// Shared.
+/// Shared, and installed with no values.
 pub fn auto() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-        let classes = json!({"pool": {"scope": "off", "retention": "2h"}});
-        Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto", "storageClasses": classes}}))
-    });
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::guarded(Setup::default(), json!({})));
     &CLUSTER
 }
 
@@ -81,30 +76,14 @@ fn a_custom_resource_that_owns_the_claim_and_its_crd() {
 }
 
 #[test]
-fn a_stopped_notebooks_claim_is_kept_and_scratch_is_not() {
+fn a_stopped_notebooks_claim_is_kept_and_a_jobs_scratch_is_not() {
     let ns = auto().namespace();
-    let owned_by = |api_version: &str, kind: &str| {
-        // The garbage collector leaves a claim alone while the kind of its owner is not served.
-        controlled_by(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "run", "uid": "1"}}))
-    };
-    let labelled = |key: &str| json!({"metadata": {"labels": {key: "x"}}});
+    let [notebook, scratch] = ["notebook", "scratch"].map(|name| ns.bound_claim(name));
     let job = ns.create(&with(job("job", "none"), json!({"spec": {"suspend": true}}))).ok();
-    let pod = ns.create(&idle_pod("runner", &[])).ok();
-    for (name, metadata, is_kept) in [
-        ("notebook", json!({"metadata": {"labels": {"component": "singleuser-storage"}}}), true),
-        ("volcano", owned_by("batch.volcano.sh/v1alpha1", "Job"), true),
-        ("of-job", controlled_by(&job), false),
-        ("of-pod", controlled_by(&pod), false),
-        ("argo", owned_by("argoproj.io/v1alpha1", "Workflow"), false),
-        ("tekton", owned_by("tekton.dev/v1", "PipelineRun"), false),
-        ("volsync", labelled("volsync.backube/cleanup"), false),
-        ("spark", labelled("spark-app-selector"), false),
-    ] {
-        ns.create(&with(claim(name, "immediate"), metadata)).ok();
-        let volume = ns.volume_of(name);
-        ns.delete(&format!("pvc/{name}")).ok();
-        if is_kept { ns.assert_restores(name, &volume) } else { ns.wait_destroyed(&volume) }
-    }
+    ns.patch("pvc/scratch", controlled_by(&job)).ok();
+    ns.kubectl("delete pvc/notebook pvc/scratch").ok();
+    ns.assert_restores("notebook", &notebook);
+    ns.wait_destroyed(&scratch);
 }
 
 #[test]
@@ -138,44 +117,4 @@ fn a_namespace_deletion_counts_each_fate_and_mentions_snapshots_and_secrets() {
     insta::assert_snapshot!(stable(&ns.delete(&ns.object()).warns("cascade")));
     volumes[..3].iter().for_each(|volume| ns.assert_in_trash(volume));
     volumes[3..].iter().for_each(|volume| ns.wait_destroyed(volume));
-}
-
-/// Deletes the claim, and returns for how many seconds its disk is kept.
-fn retention_after_deleting(ns: &Namespace, claim: &str) -> Option<u64> {
-    let volume = ns.volume_of(claim);
-    ns.hold(&format!("pvc/{claim}"));
-    ns.delete(&format!("pvc/{claim}")).ok();
-    ns.record_of(&volume)["retentionSeconds"].as_u64()
-}
-
-#[test]
-fn the_claim_its_workload_its_namespace_and_its_class_decide_in_that_order() {
-    let cases = [
-        ([None, None, None], None),
-        ([None, None, Some("all")], Some(7200)),
-        ([None, Some("off"), Some("all")], None),
-        ([None, Some("auto"), None], Some(900)),
-        ([Some("all"), Some("off"), Some("off")], Some(7200)),
-        ([Some("risky"), Some("off"), Some("off")], Some(900)),
-    ];
-    in_parallel(cases.len() * 3, 6, |case| {
-        let (ns, ([on_claim, on_workload, on_namespace], expected)) = (auto().namespace(), cases[case / 3]);
-        ns.create(&claim("data-db-0", "pool")).ok();
-        let (object, workload) = match case % 3 {
-            0 => ("sts/db", statefulset("db", 0, "pool")),
-            _ => ("deploy/db", with(deployment("db", "data-db-0"), json!({"spec": {"replicas": 0}}))),
-        };
-        ns.create(&workload).ok();
-        ns.label("pvc/data-db-0", TRASH, on_claim);
-        ns.label(object, TRASH, on_workload);
-        ns.set("trash", on_namespace);
-        // As in an uninstall, the workload may go first.
-        if case % 3 != 1 {
-            ns.delete(object).passes_quietly();
-        }
-        assert_eq!(retention_after_deleting(&ns, "data-db-0"), expected, "case {case}");
-    });
-    let ns = auto().namespace().with("trash", "all").with("retention", "14d");
-    ns.create(&claim("data", "pool")).ok();
-    assert_eq!(retention_after_deleting(&ns, "data"), Some(14 * 86_400));
 }

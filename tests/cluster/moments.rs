@@ -3,7 +3,6 @@
 use holdfast_support::manifests::*;
 use holdfast_support::process::holdfast_binary;
 use holdfast_support::{Cluster, Setup, eventually, json, text};
-use jiff::Timestamp;
 
 use crate::accidents::auto;
 use crate::restore::{kill_after_write, replaced_by_an_empty_disk};
@@ -54,8 +53,7 @@ fn a_displaced_disk_returns_only_by_name_even_once_the_window_has_slid() {
     let ns = auto().namespace();
     let (old, empty) = replaced_by_an_empty_disk(&ns);
     backdate(&ns, &old, 1);
-    let after_the_accident = Timestamp::now();
-    for since in ["2h".to_owned(), "2h".into(), "30m".into(), after_the_accident.to_string()] {
+    for since in ["2h", "30m"] {
         ns.holdfast(&format!("restore --all --since {since} --yes")).ok();
         assert_eq!(ns.volume_of("data-db-0"), old, "{since}");
     }

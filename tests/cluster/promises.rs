@@ -40,17 +40,6 @@ fn an_unlabelled_deployment_keeps_the_disk_that_it_shares_with_a_job_labelled_of
 }
 
 #[test]
-fn a_set_keeps_the_disk_that_it_shares_with_a_job_labelled_off() {
-    for set in [labelled(statefulset("db", 1, "immediate"), "all"), statefulset("db", 1, "immediate")] {
-        in_both_orders("sts/db", "cronjob/backup", |ns, order| {
-            ns.run(&set);
-            ns.create(&backup_job("data-db-0")).ok();
-            uninstall(&ns, order, "data-db-0", "kept");
-        });
-    }
-}
-
-#[test]
 fn workloads_that_are_all_labelled_off_keep_nothing() {
     in_both_orders("deploy/web", "cronjob/backup", |ns, order| {
         ns.bound_claim("data");
@@ -58,24 +47,6 @@ fn workloads_that_are_all_labelled_off_keep_nothing() {
         ns.create(&backup_job("data")).ok();
         uninstall(&ns, order, "data", "destroyed");
     });
-}
-
-#[test]
-fn a_deployment_that_is_made_again_without_its_label_keeps_its_disk() {
-    let ns = cluster().namespace().with("trash", "auto");
-    ns.bound_claim("data");
-    ns.run(&labelled(deployment("web", "data"), "off"));
-    ns.kubectl("delete deploy/web").ok();
-    ns.run(&deployment("web", "data"));
-    uninstall(&ns, &["deploy/web"], "data", "kept");
-}
-
-#[test]
-fn a_replicas_claim_with_a_scratch_label_is_kept_after_its_set_has_gone() {
-    let ns = cluster().namespace().with("trash", "auto");
-    ns.running_db(1);
-    ns.label("pvc/data-db-0", "spark-app-selector", "x");
-    uninstall(&ns, &["sts/db"], "data-db-0", "kept");
 }
 
 #[test]

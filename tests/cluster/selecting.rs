@@ -33,20 +33,6 @@ fn all_leaves_out_an_earlier_reset_however_often_it_is_run() {
 }
 
 #[test]
-fn all_leaves_out_what_was_given_up_earlier_but_not_an_earlier_accident() {
-    let ns = auto().namespace();
-    ns.run(&disposable_set("db", 2, "immediate"));
-    let (scaled_away, retired) = (ns.volume_of("data-db-1"), ns.bound_claim("retired"));
-    ns.scale("sts/db", 1).ok();
-    ns.give_up("retired");
-    [scaled_away, retired, deleted(&ns, "forgotten", "x")].iter().for_each(|volume| backdate(&ns, volume, 2));
-    deleted(&ns, "latest", "x");
-    ns.holdfast("restore --all --yes").ok().says("on purpose (approval)").says("on purpose (scale-down)");
-    let claims: Vec<String> = ns.list("pvc").iter().map(|claim| text(&claim["metadata"]["name"])).collect();
-    assert_eq!(claims, ["data-db-0", "forgotten", "latest"]);
-}
-
-#[test]
 fn the_printed_undo_gives_back_the_disk_of_its_own_deletion() {
     let ns = auto().namespace();
     backdate(&ns, &deleted(&ns, "data", "db"), 1);

@@ -28,8 +28,16 @@ pub fn kept_claim(ns: &Namespace, name: &str) -> String {
     volume
 }
 
+/// Waits until a disk that is deleted now has expired. Any disk that was due before it has been looked at by then.
+pub fn wait_for_a_later_expiry() {
+    let ns = hasty().namespace();
+    ns.wait_destroyed(&kept_claim(&ns, "later"));
+}
+
+#[track_caller]
 fn survives_the_retention(ns: &Namespace, volume: &str) {
-    stays("the disk survives", RETENTION + 3, || ns.has_disk(volume) && ns.policy_of(volume) == "Retain");
+    wait_for_a_later_expiry();
+    assert!(ns.has_disk(volume) && ns.policy_of(volume) == "Retain");
 }
 
 #[test]
@@ -60,56 +68,43 @@ fn every_clock_starts_when_more_volumes_are_released_than_start_at_once() {
 }
 
 #[test]
-fn expiry_leaves_alone_what_is_not_its_own() {
-    in_parallel(7, 7, |case| {
-        let ns = hasty().namespace();
-        ns.create(&claim("data", if case == 0 { "retained" } else { "immediate" })).ok();
-        let volume = ns.volume_of("data");
-        let object = format!("pv/{volume}");
-        ns.delete("pvc/data").warns("trash");
-        let record = text(
-            &ns.wait(&object, |pv| case == 0 || text(&pv["metadata"]["annotations"][RECORD]).contains("releasedAt"))["metadata"]
-                ["annotations"][RECORD],
-        );
-        let reported = match case {
-            0 => None,
-            1 | 2 => {
-                ns.patch(
-                    &object,
-                    json!({"spec": {"claimRef": {"name": "by-hand", "uid": null, "resourceVersion": null}}}),
-                )
-                .ok();
-                if case == 2 {
-                    ns.create(&with(claim("by-hand", "immediate"), json!({"spec": {"volumeName": volume}}))).ok();
-                    assert_eq!(ns.volume_of("by-hand"), volume);
-                }
-                Some("left-retained")
-            }
-            3 => {
-                // The usual first aid, which the trash has made a write that changes nothing.
-                let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
-                let labelled = with(retain.clone(), json!({"metadata": {"labels": {"keep": "please"}}}));
-                assert!(ns.patch(&object, labelled).warns("volume-bound").contains("its disk is destroyed at"));
-                ns.shell(ns.patch(&object, retain).warns("volume-bound").rsplit("for good: ").next().unwrap()).ok();
-                None
-            }
-            _ => {
-                let edits = [
-                    record.replace("\"retentionSeconds\":8", "\"retentionSeconds\":1"),
-                    "{".into(),
-                    record.replace("\"version\":1", "\"version\":2"),
-                ];
-                ns.annotate(&object, RECORD, edits[case - 4].clone());
-                Some("damaged-record")
-            }
-        };
-        survives_the_retention(&ns, &volume);
+fn expiry_leaves_alone_what_someone_has_bound_kept_for_good_or_edited() {
+    let namespaces = [(); 3].map(|()| hasty().namespace());
+    let [reused, wanted, edited] = &namespaces;
+    let mut volumes = Vec::new();
+    let mut keep = |ns: &Namespace| {
+        volumes.push(kept_claim(ns, "data"));
+        format!("pv/{}", volumes.last().unwrap())
+    };
+
+    let object = keep(reused);
+    reused
+        .patch(&object, json!({"spec": {"claimRef": {"name": "by-hand", "uid": null, "resourceVersion": null}}}))
+        .ok();
+    reused.create(&with(claim("by-hand", "immediate"), json!({"spec": {"volumeName": object[3..]}}))).ok();
+    assert_eq!(reused.volume_of("by-hand"), object[3..]);
+
+    // The usual first aid, which the trash has made a write that changes nothing.
+    let (object, retain) = (keep(wanted), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    let labelled = with(retain.clone(), json!({"metadata": {"labels": {"keep": "please"}}}));
+    assert!(wanted.patch(&object, labelled).warns("volume-bound").contains("its disk is destroyed at"));
+    wanted.shell(wanted.patch(&object, retain).warns("volume-bound").rsplit("for good: ").next().unwrap()).ok();
+
+    let object = keep(edited);
+    let record = text(&edited.get(&object)["metadata"]["annotations"][RECORD]);
+    edited.annotate(&object, RECORD, record.replace(r#""retentionSeconds":8"#, r#""retentionSeconds":1"#));
+
+    wait_for_a_later_expiry();
+    for ((ns, volume), reported) in
+        namespaces.iter().zip(&volumes).zip([Some("left-retained"), None, Some("damaged-record")])
+    {
+        assert!(ns.has_disk(volume) && ns.policy_of(volume) == "Retain");
         assert_eq!(ns.holdfast("scan -o json").json()["hazards"][0]["hazard"], json!(reported));
         if let Some(hazard) = reported {
-            ns.holdfast(&format!("trash purge {object} --yes")).fails_with("left alone");
-            assert!(hasty().server().metric("hazards", &[hazard]) >= 1.0);
+            ns.holdfast(&format!("trash purge pv/{volume} --yes")).fails_with("left alone");
+            eventually("the gauge", || hasty().server().metric("hazards", &[hazard]) >= 1.0);
         }
-    });
+    }
 }
 
 #[test]
@@ -256,17 +251,6 @@ fn extend_gives_more_time_and_never_less() {
     assert!(ns.record_of(&volume)["retentionSeconds"].as_u64().unwrap() >= 14 * 86_400);
     ns.holdfast("trash extend pvc/typo --for 1d").fails_with("is not in the trash");
     ns.holdfast("trash extend pvc/data --for 1M").exits(2).says("minutes or months");
-}
-
-#[test]
-fn the_scope_decides_what_is_kept() {
-    for (scope, plain, approved) in [("off", false, false), ("auto", true, true), ("all", true, true)] {
-        let ns = cluster().namespace().with("trash", scope);
-        let volumes = [ns.bound_claim("plain"), ns.bound_claim("approved")];
-        ns.delete("pvc/plain").ok();
-        ns.give_up("approved");
-        assert_eq!(volumes.map(|volume| ns.is_kept(&volume)), [plain, approved], "{scope}");
-    }
 }
 
 #[test]

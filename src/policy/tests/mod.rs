@@ -1,6 +1,8 @@
 //! The policy alone: tables of cases, and random histories of a namespace.
 
 mod automatic;
+mod cap;
+mod choice;
 mod collection;
 mod cover;
 mod fate;
@@ -10,6 +12,7 @@ mod lifecycle;
 mod model;
 mod objects;
 mod rules;
+mod scopes;
 mod secrets;
 mod tick;
 mod waits;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
-use crate::model::{Config, Reason, ReclaimPolicy, Volume};
+use crate::model::{Config, Reason, ReclaimPolicy, Volume, keys};
 use crate::policy::trash::lifecycle::{Context, Event, Next, TrashStep, Write, next};
 
 #[derive(Debug, PartialEq)]
@@ -31,6 +31,10 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         let restore = Restore { name: "data-db-0".into(), started_at: seconds(since), ..Restore::default() };
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": uid}}))
+    };
+    let rewritten = |edit: fn(&str) -> String| {
+        let record = edit(released_at(-DAY).get::<Volume>(VOLUME).metadata.annotation(keys::TRASH_RECORD).unwrap());
+        released_at(-DAY).annotate(VOLUME, json!({keys::TRASH_RECORD: record}))
     };
     let retained = || db().keep(|record| (record.policy, record.kept_at) = (ReclaimPolicy::Retain, seconds(-300)));
     let protect = |objects: Objects| objects.label(SET, "protect", "true");
@@ -74,6 +78,13 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         (
             "someone has reserved it",
             released_at(-DAY).spec(VOLUME, json!({"claimRef": {"name": "other", "uid": ""}})),
+            Step::Leave,
+        ),
+        ("its record was edited", rewritten(|record| record.replace(":3600", ":1")), Step::Leave),
+        ("its record is cut", rewritten(|_| "{".into()), Step::Leave),
+        (
+            "its record is a later release's",
+            rewritten(|record| record.replace(r#""version":1"#, r#""version":2"#)),
             Step::Leave,
         ),
         ("someone has freed it", released_at(-DAY).spec(VOLUME, json!({"claimRef": null})), Step::Leave),

@@ -45,29 +45,6 @@ fn a_refusal_takes_no_room_and_says_when_there_is_none() {
 }
 
 #[test]
-fn a_protection_that_has_ended_gives_no_room() {
-    let team = team();
-    let claims = five_claims(&team);
-    team.types("kubectl label pvc --all holdfast.dev/protect=true").ok();
-    eventually("all to be kept ahead", || claims.iter().all(|(_, volume)| team.is_kept(volume)));
-    team.types("kubectl label pvc --all holdfast.dev/protect-").ok();
-    eventually("that to be noticed", || !claims.iter().any(|(_, volume)| team.is_kept(volume)));
-    assert_eq!(delete_all(&team, &claims), ONLY_TWO);
-}
-
-#[test]
-fn a_protected_claims_disk_is_kept_past_the_cap() {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-        let trash = json!({"scope": "auto", "maxPerNamespace": CAP});
-        Cluster::guarded(Setup::default(), json!({"rules": {"protected": "warn"}, "trash": trash}))
-    });
-    let team = Team::new(&CLUSTER, "edit");
-    let claims = five_claims(&team);
-    team.label("pvc/data-4", "holdfast.dev/protect", "true");
-    assert_eq!(delete_all(&team, &claims), [true, true, false, false, true]);
-}
-
-#[test]
 fn asking_for_a_keep_gives_no_room() {
     let team = team();
     let claims = five_claims(&team);
