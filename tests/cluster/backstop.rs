@@ -132,7 +132,8 @@ fn the_next_owner_of_a_namespaces_name_is_not_shown_what_was_held() {
     let next = cluster.namespace_named(&ns.name);
     cluster.start_server();
     next.assert_in_trash(&volume);
-    stays("it has no KeptVolume", 3, || next.list("kept").is_empty());
+    ns.cluster.wait_for_controllers();
+    assert!(next.list("kept").is_empty());
 }
 
 #[test]
@@ -321,7 +322,8 @@ fn no_mark_undoes_a_purge() {
     ns.wait_marked(&volume);
     ns.give_up("data");
     ns.holdfast("trash purge pvc/data --yes").ok();
-    stays("it has no mark", 6, || !ns.is_marked(&volume));
+    ns.cluster.wait_for_controllers();
+    assert!(!ns.is_marked(&volume));
     ns.delete("pod/app").ok();
     ns.wait_destroyed(&volume);
 }

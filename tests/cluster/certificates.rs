@@ -7,7 +7,7 @@ use holdfast_support::pki::{self, Authority};
 use holdfast_support::process::{Ran, free_port, repository, tool};
 use holdfast_support::server::Server;
 use holdfast_support::wire::Connection;
-use holdfast_support::{Cluster, Namespace, Setup, eventually, items, json, proxy, stays};
+use holdfast_support::{Cluster, Namespace, Setup, eventually, items, json, proxy};
 
 use crate::cluster;
 
@@ -72,7 +72,10 @@ fn replicas_agree_on_a_ca_renew_it_without_dropping_a_request_and_heal_it() {
 
     // Breaking the glass must not cost the CA; uninstalling must.
     ns.delete("validating/holdfast").ok();
-    stays("the Secret outlives the validating configuration", 2, || home.find("secret/holdfast-ca").is_some());
+    let gone = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"});
+    home.create(&json!({"kind": "ConfigMap", "metadata": {"name": "garbage", "ownerReferences": [gone]}})).ok();
+    eventually("the garbage collector to have looked", || home.find("cm/garbage").is_none());
+    assert!(home.find("secret/holdfast-ca").is_some());
     ns.delete("mutating/holdfast").ok();
     eventually("the Secret to go", || home.find("secret/holdfast-ca").is_none());
 }

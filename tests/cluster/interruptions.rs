@@ -2,11 +2,11 @@
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::holdfast_binary;
-use holdfast_support::{Cluster, Setup, eventually, json, stays, text};
+use holdfast_support::{Cluster, Setup, eventually, json, text};
 
 use crate::cluster;
 use crate::restore::{assert_runs_on, kill_after_write};
-use crate::trash::{RETENTION, hasty, kept_claim};
+use crate::trash::{hasty, kept_claim};
 
 const RESTORE: &str = "restore pvc/data-db-0 --yes";
 
@@ -30,7 +30,8 @@ fn a_disk_does_not_expire_while_its_restore_waits_for_a_provisioner() {
     eventually("the provisioner to begin", || ns.has_disk(&new));
     let restore = ns.cluster.plane.sandbox.spawn(&mut ns.command(holdfast_binary(), "restore pvc/data --yes"));
     eventually("it to wait", || restore.stderr().contains("the disk that is being made"));
-    stays("it is kept", RETENTION + 1, || ns.policy_of(&old) == "Retain");
+    crate::trash::wait_for_a_later_expiry();
+    assert!(ns.policy_of(&old) == "Retain");
     ns.cluster.provisioner.resume(&ns.name);
     assert!(restore.wait().success(), "{}", restore.last_words());
     assert!(ns.volume_of("data") == old && ns.has_disk(&old));
@@ -74,7 +75,12 @@ fn the_server_leaves_a_restore_open_for_as_long_as_it_holds_a_pod() {
             ns.get("pod/db-0")["metadata"]["deletionTimestamp"].is_string() && ns.find("pvc/data-db-0").is_some();
         assert!(kill_after_write(&ns, RESTORE, 1 + usize::from(is_freed_next)));
     }
-    stays("the restore stays open", ABANDON_AFTER + 2, || ns.is_kept(&volume));
+    // One that begins later and holds no pod is called off.
+    let other = impatient().namespace();
+    let later = kept_claim(&other, "data");
+    assert!(kill_after_write(&other, "restore pvc/data --yes", 1));
+    eventually("it to be called off", || other.record_of(&later)["restore"].is_null());
+    assert!(ns.is_kept(&volume));
     let hazard = ns.hazards().into_iter().find(|found| found["hazard"] == "abandoned-restore").unwrap();
     ns.shell(&format!("{} --yes", text(&hazard["fix"]))).ok().says("let pod db-0 go");
     assert_runs_on(&ns, &volume, "Delete");

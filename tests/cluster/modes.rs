@@ -1,7 +1,7 @@
 //! Modes, per-rule actions and their precedence.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, json, stays, text};
+use holdfast_support::{Cluster, Setup, json, text};
 
 use crate::cluster;
 
@@ -34,9 +34,10 @@ fn audit_mode_only_logs() {
     let volume = ns.running_db(1);
     let deleted = ns.delete("pvc/data-db-0").passes_quietly();
     assert!(ns.create(&pod("late", &["data-db-0"])).passes_quietly()["metadata"]["annotations"].is_null());
-    stays("nothing is written", 7, || {
+    ns.cluster.wait_for_controllers();
+    assert!(
         ns.get("pvc/data-db-0")["metadata"] == deleted["metadata"] && !ns.is_kept(&volume) && ns.events().is_empty()
-    });
+    );
     let would_refuse: Vec<_> = ns.audit().into_iter().filter(|record| record["ifEnforced"] == "deny").collect();
     let mut seen: Vec<_> =
         would_refuse.iter().map(|record| json!([record["mode"], record["decision"], record["rules"][0]])).collect();

@@ -39,7 +39,8 @@ fn a_finalizer_that_would_hold_the_claim_is_named_with_a_step_that_works() {
     add_finalizer(&ns, CLONE_SOURCE);
     let source = json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "data-db-0"}}});
     ns.create(&with(claim("copy", "none"), source)).ok();
-    holdfast_support::stays("the controllers have seen the clone", 1, || ns.find("pvc/copy").is_some());
+    // The volume controller and the provisioner have seen the clone once they have bound a later claim.
+    ns.bound_claim("later");
     ns.shell(&refuses(&ns, REPLACE, "the pending claim copy")).ok();
     ns.shell(&refuses(&ns, REPLACE, "the pending VolumeSnapshot nightly")).ok();
     // There is no snapshot controller here to take its finalizer off.

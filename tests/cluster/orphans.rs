@@ -2,10 +2,10 @@
 
 use holdfast_support::manifests::*;
 use holdfast_support::provisioner::FINALIZER;
-use holdfast_support::{Namespace, eventually, in_parallel, items, json, stays, text};
+use holdfast_support::{Namespace, eventually, in_parallel, items, json, text};
 
 use crate::cluster;
-use crate::trash::{RETENTION, hasty, kept_claim};
+use crate::trash::{hasty, kept_claim};
 
 fn has_finalizer(ns: &Namespace, volume: &str) -> bool {
     items(&ns.get(&format!("pv/{volume}"))["metadata"]["finalizers"]).contains(&json!(FINALIZER))
@@ -30,7 +30,8 @@ fn a_shared_disk_does_not_expire_and_is_reported_and_the_fix_removes_only_the_ob
     let other = recover_by_hand(&ns, &volume);
     ns.delete("pod/app").ok();
     ns.assert_in_trash(&volume);
-    stays("the disk survives", RETENTION + 3, || ns.has_disk(&volume));
+    crate::trash::wait_for_a_later_expiry();
+    assert!(ns.has_disk(&volume));
     eventually("the gauge to count it", || hasty().server().metric("hazards", &["shared-disk"]) >= 1.0);
     let hazard = ns.hazards().remove(0);
     assert!(hazard["hazard"] == "shared-disk" && text(&hazard["outcome"]).contains(&other), "{hazard}");
@@ -54,7 +55,8 @@ fn a_folder_that_is_named_after_its_claim_does_not_expire_under_the_claims_succe
     ns.kubectl("delete pvc/data").ok();
     bind("new");
     ns.wait_for_clock(&old);
-    stays("it does not expire", RETENTION + 3, || ns.policy_of(&old) == "Retain");
+    crate::trash::wait_for_a_later_expiry();
+    assert!(ns.policy_of(&old) == "Retain");
     assert_eq!(ns.hazards()[0]["hazard"], "shared-disk");
 }
 

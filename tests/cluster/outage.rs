@@ -1,7 +1,7 @@
 //! What the registrations alone do, while no replica answers.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, json, stays};
+use holdfast_support::{Cluster, Setup, eventually, json, text};
 
 use crate::OPERATOR;
 
@@ -160,16 +160,19 @@ fn a_person_cannot_orphan_a_kept_disk_while_no_replica_answers() {
 fn what_fell_due_during_an_outage_can_still_be_restored_after_it() {
     let cluster = Cluster::guarded(
         Setup::default(),
-        json!({"trash": {"scope": "all", "retention": "4s", "minRetention": "20s"}}),
+        json!({"trash": {"scope": "all", "retention": "4s", "minRetention": "30s"}}),
     );
     let ns = cluster.namespace();
     let [wanted, unwanted] = ["wanted", "unwanted"].map(|name| ns.bound_claim(name));
     ns.kubectl("delete pvc wanted unwanted").ok();
     [&wanted, &unwanted].into_iter().for_each(|volume| ns.assert_in_trash(volume));
     cluster.stop_server();
-    stays("nothing expires", 7, || ns.has_disk(&unwanted));
+    let released: jiff::Timestamp = text(&ns.record_of(&wanted)["releasedAt"]).parse().unwrap();
+    eventually("both to fall due", || jiff::Timestamp::now().duration_since(released).as_secs() > 6);
     cluster.start_server();
-    stays("there is time to ask", 4, || ns.has_disk(&unwanted));
+    // A disk that falls due afterwards goes, which shows that the replica is expiring again.
+    ns.wait_destroyed(&crate::trash::kept_claim(&ns, "later"));
+    assert!(ns.has_disk(&wanted) && ns.has_disk(&unwanted));
     ns.grant("edit", "team");
     ns.holdfast_as("team", "restore pvc/wanted --yes").ok();
     ns.wait_destroyed(&unwanted);
@@ -205,7 +208,7 @@ fn every_command_says_first_that_holdfast_is_down_and_what_holds_meanwhile() {
     }
     assert!(ns.holdfast("explain pvc/data").ok().says("would be refused").stdout.starts_with("Holdfast is down"));
     assert_eq!(ns.holdfast("scan -n kube-system -o json").exits(1).json()["hazards"][0]["hazard"], "holdfast-down");
-    ns.shell(&holdfast_support::text(&ns.hazards()[0]["fix"])).ok();
+    ns.shell(&text(&ns.hazards()[0]["fix"])).ok();
 
     assert_eq!(deletion(&ns, ""), json!(["deny", "kept"]));
     ns.delete("pvc/data").fails_closed();

@@ -43,9 +43,8 @@ fn a_dry_run_gets_its_verdict_and_writes_nothing() {
     let before = [ns.get("pvc/data-db-0"), ns.get(&format!("pv/{volume}"))];
     ns.delete_dry("pvc/data-db-0").warns("claim-needed");
     ns.delete_dry(&ns.object()).warns("cascade");
-    stays("nothing is written", 2, || {
-        [ns.get("pvc/data-db-0"), ns.get(&format!("pv/{volume}"))] == before && ns.events().is_empty()
-    });
+    ns.cluster.wait_for_controllers();
+    assert!([ns.get("pvc/data-db-0"), ns.get(&format!("pv/{volume}"))] == before && ns.events().is_empty());
     assert_eq!(ns.audit().pop().unwrap()["dryRun"], true);
 }
 
@@ -68,9 +67,8 @@ fn a_review_sent_straight_to_the_port_with_another_uid_learns_nothing_and_writes
         let review = with(claim_deletion_review(&forged), json!({"request": {"resource": {"resource": resource}}}));
         assert_eq!(cluster().server().review("/validate", &review), json!({"uid": "direct", "allowed": true}));
     }
-    stays("nothing is written", 2, || {
-        objects.clone().map(|(object, _)| ns.get(&object)) == before && ns.events().is_empty()
-    });
+    ns.cluster.wait_for_controllers();
+    assert!(objects.clone().map(|(object, _)| ns.get(&object)) == before && ns.events().is_empty());
 }
 
 #[test]

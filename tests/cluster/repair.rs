@@ -5,7 +5,7 @@ use holdfast_support::process::free_port;
 use holdfast_support::proxy::Fault;
 use holdfast_support::stand_in::STUCK;
 use holdfast_support::stranding::{Stranding, back_off, is_stranded, on_a_deleted_node, wait_for_recovery};
-use holdfast_support::{Cluster, Namespace, Value, eventually, in_parallel, json, stays, text};
+use holdfast_support::{Cluster, Namespace, Value, eventually, in_parallel, json, text};
 
 use crate::{NODE_GRACE, behind_proxy, cluster, unguarded};
 
@@ -13,6 +13,16 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 fn repairs(ns: &Namespace) -> Vec<Value> {
     ns.audit().into_iter().filter(|record| record["operation"] == "REPAIR").collect()
+}
+
+/// Waits until both repairs have been made for damage that is done now. Earlier damage has been looked at by then.
+fn wait_for_later_repairs() {
+    let ns = cluster().namespace();
+    ns.create(&with(claim("unbound", "none"), json!({"metadata": {"annotations": {SELECTED_NODE: "long-gone"}}}))).ok();
+    Stranding::VanishedClaim.strand(&ns);
+    for reason in ["RepairStrandedSet", "RepairDeadSelectedNode"] {
+        ns.wait_event(reason);
+    }
 }
 
 /// A retry that the controller had already scheduled can heal a set by luck. `scenario` then returns false, as
@@ -109,9 +119,9 @@ fn a_node_that_returns_and_a_bound_claim_are_left_alone() {
     ns.delete(&format!("node/{node}")).ok();
     let is_untouched =
         || ns.list("pvc").iter().all(|claim| claim["metadata"]["annotations"][SELECTED_NODE].is_string());
-    stays("both keep their node", 2, is_untouched);
     ns.own_node("a");
-    stays("both keep their node", NODE_GRACE.as_secs() + 3, is_untouched);
+    wait_for_later_repairs();
+    assert!(is_untouched());
 }
 
 #[test]
@@ -136,22 +146,27 @@ fn a_set_that_waits_for_another_reason_is_not_woken() {
     ))
     .ok();
     ns.create(&with(statefulset("slow", 2, "immediate"), json!({"spec": {"minReadySeconds": 600}}))).ok();
-    stays("nothing is repaired", 8, || repairs(&ns).is_empty());
+    wait_for_later_repairs();
+    assert!(repairs(&ns).is_empty());
 }
 
 #[test]
 fn nothing_is_written_in_audit_or_off_mode() {
-    in_parallel(4, 4, |case| {
+    let stranded = in_parallel(4, 4, |case| {
         let ns = cluster().namespace().with("mode", ["audit", "off"][case % 2]);
         if case < 2 {
             Stranding::VanishedClaim.strand(&ns);
         } else {
             on_a_deleted_node(&ns);
         }
-        stays("the replica is stranded", NODE_GRACE.as_secs() + 4, || is_stranded(&ns) && ns.events().is_empty());
-        ns.set("mode", "warn");
-        wait_for_recovery(&ns);
+        ns
     });
+    wait_for_later_repairs();
+    for ns in &stranded {
+        assert!(is_stranded(ns) && ns.events().is_empty());
+        ns.set("mode", "warn");
+    }
+    stranded.iter().for_each(wait_for_recovery);
 }
 
 #[test]

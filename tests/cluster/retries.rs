@@ -1,7 +1,7 @@
 //! With no values set: whatever people and tools do after a refusal, the disk is kept.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, json, stays, text};
+use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, json, text};
 
 use crate::{OPERATOR, cluster};
 
@@ -144,7 +144,8 @@ fn the_garbage_collector_is_refused_until_the_pod_stops() {
         ns.delete("pod/app").ok();
         if case == 2 {
             ns.wait_gone("pod/app");
-            return stays("the claim is live", 2, || !ns.is_terminating("pvc/data") && ns.hazards().is_empty());
+            ns.cluster.wait_for_controllers();
+            return assert!(!ns.is_terminating("pvc/data") && ns.hazards().is_empty());
         }
         hurry_the_collector(&ns);
         ns.assert_restores("data", &volume);
@@ -221,7 +222,8 @@ fn a_tool_may_set_a_live_claims_policy_back_but_not_a_terminating_ones() {
     eventually("it to be kept ahead", || ns.is_kept(&volume));
     set_back().warns("volume-bound");
     eventually("its record to be dropped", || !ns.is_kept(&volume));
-    stays("Holdfast does not fight the tool", 2, || ns.policy_of(&volume) == "Delete");
+    ns.cluster.wait_for_controllers();
+    assert!(ns.policy_of(&volume) == "Delete");
 
     ns.label("pvc/data", PROTECT, json!(null));
     ns.give_up("data");

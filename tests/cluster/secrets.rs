@@ -143,7 +143,8 @@ fn only_what_a_lasting_disk_depends_on_is_copied() {
     ));
     ns.kubectl("delete secret --all").ok();
     eventually("the copy", || !copies(&ns).is_empty());
-    stays("it is the only one", 1, || copies(&ns) == ["db"]);
+    ns.cluster.wait_for_controllers();
+    assert!(copies(&ns) == ["db"]);
     ns.holdfast("trash purge secret/db --yes").ok();
     assert!(copies(&ns).is_empty());
 }
@@ -219,7 +220,8 @@ fn a_forged_review_neither_reads_a_secret_nor_plants_one() {
         assert_eq!(ns.cluster.server().review("/validate/secrets", &review), json!({"uid": "direct", "allowed": true}));
     };
     forge("guessed");
-    stays("nothing is copied", 1, || copies(&ns).is_empty());
+    ns.cluster.wait_for_controllers();
+    assert!(copies(&ns).is_empty());
     forge(&ns.uid("secret/db"));
     eventually("a copy of the real one", || copies(&ns) == ["db"]);
     ns.holdfast("restore secret/db --yes").ok().says("has the same data");

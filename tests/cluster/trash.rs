@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use holdfast_support::manifests::*;
 use holdfast_support::proxy::{self, Fault};
-use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, items, json, stays, text};
+use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, items, json, text};
 
 use crate::{behind_proxy, cluster, stable};
 
 const RECORD: &str = "holdfast.dev/trash-record";
-pub const RETENTION: u64 = 8;
+const RETENTION: u64 = 8;
 
 /// Shared, with a trash whose times are seconds.
 pub fn hasty() -> &'static Cluster {
@@ -113,7 +113,8 @@ fn a_backup_tools_copy_of_a_kept_volume_is_ignored() {
     let original = ns.get(&format!("pv/{}", kept_claim(&ns, "data")));
     let name = format!("{}-copy", ns.name);
     ns.create(&with(original, json!({"metadata": {"name": name, "uid": null, "resourceVersion": null}}))).ok();
-    stays("the copy stays Retain", RETENTION + 3, || ns.policy_of(&name) == "Retain");
+    crate::trash::wait_for_a_later_expiry();
+    assert!(ns.policy_of(&name) == "Retain");
     ns.delete(&format!("pv/{name}")).passes_quietly();
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use holdfast_support::{Setup, in_parallel, stays};
+use holdfast_support::{Setup, in_parallel};
 
 use super::*;
 use crate::restore::{assert_runs_on, replaced_by_an_empty_disk};
@@ -56,7 +56,8 @@ fn asking_for_a_keep_gives_no_room() {
             false => assert!(text(&team.wait_event("RequestRefused")["message"]).contains("trash is full")),
         }
     }
-    stays("no more is kept", 2, || !claims[CAP..].iter().any(|(_, volume)| team.is_kept(volume)));
+    team.cluster.wait_for_controllers();
+    assert!(!claims[CAP..].iter().any(|(_, volume)| team.is_kept(volume)));
     assert_eq!(delete_all(&team, &claims), ONLY_TWO);
 }
 

@@ -1,11 +1,10 @@
 //! What a team cannot reach.
 
-use holdfast_support::stays;
-
 use super::*;
 
 fn stays_kept(ns: &Namespace, volume: &str) {
-    stays("it is kept", 2, || ns.has_disk(volume) && ns.is_kept(volume) && ns.record_of(volume)["restore"].is_null());
+    ns.cluster.wait_for_controllers();
+    assert!(ns.has_disk(volume) && ns.is_kept(volume) && ns.record_of(volume)["restore"].is_null());
 }
 
 #[test]
@@ -189,9 +188,8 @@ fn an_owner_that_makes_a_claim_look_ephemeral_lifts_no_protection() {
     team.api.patch("pvc/app-data", controlled_by(&pod)).ok();
     assert!(text(&team.wait_event("Refused")["message"]).contains("garbage-collector: [protected]"));
     team.api.delete("pvc/app-data").refused_by("protected");
-    stays("it stays protected", 3, || {
-        team.record_of(&volume)["protected"] == true && !team.is_terminating("pvc/app-data")
-    });
+    team.cluster.wait_for_controllers();
+    assert!(team.record_of(&volume)["protected"] == true && !team.is_terminating("pvc/app-data"));
 }
 
 #[test]

@@ -237,6 +237,15 @@ impl Cluster {
         Namespace::new(self, name)
     }
 
+    /// Waits until the server's controllers have seen all that has happened so far. It takes a new claim from its mark
+    /// to the Event of its KeptVolume: each watch delivers in order, and Events are written in order.
+    pub fn wait_for_controllers(&self) {
+        let ns = self.namespace().with("mode", "enforce").with("trash", "all");
+        ns.wait_marked(&ns.bound_claim("witness"));
+        ns.delete("pvc/witness").ok();
+        ns.wait_event("DiskKept");
+    }
+
     /// The folder that stands for a provisioned volume's disk.
     pub fn disk(&self, volume: &str) -> PathBuf {
         self.plane.sandbox.folder().join("disks").join(volume)
