@@ -11,8 +11,12 @@ use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, item
 
 const REPLICAS: &str = "pod?labelSelector=app.kubernetes.io/component%3Dserver";
 
-fn step(name: &str) {
-    println!("e2e: {name}");
+fn wait_until_guarded(ns: &Namespace) {
+    eventually("the Service to answer", || ns.delete_dry("pvc/data-db-0").code == 403);
+}
+
+fn release() -> [Value; 2] {
+    [claim("data-db-0", "local"), database()]
 }
 
 fn helm(home: &Namespace, version: u8, verb: &str, flags: &str) {
@@ -95,45 +99,91 @@ fn assert_only_the_backstop_is_left(home: &Namespace) {
     eventually("everything of Holdfast's to go", || !kinds.iter().any(mine));
 }
 
+/// What the steps share. Each builds on the ones before it.
+struct Story<'a> {
+    cluster: &'a Cluster,
+    /// With a database that stays throughout.
+    ns: &'a Namespace<'a>,
+    /// Holdfast's own.
+    home: &'a Namespace<'a>,
+    /// With a Helm release that is lost in several ways.
+    shop: &'a Namespace<'a>,
+    /// The UIDs of the pods that wrote the file in `ns` and in `shop`.
+    first: String,
+    writer: String,
+    /// The volume in `shop`.
+    held: String,
+}
+
 #[test]
 fn from_install_to_uninstall() {
-    let cluster = Cluster::bare(Setup {
+    let cluster = &Cluster::bare(Setup {
         plane: Options { node_address: Some(node::ADDRESS), ..Options::default() },
         ..Setup::default()
     });
     let images = ["holdfast", "busybox"].map(|name| repository().join(format!("dist/{name}-image.tar")));
     let _node = Node::start(&cluster.plane, &[&images[0], &images[1]]);
-    let ns = cluster.namespace();
-    let is_guarded = || eventually("the Service to answer", || ns.delete_dry("pvc/data-db-0").code == 403);
+    let (ns, shop, home) = (&cluster.namespace(), &cluster.namespace(), &Namespace::new(cluster, "holdfast"));
+    let (first, writer, held) = Default::default();
+    let mut story = Story { cluster, ns, home, shop, first, writer, held };
+    story.play(install_and_refuse);
+    story.play(uninstall_restore_and_install);
+    story.play(restore_a_password);
+    story.play(return_by_itself);
+    story.play(restore_and_replace);
+    story.play(upgrade_under_load);
+    story.play(lose_a_replica);
+    story.play(renew_the_certificates);
+    story.play(stop_every_replica);
+    story.play(restore_what_was_held);
+    story.play(adopt_after_losing_the_namespace);
+    story.play(uninstall);
+    story.play(install_after_an_uninstall);
+    story.play(install_with_helm_3);
+    story.play(let_the_backstop_end);
+}
 
-    step("one command installs it, and the API server reaches it through its Service");
-    helm(&ns, 4, "install", "--create-namespace");
-    let home = cluster.namespace_named("holdfast");
+impl Story<'_> {
+    fn play(&mut self, step: impl Fn(&mut Story)) {
+        println!("{}", std::any::type_name_of_val(&step));
+        step(self);
+    }
+}
+
+/// One command installs it, and the API server reaches it through its Service.
+fn install_and_refuse(story: &mut Story) {
+    let Story { ns, home, .. } = *story;
+    helm(ns, 4, "install", "--create-namespace");
     ns.run(&database());
-    let first = ns.uid("pod/db-0");
-    assert_file_is_from(&ns, &first);
+    story.first = ns.uid("pod/db-0");
+    assert_file_is_from(ns, &story.first);
     ns.delete("pvc/data-db-0").refused_by("claim-needed");
     ns.restart("db-0");
-    assert_file_is_from(&ns, &first);
+    assert_file_is_from(ns, &story.first);
     home.label(&home.object(), "pod-security.kubernetes.io/enforce", "restricted");
     home.helm(4, "test holdfast").ok();
     ns.holdfast("audit --claim data-db-0 --decision deny").ok().says("[claim-needed]");
+}
 
-    step("a file survives helm uninstall, restore and helm install");
-    let (shop, release) = (cluster.namespace(), [claim("data-db-0", "local"), database()]);
-    shop.helm_release(4, &release).ok();
+/// A file survives helm uninstall, restore and helm install.
+fn uninstall_restore_and_install(story: &mut Story) {
+    let Story { shop, .. } = *story;
+    shop.helm_release(4, &release()).ok();
     shop.wait_ready("sts/db");
-    let writer = shop.uid("pod/db-0");
-    assert_file_is_from(&shop, &writer);
+    story.writer = shop.uid("pod/db-0");
+    assert_file_is_from(shop, &story.writer);
     shop.helm(4, "uninstall app").ok();
     shop.wait_gone("pvc/data-db-0");
     shop.holdfast("restore pvc/data-db-0 --yes").ok();
-    shop.helm_release(4, &release).ok();
-    assert_file_is_from(&shop, &writer);
+    shop.helm_release(4, &release()).ok();
+    assert_file_is_from(shop, &story.writer);
+}
 
-    step("a generated password comes back with its disk");
-    helm(&home, 4, "upgrade", "--reset-then-reuse-values --set config.trash.secrets=true,config.trash.minRetention=1s");
-    wait_for_replicas(&home);
+/// A generated password comes back with its disk.
+fn restore_a_password(story: &mut Story) {
+    let Story { cluster, home, .. } = *story;
+    helm(home, 4, "upgrade", "--reset-then-reuse-values --set config.trash.secrets=true,config.trash.minRetention=1s");
+    wait_for_replicas(home);
     let vault = cluster.namespace();
     let install = || vault.helm_release(4, &locked_database()).ok();
     let says = |what: &str| eventually(what, || vault.kubectl("logs db-0").stdout.contains(what));
@@ -147,8 +197,11 @@ fn from_install_to_uninstall() {
     vault.shell(said.split_once("newer Secret: ").unwrap().1.lines().next().unwrap()).ok();
     says("the password matches");
     vault.holdfast("trash purge --all --yes").ok();
+}
 
-    step("after a deployer's uninstall, the next install brings the disk and its password back by itself");
+/// After a deployer's uninstall, the next install brings the disk and its password back by itself.
+fn return_by_itself(story: &mut Story) {
+    let Story { cluster, .. } = *story;
     let mut flux = cluster.namespace().with("trash", "all");
     let account = cluster.plane.user("system:serviceaccount:flux-system:helm-controller", &[TESTERS]);
     flux.kubeconfig = cluster.plane.kubeconfig(&cluster.plane.url, account, &flux.name);
@@ -165,29 +218,38 @@ fn from_install_to_uninstall() {
     flux.assert_in_trash(&volume);
     assert_eq!(start(), volume);
     assert_eq!(flux.get("pod/db-0")["status"]["containerStatuses"][0]["restartCount"], 0);
+}
 
-    step("restore brings the file back, from a terminating claim and from behind an empty replacement");
+/// Restore brings the file back, from a terminating claim and from behind an empty replacement.
+fn restore_and_replace(story: &mut Story) {
+    let Story { ns, .. } = *story;
     ns.give_up("data-db-0");
     ns.holdfast("restore pvc/data-db-0 --yes").ok();
-    assert_file_is_from(&ns, &first);
+    assert_file_is_from(ns, &story.first);
     ns.holdfast("replace pvc/data-db-0 --yes").ok();
     ns.wait_ready("sts/db");
-    assert_file_is_from(&ns, &ns.uid("pod/db-0"));
+    assert_file_is_from(ns, &ns.uid("pod/db-0"));
     ns.holdfast("restore pvc/data-db-0 --yes").ok();
-    assert_file_is_from(&ns, &first);
+    assert_file_is_from(ns, &story.first);
+}
 
+/// A rolling upgrade, under the restricted Pod Security level.
+fn upgrade_under_load(story: &mut Story) {
+    let Story { ns, home, .. } = *story;
     ns.bound_claim("unused");
     ns.terminating_claim("going");
-    step("a rolling upgrade, under the restricted Pod Security level");
     let before = home.list(REPLICAS);
-    under_steady_requests(&ns, || {
-        helm(&home, 4, "upgrade", "--set config.trash.retention=96h --set config.rules.force-delete=off");
-        wait_for_replicas(&home);
+    under_steady_requests(ns, || {
+        helm(home, 4, "upgrade", "--set config.trash.retention=96h --set config.rules.force-delete=off");
+        wait_for_replicas(home);
     });
     assert!(before.iter().all(|old| home.find(&format!("pod/{}", text(&old["metadata"]["name"]))).is_none()));
+}
 
-    step("the loss of a replica, by eviction and by force");
-    under_steady_requests(&ns, || {
+/// The loss of a replica, by eviction and by force.
+fn lose_a_replica(story: &mut Story) {
+    let Story { ns, home, .. } = *story;
+    under_steady_requests(ns, || {
         let victim = || text(&home.list(REPLICAS)[0]["metadata"]["name"]);
         let name = victim();
         home.call(
@@ -197,29 +259,35 @@ fn from_install_to_uninstall() {
         )
         .ok();
         home.wait_gone(&format!("pod/{name}"));
-        wait_for_replicas(&home);
+        wait_for_replicas(home);
         home.delete(&format!("pod/{}?gracePeriodSeconds=0", victim())).ok();
         stays("it is guarded while the kubelet kills the replica", 6, || ns.delete_dry("pvc/data-db-0").code == 403);
-        wait_for_replicas(&home);
+        wait_for_replicas(home);
     });
+}
 
-    step("a renewal of the CA and of both leaves");
+/// A renewal of the CA and of both leaves.
+fn renew_the_certificates(story: &mut Story) {
+    let Story { ns, home, .. } = *story;
     let ca = || pki::decode(&home.get("secret/holdfast-ca")["data"]["ca.crt"]);
     let trusted =
         || pki::certificates(&pki::decode(&home.get("validating/holdfast")["webhooks"][0]["clientConfig"]["caBundle"]));
     let old = pki::certificates(&ca()).remove(0);
-    under_steady_requests(&ns, || {
-        helm(&home, 4, "upgrade", "--set certificates.caLifetime=2m");
+    under_steady_requests(ns, || {
+        helm(home, 4, "upgrade", "--set certificates.caLifetime=2m");
         eventually("the old CA to be replaced and dropped", || !trusted().contains(&old));
-        wait_for_replicas(&home);
+        wait_for_replicas(home);
     });
+}
 
-    step("with every replica down");
-    helm(&home, 4, "upgrade", "--reset-values");
-    let held = shop.volume_of("data-db-0");
-    shop.wait_marked(&held);
-    helm(&home, 4, "upgrade", "--set replicas=0");
-    wait_for_replicas(&home);
+/// With every replica down.
+fn stop_every_replica(story: &mut Story) {
+    let Story { cluster, ns, home, shop, .. } = *story;
+    helm(home, 4, "upgrade", "--reset-values");
+    story.held = shop.volume_of("data-db-0");
+    shop.wait_marked(&story.held);
+    helm(home, 4, "upgrade", "--set replicas=0");
+    wait_for_replicas(home);
     shop.delete(&shop.object()).ok();
     let other = cluster.namespace();
     other.run(&disposable_set("db", 2, "immediate"));
@@ -231,46 +299,61 @@ fn from_install_to_uninstall() {
     let runbook = std::fs::read_to_string(repository().join("docs/operations.md")).unwrap();
     ns.shell(runbook.lines().find(|line| line.starts_with("kubectl delete validating")).unwrap()).ok();
     eventually("breaking the glass to lift the refusal", || ns.delete("pvc/unused").is_ok());
-    helm(&home, 4, "upgrade", "--reset-values");
-    is_guarded();
+    helm(home, 4, "upgrade", "--reset-values");
+    wait_until_guarded(ns);
+}
 
-    step("the disk of a namespace that went meanwhile was held, and comes back");
+/// The disk of a namespace that went meanwhile was held, and comes back.
+fn restore_what_was_held(story: &mut Story) {
+    let Story { shop, .. } = *story;
     shop.wait_gone(&shop.object());
-    shop.assert_restores("data-db-0", &held);
-    shop.helm_release(4, &release).ok();
-    assert_file_is_from(&shop, &writer);
+    shop.assert_restores("data-db-0", &story.held);
+    shop.helm_release(4, &release()).ok();
+    assert_file_is_from(shop, &story.writer);
+}
 
-    step("after its namespace was deleted, an install adopts what stayed");
+/// After its namespace was deleted, an install adopts what stayed.
+fn adopt_after_losing_the_namespace(story: &mut Story) {
+    let Story { ns, home, .. } = *story;
     home.delete(&home.object()).ok();
     home.wait_gone(&home.object());
-    helm(&ns, 4, "install", "--create-namespace");
-    is_guarded();
+    helm(ns, 4, "install", "--create-namespace");
+    wait_until_guarded(ns);
+}
 
-    step("uninstalling leaves nothing but the kept volumes and the backstop");
-    shop.wait_marked(&held);
+/// Uninstalling leaves nothing but the kept volumes and the backstop.
+fn uninstall(story: &mut Story) {
+    let Story { ns, home, shop, .. } = *story;
+    shop.wait_marked(&story.held);
     home.helm(4, "uninstall holdfast --wait").ok();
-    assert_only_the_backstop_is_left(&home);
+    assert_only_the_backstop_is_left(home);
     let trash = ns.holdfast("trash -o json").ok().json();
     let mut claims: Vec<String> = items(&trash).iter().map(|entry| text(&entry["claim"])).collect();
     claims.sort();
     // The disk that a restore displaced, and the one that the backstop held when the glass was broken.
     assert_eq!(claims, ["data-db-0", "unused"]);
+}
 
-    step("a namespace that goes after the uninstall loses nothing to a new install");
+/// A namespace that goes after the uninstall loses nothing to a new install.
+fn install_after_an_uninstall(story: &mut Story) {
+    let Story { home, shop, .. } = *story;
     shop.delete(&shop.object()).ok();
     shop.wait_gone(&shop.object());
-    helm(&home, 4, "install", "");
-    shop.assert_restores("data-db-0", &held);
-    shop.helm_release(4, &release).ok();
-    assert_file_is_from(&shop, &writer);
+    helm(home, 4, "install", "");
+    shop.assert_restores("data-db-0", &story.held);
+    shop.helm_release(4, &release()).ok();
+    assert_file_is_from(shop, &story.writer);
     home.helm(4, "test holdfast").ok();
     home.helm(4, "uninstall holdfast --wait").ok();
+}
 
-    step("an install with Helm 3; then your own certificate, on the host's network");
-    helm(&home, 3, "install", "");
-    is_guarded();
+/// An install with Helm 3; then your own certificate, on the host's network.
+fn install_with_helm_3(story: &mut Story) {
+    let Story { cluster, ns, home, .. } = *story;
+    helm(home, 3, "install", "");
+    wait_until_guarded(ns);
     ns.bound_claim("unused");
-    under_steady_requests(&ns, || helm(&home, 3, "upgrade", "--set config.trash.scope=off"));
+    under_steady_requests(ns, || helm(home, 3, "upgrade", "--set config.trash.scope=off"));
     let certs = cluster.plane.sandbox.path("certs").display().to_string();
     Ran::of(std::process::Command::new(repository().join("certs/generate")).arg(&certs)).ok();
     home.kubectl(&format!("create secret tls own --cert {certs}/tls.crt --key {certs}/tls.key")).ok();
@@ -279,16 +362,19 @@ fn from_install_to_uninstall() {
         "--set certificates.mode=existing,certificates.secretName=own --set-file certificates.caBundle={certs}/ca.crt"
     );
     let own = format!("{own} --set config.trash.retention=30s");
-    helm(&home, 3, "upgrade", &format!("{own} --set hostNetwork=true,replicas=1,webhook.port=10260,admin.port=10261"));
-    wait_for_replicas(&home);
-    is_guarded();
+    helm(home, 3, "upgrade", &format!("{own} --set hostNetwork=true,replicas=1,webhook.port=10260,admin.port=10261"));
+    wait_for_replicas(home);
+    wait_until_guarded(ns);
+}
 
-    step("with no new install, a disk goes when its time is over");
-    shop.wait_marked(&held);
+/// With no new install, a disk goes when its time is over.
+fn let_the_backstop_end(story: &mut Story) {
+    let Story { ns, home, shop, .. } = *story;
+    shop.wait_marked(&story.held);
     home.helm(3, "uninstall holdfast --wait").ok();
-    assert_only_the_backstop_is_left(&home);
+    assert_only_the_backstop_is_left(home);
     shop.delete(&shop.object()).ok();
-    shop.wait_destroyed(&held);
+    shop.wait_destroyed(&story.held);
     ns.holdfast("backstop lift --yes").ok();
     assert!(home.list("policy").is_empty() && home.list("binding").is_empty());
 }

@@ -1,7 +1,7 @@
 //! Which disks `--all`, `--since`, `-l` and `-A` choose.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Namespace, items, json, text};
+use holdfast_support::{Namespace, items, json};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::accidents::auto;

@@ -41,7 +41,7 @@ impl Drop for Namespace<'_> {
 }
 
 impl<'a> Namespace<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, name: &str) -> Self {
+    pub fn new(cluster: &'a Cluster, name: &str) -> Self {
         let plane = &cluster.plane;
         let kubeconfig = plane.kubeconfig(&plane.url, plane.user("developer", &[TESTERS]), name);
         Self { cluster, name: name.into(), kubeconfig, api: plane.admin.as_user("developer", &[]).within(name) }
