@@ -1,4 +1,4 @@
-//! Every recipe at the top of docs/trash.md, run as it is printed.
+//! Every recipe of docs/restore.md, run as it is printed.
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::repository;
@@ -8,11 +8,11 @@ use crate::accidents::auto;
 
 /// Runs a recipe. Where it installs the application, that is `app`.
 fn follow(ns: &Namespace, heading: &str, app: &[Value]) {
-    let manual = std::fs::read_to_string(repository().join("docs/trash.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/restore.md")).unwrap();
     let shown = manual.split("```yaml\n# ").skip(1).filter_map(|block| block.split("```").next()?.split_once('\n'));
     let mut files: Vec<_> = shown.map(|(name, yaml)| (name, ns.cluster.plane.sandbox.write(name, yaml))).collect();
     files.push(("app.yaml", ns.file_of(app)));
-    for line in crate::recipe("trash.md", heading, &ns.name) {
+    for line in crate::recipe("restore.md", heading, &ns.name) {
         let command = line.split('#').next().unwrap().to_owned();
         let command = files.iter().fold(command, |command, (name, path)| command.replace(name, path));
         ns.shell(&format!("yes | {command}")).ok();
