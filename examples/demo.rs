@@ -139,7 +139,8 @@ fn main() {
     if std::env::var("KEEP").is_ok_and(|keep| !matches!(keep.as_str(), "" | "0")) {
         let folders = [kubernetes("kubectl"), tool("helm-4", "helm"), holdfast_binary()]
             .map(|program| program.with_file_name("").display().to_string());
-        heading("It stays up until you press Ctrl-C. In another terminal:");
+        cluster.make_default_class("standard");
+        heading("It stays up until you press Ctrl-C. To follow docs/tutorial.md, run this in another terminal:");
         println!("export KUBECONFIG='{}'\nexport PATH='{}':\"$PATH\"", ns.kubeconfig, folders.join(":"));
         loop {
             std::thread::park();

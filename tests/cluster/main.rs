@@ -54,6 +54,7 @@ mod status;
 mod stuck;
 mod teams;
 mod trash;
+mod tutorial;
 mod upgrade;
 mod waiting;
 mod waits;

@@ -232,6 +232,11 @@ impl Cluster {
         self.namespace_named(&format!("test-{}", self.namespaces.fetch_add(1, Ordering::Relaxed)))
     }
 
+    pub fn make_default_class(&self, class: &str) {
+        let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+        self.plane.admin.patch(&format!("sc/{class}"), json!({"metadata": {"annotations": annotations}})).ok();
+    }
+
     pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
         self.plane.admin.apply(&json!({"kind": "Namespace", "metadata": {"name": name}}));
         Namespace::new(self, name)
