@@ -93,3 +93,25 @@ fn the_krew_manifest_has_each_platforms_archive_with_its_checksum() {
     });
     assert_eq!((&manifest["spec"]["version"], &manifest["spec"]["platforms"][1]), (&json!("v1.2.3"), &expected));
 }
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    let is_kept = |c: &char| c.is_alphanumeric() || *c == '-';
+    headings.map(|heading| heading.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect()).collect()
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let docs = std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let others = ["README.md", "CHANGELOG.md", "certs/README.md"].map(|page| repository().join(page));
+    for page in docs.chain(others).filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
+        let markdown = std::fs::read_to_string(&page).unwrap();
+        for link in markdown.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|found| found == anchor);
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{link} in {}", page.display());
+        }
+    }
+}
