@@ -13,7 +13,7 @@ use crate::model::{Kind, PartialObject};
 use crate::trash::backstop::{self, Lift};
 use crate::trash::{Progress, Role, Trash};
 
-/// End the admission policy that goes on holding disks after Holdfast is uninstalled
+/// End the backstop: the admission policy that holds disks while Holdfast is down or uninstalled
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,18 +22,18 @@ Examples:
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// The name of the policy, which is that of the release
+    /// The policy's name, which is the name of Holdfast's Helm release
     #[arg(long, global = true, default_value = "holdfast")]
     name: String,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Remove it and its marks now; the disks that it holds go into the trash
+    /// Remove the policy now. The disks that it holds go into the trash
     Lift(Confirmation),
-    /// Have it stop holding after a time; the disks that it holds then are destroyed. An uninstall runs this
+    /// Set the policy to end after a time, as an uninstall does. The disks that it still holds then are destroyed
     Expire {
-        /// How long from now it goes on holding
+        /// How long from now the policy goes on holding disks
         #[arg(long, value_name = "DURATION", value_parser = units::duration)]
         after: Duration,
     },

@@ -8,7 +8,7 @@ use super::{Globals, Result};
 use crate::model::Kind;
 use crate::model::registration::Configuration;
 
-/// Check that the API server reaches Holdfast, and that the backstop is in force
+/// Check that the API server reaches Holdfast, and that disks would be held if Holdfast went down
 #[derive(clap::Args)]
 #[command(after_help = "\
 It creates a claim as a dry run, in a namespace that must not be excluded.

@@ -30,7 +30,7 @@ type Result<T = (), E = anyhow::Error> = std::result::Result<T, E>;
 
 const ERROR: u8 = 2;
 
-/// Makes Kubernetes storage leave in the safe order: workload, pod, claim, volume
+/// Keeps deleted Kubernetes disks in a trash, and refuses deletions that would take a disk from a running application
 #[derive(Parser)]
 #[command(
     name = "holdfast",

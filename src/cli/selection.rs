@@ -11,12 +11,12 @@ use crate::model::names::is_made_of;
 use crate::model::{Record, units};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Choosing entries")]
+#[command(next_help_heading = "Choosing disks")]
 pub struct Selection {
     /// In every namespace
     #[arg(short = 'A', long, global = true)]
     pub all_namespaces: bool,
-    /// Only what was deleted from this time (RFC 3339, or a date in UTC) or this long ago
+    /// Only what was deleted since this time: a duration such as 2h, a date in UTC, or an RFC 3339 time
     #[arg(long, global = true, value_name = "TIME")]
     pub since: Option<When>,
     /// Only the disks of claims that had these labels, such as app=db,tier!=cache

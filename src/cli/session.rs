@@ -24,7 +24,7 @@ pub struct Globals {
     /// How long to wait for each answer from the API server
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = units::duration)]
     request_timeout: Duration,
-    /// Where Holdfast runs, for users who may not read its registration
+    /// The namespace that Holdfast runs in. Needed only if you may not read webhook configurations
     #[arg(long, global = true, value_name = "NAMESPACE", default_value = "holdfast", value_parser = names::namespace)]
     pub holdfast_namespace: String,
 }

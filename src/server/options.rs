@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::diagnostics::{LogFormat, LogLevel};
 use crate::model::{Config, names, units};
 
-/// Run the admission webhook and the repair loop
+/// Run the server: the admission webhook and its controllers
 #[derive(Clone, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -46,7 +46,7 @@ pub struct Options {
     /// Namespaces to leave alone, besides kube-system
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = names::namespace)]
     exclude_namespaces: Vec<String>,
-    /// Mark the volumes that the chart's admission policy is to hold while no replica is up
+    /// Label the volumes whose disks the chart's admission policy should hold while Holdfast is down
     #[arg(long)]
     backstop: bool,
     /// How long to go on serving after SIGTERM, while the Service forgets this replica

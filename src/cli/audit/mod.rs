@@ -23,7 +23,7 @@ use crate::model::{Decision, Kind, Rule};
 use crate::report::audit::{AuditRecord, Source};
 use crate::report::audit_reader::AuditReader;
 
-/// Read the admission log: from files, from standard input, or from the cluster
+/// Show who deleted what, from the audit log in the cluster, in files or on standard input
 #[derive(clap::Args)]
 #[command(after_help = "\
 In a cluster it reads the running replicas' logs. Where those do not reach back, or you may not read them, it adds what the trash's records and Holdfast's Events still know.
@@ -52,16 +52,16 @@ pub struct Args {
     /// Only allow, warn or deny
     #[arg(long)]
     decision: Option<Decision>,
-    /// Only from this time (RFC 3339, or a date in UTC) or this long ago
+    /// Only since this time: a duration such as 2h, a date in UTC, or an RFC 3339 time
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
-    /// Only before this time, or this long ago
+    /// Only before this time, which is written as for --since
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
-    /// Tell one claim's story in order of time; -o json has every record
+    /// Show one claim's history, in order of time
     #[arg(long, value_name = "NAME")]
     claim: Option<String>,
-    /// Count what enforce mode refuses or would refuse, with the control plane's retries apart
+    /// Count what enforce mode refuses or would refuse. The control plane's retries are counted separately
     #[arg(long, conflicts_with = "claim")]
     summary: bool,
     /// What the summary counts by, besides the rule

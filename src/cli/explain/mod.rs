@@ -30,7 +30,7 @@ use crate::trash::{Role, Trash};
 const KINDS: [Kind; 7] =
     [Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Deployment, Kind::Namespace, Kind::Node];
 
-/// Show what hangs on an object, whether deleting it would pass, and the safe order
+/// Show what depends on an object, whether deleting it would be refused, and how to remove it safely
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

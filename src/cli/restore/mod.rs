@@ -27,7 +27,7 @@ use crate::trash::{Error, Progress, Trash, permissions};
 /// Bring a deleted or terminating claim back, with its data
 #[derive(clap::Args)]
 #[command(after_help = "\
-Pods that use the claim are evicted, and a disk that it was given since goes into the trash.
+If the claim has been created again on a new disk, its pods are evicted and the new disk goes into the trash.
 Restore a pod's claims together, so that it never starts on a mix of old and new disks.
 With --since, each claim gets the disk that it had at that time.
 If it is interrupted, run it again.
@@ -44,7 +44,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     targets: Targets,
-    /// Every deleted or terminating claim, except what was given up or made again before the latest deletion
+    /// Undo the latest deletion, and any earlier accident. The plan names the disks that this leaves out
     #[arg(long, conflicts_with_all = ["words", "new_name"])]
     all: bool,
     /// Restore it under another name; if a claim has that name, its disk goes into the trash

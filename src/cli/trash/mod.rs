@@ -29,7 +29,7 @@ use crate::trash::{Trash, permissions};
 pub const NOTHING_SHOWN: &str = "No kept disk is shown to you. If this namespace was deleted and made again, a cluster's \
     administrator can still reach the disks of the earlier one.";
 
-/// List the volumes that are kept, purge them, keep them longer, or set them aside
+/// List the disks in the trash, keep them for longer, or destroy them
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -41,10 +41,10 @@ Examples:
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Also the volumes that are kept ahead, whose claims are still live
+    /// Include the volumes of protected claims that still exist
     #[arg(long, global = true)]
     ahead: bool,
-    /// Only the copies of Secrets, which -o json and -o yaml otherwise leave out; a purge then spares none for its disk
+    /// Choose the copies of Secrets, and no disks. A purge then also removes copies that a kept disk needs
     #[arg(long, global = true)]
     secrets: bool,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Expire an entry now: its reclaim policy is put back, and its provisioner destroys the disk
+    /// Destroy kept disks now. This cannot be undone
     #[command(after_help = "\
 To tear a cluster down and leave no disk behind:
   helm uninstall holdfast -n holdfast
@@ -74,7 +74,7 @@ Examples:
         #[command(flatten)]
         confirmation: Confirmation,
     },
-    /// Move an entry's disk to a volume of another name, so that Velero can restore one of the old name
+    /// Give kept volumes new names, so that Velero can restore volumes of the old names. The disks stay in the trash
     #[command(after_help = "Examples:\n  holdfast trash set-aside --all -n shop")]
     SetAside {
         #[command(flatten)]
@@ -82,15 +82,15 @@ Examples:
         #[command(flatten)]
         confirmation: Confirmation,
     },
-    /// Keep an entry for longer
+    /// Keep disks in the trash for longer
     #[command(after_help = "Examples:\n  holdfast trash extend --all -n shop --for 14d")]
     Extend {
         #[command(flatten)]
         which: Which,
-        /// How long to keep it from now; never less than it was, and for a team at most its namespace's retention
+        /// How long from now to keep them. No deadline is moved earlier, and a team gets at most its namespace's retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
-        /// Accepted as by the other commands; this one asks nothing
+        /// Has no effect, since this command asks no question
         #[arg(short, long)]
         yes: bool,
     },
@@ -100,7 +100,7 @@ Examples:
 struct Which {
     #[command(flatten)]
     targets: Targets,
-    /// Every entry, or all that --since and -l choose
+    /// Every disk in the trash, or all that match --since and -l
     #[arg(long, conflicts_with = "words")]
     all: bool,
 }
