@@ -5,6 +5,7 @@ mod busy;
 mod chart;
 mod deletions;
 mod floor;
+mod holds;
 mod marks;
 mod peers;
 mod pods;
@@ -24,13 +25,14 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("commands", scale::run_commands),
         ("repair", repair::run),
         ("busy", busy::run),
         ("marks", marks::run),
+        ("holds", holds::run),
         ("restores", restores::run),
         ("returns", returns::run),
         ("secrets", secrets::run),

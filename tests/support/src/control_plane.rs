@@ -18,6 +18,8 @@ pub struct Options {
     pub node_address: Option<&'static str>,
     pub api_flags: Vec<&'static str>,
     pub without_controllers: bool,
+    /// Leaves the controllers at Kubernetes' own limit on their requests, which scenarios raise.
+    pub has_default_rate_limit: bool,
 }
 
 pub struct ControlPlane {
@@ -91,9 +93,12 @@ impl ControlPlane {
         if !options.without_controllers {
             let root_ca = format!("--root-ca-file={}", plane.sandbox.write("ca.crt", plane.authority.pem()));
             let flags = ["--use-service-account-credentials", "--controllers=*,-nodelifecycle", &root_ca];
+            let rate: &[&str] =
+                if options.has_default_rate_limit { &[] } else { &["--kube-api-qps=500", "--kube-api-burst=500"] };
             // A pod that follows its volume closely can be parked on a stale cache, by default for five minutes.
-            plane.start_controller("kube-scheduler", &scheduler, &["--pod-max-in-unschedulable-pods-duration=1s"]);
-            plane.start_controller("kube-controller-manager", &manager, &flags);
+            let unpark = ["--pod-max-in-unschedulable-pods-duration=1s"];
+            plane.start_controller("kube-scheduler", &scheduler, &[&unpark, rate].concat());
+            plane.start_controller("kube-controller-manager", &manager, &[&flags, rate].concat());
             plane.wait_for_garbage_collector();
         }
         plane
@@ -106,9 +111,7 @@ impl ControlPlane {
     fn start_controller(&mut self, program: &str, token: &str, flags: &[&str]) {
         let mut command = self.sandbox.command(kubernetes(program));
         command.arg(format!("--kubeconfig={}", self.kubeconfig(&self.url, json!({"token": token}), "default")));
-        command
-            .args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"])
-            .args(flags);
+        command.args(["--leader-elect=false", "--secure-port=0"]).args(flags);
         self.others.push(self.sandbox.spawn(&mut command));
     }
 
