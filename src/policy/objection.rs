@@ -72,11 +72,12 @@ pub struct Blocker {
     pub object: Ref,
     /// The replica that needs the claim.
     pub ordinal: Option<u32>,
-    /// The custom resource of an unknown kind that controls it, and would start it again.
+    /// The custom resource, of an unknown kind, that controls this workload and would start it again.
     pub owner: Option<OwnerRef>,
-    /// The custom resources whose operator may overrule it.
+    /// The custom resources whose operator may delete the claim despite this blocker.
     pub resources: Vec<OwnerRef>,
-    /// It is a custom resource that wants the claim, and not a built-in workload under one.
+    /// True if the blocker is itself a custom resource that wants the claim, and not a built-in workload that such a
+    /// resource controls.
     pub is_wanted_by_resource: bool,
 }
 
@@ -127,6 +128,6 @@ pub enum Excuse {
     UnknownKind,
     Unused,
     NoLoss,
-    /// It holds only if the disk is kept.
+    /// A deployer deletes the claim. This excuse counts only if the disk is kept.
     Deployer,
 }

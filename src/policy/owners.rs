@@ -37,7 +37,7 @@ impl Want<'_> {
     }
 }
 
-/// The wants of those of `workloads` that are active, and that no controller is taking away.
+/// A [`Want`] for each of `workloads` that is active, and that no controller is taking away.
 fn wants<'a>(facts: &'a Facts, claim: &Claim, workloads: Vec<&'a Workload>) -> Known<Vec<Want<'a>>> {
     let name = &claim.metadata.name;
     let want = |workload: &'a Workload| {

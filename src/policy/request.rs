@@ -38,9 +38,9 @@ pub enum Change {
 /// What an update does to the reclaim policy of a volume that keeps its trash record.
 #[derive(Clone, Copy, Debug)]
 pub enum Reclaim {
-    /// It goes back to a policy that destroys the disk.
+    /// The update sets a policy that destroys the disk.
     Destroy,
-    /// It stays `Retain`. Setting `Retain` by hand looks like this too.
+    /// The policy stays `Retain`. Setting `Retain` by hand looks like this too.
     Unchanged,
 }
 
@@ -51,7 +51,7 @@ pub struct Hints {
     pub terminating: bool,
     /// The namespace of the claim of a volume that is Bound or kept.
     pub bound_in: Option<String>,
-    /// Counts only by being the live volume's.
+    /// The volume's trash token as the review has it. It counts only if the live volume has the same token.
     pub trash_token: Option<String>,
 }
 
@@ -64,7 +64,7 @@ impl Request {
         matches!(self.change, Change::Delete { .. }) && self.subject.kind == kind
     }
 
-    /// Whether it is of a kind that can take claims away, by name or by a cascade.
+    /// Whether this kind of request can delete claims, by name or by a cascade.
     pub fn may_delete_claims(&self) -> bool {
         matches!(self.change, Change::Delete { .. } | Change::Scale { .. })
             && !matches!(self.subject.kind, Kind::Volume | Kind::Disk(_))
@@ -78,7 +78,7 @@ impl Request {
         }
     }
 
-    /// Whether to refuse it when the rules cannot be checked. The chart's failure policies say the same.
+    /// Whether to refuse the request when the rules cannot be checked. The chart's failure policies say the same.
     pub fn fails_closed(&self, config: &Config, mode: Mode) -> bool {
         let Change::Delete { orphan } = self.change else { return false };
         let by_person = !self.user.is_control_plane() && !config.is_exempt(&self.user);

@@ -17,24 +17,25 @@ use crate::policy::hazards::waits::Wait;
 use crate::policy::hazards::{binding, placement, pods, replacement};
 use crate::policy::{Facts, each};
 
-/// It must see all pods, then all claims, then all volumes.
+/// Collects what is waiting. It must be shown all pods first, then all claims, and then all volumes.
 #[derive(Default)]
 pub struct Waiting {
     /// The claims that Pending pods name and that have not been seen, with those pods.
     missing: HashMap<Ref, Vec<String>>,
-    /// Those of them that a `Retain` volume once belonged to.
+    /// The missing claims that a `Retain` volume once belonged to.
     restorable: HashSet<Ref>,
     /// The Pending pods of each volume, by its name.
     pods_on: HashMap<String, Vec<Ref>>,
     /// What the volumes of each Pending pod ask of its node.
     affinities: HashMap<Ref, Vec<Affinity>>,
-    /// The claims that name a volume and are not bound to it, by that name, unless it was seen to be open to them.
+    /// The unbound claims that name a volume, by that volume's name. A claim is removed once its volume is seen to be
+    /// available to it.
     unbound: HashMap<String, Vec<Claim>>,
-    /// By class.
+    /// By the name of a storage class: its waiting claims and its kept volumes.
     pools: HashMap<String, Pool>,
     /// Digests of the names of the claims that have a volume.
     bound: HashSet<u64>,
-    /// The entries in the trash whose claims have such a name.
+    /// The entries in the trash whose claim's name is in `bound`.
     replaced: Vec<Entry>,
     /// What each unscheduled pod asks of its node.
     placements: HashMap<Ref, Placement>,
@@ -70,7 +71,7 @@ impl StorageClass {
     }
 }
 
-/// What the hazards of binding read of a claim.
+/// A copy of a claim with only the fields that the hazards of binding read.
 fn slim(claim: &Claim) -> Claim {
     let mut claim = claim.clone();
     claim.metadata.keep_only_own_keys();
@@ -112,7 +113,7 @@ impl Waiting {
         }
     }
 
-    /// Each pod's wait says where its volumes are.
+    /// Takes the waits, and adds to each pod's wait where its volumes are.
     pub(super) fn take_waits(&mut self) -> Vec<Wait> {
         let mut waits = std::mem::take(&mut self.waits);
         waits.iter_mut().for_each(|wait| wait.places = self.affinities.get(&wait.object).cloned().unwrap_or_default());

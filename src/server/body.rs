@@ -38,7 +38,8 @@ impl Default for BodyReader {
 }
 
 impl BodyReader {
-    /// The share of the budget should be held for as long as anything parsed from the body is.
+    /// Reads the body, and returns it with its share of the budget. Hold that share for as long as anything that was
+    /// parsed from the body is in memory.
     pub async fn read(
         &self,
         mut body: Body,

@@ -18,7 +18,7 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    /// Watches over the runtime that it is called on.
+    /// Starts a heartbeat on the runtime that it is called on.
     pub fn start() -> Arc<Self> {
         let (last_beat, is_draining, closing) = Default::default();
         let lifecycle = Arc::new(Self { started: Instant::now(), last_beat, is_draining, closing });

@@ -33,7 +33,7 @@ enum Endpoint {
     Secrets,
     Velero,
     Mutate,
-    /// With the mode that the path implies.
+    /// A validating review, with the mode that its path implies.
     Validate(Option<Mode>),
 }
 

@@ -83,7 +83,7 @@ fn configure(
     Ok(Arc::new(config))
 }
 
-/// From and until, in Unix seconds.
+/// When a certificate becomes valid and when it expires, in Unix seconds.
 pub fn validity(certificate: &[u8]) -> Option<(i64, i64)> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
     Some((parsed.validity().not_before.timestamp(), parsed.validity().not_after.timestamp()))

@@ -24,13 +24,13 @@ pub async fn expire(cluster: &Cluster, name: &str, until: Timestamp) -> Result<b
     Ok(true)
 }
 
-/// What lifting the backstop comes to.
+/// What there is to remove in order to lift the backstop.
 pub struct Lift {
     /// The policy and its binding, as far as they exist. The binding is first.
     pub objects: Vec<(Kind, Meta)>,
     /// The names of the volumes with a mark.
     pub marked: Vec<String>,
-    /// Those of them that it holds now.
+    /// The marked volumes that the backstop holds now.
     pub held: Vec<Volume>,
 }
 

@@ -63,7 +63,8 @@ impl Cap {
         Some((counted.inspect_err(|error| tracing::warn!(namespace, "{error}; keeping without a count")).ok()?, lock))
     }
 
-    /// The claims of the entries that are still bound are read only where those could fill the trash.
+    /// Counts a namespace's trash. An entry that is still bound counts only if its claim is really going, and those
+    /// claims are read only if they could fill the trash.
     async fn count(
         &self,
         reader: &Reader,

@@ -15,7 +15,7 @@ use crate::model::{Entry, Ref, Volume};
 #[derive(Default)]
 pub struct Index(Mutex<Names>);
 
-/// Claims are given by a digest.
+/// The index itself. To save memory, it knows a claim by a digest of its name.
 #[derive(Default)]
 struct Names {
     claim_of: HashMap<Box<str>, u64>,

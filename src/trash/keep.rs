@@ -53,7 +53,7 @@ impl Trash<'_> {
         let retention = match (lifecycle::due(disk, self.context(None)), &disk.volume) {
             (Due::Keep(retention), _) => retention,
             (Due::LetGo(loss), Some(volume)) => {
-                // Once the policy of one that was kept ahead is back, its mark counts again.
+                // Once a volume that was kept ahead has its policy back, its mark counts again.
                 let undone = self.apply_afresh(volume, Event::LetGo(loss)).await;
                 let unmarked = async { self.apply_afresh(&undone?, Event::LetGo(loss)).await };
                 unmarked.await.inspect_err(|error| tracing::warn!("{error}")).ok();

@@ -13,7 +13,7 @@ use crate::policy::wording::commands;
 
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection";
-/// Kubernetes or the restore removes these once the claim's pods are gone.
+/// The finalizers that are no obstacle: Kubernetes or the restore removes them once the claim's pods are gone.
 const PASSING: [&str; 4] = [keys::RESTORING, keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
 
 /// Looks for what would hold the claim or its pods, and tries the deletion and the evictions as dry runs.

@@ -29,7 +29,7 @@ pub const ROLE_HINT: &str =
 /// A server that hangs holds a request up for longer than this.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// How the user gets a volume written to: by doing it, or else by asking. One who can do neither counts as an
+/// Finds out whether the user may write to volumes, or has to ask the server. A user who may do neither counts as an
 /// administrator, and is then told which permissions are missing.
 pub async fn role(cluster: &Cluster, namespace: &str) -> Result<Role<'static>, Error> {
     let is_team = !cluster.allows(&WRITE_VOLUMES, "").await?
@@ -45,7 +45,7 @@ pub async fn role(cluster: &Cluster, namespace: &str) -> Result<Role<'static>, E
     }
 }
 
-/// What any turn of events can need, in taking a claim away from its pods.
+/// Every permission that taking a claim away from its pods can need.
 pub fn to_remove_claims(role: Role) -> Vec<Access> {
     let own = match role {
         Role::Team => {

@@ -44,7 +44,8 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     };
 
     let query = Query::new(Kind::Volume, "").labels(format!("{}={}", keys::KEPT_FROM, target.namespace));
-    // A team cannot note the end of a replace on the volume. A successor that is Bound says the same, and so does time.
+    // A team cannot record the end of a replace on the volume. So a replace also counts as finished once the new claim
+    // is Bound, or after enough time.
     let successor = claim.as_ref().filter(|claim| claim.is_bound()).and_then(|claim| claim.metadata.creation_timestamp);
     let earlier = trash.reader.list_volumes(&query, &[], |volume: Volume| {
         let Entry { record, .. } =

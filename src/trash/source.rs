@@ -22,7 +22,7 @@ impl Trash<'_> {
         Ok(self.reader.ask(|facts| Source::read(facts, &volume, self.user, self.context(None))).await??)
     }
 
-    /// The same of a volume that has just been read, with the claim that has the name of `target`.
+    /// Makes a source of a volume that has just been read, and reads the claim that has the name of `target`.
     pub(super) async fn source_and_occupant(
         self,
         volume: Volume,
@@ -103,7 +103,8 @@ impl Sources {
         Ok(sources.collect())
     }
 
-    /// Only those that could get this claim's name, which a replica knows without a list.
+    /// Reads only the volumes that could be restored under this claim's name. The server's index knows them without a
+    /// list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
         let mut found = Vec::new();
         let Some(server) = trash.server() else { return Ok(Self(found)) };

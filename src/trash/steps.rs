@@ -15,8 +15,8 @@ impl Trash<'_> {
         matches!(self.role, Role::Team)
     }
 
-    /// What a user waits for whose role leaves this step of a restore to `target` to someone else. Only the server
-    /// and an administrator write to volumes, and the server deletes and makes nothing.
+    /// What the user has to wait for, if their role leaves this step to someone else. Only the server and an
+    /// administrator write to volumes, and the server deletes and creates nothing.
     pub(super) fn awaits(self, step: &Step, target: &Ref) -> Option<String> {
         let to_go = |claim: &Ref| format!("{claim} to go: stop its pods, and delete it");
         Some(match (self.role, step) {

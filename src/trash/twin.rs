@@ -20,7 +20,8 @@ pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Re
         let twin = create(trash, old, &old.twin(), &claim_ref, None).await?;
         trash.apply(&twin, Event::Reserve(record)).await
     };
-    // A held volume's object goes the moment that it is `Retain`. One whose claim is left could lose its disk until then.
+    // A held volume's object goes the moment that it is set to `Retain`, so its twin must exist first. A volume that
+    // still has its claim could lose its disk until it is `Retain`, so that comes first.
     let twin = if source.state() == State::Held { Some(reserve().await?) } else { None };
     trash.apply(old, Event::Reserve(record)).await?;
     Ok(if let Some(twin) = twin { twin } else { reserve().await? }.metadata.name)

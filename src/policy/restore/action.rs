@@ -10,7 +10,7 @@ pub enum Action {
     AwaitDisk(Ref),
     /// The volume of the claim in the way goes into the trash.
     KeepPresent(Ref),
-    /// So does the volume of a claim that goes with a pod which is stopped.
+    /// The volume of another claim goes into the trash, because that claim goes with a pod that the restore stops.
     KeepNeighbour {
         volume: Ref,
         claim: Ref,

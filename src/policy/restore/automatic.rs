@@ -53,11 +53,12 @@ pub fn foretell(disks: &mut [Disk], deletes_namespace: bool, facts: &Facts, conf
     }
 }
 
-/// Whether the claim is content with any disk, and this one is what it asks for.
+/// Whether the new claim leaves the choice of a disk open, and this disk has what the claim asks for.
 pub fn fits(claim: NewClaim, entry: &Entry) -> bool {
     let NewClaim { spec, by, .. } = claim;
     let is_particular = spec.selector.is_some() || spec.data_source.is_some() || spec.data_source_ref.is_some();
-    // A claim template cannot be changed, so it lags behind a disk that has grown. A manifest that does means it.
+    // A claim template cannot be changed, so it may ask for less than a disk that has grown. A manifest can be changed,
+    // so a smaller size there is deliberate.
     let is_smaller = spec.resources.requests.bytes() < entry.record.size_on(&entry.volume).bytes();
     spec.volume_name.is_empty()
         && !is_particular

@@ -21,7 +21,7 @@ pub struct Candidates {
 /// A claim's volumes, each as a source or with the reason that it is none.
 pub type Volumes = Vec<Result<Source, String>>;
 
-/// What `--all` comes to.
+/// The disks that `--all` chooses, and those that it leaves out.
 #[derive(Default)]
 pub struct Choice {
     /// For each claim, the disks among which the user has to choose. Nearly always there is one.
@@ -79,7 +79,7 @@ impl Candidates {
         if sources.iter().any(|source| source.record.restore.is_some()) {
             sources.retain(|source| source.record.restore.is_some());
         } else if is_restored {
-            // It has been restored, so only a time further back means another disk.
+            // The claim has been restored already, so only an earlier `--since` can mean another disk.
             let was_there = |volume: &Volume| since.is_some() && volume.metadata.creation_timestamp < since;
             let undid =
                 self.live.as_ref().and_then(|live| live.metadata.time(keys::UNDID)).filter(|at| Some(*at) >= since);

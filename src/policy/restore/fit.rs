@@ -1,4 +1,5 @@
-//! Whether a claim can bind to a volume that is reserved for it. One that cannot gets an empty disk, in silence.
+//! Whether a claim can bind to a volume that is reserved for it. If it cannot, Kubernetes gives it an empty disk and
+//! says nothing.
 
 use crate::model::claim::ClaimSpec;
 use crate::model::{Ref, Volume, Workload};

@@ -8,12 +8,12 @@ use crate::model::units::after;
 use crate::policy::trash::lifecycle::{Context, restore_patience};
 use crate::policy::{Facts, Known, each};
 
-/// The entry among these volumes whose restore the server carries on, and which waits for this new claim.
+/// Finds the kept volume whose restore waits for this new claim, and is one that the server carries on.
 pub fn awaited_by(facts: &Facts, new: NewClaim, volumes: &[String], context: Context) -> Known<Option<Entry>> {
     let NewClaim { object: claim, spec, .. } = new;
     let entries = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().filter_map(Entry::of);
     let is_fitting = |entry: &Entry| match entry.record.restore.as_ref().filter(|restore| restore.automatic.is_some()) {
-        // One that could be withdrawn before the claim is stored is begun again instead.
+        // A restore that could time out before the claim is stored is begun again instead.
         Some(restore) => {
             context.now < after(restore.started_at, restore_patience(restore, context.config) / 2)
                 && automatic::fits(new, entry)

@@ -10,8 +10,11 @@ fn initialises(kind: Kind) -> Option<&'static Initialises> {
     kind.custom()?.initialises.as_ref()
 }
 
-/// Objects if an operator could make the claim once the volume is promised to it, or take the restored claim for its own
-/// new one. The claim's own controller may go on running if nothing has the name, since the claim is then made first.
+/// Objects if an operator could write over the restored disk: by creating the claim itself once the volume is reserved,
+/// or by taking the restored claim for a new one.
+///
+/// The claim's own controller may go on running if no claim has the name, because the restore then creates the claim
+/// first.
 pub fn initialiser(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Known<Option<String>> {
     let Source { volume, record, .. } = source;
     let is_made = |claim: &Claim| {

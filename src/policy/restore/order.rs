@@ -31,8 +31,8 @@ pub enum Pass {
     Disks(Stage, Vec<usize>),
 }
 
-/// Finds the replicas that must all stop before any starts again: those of a workload that runs on a replacement.
-/// A database could otherwise copy an empty replica over a restored one.
+/// Finds the replicas that must all stop before any starts again. Those are the replicas of a workload that now runs on
+/// replacement disks. A database could otherwise copy an empty replica over a restored one.
 pub(super) fn group_replicas(disks: &mut [DiskPlan]) {
     let mut workloads: HashMap<String, (HashSet<String>, bool)> = HashMap::new();
     for (disk, (workload, replica)) in disks.iter().filter_map(|disk| Some((disk, disk.replica.clone()?))) {

@@ -177,8 +177,8 @@ impl DiskPlan {
         self.removals.push(removal);
     }
 
-    /// As much of the plan as a restore needs that has passed its checks already: whether a StatefulSet would make a
-    /// claim that cannot bind to the volume.
+    /// Plans a restore that has passed its checks already. All that is left to find out is whether a StatefulSet would
+    /// create a claim that cannot bind to the volume.
     pub fn resume(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Planned<Self> {
         let mut plan = Self::empty(source, target, occupant);
         let (object, class) = (source.volume.to_ref(), &source.volume.spec.storage_class_name);

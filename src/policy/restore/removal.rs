@@ -57,7 +57,8 @@ impl Removal<'_> {
         })
     }
 
-    /// Lists what is to be done, or says why a disk would be lost. `spared` claims are seen to by plans of their own.
+    /// Lists the steps of the removal, or says why a disk would be lost. The `spared` claims are left out, because they
+    /// have plans of their own.
     pub fn plan(self, facts: &Facts, spared: &[Ref]) -> Known<Result<RemovalPlan, String>> {
         let mut actions =
             Vec::from_iter((!self.claim.metadata.is_terminating()).then(|| Action::Delete(self.claim.to_ref())));
@@ -121,7 +122,8 @@ impl Removal<'_> {
         Ok(Step::Evict(pod.clone().into(), object))
     }
 
-    /// Holds a pinned pod's object, and later frees the claim from it. None if the usual removal should go on.
+    /// The step for a pinned pod: first put a finalizer on the pod, and once it has stopped, free the claim from it.
+    /// None if the usual removal should go on.
     pub(super) fn hold(self, facts: &Facts, pod: &Pod) -> Known<Option<Step>> {
         let (claim, is_held) = (&self.claim.metadata, pod.metadata.has_finalizer(keys::RESTORING));
         if !is_held && !pod.metadata.is_terminating() {

@@ -8,14 +8,15 @@ use crate::model::Ref;
 use crate::model::secret::KeptSecret;
 use crate::policy::secrets::{Dependent, Relation, Use, Version, Versions};
 
-/// The disks that a restore has to think of.
+/// The disks that have a stake in one Secret during a restore.
 #[derive(Clone, Copy, Default)]
 pub struct Parties<'a> {
-    /// Those that it brings back, or whose Secrets it does. Each has the claim that it is going to have.
+    /// The disks that the restore brings back, or whose Secrets it brings back. Each has the claim that it is going to
+    /// have.
     pub restored: &'a [Dependent],
-    /// Those that depend on the live Secret, and go into the trash to make way.
+    /// The disks that depend on the live Secret, and that the restore moves into the trash.
     pub displaced: &'a [Dependent],
-    /// All others that depend on the live Secret.
+    /// All other disks that depend on the live Secret.
     pub outside: &'a [Dependent],
 }
 
@@ -55,7 +56,7 @@ pub enum WhyLeft {
     Elsewhere,
     /// Another disk of the same restore needs another version.
     Contested,
-    /// It would have to be deleted first, which the server may not do.
+    /// The live Secret is immutable. It would have to be deleted first, which the server may not do.
     Immutable,
 }
 
@@ -84,7 +85,7 @@ impl SecretStep {
             }
             for (_, step) in steps.iter_mut().filter(|(data, _)| *data == version.data) {
                 step.needed_by.push(dependent.clone());
-                // One disk's doubt is enough to leave the Secret.
+                // The Secret is left alone if any one of the disks has a reason to leave it.
                 if matches!((&step.action, &action), (SecretAction::Overwrite(_), SecretAction::Leave(_))) {
                     step.action = action.clone();
                 }
@@ -93,8 +94,8 @@ impl SecretStep {
         steps.into_iter().map(|(_, step)| step).collect()
     }
 
-    /// The step for a Secret that the user has named. That is the first copy from `since` on, or else the one that a
-    /// `live` disk needs, or else the newest that any disk does.
+    /// The step for a Secret that the user has named. It restores the first copy from `since` on. Without `since`, it
+    /// restores the copy that a `live` disk needs, or else the newest copy that any disk needs.
     pub fn by_name(versions: &Versions, target: &Ref, live: &[Dependent], since: Option<Timestamp>) -> Option<Self> {
         let needed = live.iter().filter_map(|it| versions.of_disk(&it.disk)).max_by_key(|(_, link)| link.at);
         let rank = |Version { kept: KeptSecret { record, .. }, .. }: &&Version| {
@@ -121,8 +122,8 @@ impl SecretStep {
         matches!(self.action, SecretAction::Create | SecretAction::Overwrite(_))
     }
 
-    /// Changes the copies as they must be before the Secret is written, so that every disk still has its version if the
-    /// restore is killed, and so that the replaced data is known if a deployer writes it again.
+    /// Updates the copies before the Secret is written. Every disk then still has its version if the restore is killed,
+    /// and the replaced data is recognised if a deployer writes it again.
     pub fn prepare(&self, versions: &mut Versions, expires_at: Timestamp, now: Timestamp) {
         if matches!(self.action, SecretAction::Overwrite(_)) {
             versions.keep(&self.displaced, now);
@@ -163,7 +164,7 @@ impl SecretStep {
     }
 }
 
-/// What one disk calls for, which needs `version`.
+/// What to do about the Secret for one disk, which needs `version`.
 fn choose(
     versions: &Versions,
     version: &Version,

@@ -14,17 +14,17 @@ use crate::policy::{Facts, Known};
 #[derive(Clone)]
 pub struct Source {
     pub volume: Volume,
-    /// Made up from what is left, if the volume has none.
+    /// The volume's trash record. If it has none, this is put together from the volume and its claim.
     pub record: Record,
-    /// Its claim is gone, and it is only there because its policy is `Retain`.
+    /// The claim is gone, and the volume has survived only because its policy is `Retain`.
     pub is_stray: bool,
-    /// A later namespace has the name of its claim's, since this time.
+    /// When a later namespace took the name of the claim's namespace, if one has.
     pub superseded_at: Option<Timestamp>,
 }
 
 impl Source {
-    /// Makes a source of a volume and `holder`, the claim that it is bound to, or says why it is none. None if that
-    /// claim and the volume are live, so that there is nothing to restore.
+    /// Makes a source from a volume and `holder`, the claim that it is bound to, or says why the volume cannot be
+    /// restored. None if both are live, so that there is nothing to restore.
     pub fn of(volume: &Volume, holder: Option<&Claim>, user: &str, context: Context) -> Result<Option<Self>, String> {
         let refuse = |why: &str| Err(format!("{} {why}", volume.to_ref()));
         if let Stored::Damaged(error) = Stored::on(volume) {
@@ -103,7 +103,7 @@ impl Source {
         Entry::new(self.volume.clone(), self.record.clone()).state
     }
 
-    /// Whether it is restored without being asked for by name: not one that was put aside on purpose.
+    /// Whether `--all` includes this volume. It leaves out a disk that was given up on purpose.
     pub fn is_lost_by_accident(&self) -> bool {
         !self.is_stray && (!matches!(self.record.why(), Reason::Replaced { .. }) || self.record.restore.is_some())
     }

@@ -44,11 +44,12 @@ pub enum Step {
     Evict(Box<Pod>, Ref),
     /// Deletes a pod past its disruption budget, to free this claim.
     DeletePod(Box<Pod>, Ref),
-    /// Keeps a claim from going, so that its replica does not start again before its siblings have stopped; or a pod's
-    /// object, so that its StatefulSet makes no claim meanwhile.
+    /// Puts the restore's finalizer on a claim or a pod. On a claim, that keeps its replica from starting again before
+    /// the other replicas have stopped. On a pod, it keeps the StatefulSet from creating a claim meanwhile.
     Hold(Kind, Box<Meta>),
     Release(Kind, Box<Meta>),
-    /// Lifts the protection of a claim that only a held pod still holds.
+    /// Removes the protection finalizer of a claim whose only pod has stopped, and remains only because of
+    /// [`Self::Hold`].
     FreeClaim(Box<Claim>),
     Wait(String),
     /// Another restore has won the claim's name. The reservation is given up, with this message.
@@ -210,7 +211,8 @@ impl Planner<'_> {
         {
             return Ok(Some(step));
         }
-        // It would take a team past its quota. The next one is made with the right size.
+        // A claim that is smaller than the disk would take a team past its quota. The next claim is created with the
+        // right size.
         let is_too_small = |claim: &&Claim| {
             claim.metadata.uid != record.claim.uid
                 && claim.volume().is_none_or(|name| name == volume.metadata.name)
@@ -246,11 +248,13 @@ impl Planner<'_> {
             started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
             ..Restore::default()
         };
-        // It takes another claim's place, so whatever manages that claim must know it. Under its own name it keeps its
-        // other annotations, in which an operator may have noted what is on the disk.
+        // The restored claim takes another claim's place, so it needs the metadata by which that claim was managed.
+        // Under its own name it also keeps its other annotations, in which an operator may have noted what is on the
+        // disk.
         (restore.labels, restore.annotations) = (occupant.labels, occupant.annotations);
         restore.annotations.retain(|key, _| own.is_none() || names_a_manager(key));
-        // What an earlier claim in the way had still holds for the one that the restore has made.
+        // The metadata that an earlier run took from the claim in the way still applies to the claim that the restore
+        // has created.
         if let Some(begun) =
             record.restore.clone().filter(|_| self.occupant.is_none_or(|claim| !self.source.is_blocked_by(claim)))
         {

@@ -32,7 +32,7 @@ pub fn staying<'a, T>(
     Ok(each(users.into_iter().map(stays))?.into_iter().flatten().collect())
 }
 
-/// The claim's node is gone, or it has no data and no replica waits for it.
+/// The excuse for deleting this claim, if it has one: its node is gone, or it has no data and no replica waits for it.
 pub fn of_claim(context: &Context, claim: &Claim) -> Known<Option<Excuse>> {
     let facts = context.facts;
     let dead_node = match if_readable(facts.volume_of(claim))?.flatten() {

@@ -31,13 +31,14 @@ pub struct RuleProperties {
     pub name: Rule,
     pub applies_to: fn(&Request) -> bool,
     pub check: fn(&Context) -> Known<Option<Concern>>,
-    /// Whether Kubernetes' own controllers and the kubelets are asked.
+    /// Whether the rule applies to Kubernetes' own controllers and to the kubelets.
     pub judges_control_plane: bool,
     /// Whether an approval or an exemption lifts it.
     pub can_be_waived: bool,
     /// Whether a namespace's mode label can make it more lenient than the global mode.
     pub namespace_can_relax: bool,
-    /// A rule that held up a deletion there would leave the namespace stuck.
+    /// Whether the rule applies in a terminating namespace. A rule that refused the namespace controller would leave
+    /// the namespace stuck.
     pub holds_in_terminating_namespace: bool,
 }
 
@@ -58,7 +59,8 @@ const fn rule(
 }
 
 impl RuleProperties {
-    /// It never holds up Kubernetes' own controllers, and so can hold in a terminating namespace too.
+    /// A rule that does not apply to Kubernetes' own controllers, and can therefore apply in a terminating namespace
+    /// too.
     const fn for_people_anywhere(self) -> Self {
         Self { judges_control_plane: false, holds_in_terminating_namespace: true, ..self }
     }

@@ -39,13 +39,14 @@ impl Notes {
         self.changed.iter().chain(&self.missing)
     }
 
-    /// The patch to a claim's annotations that stores them.
+    /// The patch that stores these notes in a claim's annotations.
     pub fn annotations(&self) -> Value {
         let text = |names: &[String]| (!names.is_empty()).then(|| names.iter().join(","));
         json!({keys::CHANGED_SECRETS: text(&self.changed), keys::MISSING_SECRETS: text(&self.missing)})
     }
 
-    /// Its line in the summary by which a team's command knows that no note is late.
+    /// The claim's line in its namespace's summary. A team's command compares that summary to know that no note is
+    /// late.
     pub fn line(&self, claim: &str) -> Option<String> {
         (*self != Self::default()).then(|| format!("{claim} {}", self.annotations()))
     }

@@ -23,9 +23,9 @@ pub struct Consumer {
     pub object: Ref,
     pub uid: String,
     pub created_at: Timestamp,
-    /// It is staying, and is not merely one pod of a built-in workload.
+    /// True for a workload or a pod that is staying. False for a pod that a built-in workload controls.
     pub is_lasting: bool,
-    /// It is a pod that has started, and is not terminating.
+    /// True for a pod that has started, and is not terminating.
     pub is_running: bool,
     pub controller: Option<String>,
     pub releases: BTreeSet<String>,
@@ -58,7 +58,7 @@ impl Use {
 
 /// What makes a Secret one that a claim's disk depends on, apart from the volume naming it.
 pub struct Dependencies {
-    /// Its workloads name these, or another workload of its release does.
+    /// The Secrets that the claim's workloads name, or that another workload of its release names.
     pub named: BTreeSet<String>,
     releases: BTreeSet<String>,
     /// The UIDs of its controller, and of its workloads' controllers.
@@ -66,7 +66,7 @@ pub struct Dependencies {
 }
 
 impl Consumer {
-    /// None if it has nothing to do with a Secret or with any of these claims.
+    /// None if the workload or pod names no Secret, and uses none of these claims.
     pub fn of(kind: Kind, user: &SecretUser, claims: &[Claim]) -> Option<Self> {
         let meta = &user.metadata;
         let used = claims.iter().map(|claim| &claim.metadata.name).filter(|claim| user.uses(claim));
@@ -131,7 +131,7 @@ impl Dependencies {
             || self.controllers.iter().any(|uid| secret.is_owned_by(uid))
     }
 
-    /// Whether it can include a Secret that nothing names.
+    /// Whether the disk can depend on a Secret that no workload names, through a release or a controller.
     pub fn goes_by_metadata(&self) -> bool {
         !self.releases.is_empty() || !self.controllers.is_empty()
     }

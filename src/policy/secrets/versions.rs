@@ -34,7 +34,7 @@ pub struct Version {
 
 #[derive(Clone, Debug, Default)]
 pub struct Live {
-    /// The copy that it would get now.
+    /// The copy that would be made of the Secret now.
     pub version: Version,
     pub written: DataWrite,
 }
@@ -62,7 +62,7 @@ impl Relation {
 }
 
 impl Version {
-    /// Ties it to a disk, as of now.
+    /// Links this version to a disk, as of now.
     pub fn link(&mut self, dependent: &Dependent, is_wrong: bool, now: Timestamp) {
         let links = &mut self.kept.record.links;
         let consumers = match &dependent.usage {
@@ -144,7 +144,8 @@ impl Versions {
         }
     }
 
-    /// Takes note of what has become of the Secret under these live disks, while that can still be told.
+    /// Records, for each of these live disks, whether the Secret has been rotated or generated again. Later changes to
+    /// the workloads would make that impossible to tell.
     pub fn follow(&mut self, dependents: &[Dependent], now: Timestamp) {
         for dependent in dependents {
             let live = self.live.as_ref().map(|live| live.version.data);

@@ -37,7 +37,7 @@ impl Usage {
         }
     }
 
-    /// For how many of these disks there is room, of at most `most`.
+    /// How many of these disks fit, under a limit of `most`.
     pub fn room(self, most: usize, wanting: &[&mut Disk]) -> usize {
         let taken = match wanting.first().map(|disk| disk.occasion) {
             Some(Occasion::Displacement) => self.displaced,

@@ -21,12 +21,13 @@ pub fn mark_stands(facts: &Facts, claim: &Claim, mark: &Record, config: &Config)
     }
     let present = names(&scope::workloads_of(facts, claim)?.concat());
     let remaining = mark.rests_on.iter().filter(|name| present.contains(name)).count();
-    // Workloads that have all been made since speak for the claim in the place of the old ones.
+    // If all of the claim's workloads are newer than the mark, their labels decide in place of the old workloads'
+    // labels.
     let is_taken_over = remaining == 0 && !present.is_empty();
     Ok(remaining < mark.rests_on.len() && !is_taken_over)
 }
 
-/// What a new mark for the claim rests on: its workloads, if they have a say in whether its disk is kept.
+/// The workloads whose labels decide whether the claim's disk is kept. A new mark records them.
 pub fn deciding_workloads(facts: &Facts, claim: &Claim, config: &Config) -> Known<Vec<String>> {
     if claim.metadata.trash_scope().is_some() {
         return Ok(Vec::new());

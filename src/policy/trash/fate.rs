@@ -21,11 +21,12 @@ use crate::policy::{Facts, Known, each, if_readable, protection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
-    /// It stays by its own reclaim policy. Within the scope it is recorded, so that a restore has the claim's metadata.
+    /// The disk survives by its own reclaim policy. If the scope covers it, it still gets a record, so that a restore
+    /// has the claim's metadata.
     Retained {
         is_recorded: bool,
     },
-    /// It is to be kept for this long, and its record is not written yet.
+    /// The disk is to be kept for this long, and its record is not written yet.
     ToKeep(Duration),
     /// Its record is written, and says to keep it for this long.
     Kept(Duration),
@@ -43,7 +44,7 @@ spelled! {
 #[derive(Clone, Copy, Debug)]
 pub struct Term {
     pub most: Duration,
-    /// Set where it is kept for as long as it has existed.
+    /// The shortest retention. Set only where the disk is kept for as long as it has existed.
     pub least: Option<Duration>,
 }
 
@@ -147,11 +148,11 @@ pub struct Disk {
     pub comes_back: bool,
     /// Only worked out where a cap is set, which does not hold for a protected claim.
     pub is_protected: bool,
-    /// A purge since this time was of this deletion. An older one was of a deletion that never happened.
+    /// Purges before this time are ignored: they belong to an earlier attempt to delete the claim.
     pub purged_since: Timestamp,
     pub fate: Fate,
     pub term: Option<Term>,
-    /// For how long it is kept if the backstop holds it. None unless that covers it.
+    /// How long the disk is kept if the backstop holds it. None if its volume has no mark.
     pub held_for: Option<Duration>,
 }
 
@@ -286,7 +287,7 @@ impl Question<'_> {
         Fate::of(self.claim, self.volume, self.purged_since, term.map(|term| retention(term).max(owed)))
     }
 
-    /// What is left of the time that it had in the trash before a restore.
+    /// What is left of the time that the disk had in the trash before it was restored.
     fn owed(&self) -> Option<Duration> {
         Deadline::on(self.volume?, self.now).map(|deadline| deadline.left(self.now))
     }

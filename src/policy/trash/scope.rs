@@ -10,7 +10,7 @@ use crate::model::units::{after, show_time};
 use crate::model::{Claim, Config, OwnerRef, TrashScope, Workload, keys};
 use crate::policy::{Facts, Known, each, if_readable, lineage};
 
-/// How long a note can still make a claim's scope narrower. It can widen it for good.
+/// How long a deleted workload's note can make a claim's scope narrower. A note that makes it wider never lapses.
 const NARROWED_FOR: Duration = Duration::from_hours(1);
 
 /// Whether the claim holds only temporary data. A StatefulSet's replica does only if a scratch owner controls the set.
@@ -53,8 +53,8 @@ pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Times
         let label = chain.iter().find_map(|workload| workload.metadata.trash_scope());
         label.unwrap_or(if is_controlled { noted } else { otherwise })
     };
-    // Where workloads share a claim, the one that keeps most decides. That holds for one that has just been deleted
-    // too, but not against those that were made since.
+    // If several workloads share a claim, the widest scope decides. A workload that has just been deleted still counts,
+    // unless the others were all created after that.
     let is_as_old =
         |at: Timestamp| chains.iter().flatten().any(|workload| workload.metadata.creation_timestamp <= Some(at));
     let departed = note.filter(|(_, at)| is_as_old(*at)).map(|(scope, _)| scope);
@@ -74,7 +74,8 @@ fn naming<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Vec<&'a Workload>>> 
     each(naming.into_iter().map(|workload| lineage::with_resources_above(facts, workload)))
 }
 
-/// The annotations that make a claim fare after a workload's deletion as it would before. Most claims need none.
+/// The annotations that preserve a workload's effect on a claim's scope once the workload is deleted. Most claims need
+/// none.
 pub fn notes(facts: &Facts, claim: &Claim, deleted: &Workload, config: &Config, now: Timestamp) -> Known<StringMap> {
     let mut notes = StringMap::new();
     if let Some(owner) = job_over_set_of(facts, claim, config)? {

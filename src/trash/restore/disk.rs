@@ -79,7 +79,8 @@ impl Restore {
         self.step_from(trash, &source, occupant, view, stage, patience).await
     }
 
-    /// `occupant` has the target's name, and was read after `source`. A team asks through `view`.
+    /// Takes one step from what has been read. `occupant` is the claim that has the target's name, and was read after
+    /// `source`. A team makes its requests through `view`.
     async fn step_from(
         &mut self,
         trash: Trash<'_>,
@@ -200,7 +201,7 @@ impl Restore {
         }
     }
 
-    /// The volume is no longer there to be restored, which is how a restore ends when someone else finishes it.
+    /// Handles a volume that is no longer in the trash. That is how a restore ends when someone else has finished it.
     async fn has_left_the_trash(&self, trash: Trash<'_>) -> Result<Progress, Error> {
         let claim: Option<Claim> = trash.reader.cluster.get(&self.goal.target).await?;
         let is_restored =

@@ -13,8 +13,8 @@ use crate::trash::{Error, Trash};
 const ATTEMPTS: usize = 4;
 
 impl Trash<'_> {
-    /// The entry whose volume the claim is to name. From here on it can neither expire nor be purged, so the claim is
-    /// never left with the name of a volume that has gone. A dry run writes nothing.
+    /// Chooses the kept volume that a new claim is to name. From here on that volume can neither expire nor be purged,
+    /// so the claim never names a volume that has gone. A dry run writes nothing.
     pub async fn hand_over(self, claim: NewClaim<'_>, dry_run: bool) -> Result<Option<Entry>, Error> {
         let mut attempts = 1..ATTEMPTS;
         loop {
@@ -54,8 +54,11 @@ impl Trash<'_> {
         Ok(Some(own))
     }
 
-    /// Stops the clocks of as many siblings as there is time for. Each of the rest is seen to in its own claim's review.
-    /// If one has just left the trash, this calls all of them off, with the `first`, and returns false.
+    /// Stops the clocks of the other replicas' disks, as far as there is time. The rest are stopped when their own
+    /// claims are reviewed.
+    ///
+    /// If one of them has just left the trash, none may come back. This then calls them all off, `first` included, and
+    /// returns false.
     async fn stop_siblings(self, siblings: &[Entry], first: Volume) -> bool {
         let hurried = Trash { reader: &self.reader.with(self.reader.cluster.with_half_the_time()), ..self };
         let writes: Vec<_> = siblings.iter().map(|sibling| hurried.stop_sibling(sibling)).collect();

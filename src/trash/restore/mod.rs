@@ -23,10 +23,10 @@ use crate::policy::restore::{Goal, Pass, Plan, Source, Stage};
 /// How many claims are worked on side by side.
 const AT_ONCE: usize = 16;
 
-/// By the claim that each is to become.
+/// The chosen volumes, by the claim that each is restored as.
 pub type Chosen = BTreeMap<Ref, Source>;
 
-/// Whoever follows a restore as it is carried out.
+/// Receives the progress of a restore.
 pub(crate) trait Runner {
     type Error;
 

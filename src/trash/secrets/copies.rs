@@ -9,7 +9,8 @@ use crate::model::{Config, Kind, Meta, NamespaceId, PartialObject, Ref, keys};
 use crate::policy::secrets::{Live, Version, Versions};
 use crate::trash::Trash;
 
-/// For each namespace. Past either, a new copy is missed, so that nobody can push an older one out.
+/// The most copies, and the most bytes, for one namespace. Past either limit a new copy is not made, so that nobody can
+/// push an older copy out.
 pub(super) const MOST_COPIES: usize = 100;
 const MOST_BYTES: usize = 2 << 20;
 /// A record is one annotation, and must leave room for its links.
@@ -32,7 +33,7 @@ impl Room {
     /// An administrator's restore is never stopped by the bounds.
     pub const UNLIMITED: Self = Self { copies: usize::MAX, bytes: usize::MAX };
 
-    /// The copies of an earlier namespace of the same name take none of it.
+    /// The room that these copies leave. The copies of an earlier namespace of the same name do not count.
     pub fn beside(listed: &[KeptSecret], namespace: &NamespaceId, config: &Config) -> Self {
         let records = listed.iter().map(|kept| &kept.record);
         let own = records.filter(|record| namespace.owns(record.namespace_uid.as_deref(), record.kept_at, config));
@@ -62,7 +63,7 @@ impl<'a> Copies<'a> {
         Query::new(Kind::Secret, self.home).labels(selector).metadata_only()
     }
 
-    /// By Secret, and oldest first.
+    /// Lists the copies' metadata by Secret, oldest first.
     pub async fn list(self, namespace: &str) -> Result<Vec<KeptSecret>, Error> {
         let mut copies =
             self.cluster.list(&self.query(namespace), |copy: PartialObject| KeptSecret::of(&copy.metadata)).await?;

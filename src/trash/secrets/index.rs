@@ -15,7 +15,7 @@ pub struct Index(Mutex<Volumes>);
 #[derive(Default)]
 struct Volumes {
     by_name: HashMap<Box<str>, Disk>,
-    /// While the watch lists again, those that it has not come to.
+    /// While the watch lists again: the volumes that the new list has not shown yet.
     unlisted: HashSet<Box<str>>,
     has_listed: bool,
 }
@@ -23,7 +23,7 @@ struct Volumes {
 struct Disk {
     /// A digest of its claim's namespace.
     namespace: u64,
-    /// Set if it is a twin.
+    /// The volume that its disk came from, if the disk was moved.
     moved_from: Option<Box<str>>,
     /// Digests of the volume's own Secrets, and of their namespaces.
     secrets: Box<[u64]>,

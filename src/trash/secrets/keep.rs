@@ -35,12 +35,13 @@ pub(super) struct Stake {
     what: AtRisk,
     by: String,
     at: Timestamp,
-    /// Takes the warning for the user, if a copy is missed.
+    /// Receives the warning for the user, if a copy could not be made.
     done: oneshot::Sender<Option<String>>,
 }
 
 enum AtRisk {
-    /// It is gone by the time of its turn, so it is held, with its share of memory.
+    /// A deleted Secret. It may be gone by the time of its turn, so its data is kept here, with its share of the memory
+    /// budget.
     Secret {
         secret: Box<Secret>,
         _share: Option<OwnedSemaphorePermit>,
@@ -157,7 +158,7 @@ impl Server {
             .map(|missed| format!("[secrets] this namespace has no room for a copy of {}", listed("Secret", &missed))))
     }
 
-    /// Returns whether the copy is a new one, or None if there was no room for it.
+    /// Copies one Secret. Returns whether the copy is new, or None if there was no room for it.
     async fn copy(
         &self,
         live: (&Secret, &NamespaceId),

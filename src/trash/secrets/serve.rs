@@ -33,8 +33,8 @@ impl Trash<'_> {
         self.serve_steps(server, claim, steps).await
     }
 
-    /// Does the same for a live claim, at a team's request. The Secrets that the team has `named` are put back even if
-    /// they may have been rotated.
+    /// Puts back the Secrets of a live claim's disk, at a team's request. The Secrets that the team has `named` are put
+    /// back even if they may have been rotated.
     pub async fn serve_request(self, wanted: &Wanted<'_>, claim: &Claim, named: &[String]) -> Result<(), Error> {
         let (copies, Some(server)) = (Copies::of_server(&self.reader.cluster), self.server()) else { return Ok(()) };
         let plan = async {
@@ -54,7 +54,8 @@ impl Trash<'_> {
         self.serve_steps(server, claim, plan.await).await
     }
 
-    /// Takes the steps, and notes what came of them on the claim. What no retry would cure holds no claim up.
+    /// Takes the steps, and notes their outcome on the claim. An error that no retry would cure does not keep the claim
+    /// from binding.
     async fn serve_steps(
         self,
         server: &Server,
@@ -71,7 +72,7 @@ impl Trash<'_> {
         self.note_outcome(claim, &lines).await
     }
 
-    /// Returns what is left for the user to do.
+    /// Takes one step, and returns what is left for the user to do.
     async fn serve_step(
         self,
         server: &Server,

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePer
 use super::keep::Stake;
 
 const NAMESPACES_AT_ONCE: usize = 3;
-/// For the deleted Secrets that wait for their turn.
+/// The memory budget for deleted Secrets that wait for their turn.
 const HELD_BYTES: usize = 12 << 20;
 /// No Secret is larger, as JSON.
 const LARGEST_SECRET: usize = 2 << 20;
@@ -51,7 +51,7 @@ impl Turns {
         self.take_with(namespace, None).await
     }
 
-    /// Waits for a turn, with a deletion that whoever has an earlier turn may see to.
+    /// Queues a deletion, and waits for a turn. Whoever has an earlier turn may handle the deletion in its own batch.
     pub(super) async fn take_with(&self, namespace: &str, stake: Option<Stake>) -> Turn<'_> {
         let line = self.line_of(namespace);
         line.waiting.lock().extend(stake);

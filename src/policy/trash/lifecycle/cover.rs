@@ -46,7 +46,7 @@ impl Cover {
         Ok(Self { mark, protected, is_uncovered })
     }
 
-    /// The next write towards carrying this.
+    /// The next write that brings the volume closer to this cover.
     pub(super) fn next(&self, volume: &Volume, context: Context) -> Next {
         let Context { config, now, .. } = context;
         let entry = match Stored::on(volume) {
@@ -112,7 +112,8 @@ pub(super) fn end_protection(Entry { record, .. }: &Entry, now: Timestamp) -> Ne
     }
 }
 
-/// A disk that could not be put in the trash is just what the backstop is for. Any other goes with its claim.
+/// Takes the mark and the record off a volume whose disk is not to be kept. A disk that is wanted, but could not be put
+/// in the trash, keeps its mark so that the backstop holds it.
 pub(super) fn let_go(loss: &Loss) -> Next {
     match loss {
         Loss::Failed(_) | Loss::Terminating => Next::Leave,

@@ -11,7 +11,7 @@ use crate::model::{Deadline, Entry, Reason, Record, User, Volume, mark};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
-/// How soon after one review of a deletion the next comes.
+/// Reviews of a claim's deletion that are at most this far apart belong to one deletion.
 const SAME_DELETION: Duration = Duration::from_secs(10);
 
 /// What a disk's fate calls for on its volume.
@@ -142,7 +142,8 @@ impl Keep<'_> {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             record.flags = earlier.flags.clone();
             record.lost_with = record.lost_with.or(earlier.lost_with.clone());
-            // A controller or an operator only carries out what someone asked for, and so does not take their place.
+            // A controller or an operator only carries out what a user asked for, so the record goes on naming that
+            // user.
             let by = User::named(self.by);
             let is_for_deployer =
                 by.is_service_account() && config.is_deployer(&earlier.kept_by) && !config.is_deployer(self.by);

@@ -60,7 +60,7 @@ pub enum Event<'a> {
     VolumeDeleted(&'a Request, &'a Verdict),
 }
 
-/// On whose word something is done.
+/// Who asks for an event: that decides what it may do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Authority {
     Administrator,
@@ -70,11 +70,11 @@ pub enum Authority {
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "it is acted on at once, and never stored")]
 pub enum Next {
-    /// The step names the write in the log. One that only refreshes the record has none.
+    /// Write to the volume. The step names that write in the log, and is None if the write only refreshes the record.
     Write(Write, Option<TrashStep>),
-    /// Nothing before this time.
+    /// Do nothing before this time.
     Wait(Timestamp),
-    /// Nothing until the volume or its claim changes.
+    /// Do nothing until the volume or its claim changes.
     Leave,
     /// Its restore is for the server to carry on: it is automatic, or was abandoned near the end.
     ResumeRestore,
@@ -82,7 +82,7 @@ pub enum Next {
     CheckSharing,
     /// Its disk would go, but is also that of these volumes.
     Shared(Vec<String>),
-    /// Why not, as the rest of a sentence about the volume.
+    /// The event is refused. The text finishes a sentence that begins with the volume's name.
     Refuse(String),
 }
 
@@ -150,19 +150,22 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
     })
 }
 
-/// The one way to a disk's destruction.
+/// Decides to destroy a disk, if no other volume shares it. Every expiry and purge comes through here.
 fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
     match context.sharing.and_then(|sharing| sharing.check(&entry.volume)) {
         None => Next::CheckSharing,
-        // A hold can end at any time, and must not take another volume's disk along.
+        // The backstop can be lifted at any time, which must not destroy a disk that another volume uses.
         Some(Err(_)) if entry.state == State::Held => Next::Write(Write::Retain, Some(TrashStep::Drop)),
         Some(Err(others)) => Next::Shared(others),
         Some(Ok(unshared)) => Next::Write(Write::Destroy(unshared), Some(step)),
     }
 }
 
-/// Whether a deleted volume is one that the backstop would hold if no replica had seen to it, and that nobody has
-/// given up. `Retain` would let its object go without the disk, so it gets its policy back and keeps its mark.
+/// Whether a terminating volume should be left for the backstop to hold: it is covered, and nobody has given its disk
+/// up.
+///
+/// With `Retain`, the volume object would go and leave the disk with nothing to find it by. So such a volume gets its
+/// policy back, and keeps its mark.
 fn is_left_to_backstop(entry: &Entry, verdict: &Verdict, config: &Config) -> bool {
     let is_wanted = entry.state == State::Ahead || (entry.state == State::Bound && !verdict.is_approved());
     config.backstop && entry.volume.is_marked() && is_wanted

@@ -18,16 +18,17 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
     {
         return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
     }
-    // Its disk has moved to a twin.
+    // The disk has moved to a new volume, its twin.
     if volume.metadata.is_terminating() && stored.as_ref().is_some_and(|entry| entry.state == State::Held) {
         return Next::Write(Write::Retain, None);
     }
     let mut record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
-    // A reservation would remove it at once. It is only made to go without its disk, which moves to a twin.
+    // A terminating volume cannot be saved, and a reservation would remove it at once. Set it to `Retain`, and create a
+    // new volume for the same disk.
     record.restore.take_if(|_| volume.metadata.is_terminating());
     let step = TrashStep::of_save(stored.as_ref().map(|entry| &entry.record), &record);
     match (event, Entry::new(volume.clone(), record)) {
-        // A twin is made reserved, and may be bound by now.
+        // The new volume is created with its reservation, and may be bound by now.
         (_, Entry { record, state: State::Reserved | State::Returned, .. }) => Next::Write(Write::Save(record), step),
         (Event::Reserve(_), Entry { record, .. }) if record.restore.is_some() => {
             Next::Write(Write::Reserve(record), step)

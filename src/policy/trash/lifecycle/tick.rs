@@ -27,13 +27,13 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
             let record = Record { released_at: Some(now), ..record.clone() }.because(Reason::Deleted);
             return Ok(Next::Write(Write::Save(record), Some(TrashStep::Release)));
         }
-        // An earlier release kept it.
+        // Only an earlier release writes such a record.
         _ if entry.keeps_disk() && volume.metadata.annotation(keys::TRASH_TOKEN).is_none() => {
             return Ok(Next::Write(Write::Save(record.clone()), None));
         }
         State::Released => context.due(entry),
         _ if !record.is_ahead() => Some(after(record.kept_at, config.trash.undo_after)),
-        // Its claim's labels decide, not the time.
+        // A volume stays kept ahead for as long as its claim is protected, so it has no deadline.
         _ if record.why() == Reason::Protected => None,
         _ => Some(record.promised_until().unwrap_or(now)),
     };
@@ -70,7 +70,7 @@ fn in_full_if_workload_stays(facts: &Facts, entry: &Entry, context: Context) -> 
         .then(|| Record { retention_seconds: full.as_secs(), ..record.clone() }.wanted(false)))
 }
 
-/// No deletion has come. The volume stays kept ahead while its claim is protected.
+/// The claim was not deleted after all. If it is protected, its volume stays kept ahead; otherwise the keep is undone.
 fn keep_ahead_or_undo(facts: &Facts, entry: &Entry, claim: &Claim, context: Context) -> Known<Next> {
     let (record, Context { config, now, .. }) = (&entry.record, context);
     Ok(match record.policy.destroys() && protection::keeps_ahead(facts, claim, config)? {

@@ -11,11 +11,11 @@ use crate::model::{Deadline, Entry, ReclaimPolicy, Record, Volume, keys, mark};
 pub enum Write {
     /// Stores the record, and sets `Retain` unless the volume must stay held.
     Save(Record),
-    /// The same, and reserves the volume for the next claim of the name that the record's restore gives.
+    /// Stores the record, and reserves the volume for the next claim of the name that is being restored.
     Reserve(Record),
-    /// The same, and binds the volume to the claim of that name which has this UID.
+    /// Stores the record, and binds the volume to the restored claim, which has this UID.
     Bind(Record, String),
-    /// The same, and hands the volume back to the saved claim.
+    /// Stores the record, and points the volume at its old claim again.
     Withdraw(Record),
     /// Gives a restored volume its reclaim policy back.
     Finish,
@@ -86,7 +86,7 @@ impl Write {
                 patch["spec"] = json!({})
             }
             Self::Withdraw(_) => patch["spec"]["claimRef"] = saved_claim,
-            // No replica may be up to make the mark the new claim's.
+            // The mark must name the new claim from this write on, because no replica may be up to correct it.
             Self::Finish if volume.is_marked() => {
                 let restored =
                     record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |claim_ref| &claim_ref.uid));
