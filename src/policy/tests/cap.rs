@@ -12,7 +12,8 @@ use crate::policy::trash::lifecycle::Authority;
 /// Whether this disk is kept under a cap of one, where the trash has `other` already.
 fn is_kept(objects: &Objects, occasion: Occasion, authority: Authority, other: &Objects) -> bool {
     let claim: Claim = objects.get(CLAIM);
-    let mut disk = objects.answer(|facts| disk_of(facts, &claim, occasion, &config(""), NOW)).unwrap();
+    let mut disk =
+        objects.answer(|facts| disk_of(facts, &claim, occasion, &config("trash: {maxPerNamespace: 1}"), NOW)).unwrap();
     let mut usage = Usage::default();
     usage.add(&Entry::of(&other.get(VOLUME)).unwrap());
     if needs_room(&disk, authority, NOW) {
