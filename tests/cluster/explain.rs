@@ -95,6 +95,13 @@ fn a_node_is_explained_by_the_disks_that_it_alone_has() {
     }
     let said = ns.holdfast(&format!("explain node/{node}")).ok().says("statefulset/db").says("is lost with it").stdout;
     assert!(!said.contains("web"), "{said}");
+
+    let other = cluster().namespace();
+    other.run(&with(statefulset("db", 1, "local"), json!({"spec": {"template": {"spec": there}}})));
+    let said = ns.holdfast(&format!("explain node/{node}")).ok().stdout;
+    for name in [&ns.name, &other.name] {
+        assert!(said.contains(&format!("/{name}\n└─ statefulset/db\n")), "{said}");
+    }
 }
 
 #[test]
