@@ -46,9 +46,12 @@ impl Remarks {
         self.last.as_ref().map(|remark| (&*remark.reason, &*remark.message))
     }
 
-    /// The latest warning, or else the latest message. Routine Events repeat, and would hide an error.
-    pub fn most_telling(&self) -> Option<&str> {
-        self.last_warning.as_ref().or(self.last.as_ref()).map(|remark| &*remark.message)
+    /// What best explains a wait that began at `since`: its latest warning, or else the message of the `condition` that it
+    /// waits in, or else its latest Event. Routine Events repeat, and would hide an error.
+    pub fn most_telling<'a>(&'a self, since: Timestamp, condition: &'a str) -> &'a str {
+        let during = |remark: &'a Option<Remark>| Some(&*remark.as_ref().filter(|remark| remark.at >= since)?.message);
+        let condition = Some(condition).filter(|message| !message.is_empty());
+        during(&self.last_warning).or(condition).or(during(&self.last)).unwrap_or_default()
     }
 
     /// The driver's error, if it has failed to delete a volume's disk.

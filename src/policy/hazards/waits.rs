@@ -184,7 +184,7 @@ impl Wait {
         let found = Hazard::new(HazardKind::WaitingOnStorage, kind, &meta, outcome, fix);
         // The scheduler keeps a pod's condition up to date.
         let is_current = self.stage == Stage::Scheduling && !self.condition.is_empty();
-        let said = remarks.most_telling().filter(|_| !is_current).unwrap_or(&self.condition);
+        let said = if is_current { &self.condition } else { remarks.most_telling(since, &self.condition) };
         Some(Hazard { severity, ..found.waiting(since, said) })
     }
 }
