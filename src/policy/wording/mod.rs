@@ -211,7 +211,10 @@ impl Verdict {
                 String::new()
             }
             Objection::StillMounted { .. } => {
-                format!("Its disk could go while it is written to. Stop the pods first, or {}", self.approval_hint())
+                format!(
+                    "Without its finalizer it can be deleted during a write. Stop the pods first, or {}",
+                    self.approval_hint()
+                )
             }
             Objection::ForceDelete { .. } => {
                 format!(
