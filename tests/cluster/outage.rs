@@ -10,12 +10,14 @@ fn only_a_persons_deletion_of_data_fails_closed() {
     let cluster =
         Cluster::guarded(Setup::default(), json!({"exempt": {"users": ["*:disk-operator"], "groups": ["db.admin?"]}}));
     let (ns, lenient) = (cluster.namespace(), cluster.namespace().with("mode", "warn"));
-    let volume = format!("pv/{}", ns.running_db(1));
+    let disk = ns.running_db(1);
+    let volume = format!("pv/{disk}");
     lenient.running_db(1);
     lenient.bound_claim("labelled");
     let labelled = ["pvc/labelled".to_owned(), "sts/db".into(), lenient.object()];
     labelled.iter().for_each(|object| lenient.label(object, "holdfast.dev/protect", "true"));
     ns.terminating_claim("going");
+    ns.wait_marked(&disk);
     cluster.stop_server();
 
     ns.delete("pvc/data-db-0").fails_closed();
@@ -49,7 +51,7 @@ fn only_a_persons_deletion_of_data_fails_closed() {
     ns.label("sts/db", "holdfast.dev/protect", "true");
     ns.delete(&ns.object()).ok();
     ns.wait_gone(&ns.object());
-    ns.wait_gone(&volume);
+    assert!(ns.has_disk(&disk));
 
     // An approval that was written meanwhile has no stamp, and approving again must give it one.
     let later = cluster.namespace();

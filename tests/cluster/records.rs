@@ -17,7 +17,8 @@ fn a_refusal_leaves_a_record_a_metric_and_one_event_that_names_the_user() {
         assert!(record.as_object_mut().unwrap().remove(varying).is_some(), "{varying}");
     }
     let expected = json!({
-        "schema": "holdfast.dev/audit/v1", "user": "developer", "operation": "DELETE", "resource": "persistentvolumeclaims",
+        "schema": "holdfast.dev/audit/v1", "user": "developer", "caller": "127.0.0.1",
+        "operation": "DELETE", "resource": "persistentvolumeclaims",
         "namespace": ns.name, "name": "data-db-0", "objectUid": ns.uid("pvc/data-db-0"), "dryRun": false, "mode": "enforce",
         "decision": "deny", "rules": ["claim-needed"],
         "volume": {"name": volume, "size": "1Gi", "driver": "stand-in.test", "handle": volume, "fate": "in-use"},

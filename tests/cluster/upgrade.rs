@@ -89,7 +89,11 @@ fn the_marks_extensions_and_copies_of_secrets_of_0_3_are_honoured() {
     ns.patch(&format!("pv/{marked}"), json!({"metadata": metadata})).ok();
     // A terminating volume that is held keeps its reclaim policy, and has its mark's label beside its record.
     let (held, patch) = claim_for(&ns, &records["held"], "held", 0);
-    ns.patch(&format!("pv/{held}"), with(patch, json!({"metadata": {"labels": mark["labels"]}, "spec": null}))).ok();
+    ns.patch(
+        &format!("pv/{held}"),
+        with(json!({"metadata": patch["metadata"]}), json!({"metadata": {"labels": mark["labels"]}})),
+    )
+    .ok();
     let probe = json!({"metadata": {"name": null, "generateName": "holdfast-check-", "labels": mark["labels"]}});
     eventually("the backstop to be in force", || !ns.create_dry(&with(claim("", ""), probe.clone())).is_ok());
     ns.kubectl(&format!("delete pv/{held} pvc/held pvc/marked --wait=false")).ok();

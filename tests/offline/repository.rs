@@ -45,7 +45,10 @@ fn imports_within(folder: &str) -> BTreeMap<String, Vec<String>> {
     let is_file = |name: &String| repository().join(format!("{folder}/{name}.rs")).exists();
     let exporter = |name: String| {
         let exports = index.lines().filter_map(|line| line.strip_prefix("pub use ")).map(words);
-        exports.filter(|line| line.contains(&name)).find_map(|line| line.into_iter().find(is_file)).unwrap_or(name)
+        exports
+            .filter(|line| !name.is_empty() && line.contains(&name))
+            .find_map(|line| line.into_iter().find(is_file))
+            .unwrap_or(name)
     };
     let files = uses(&index, "mod ").into_iter().chain(uses(&index, "pub mod ")).filter(is_file);
     let imports = |file: &str| uses(&read(&format!("{folder}/{file}.rs")), "use super::").into_iter().map(exporter);

@@ -89,7 +89,9 @@ fn a_vm_takes_its_disk_through_its_data_volume_but_not_one_that_another_workload
     let (vm, volume) = stopped_vm(&ns);
     owned_claim(&ns, "shared", &vm);
     ns.run(&deployment("web", "shared"));
-    assert!(ns.delete_dry("pvc/root").refused_by("claim-needed").contains("needed by VirtualMachine desktop."));
+    assert!(
+        ns.delete_dry("pvc/root").refused_by("claim-needed").contains("] VirtualMachine desktop needs claim root.")
+    );
     let explained = ns.holdfast("explain vm desktop").ok().stdout;
     assert!(explained.contains("\n└─ datavolume.cdi.kubevirt.io/root\n"), "{explained}");
     assert!(ns.delete(&path(&ns, VM, "desktop")).warns("cascade").contains("moves to the trash 2 volumes"));
