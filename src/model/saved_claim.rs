@@ -126,6 +126,12 @@ pub fn untrack(labels: &mut StringMap, annotations: &mut StringMap, deleted_by: 
     }
 }
 
+/// Takes off one of the labels that Flux adds to whatever it applies. Flux skips an object that shows no drift, and so
+/// would never come to own the fields of a restored one, or remove one of them later.
+pub fn show_drift_to_flux(labels: &mut StringMap) {
+    labels.remove("kustomize.toolkit.fluxcd.io/namespace");
+}
+
 pub fn names_a_manager(key: &str) -> bool {
     MANAGERS.iter().any(|part| key.contains(part))
 }

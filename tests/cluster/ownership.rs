@@ -56,3 +56,29 @@ fn argo_cd_tracks_what_is_restored_only_while_its_repository_has_it() {
         assert_eq!(tracking(), ["shop:/any"; 2]);
     }
 }
+
+#[test]
+fn flux_which_skips_what_has_not_drifted_removes_a_label_of_a_restored_claim_and_secret() {
+    for restores_first in [true, false] {
+        let ns = namespace();
+        let reconcile = |labels: Value| {
+            let own =
+                json!({"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
+            for manifest in application(json!({"labels": with(own, labels)})) {
+                let file = ns.file_of(&[manifest]);
+                let apply = format!("apply --server-side --field-manager=kustomize-controller -f {file}");
+                let labels = |command: &str| ns.kubectl(&format!("{command} -o jsonpath={{.metadata.labels}}")).stdout;
+                if labels(&format!("{apply} --dry-run=server")) != labels(&format!("get -f {file}")) {
+                    ns.kubectl(&apply).ok();
+                }
+            }
+        };
+        let install = || reconcile(json!({"dropped": "soon"}));
+        lose_and_restore(&ns, install, "kubectl delete deploy/web secret/db pvc/uploads", restores_first);
+        install();
+        reconcile(json!({}));
+        for object in ["pvc/uploads", "secret/db"] {
+            assert_eq!(ns.get(object)["metadata"]["labels"].as_object().unwrap().len(), 2, "{object}");
+        }
+    }
+}

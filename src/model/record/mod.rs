@@ -16,7 +16,7 @@ use super::claim::Storage;
 use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
-use super::saved_claim::untrack;
+use super::saved_claim::{show_drift_to_flux, untrack};
 use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
@@ -196,6 +196,7 @@ impl Record {
         let deleted_by = if split_ordinal(&claim.name).is_some() { "" } else { &self.kept_by };
         untrack(&mut claim.labels, &mut claim.annotations, deleted_by);
         claim.hand_to_manager_of(&restore.labels, &restore.annotations);
+        show_drift_to_flux(&mut claim.labels);
         let namespace = restore.namespace.unwrap_or(claim.namespace);
         SavedClaim { namespace, name: restore.name, owners: restore.owners, ..claim }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Action, Goal, Removal, RemovalPlan, SecretStep, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
-use crate::model::saved_claim::{saved_annotations, untrack};
+use crate::model::saved_claim::{saved_annotations, show_drift_to_flux, untrack};
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each};
@@ -84,6 +84,7 @@ impl NamespacePlan {
         };
         let deleted_by = newest.map_or("", |record| &record.kept_by);
         untrack(labels.as_mut().unwrap_or(&mut StringMap::new()), &mut annotations, deleted_by);
+        labels.iter_mut().for_each(show_drift_to_flux);
         Ok(Ok(Some(Self { name: name.into(), labels, annotations, is_terminating: found.is_some() })))
     }
 }

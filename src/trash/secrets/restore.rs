@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Copies, Inventory, Room};
-use crate::model::saved_claim::untrack;
+use crate::model::saved_claim::{show_drift_to_flux, untrack};
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
 use crate::model::units::after;
 use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
@@ -153,6 +153,7 @@ impl Trash<'_> {
             (record.labels, record.annotations) = (newer.labels, newer.annotations);
             cluster.delete(target, &live.meta().uid, false).await?;
         }
+        show_drift_to_flux(&mut record.labels);
         let metadata = json!({"name": target.name, "labels": record.labels, "annotations": record.annotations});
         let secret =
             json!({"metadata": metadata, "type": record.r#type, "immutable": record.immutable, "data": old.data});
