@@ -53,7 +53,7 @@ fn a_scale_down_that_deletes_the_claim() {
     let ns = auto().namespace();
     ns.run(&disposable_set("db", 2, "immediate"));
     let volume = ns.volume_of("data-db-1");
-    assert!(ns.scale("sts/db", 1).warns("cascade").contains("moves to the trash 1 volume"));
+    assert!(ns.scale("sts/db", 1).warns("cascade").contains("this moves 1 volume"));
     ns.assert_in_trash(&volume);
     assert_eq!(ns.record_of(&volume)["keptBy"], "developer");
     ns.assert_restores("data-db-1", &volume);

@@ -41,7 +41,9 @@ fn every_way_to_lose_a_replica_names_its_volume() {
         (0..3).filter(|ordinal| warnings.contains(&volumes[*ordinal])).collect::<Vec<_>>()
     });
     assert_eq!(named, [vec![2], vec![2], vec![0, 2], vec![0], vec![0, 2]]);
-    ns.kubectl("scale sts/db --replicas=2").ok().says("[cascade] this moves to the trash 1 volume");
+    ns.kubectl("scale sts/db --replicas=2")
+        .ok()
+        .says("[cascade] this moves 1 volume (1Gi) of StatefulSet db to the trash");
     ns.delete("sts/db?propagationPolicy=Orphan").passes_quietly();
 }
 

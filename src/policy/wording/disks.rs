@@ -127,7 +127,7 @@ impl<'a> Cascade<'a> {
             [0, 0, 0] => format!("this destroys no volume of {subject}"),
             [0, 0, _] => format!("this destroys {volumes}"),
             [0, _, 0] => format!("this would put {volumes} in the trash"),
-            [_, 0, 0] => format!("this moves to the trash {volumes}"),
+            [_, 0, 0] => format!("this moves {volumes} to the trash"),
             [kept, pending, destroyed] => {
                 let parts = [(kept, "moved to the trash"), (pending, "bound for the trash"), (destroyed, "destroyed")];
                 let mut parts =

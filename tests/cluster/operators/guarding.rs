@@ -94,7 +94,7 @@ fn a_vm_takes_its_disk_through_its_data_volume_but_not_one_that_another_workload
     );
     let explained = ns.holdfast("explain vm desktop").ok().stdout;
     assert!(explained.contains("\n└─ datavolume.cdi.kubevirt.io/root\n"), "{explained}");
-    assert!(ns.delete(&path(&ns, VM, "desktop")).warns("cascade").contains("moves to the trash 2 volumes"));
+    assert!(ns.delete(&path(&ns, VM, "desktop")).warns("cascade").contains("this moves 2 volumes"));
     ns.assert_in_trash(&volume);
     ns.wait_event("Refused");
     assert!(!ns.is_terminating("pvc/shared"));
@@ -118,7 +118,7 @@ fn labels_on_a_resource_hold_for_it_and_its_claims_also_through_its_statefulset(
     ns.run(&with(statefulset("db", 1, "immediate"), controlled_by(&resource)));
     let (object, left_behind) = (path(&ns, POSTGRES, "pg"), ns.volume_of("data-db-0"));
     ns.label(&object, "holdfast.dev/trash", "all");
-    assert!(ns.delete(&object).warns("cascade").contains("moves to the trash 1 volume"));
+    assert!(ns.delete(&object).warns("cascade").contains("this moves 1 volume"));
     ns.assert_in_trash(&volume);
     assert_eq!(ns.record_of(&volume)["keptBy"], "developer");
     ns.wait_gone("sts/db");
