@@ -128,9 +128,9 @@ fn from_install_to_uninstall() {
     let mut story = Story { cluster, ns, home, shop, first, writer, held };
     story.play(install_and_refuse);
     story.play(uninstall_restore_and_install);
+    story.play(restore_and_replace);
     story.play(restore_a_password);
     story.play(return_by_itself);
-    story.play(restore_and_replace);
     story.play(upgrade_under_load);
     story.play(lose_a_replica);
     story.play(renew_the_certificates);
@@ -179,6 +179,19 @@ fn uninstall_restore_and_install(story: &mut Story) {
     assert_file_is_from(shop, &story.writer);
 }
 
+/// Restore brings the file back, from a terminating claim and from behind an empty replacement.
+fn restore_and_replace(story: &mut Story) {
+    let Story { ns, .. } = *story;
+    ns.give_up("data-db-0");
+    ns.holdfast("restore pvc/data-db-0 --yes").ok();
+    assert_file_is_from(ns, &story.first);
+    ns.holdfast("replace pvc/data-db-0 --yes").ok();
+    ns.wait_ready("sts/db");
+    assert_file_is_from(ns, &ns.uid("pod/db-0"));
+    ns.holdfast("restore pvc/data-db-0 --yes").ok();
+    assert_file_is_from(ns, &story.first);
+}
+
 /// A generated password comes back with its disk.
 fn restore_a_password(story: &mut Story) {
     let Story { cluster, home, .. } = *story;
@@ -218,19 +231,6 @@ fn return_by_itself(story: &mut Story) {
     flux.assert_in_trash(&volume);
     assert_eq!(start(), volume);
     assert_eq!(flux.get("pod/db-0")["status"]["containerStatuses"][0]["restartCount"], 0);
-}
-
-/// Restore brings the file back, from a terminating claim and from behind an empty replacement.
-fn restore_and_replace(story: &mut Story) {
-    let Story { ns, .. } = *story;
-    ns.give_up("data-db-0");
-    ns.holdfast("restore pvc/data-db-0 --yes").ok();
-    assert_file_is_from(ns, &story.first);
-    ns.holdfast("replace pvc/data-db-0 --yes").ok();
-    ns.wait_ready("sts/db");
-    assert_file_is_from(ns, &ns.uid("pod/db-0"));
-    ns.holdfast("restore pvc/data-db-0 --yes").ok();
-    assert_file_is_from(ns, &story.first);
 }
 
 /// A rolling upgrade, under the restricted Pod Security level.
