@@ -18,7 +18,7 @@ const PAGE_SIZE: u32 = 500;
 #[derive(Clone, Debug)]
 pub struct Query {
     kind: Kind,
-    /// Empty for all.
+    /// The namespace, or empty for all of them.
     namespace: String,
     labels: String,
     fields: String,
@@ -146,7 +146,8 @@ impl Cluster {
             let call = query.list_call(params);
             let deadline = self.deadline();
             let page = async {
-                // Judged by the fastest page so far, so that one slow moment does not end a list that would make it.
+                // Whether the list can finish in time is judged by its fastest page so far, so that one slow moment
+                // does not end it.
                 if let Some(left) = meta.remaining_item_count.filter(|_| pages_read >= 2 && self.deadline.is_some())
                     && Instant::now() + fastest.mul_f64(left as f64 / f64::from(PAGE_SIZE)) > deadline
                 {

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use super::Problem;
 
 const ITEMS: &[u8] = br#""items":["#;
-/// An item cut by the end of the buffer is decoded again, so decoding waits for a good deal more than one.
+/// How much to buffer before decoding. An item that is cut by the end of the buffer has to be decoded again, so this is
+/// a good deal more than one item.
 const BATCH: usize = 64 * 1024;
 
 #[derive(Debug, Default, Deserialize)]
@@ -48,7 +49,7 @@ impl Page {
         is_due
     }
 
-    /// Whatever is not an item must now make up a whole list, or something was cut off or undecodable.
+    /// Ends the page. What is left once the items are taken out must be a valid list, or else something was cut off.
     pub fn finish<T: DeserializeOwned>(&mut self, sink: &mut impl FnMut(T)) -> Result<ListMeta, Problem> {
         #[derive(Deserialize)]
         struct Rest<T> {

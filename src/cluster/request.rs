@@ -24,7 +24,7 @@ pub(super) enum Operation {
 pub(super) struct Call<'a> {
     pub kind: Kind,
     namespace: &'a str,
-    /// Empty for a collection.
+    /// The object's name, or empty for a collection.
     name: &'a str,
     operation: Operation,
     /// Set for an owner of any kind, which `kind` then does not describe.

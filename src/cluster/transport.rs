@@ -26,12 +26,12 @@ const KEEPALIVE: Duration = Duration::from_secs(5);
 pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
 pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
 
-/// Whose client it is.
+/// Who the client is for, which decides whether answers are compressed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ClientKind {
-    /// CPU is dearer than bandwidth.
+    /// The server's. It is close to the API server, so CPU costs more than bandwidth.
     Server,
-    /// There may be a slow link.
+    /// A command's, which may be behind a slow link.
     Command,
 }
 
@@ -56,7 +56,7 @@ impl Pool {
         self.current.subscribe()
     }
 
-    /// Has later calls use new connections, unless that has happened since `seen` was taken.
+    /// Makes later calls use new connections, unless they have been replaced since `seen` was taken.
     pub fn renew(&self, seen: &watch::Receiver<Transport>) {
         if seen.has_changed().is_ok_and(|has_changed| !has_changed) {
             match new(self.config.clone(), self.kind) {

@@ -11,7 +11,7 @@ use crate::model::kept_volume::QUESTION;
 use crate::model::user::{Permission, Right};
 use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
-/// The API server takes this from the client's user agent.
+/// The name of Holdfast's field manager. The API server takes it from the client's user agent.
 pub(super) const FIELD_MANAGER: &str = "holdfast";
 
 /// A permission: a verb on a kind, or on one of its subresources.
@@ -64,7 +64,10 @@ impl Cluster {
     }
 
     /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always
-    /// writes a new placeholder. It ends any request for a keep, for which the server would take the approval off again.
+    /// writes a new placeholder.
+    ///
+    /// It also removes any team's request for a keep, because the server takes the approval off once it has answered
+    /// such a request.
     pub async fn approve(&self, object: &Ref, uid: &str, reason: Option<&str>) -> Result<Meta, Error> {
         let placeholder = format!("unstamped since {}", self.now());
         let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason, keys::KEEP_FOR: null});
@@ -129,7 +132,7 @@ impl Cluster {
         }
     }
 
-    /// The server's summary of what the namespace should have KeptVolumes for. None if it gives none.
+    /// Asks the server for a summary of the KeptVolumes that the namespace should have. None if it gives no answer.
     pub async fn kept_summary(&self, namespace: &str) -> Result<Option<String>, Error> {
         match self.rehearse_claim(namespace, json!({"generateName": QUESTION})).await {
             Err(Error { problem: Problem::Refused { rule, .. }, .. }) => Ok(rule),

@@ -78,7 +78,7 @@ fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     number.map(|number| number as u64).ok_or_else(|| D::Error::custom("expected a number"))
 }
 
-/// What finds a disk at its provider, once its volume has gone.
+/// A volume as the log names it, with enough to find its disk at the provider once the volume has gone.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct AuditedVolume {
     pub name: String,
@@ -163,7 +163,8 @@ impl<'a> AuditRecord<'a> {
         }
     }
 
-    /// What an Event carries of it. A team may read that, so it has no address; and the Event has its own message.
+    /// The record as an Event carries it. It has no caller's address, since a team may read the Event, and no message,
+    /// since the Event has its own.
     pub(super) fn for_event(&self) -> String {
         let volume = self.volume.as_deref().cloned();
         let volume = volume.map(|volume| Box::new(AuditedVolume { driver: None, handle: None, path: None, ..volume }));

@@ -37,7 +37,7 @@ enum Job {
         namespace: String,
         event: Value,
     },
-    /// Dropped once everything before it is written.
+    /// A marker in the queue, which is dropped once every Event before it is written.
     Marker {
         _done: oneshot::Sender<()>,
     },

@@ -36,7 +36,7 @@ pub struct Metrics {
     trash_operations: Family<Labels<1>, Counter>,
     missed_keeps: Family<Labels<1>, Counter>,
     certificates: Family<Labels<1>, Gauge>,
-    /// Each pair is a count and its bytes.
+    /// Each pair is a number of volumes and their size in bytes.
     trash: [Gauge; 2],
     trash_by_namespace: [Family<[(&'static str, String); 1], Gauge>; 2],
     uncovered: [Gauge; 2],

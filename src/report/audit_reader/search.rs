@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use super::Sink;
 use crate::report::audit::{AuditRecord, SCHEMA};
 
-/// What every record holds, however it is escaped.
+/// Text that is in every record, however the record is escaped.
 const MARK: &str = "holdfast.dev";
-/// These two keep the work in step with the size of any input.
+/// These two limits keep the time that a search takes in proportion to the size of its input.
 const DEEPEST: usize = 32;
 const MOST_FALSE_STARTS: usize = 64;
 
