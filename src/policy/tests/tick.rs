@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::objects::*;
-use crate::model::record::Restore;
+use crate::model::record::{Automatic, Restore};
 use crate::model::{Config, Reason, ReclaimPolicy, Volume, keys};
 use crate::policy::trash::lifecycle::{Context, Event, Next, TrashStep, Write, next};
 
@@ -32,6 +32,18 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": uid}}))
     };
+    let returning_beside_another_disk = || {
+        let restore = Restore {
+            name: "data-db-0".into(),
+            started_at: NOW,
+            automatic: Some(Automatic::Alone),
+            ..Restore::default()
+        };
+        db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
+            .spec(VOLUME, json!({"claimRef": {"uid": "old"}}))
+            .phase(VOLUME, "Released")
+            .spec(CLAIM, json!({"volumeName": "another"}))
+    };
     let rewritten = |edit: fn(&str) -> String| {
         let record = edit(released_at(-DAY).get::<Volume>(VOLUME).metadata.annotation(keys::TRASH_RECORD).unwrap());
         released_at(-DAY).annotate(VOLUME, json!({keys::TRASH_RECORD: record}))
@@ -42,6 +54,12 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
     let refused_then_let_through = db().keep(|record| (record.kept_at, record.flags) = (seconds(-300), promise));
 
     for (case, objects, expected) in [
+        ("its review came too late", returning_beside_another_disk(), Step::Take(TrashStep::Withdraw)),
+        (
+            "the claim that missed it is going",
+            returning_beside_another_disk().terminate(CLAIM),
+            Step::Wait(seconds(300)),
+        ),
         ("its deletion may still land", kept_at(-299), Step::Wait(seconds(1))),
         ("its deletion never came", kept_at(-300), Step::Take(TrashStep::Undo)),
         ("its claim is terminating", kept_at(-300).terminate(CLAIM), Step::Leave),

@@ -33,6 +33,9 @@ impl Trash<'_> {
         if let Some(awaited) =
             reader.answer(facts, |facts| handover::awaited_by(facts, claim, &volumes, context)).await?
         {
+            if !dry_run {
+                self.note_hand_over(&awaited).await?;
+            }
             return Ok(Some(awaited));
         }
         let last = reader.answer(facts, |facts| automatic::last_disk(facts, claim, &volumes, self.config)).await?;
@@ -52,6 +55,19 @@ impl Trash<'_> {
             }
         }
         Ok(Some(own))
+    }
+
+    /// Writes to a volume that was waiting already. A withdrawal that was decided before this review then fails with a
+    /// conflict, and is decided again.
+    async fn note_hand_over(self, awaited: &Entry) -> Result<(), Error> {
+        let mut record = awaited.record.clone();
+        record.restore.iter_mut().for_each(|restore| restore.handed_over_at = Some(self.reader.cluster.now()));
+        match self.apply(&awaited.volume, Event::StopClock(&record)).await {
+            // Otherwise the claim would be sure to get an empty disk.
+            Err(Error::Cluster(error)) if !error.is_stale() => tracing::warn!("{error}; handing it over anyway"),
+            result => drop(result?),
+        }
+        Ok(())
     }
 
     /// Stops the clocks of the other replicas' disks, as far as there is time. The rest are stopped when their own

@@ -34,6 +34,22 @@ fn no_replica_comes_back_if_one_of_their_disks_has_gone() {
 }
 
 #[test]
+fn a_withdrawal_that_was_decided_before_a_claim_is_given_the_volume_cannot_be_written() {
+    let cluster = Cluster::guarded(Setup::default(), config(json!({})));
+    let ns = cluster.namespace();
+    let (volume, flux) = (pruned(&ns, "data"), ns.as_user(KUSTOMIZE, &[]));
+    ns.kubectl("create quota none --hard=persistentvolumeclaims=0").ok();
+    ns.wait(&format!("/api/v1/namespaces/{}/resourcequotas/none", ns.name), |quota| {
+        quota["status"]["hard"].is_object()
+    });
+    let review = || {
+        assert!(flux.create(&claim("data", "immediate")).message().contains("quota"));
+        ns.get(&format!("pv/{volume}"))["metadata"]["resourceVersion"].take()
+    };
+    assert_ne!(review(), review());
+}
+
+#[test]
 fn a_dry_run_writes_nothing_and_a_refused_creation_only_pauses_the_clock() {
     let cluster = Cluster::guarded(Setup::default(), config(json!({"undoAfter": "4s"})));
     let ns = cluster.namespace();

@@ -6,7 +6,7 @@ use super::{Context, Event, Next, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
 use crate::model::record::{Automatic, Restore};
 use crate::model::units::after;
-use crate::model::{Config, Entry, Record, Volume};
+use crate::model::{Claim, Config, Entry, Record, Volume};
 use crate::policy::{Facts, Known};
 
 /// Stores a record that has a restore in it.
@@ -100,9 +100,11 @@ pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool
         None => namespace
             .is_some_and(|found| found.creation_timestamp <= Some(after(restore.started_at, super::CLOCK_SKEW))),
     };
-    // The review came too late for the claim, and an automatic restore never takes another disk's place.
-    let is_missed = restore.automatic.is_some()
-        && facts.claim(&target)?.is_some_and(|claim| claim.volume() != Some(&volume.metadata.name));
+    // The review came too late for the claim, and an automatic restore never takes another disk's place. A terminating
+    // claim shows nothing, since its successor may have been given this volume already.
+    let has_another_disk =
+        |claim: &Claim| !claim.metadata.is_terminating() && claim.volume() != Some(&volume.metadata.name);
+    let is_missed = restore.automatic.is_some() && facts.claim(&target)?.is_some_and(has_another_disk);
     Ok(context.now >= after(restore.started_at, restore_patience(restore, context.config))
         || is_missed
         || !is_same_namespace
