@@ -16,6 +16,7 @@ fn a_teardown_in_the_wrong_order_is_told_the_right_one() {
     let ns = cluster().namespace();
     let volume = format!("pv/{}", ns.bound_claim("uploads"));
     ns.run(&deployment("web", "uploads"));
+    ns.wait_marked(&volume[3..]);
     let refusals = [ns.delete(&volume).refused_by("volume-bound"), ns.delete("pvc/uploads").refused_by("claim-needed")];
     insta::assert_snapshot!(stable(&refusals.join("\n")));
     // Held, so that the volume is still there to be deleted by hand.
