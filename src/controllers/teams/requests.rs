@@ -43,8 +43,8 @@ pub async fn serve(
     let (object, uid) = (&view.metadata.to_ref(Kind::KeptVolume), &view.metadata.uid);
     let (trash, waited) = (server.trash(&by, Cause::Request { object, uid, at }), until(cluster.now(), at));
     let is_called_off = record.restore.as_ref().map(|restore| &restore.name) != spec.restore_as.as_ref();
-    if is_called_off && withdraw(trash, volume).await? {
-        return Ok(Requeue::At(Duration::ZERO));
+    if is_called_off && let Some(again) = withdraw(trash, volume).await? {
+        return Ok(again);
     }
 
     let progress = match spec {
@@ -82,19 +82,23 @@ pub async fn serve(
         }
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
         Err(trash::Error::Refused(why)) => {
-            withdraw(trash, volume).await?;
-            close(server, &view, &by, Some(&why)).await
+            let again = withdraw(trash, volume).await?;
+            close(server, &view, &by, Some(&why)).await.map(|closed| again.unwrap_or(closed))
         }
         Err(trash::Error::Cluster(error)) => Err(error),
     }
 }
 
-/// Calls off a restore that a team asked for. False if there is none: an administrator's is never touched.
-async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<bool, Error> {
-    let Next::Write(write, step) = trash.decide(volume, Event::Withdraw(trash.authority())).await? else {
-        return Ok(false);
-    };
-    trash.write(volume, &write, step).await.map(|_| true)
+/// Calls off a restore that a team asked for, and says when to look again. None if there is no such restore: an
+/// administrator's is never touched.
+async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<Option<Requeue>, Error> {
+    Ok(match trash.decide(volume, Event::Withdraw(trash.authority())).await? {
+        Next::Write(write, step) => {
+            trash.write(volume, &write, step).await.map(|_| Some(Requeue::At(Duration::ZERO)))?
+        }
+        Next::Wait(due) => Some(Requeue::At(until(due, trash.reader.cluster.now()).min(LONGEST_TICK))),
+        _ => None,
+    })
 }
 
 /// Words how long a volume is kept, now that a team has asked for `duration`.

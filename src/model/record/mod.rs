@@ -108,7 +108,7 @@ pub struct Restore {
     pub asked_by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub automatic: Option<Automatic>,
-    /// When a new claim was last given the volume's name, if that was after the restore began.
+    /// When a claim that was being created was last given the volume's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handed_over_at: Option<Timestamp>,
 }

@@ -152,6 +152,7 @@ pub fn begin(
             namespace_uid: Some(namespace.metadata.uid.clone()),
             asked_by: Some(claim.by.name.clone()),
             automatic: Some(automatic),
+            handed_over_at: (entry.claim() == *claim.object).then_some(now),
             ..Restore::default()
         };
         Entry { record: Record { restore: Some(restore), ..entry.record.clone() }, ..entry.clone() }

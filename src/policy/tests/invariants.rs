@@ -40,6 +40,7 @@ enum Action {
     /// The claim is created again, with nobody asking for its disk.
     Revert {
         is_stored: bool,
+        is_raced: bool,
     },
     /// The namespace is deleted, and someone else makes one of its name, with a claim of the same name.
     ChangeOwner,
@@ -56,7 +57,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => any::<bool>().prop_map(|by_team| Action::Purge { by_team }),
         6 => any::<bool>().prop_map(|by_team| Action::Restore { by_team }),
         1 => Just(Action::CallOff),
-        3 => any::<bool>().prop_map(|is_stored| Action::Revert { is_stored }),
+        3 => any::<(bool, bool)>().prop_map(|(is_stored, is_raced)| Action::Revert { is_stored, is_raced }),
         1 => Just(Action::ChangeOwner),
     ]
 }
@@ -164,26 +165,38 @@ impl World {
         }
     }
 
-    /// A claim is reviewed, and then stored unless a quota refuses it.
-    fn make_claim(&mut self, is_stored: bool) {
+    /// A claim is reviewed, and then stored unless a quota refuses it. `meanwhile` happens in between.
+    fn make_claim(&mut self, is_stored: bool, meanwhile: impl FnOnce(&mut Self)) {
         self.claims_made += 1;
         let (manifest, volumes) = (claim("", "fast"), ["disk".to_owned()]);
         let spec = serde_json::from_value(manifest["spec"].clone()).unwrap();
         let claim = NewClaim { object: &object(CLAIM), spec: &spec, by: &User::named("deployer") };
         let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
-        let is_awaited = self.objects.answer(|facts| handover::awaited_by(facts, claim, &volumes, context)).is_some();
+        let awaited = self.objects.answer(|facts| handover::awaited_by(facts, claim, &volumes, context));
         let begun = self.objects.answer(|facts| match automatic::last_disk(facts, claim, &volumes, context.config)? {
-            Some(own) if !is_awaited => automatic::begin(facts, claim, &own, &[], context),
+            Some(own) if awaited.is_none() => automatic::begin(facts, claim, &own, &[], context),
             _ => Ok(None),
         });
-        let is_begun = begun.is_some_and(|begun| {
-            self.before_restore = Some(Record { restore: None, ..begun[0].record.clone() });
-            matches!(self.apply(Event::StopClock(&begun[0].record)), Next::Write(..))
-        });
+        let begun = begun.and_then(|begun| begun.into_iter().next());
+        if let Some(begun) = &begun {
+            self.before_restore = Some(Record { restore: None, ..begun.record.clone() });
+        }
+        let is_given = awaited
+            .or(begun)
+            .is_some_and(|given| matches!(self.apply(Event::StopClock(&given.record)), Next::Write(..)));
+        meanwhile(self);
         if is_stored {
             let uid = json!({"metadata": {"uid": format!("claim-{}", self.claims_made)}});
             self.change(|objects| objects.add(CLAIM, manifest).patch(CLAIM, uid));
-            (is_awaited || is_begun).then(|| self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))));
+            is_given.then(|| self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))));
+        }
+    }
+
+    /// All that could take the disk from a claim which the API server is slow to store.
+    fn try_to_end_the_restore(&mut self) {
+        let (by_team, by_administrator) = (Action::Purge { by_team: true }, Action::Purge { by_team: false });
+        for action in [Action::CallOff, by_team, Action::Wait(59), Action::Tick, Action::CallOff, by_administrator] {
+            self.act(action);
         }
     }
 
@@ -223,7 +236,7 @@ impl World {
             }
             Step::Assign(_) => self.change(|objects| objects.spec(CLAIM, json!({"volumeName": "disk"}))),
             Step::Bind(record, claim) => drop(self.apply(Event::Bind(&record, &claim.metadata.uid))),
-            Step::CreateClaim => self.make_claim(true),
+            Step::CreateClaim => self.make_claim(true, |_| ()),
             Step::Finish(_) => {
                 let labels = source.record.restored_claim().labels;
                 self.change(|objects| objects.patch(CLAIM, json!({"metadata": {"labels": labels}})));
@@ -257,8 +270,8 @@ impl World {
             Action::Purge { by_team: true } | Action::Restore { .. } | Action::ChangeOwner if self.has_new_owner => {}
             Action::Purge { by_team } => drop(self.apply(Event::Purge(self.authority(by_team)))),
             Action::Restore { by_team } => _ = self.is_doomed || self.restore(by_team),
-            Action::Revert { is_stored } if self.claim().is_none() => {
-                self.make_claim(is_stored);
+            Action::Revert { is_stored, is_raced } if self.claim().is_none() => {
+                self.make_claim(is_stored, |world| _ = is_raced.then(|| world.try_to_end_the_restore()));
                 // The disk that it gets instead is no part of this world.
                 if self.claim().is_some_and(|claim| claim.volume().is_none()) {
                     self.change(|objects| objects.remove(CLAIM));
@@ -280,7 +293,7 @@ impl World {
                 let uid = json!({"metadata": {"uid": "next-owner"}});
                 self.change(|objects| objects.remove(NAMESPACE).add(NAMESPACE, namespace).patch(NAMESPACE, uid));
                 self.has_new_owner = true;
-                self.make_claim(true);
+                self.make_claim(true, |_| ());
                 self.settle();
                 assert!(self.claim().unwrap().volume().is_none(), "5: the next owner got the disk");
             }

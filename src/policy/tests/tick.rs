@@ -32,6 +32,16 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))
             .spec(VOLUME, json!({"claimRef": {"uid": uid}}))
     };
+    let asked_for = |handed_over: i64| {
+        let restore = Restore {
+            name: "data-db-0".into(),
+            started_at: seconds(-3600),
+            asked_by: Some("dev".into()),
+            handed_over_at: Some(seconds(handed_over)),
+            ..Restore::default()
+        };
+        db().keep(|record| record.restore = Some(restore)).release()
+    };
     let returning_beside_another_disk = || {
         let restore = Restore {
             name: "data-db-0".into(),
@@ -88,6 +98,8 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         ("it was Retain, and no deletion came", protect(retained()), Step::Take(TrashStep::Undo)),
         ("a restore has reserved it", restoring(-3599, ""), Step::Wait(seconds(1))),
         ("a reservation was abandoned", restoring(-3600, ""), Step::Take(TrashStep::Withdraw)),
+        ("a request is old, but its claim may still be stored", asked_for(-299), Step::Wait(seconds(1))),
+        ("a request is old, and its claim never came", asked_for(-300), Step::Take(TrashStep::Withdraw)),
         ("a reservation's namespace is going", restoring(0, "").terminate(NAMESPACE), Step::Take(TrashStep::Withdraw)),
         ("a restore's claim has gone", restoring(0, CLAIM).release(), Step::Take(TrashStep::Withdraw)),
         ("a restore has bound it", restoring(-3599, CLAIM), Step::Wait(seconds(1))),

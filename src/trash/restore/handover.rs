@@ -58,11 +58,9 @@ impl Trash<'_> {
     }
 
     /// Writes to a volume that was waiting already. A withdrawal that was decided before this review then fails with a
-    /// conflict, and is decided again.
+    /// conflict, and a later one waits for the claim.
     async fn note_hand_over(self, awaited: &Entry) -> Result<(), Error> {
-        let mut record = awaited.record.clone();
-        record.restore.iter_mut().for_each(|restore| restore.handed_over_at = Some(self.reader.cluster.now()));
-        match self.apply(&awaited.volume, Event::StopClock(&record)).await {
+        match self.apply(&awaited.volume, Event::StopClock(&awaited.record)).await {
             // Otherwise the claim would be sure to get an empty disk.
             Err(Error::Cluster(error)) if !error.is_stale() => tracing::warn!("{error}; handing it over anyway"),
             result => drop(result?),

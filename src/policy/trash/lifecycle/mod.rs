@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 pub use self::cover::Cover;
 pub use self::keep::{Due, Keep, due, is_safe_unwritten, lacks_keep};
-pub use self::restore::restore_patience;
+pub use self::restore::offered_until;
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
 pub use self::write::Write;
@@ -128,9 +128,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::Replaced if entry.state != State::Reused => {
             Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
         }
-        Event::Withdraw(Authority::Team { .. }) if entry.record.restore_asked_by().is_none() => Next::Leave,
-        Event::Withdraw(_) if restore::is_handed_over(facts, &entry)? => Next::Leave,
-        Event::Withdraw(_) if entry.is_restoring() && entry.state != State::Returned => restore::withdraw(&entry),
+        Event::Withdraw(authority) => restore::call_off(facts, &entry, authority, context)?,
         Event::Finish if entry.state == State::Returned && staying_claim(facts, &entry)?.is_some() => {
             Next::Write(Write::Finish, Some(TrashStep::Finish))
         }

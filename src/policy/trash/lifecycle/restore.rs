@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Context, Event, Next, TrashStep, Write, staying_claim};
+use jiff::Timestamp;
+
+use super::{Authority, Context, Event, Next, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
 use crate::model::record::{Automatic, Restore};
 use crate::model::units::after;
@@ -40,9 +42,20 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
     }
 }
 
+/// Calls a restore off, unless a claim depends on it. A team can only call off one that the server carries on.
+pub fn call_off(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
+    let Some(restore) = entry.record.restore.as_ref().filter(|_| entry.is_restoring()) else { return Ok(Next::Leave) };
+    let is_team = authority != Authority::Administrator;
+    if entry.state == State::Returned || (is_team && restore.asked_by.is_none()) || is_handed_over(facts, entry)? {
+        return Ok(Next::Leave);
+    }
+    let expected = claim_expected_until(restore, context.config).filter(|until| is_team && context.now < *until);
+    Ok(expected.map_or_else(|| withdraw(entry), Next::Wait))
+}
+
 /// Puts the volume back in the trash, with its record as it was. An administrator may still want it, so its time then
 /// starts again; a team may not extend that time.
-pub fn withdraw(Entry { record, .. }: &Entry) -> Next {
+fn withdraw(Entry { record, .. }: &Entry) -> Next {
     let released_at = record.released_at.filter(|_| record.restore_asked_by().is_some());
     Next::Write(Write::Withdraw(Record { released_at, restore: None, ..record.clone() }), Some(TrashStep::Withdraw))
 }
@@ -55,7 +68,7 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     }
     Ok(match state {
         _ if !is_given_up(facts, entry, context)? => {
-            let due = after(restore.started_at, restore_patience(restore, context.config));
+            let due = deadline(restore, context.config);
             if context.now < due { Next::Wait(due) } else { Next::ResumeRestore }
         }
         State::Returned if volume.is_released() && facts.claim_of(volume)?.is_none() => {
@@ -66,17 +79,35 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     })
 }
 
-/// How long a restore may take. A single claim's creation either lands at once, or has been refused.
-pub fn restore_patience(restore: &Restore, config: &Config) -> Duration {
-    match restore.automatic {
-        Some(Automatic::Alone) => config.trash.undo_after.min(config.trash.abandon_after),
+/// Until when the restore gives its volume to a new claim. A single claim's creation either lands at once, or has been
+/// refused.
+pub fn offered_until(restore: &Restore, config: &Config) -> Timestamp {
+    let patience = match restore.automatic {
+        Some(Automatic::Alone) => creation_time(config),
         _ => config.trash.abandon_after,
-    }
+    };
+    after(restore.started_at, patience)
+}
+
+/// How long after its review a claim may still be stored.
+fn creation_time(config: &Config) -> Duration {
+    config.trash.undo_after.min(config.trash.abandon_after)
+}
+
+/// Until when a claim that has been given the volume's name may still be stored. It would stay Pending for good if the
+/// restore ended before that.
+fn claim_expected_until(restore: &Restore, config: &Config) -> Option<Timestamp> {
+    restore.handed_over_at.map(|at| after(at, creation_time(config)))
+}
+
+/// When the restore is given up, unless its claim has come.
+fn deadline(restore: &Restore, config: &Config) -> Timestamp {
+    offered_until(restore, config).max(claim_expected_until(restore, config).unwrap_or(Timestamp::MIN))
 }
 
 /// Whether a live claim has been given this volume's name, in the namespace that the server is restoring it to. That
 /// claim can get no other disk, so it would stay Pending for good if the restore were given up.
-pub fn is_handed_over(facts: &Facts, Entry { volume, record, .. }: &Entry) -> Known<bool> {
+fn is_handed_over(facts: &Facts, Entry { volume, record, .. }: &Entry) -> Known<bool> {
     let restore = record.restore.as_ref().filter(|restore| restore.asked_by.is_some());
     let Some((restore, target)) = restore.zip(record.restore_target()) else { return Ok(false) };
     let claim = facts.claim(&target)?.filter(|it| it.metadata.uid != record.claim.uid && !it.metadata.is_terminating());
@@ -105,7 +136,7 @@ pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool
     let has_another_disk =
         |claim: &Claim| !claim.metadata.is_terminating() && claim.volume() != Some(&volume.metadata.name);
     let is_missed = restore.automatic.is_some() && facts.claim(&target)?.is_some_and(has_another_disk);
-    Ok(context.now >= after(restore.started_at, restore_patience(restore, context.config))
+    Ok(context.now >= deadline(restore, context.config)
         || is_missed
         || !is_same_namespace
         || (*state == State::Returned && volume.is_released() && facts.claim_of(volume)?.is_none()))
