@@ -32,6 +32,7 @@ pub mod secret;
 pub mod secret_user;
 mod taint;
 pub mod text;
+pub mod tracking;
 pub mod units;
 pub mod user;
 pub mod velero;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::json;
 
 use super::meta::StringMap;
-use super::saved_claim::names_a_manager;
+use super::tracking::names_a_manager;
 use super::{Record, Volume, keys};
 
 /// What a mark and a trash record may take together. The rest is left to others.

@@ -16,11 +16,10 @@ use super::claim::Storage;
 use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
-use super::saved_claim::{show_drift_to_flux, untrack};
+use super::tracking::{move_to_release_in, show_drift_to_flux, untrack};
 use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
-const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -187,10 +186,8 @@ impl Record {
     pub fn restored_claim(&self) -> SavedClaim {
         let Some(restore) = self.restore.clone() else { return self.claim.clone() };
         let mut claim = self.claim.named(&restore.name).unwrap_or_else(|| self.claim.clone());
-        if let Some((namespace, release_namespace)) =
-            restore.namespace.clone().zip(claim.annotations.get_mut(HELM_NAMESPACE))
-        {
-            *release_namespace = namespace;
+        if let Some(namespace) = &restore.namespace {
+            move_to_release_in(namespace, &mut claim.annotations);
         }
         if restore.name != claim.name {
             claim.disown();

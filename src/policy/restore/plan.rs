@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::{Action, Goal, Removal, RemovalPlan, SecretStep, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
-use crate::model::saved_claim::{saved_annotations, show_drift_to_flux, untrack};
+use crate::model::saved_claim::saved_annotations;
+use crate::model::tracking::{show_drift_to_flux, untrack};
 use crate::model::{Claim, Kind, Ref, keys};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{Removal, Source, Stage, obstacle};
 use crate::model::entry::State;
 use crate::model::record::{Restore, SavedClaim};
-use crate::model::saved_claim::{names_a_manager, untrack};
+use crate::model::tracking::{names_a_manager, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
 use crate::policy::trash::Occasion;

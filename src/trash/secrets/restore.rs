@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Copies, Inventory, Room};
-use crate::model::saved_claim::{show_drift_to_flux, untrack};
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
+use crate::model::tracking::{move_to_release_in, show_drift_to_flux, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
 use crate::policy::restore::{Parties, SecretAction, SecretStep, Source};
@@ -138,9 +138,7 @@ impl Trash<'_> {
     async fn write_secret(self, step: &SecretStep, old: &Secret, live: Option<&Secret>) -> Result<(), Error> {
         let (cluster, target, mut record) = (&self.reader.cluster, &step.target, step.kept.record.clone());
         untrack(&mut record.labels, &mut record.annotations, &record.kept_by);
-        if let Some(release_namespace) = record.annotations.get_mut("meta.helm.sh/release-namespace") {
-            release_namespace.clone_from(&target.namespace);
-        }
+        move_to_release_in(&target.namespace, &mut record.annotations);
         if let Some(live) = live {
             if !live.immutable && live.r#type == record.r#type {
                 let dropped = live.data.keys().map(|key| (key.clone(), Value::Null));
