@@ -93,8 +93,13 @@ impl Reader {
 
     /// As [`Self::ask`], without what the user may not read if the answer can do without it.
     pub async fn ask_if_allowed<T>(&self, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
+        self.ask_further(&mut Facts::default(), question).await
+    }
+
+    /// As [`Self::ask_if_allowed`], starting from what earlier questions have read.
+    pub async fn ask_further<T>(&self, facts: &mut Facts, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
         let mut unread = Vec::new();
-        let answer = self.answer_if_allowed(&mut Facts::default(), &mut unread, question).await?;
+        let answer = self.answer_if_allowed(facts, &mut unread, question).await?;
         answer.ok_or_else(|| unread.pop().unwrap_or_else(unreadable))
     }
 

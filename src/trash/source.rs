@@ -19,22 +19,23 @@ impl Trash<'_> {
                 self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?
             }
         };
-        Ok(self.reader.ask(|facts| Source::read(facts, &volume, self.user, self.context(None))).await??)
+        Ok(self.reader.ask(|facts| Source::candidate(facts, &volume, self.user, self.context(None))).await??)
     }
 
-    /// Makes a source of a volume that has just been read, and reads the claim that has the name of `target`.
-    pub(super) async fn source_and_occupant(
+    /// Makes a source of a volume that has just been read. `facts` also learns the claim that has the name of `target`.
+    pub(super) async fn source_for(
         self,
-        volume: Volume,
         target: &Ref,
-    ) -> Result<(Option<Source>, Option<Claim>), Error> {
+        volume: Volume,
+        facts: &mut Facts,
+    ) -> Result<Option<Source>, Error> {
         let volume = self.reader.see_if_held(volume).await?;
         let question = |facts: &Facts| {
-            let source = Source::read(facts, &volume, self.user, self.context(None))?;
-            Ok((source, facts.claim(target)?.cloned()))
+            let claim_ref = volume.spec.claim_ref.iter().map(|claim_ref| claim_ref.to_ref());
+            facts.prefetch(claim_ref.chain([target.clone()]))?;
+            Source::read(facts, &volume, self.user, self.context(None))
         };
-        let (source, occupant) = self.reader.ask(question).await?;
-        Ok((source?, occupant))
+        Ok(self.reader.answer(facts, question).await??)
     }
 }
 
@@ -94,7 +95,7 @@ impl Sources {
         let source = |facts: &Facts, volume: &Volume| {
             let is_being_destroyed =
                 volume.spec.policy.destroys() && Entry::of(volume).is_none() && facts.claim_of(volume)?.is_none();
-            Ok(Source::read(facts, volume, trash.user, trash.context(None))?
+            Ok(Source::candidate(facts, volume, trash.user, trash.context(None))?
                 .transpose()
                 .filter(|_| !is_being_destroyed))
         };

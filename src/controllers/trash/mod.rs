@@ -51,6 +51,8 @@ struct State {
     hazard: Option<HazardKind>,
     /// The claim that it is being restored as.
     claim: Option<Box<Ref>>,
+    /// That restore is automatic, so this controller takes its steps.
+    is_automatic: bool,
 }
 
 impl queue::State for State {
@@ -78,14 +80,14 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    /// Wakes the restore that waits for this claim. If the claim names the volume, the two are bound; if it was created
+    /// Wakes the automatic restore that waits for this claim. If the claim names the volume, the two are bound; if it was created
     /// without that name, the restore ends.
     pub fn on_claim(&self, claim: &Claim) {
         let object = claim.to_ref();
         for volume in
             self.server.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
         {
-            if self.queue.has(&volume, |state| state.claim.as_deref() == Some(&object)) {
+            if self.queue.has(&volume, |state| state.is_automatic && state.claim.as_deref() == Some(&object)) {
                 self.queue.enqueue(&volume, Duration::ZERO);
             }
         }
@@ -105,9 +107,12 @@ impl<'a> Upkeep<'a> {
             in_trash: in_trash.map(|entry| (entry.record.claim.namespace.as_str().into(), volume.bytes())),
             hazard: records::check(volume, context.config, context.now).map(|hazard| hazard.hazard),
             claim: record.and_then(Record::restore_target).map(Box::new),
+            is_automatic: record.is_some_and(Record::is_restoring_by_itself),
         };
         match lifecycle::next(&Facts::default(), volume, Event::Tick, context) {
-            _ if entry.is_none_or(|entry| entry.is_restoring()) => AT_ONCE,
+            _ if entry.is_none() || state.is_automatic => AT_ONCE,
+            // Whoever takes this restore's steps is about to write again.
+            _ if entry.is_some_and(|entry| entry.is_restoring()) => Requeue::At(SOON),
             // A namespace's deletion releases hundreds of volumes just when the API server is busiest, and a clock
             // that starts late only keeps a disk a little longer.
             Ok(Next::Write(_, Some(TrashStep::Release) | None)) => Requeue::InTurn,

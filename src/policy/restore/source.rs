@@ -75,20 +75,28 @@ impl Source {
         }))
     }
 
-    /// The same as [`Self::of`], going by the live claim and namespace. A claim counts as deleted from the moment
-    /// that its namespace is, although the namespace controller may take minutes to get to it.
+    /// The same as [`Self::of`], going by the live claim. That counts as deleted from the moment that its namespace is,
+    /// although the namespace controller may take minutes to get to it.
     pub fn read(facts: &Facts, volume: &Volume, user: &str, context: Context) -> Known<Result<Option<Self>, String>> {
-        let Some(claim_ref) = &volume.spec.claim_ref else { return Ok(Self::of(volume, None, user, context)) };
-        let home = Entry::of(volume).map_or_else(|| claim_ref.namespace.clone(), |entry| entry.record.claim.namespace);
-        facts.prefetch([claim_ref.to_ref(), Kind::Namespace.global(&claim_ref.namespace)])?;
         let mut holder = facts.claim_of(volume)?.cloned();
-        if let Some((holder, namespace)) = holder.as_mut().zip(facts.namespace(&claim_ref.namespace)?) {
-            holder.metadata.deletion_timestamp =
-                holder.metadata.deletion_timestamp.or(namespace.metadata.deletion_timestamp);
+        if let Some(Claim { metadata, .. }) = holder.as_mut().filter(|claim| !claim.metadata.is_terminating()) {
+            let namespace = facts.namespace(&metadata.namespace)?;
+            metadata.deletion_timestamp = namespace.and_then(|found| found.metadata.deletion_timestamp);
         }
-        let namespace = facts.namespace(&home)?.map(|found| NamespaceId::of(&found.metadata));
-        let mut source = Self::of(volume, holder.as_ref(), user, context);
+        Ok(Self::of(volume, holder.as_ref(), user, context))
+    }
+
+    /// As [`Self::read`], for a source that has yet to be chosen. It also finds out `superseded_at`.
+    pub fn candidate(
+        facts: &Facts,
+        volume: &Volume,
+        user: &str,
+        context: Context,
+    ) -> Known<Result<Option<Self>, String>> {
+        let mut source = Self::read(facts, volume, user, context)?;
         if let Ok(Some(source)) = &mut source {
+            let namespace = facts.namespace(&source.record.claim.namespace)?;
+            let namespace = namespace.map(|found| NamespaceId::of(&found.metadata));
             let later = namespace.filter(|namespace| !namespace.owns_disk(&source.record, context.config));
             source.superseded_at = later.map(|namespace| namespace.created_at);
         }

@@ -30,18 +30,19 @@ pub struct Restore {
 impl Trash<'_> {
     /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
     pub async fn carry_on(self, volume: &Volume, target: &Ref, patience: Duration) -> Result<Progress, Error> {
-        let (source, occupant) = self.source_and_occupant(volume.clone(), target).await?;
+        let facts = &mut Facts::default();
+        let source = self.source_for(target, volume.clone(), facts).await?;
         let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
         let is_begun = source.record.restore_target().as_ref() == Some(target);
         if !is_begun {
             Sources::restoring_as(self, target).await?.check_no_rival(&source, target)?;
         }
         let plan = |facts: &Facts| match is_begun {
-            true => DiskPlan::resume(facts, &source, target, occupant.as_ref()),
+            true => DiskPlan::resume(facts, &source, target, facts.claim(target)?),
             false => DiskPlan::new(facts, &source, target, &[], self.context(None)),
         };
-        let mut restore = Restore::new(&self.reader.ask_if_allowed(plan).await??);
-        let mut progress = restore.step_from(self, &source, occupant, None, Stage::Restored, patience).await?;
+        let mut restore = Restore::new(&self.reader.ask_further(facts, plan).await??);
+        let mut progress = restore.step_from(self, &source, facts, None, Stage::Restored, patience).await?;
         while let Progress::Did(_) = progress {
             progress = restore.step(self, Stage::Restored, patience).await?;
         }
@@ -73,34 +74,31 @@ impl Restore {
         } else {
             (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
         };
-        let (Some(source), occupant) = trash.source_and_occupant(volume, &self.goal.target).await? else {
+        let facts = &mut Facts::default();
+        let Some(source) = trash.source_for(&self.goal.target, volume, facts).await? else {
             return self.has_left_the_trash(trash).await;
         };
-        self.step_from(trash, &source, occupant, view, stage, patience).await
+        self.step_from(trash, &source, facts, view, stage, patience).await
     }
 
-    /// Takes one step from what has been read. `occupant` is the claim that has the target's name, and was read after
-    /// `source`. A team makes its requests through `view`.
+    /// Takes one step from what has been read. `facts` were read after the source's volume. A team makes its requests through `view`.
     async fn step_from(
         &mut self,
         trash: Trash<'_>,
         source: &Source,
-        occupant: Option<Claim>,
+        facts: &mut Facts,
         view: Option<KeptVolume>,
         stage: Stage,
         patience: Duration,
     ) -> Result<Progress, Error> {
         let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
-        let planner = Planner {
-            goal: &self.goal,
-            source,
-            occupant: occupant.as_ref(),
-            user: trash.user,
-            authority: trash.authority(),
-            is_patient: self.began_at.get_or_insert_with(Instant::now).elapsed() < patience,
-            context: trash.context(None),
+        let is_patient = self.began_at.get_or_insert_with(Instant::now).elapsed() < patience;
+        let (goal, user, authority, context) = (&self.goal, trash.user, trash.authority(), trash.context(None));
+        let next = |facts: &Facts| {
+            let occupant = facts.claim(&target)?;
+            Planner { goal, source, occupant, user, authority, is_patient, context }.next(facts, stage)
         };
-        let step = trash.reader.ask_if_allowed(|facts| planner.next(facts, stage)).await?;
+        let step = trash.reader.ask_further(facts, next).await?;
         let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
