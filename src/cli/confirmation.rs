@@ -14,7 +14,9 @@ use crate::model::text::printable;
 use crate::model::units::{self, show_duration};
 use crate::trash::{Error, Progress};
 
-const POLL: Duration = Duration::from_millis(200);
+/// The pause between two looks at something that is awaited. It grows as the wait goes on.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Confirmation {
@@ -86,7 +88,7 @@ impl Confirmation {
     pub async fn drive(&self, mut step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result {
         static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
         let (started, spinner) = (Instant::now(), SPINNERS.add(spinner("  {spinner} waiting for {msg} ({elapsed})")));
-        let mut waiting_for = String::from("the next step");
+        let (mut waiting_for, mut waiting_since) = (String::from("the next step"), started);
         while started.elapsed() < self.timeout {
             let awaited = match step().await {
                 Ok(Progress::Finished) => return Ok(()),
@@ -104,12 +106,13 @@ impl Confirmation {
                 Err(Error::Refused(why)) => bail!(why),
                 Err(error) => bail!("{error}; run the command again to resume"),
             };
-            if awaited != waiting_for && spinner.is_hidden() {
-                note(&format!("  waiting for {awaited}"));
+            if awaited != waiting_for {
+                waiting_since = Instant::now();
+                spinner.is_hidden().then(|| note(&format!("  waiting for {awaited}")));
             }
             spinner.set_message(printable(&awaited).into_owned());
             waiting_for = awaited;
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(waiting_since.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
         bail!("still waiting for {waiting_for} after {}; run the command again to resume", show_duration(self.timeout))
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::entry::{Phase, State};
 use super::record::checksum;
 use super::text::{printable, printable_document};
 use super::units::{after, show_time};
@@ -86,6 +87,15 @@ impl View {
             reason: printable(&record.reason).into(),
             volume: printable_document(manifest_for_team(volume, record).to_string()),
         }
+    }
+
+    /// Whether it can stay as it is until the entry's restore has ended. That is only moments away once a claim has been
+    /// given the volume, and the KeptVolume then goes.
+    pub fn lasts_out_restore_of(&self, entry: &Entry) -> bool {
+        let is_handed_over = entry.record.restore.as_ref().is_some_and(|restore| restore.handed_over_at.is_some());
+        self.state == Phase::Restoring.to_string()
+            && entry.phase() == Phase::Restoring
+            && (is_handed_over || entry.state == State::Returned)
     }
 
     pub fn has_deadline(&self) -> bool {

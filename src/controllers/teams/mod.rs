@@ -213,7 +213,7 @@ impl<'a> Views<'a> {
             }
         };
         let wanted = View::of(entry);
-        let view = match view.status.view == wanted {
+        let view = match view.status.view == wanted || view.status.view.lasts_out_restore_of(entry) {
             true => view,
             false => {
                 let written = cluster.patch_status(&view.metadata, json!(wanted)).await?;
