@@ -1,16 +1,14 @@
 //! With no values set, as the README installs it: deletions in the right order, which no rule objects to.
 
-use std::sync::LazyLock;
-
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Setup, Value, in_parallel, items, json, text};
+use holdfast_support::{Cluster, Setup, Shared, Value, in_parallel, items, json, text};
 
 use crate::stable;
 
 /// Shared, and installed with no values.
 pub fn auto() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::guarded(Setup::default(), json!({})));
-    &CLUSTER
+    static CLUSTER: Shared = Shared::new(|| Cluster::guarded(Setup::default(), json!({})));
+    CLUSTER.get()
 }
 
 fn release() -> [Value; 2] {

@@ -1,11 +1,9 @@
 //! The admission policy that holds disks while no replica is up, and the marks that it goes by.
 
-use std::sync::LazyLock;
-
 use holdfast_support::manifests::*;
 use holdfast_support::process::free_port;
 use holdfast_support::proxy::Fault;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, items, json, stays, text};
+use holdfast_support::{Cluster, Namespace, Setup, Shared, Value, eventually, in_parallel, items, json, stays, text};
 
 const TRASH: &str = "holdfast.dev/trash";
 
@@ -16,8 +14,8 @@ fn installed(trash: Value) -> Cluster {
 }
 
 fn up() -> Namespace<'static> {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| installed(json!({"maxPerNamespace": 2})));
-    CLUSTER.namespace()
+    static CLUSTER: Shared = Shared::new(|| installed(json!({"maxPerNamespace": 2})));
+    CLUSTER.get().namespace()
 }
 
 fn covered_claim(ns: &Namespace, name: &str) -> String {

@@ -2,7 +2,7 @@
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::holdfast_binary;
-use holdfast_support::{Cluster, Setup, eventually, json, text};
+use holdfast_support::{Cluster, Setup, Shared, eventually, json, text};
 
 use crate::cluster;
 use crate::restore::{assert_runs_on, kill_after_write};
@@ -15,10 +15,10 @@ const ABANDON_AFTER: u64 = 30;
 
 /// With a server that soon takes over a restore, and keeps disks for hours.
 fn impatient() -> &'static Cluster {
-    static CLUSTER: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
+    static CLUSTER: Shared = Shared::new(|| {
         Cluster::guarded(Setup::default(), json!({"trash": {"abandonAfter": format!("{ABANDON_AFTER}s")}}))
     });
-    &CLUSTER
+    CLUSTER.get()
 }
 
 #[test]

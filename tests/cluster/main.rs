@@ -60,28 +60,27 @@ mod waiting;
 mod waits;
 mod wrong_disks;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use holdfast_support::{Cluster, Setup, json};
+use holdfast_support::{Cluster, Setup, Shared, json};
 
 const OPERATOR: &str = "system:serviceaccount:operators:disk-operator";
 const NODE_GRACE: Duration = Duration::from_secs(10);
 
 /// Shared by every scenario that needs no more than a namespace of its own.
 fn cluster() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    static CLUSTER: Shared = Shared::new(|| {
         let exempt = json!({"users": ["system:serviceaccount:*:disk-operator"], "groups": ["db.admins"]});
         let repair = json!({"nodeGrace": format!("{}s", NODE_GRACE.as_secs())});
         Cluster::guarded(Setup::default(), json!({"exempt": exempt, "repair": repair}))
     });
-    &CLUSTER
+    CLUSTER.get()
 }
 
 /// Shared, and without Holdfast.
 fn unguarded() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::bare(Setup::default()));
-    &CLUSTER
+    static CLUSTER: Shared = Shared::new(|| Cluster::bare(Setup::default()));
+    CLUSTER.get()
 }
 
 fn behind_proxy() -> Setup {

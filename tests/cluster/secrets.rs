@@ -1,10 +1,8 @@
 //! Passwords come back with their disks.
 
-use std::sync::LazyLock;
-
 use holdfast_support::manifests::*;
 use holdfast_support::proxy::Fault;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, in_parallel, items, json, stays, text};
+use holdfast_support::{Cluster, Namespace, Setup, Shared, Value, eventually, in_parallel, items, json, stays, text};
 
 /// `correct-horse` and `battery-staple`, in base 64.
 pub const OLD: &str = "Y29ycmVjdC1ob3JzZQ==";
@@ -18,8 +16,8 @@ pub fn installed(setup: Setup, trash: Value) -> Cluster {
 }
 
 pub fn namespace() -> Namespace<'static> {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| installed(Setup::default(), json!({})));
-    CLUSTER.namespace()
+    static CLUSTER: Shared = Shared::new(|| installed(Setup::default(), json!({})));
+    CLUSTER.get().namespace()
 }
 
 pub fn secret(name: &str, password: &str) -> Value {

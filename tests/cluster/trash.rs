@@ -1,10 +1,8 @@
 //! Keeping, expiring and purging.
 
-use std::sync::LazyLock;
-
 use holdfast_support::manifests::*;
 use holdfast_support::proxy::{self, Fault};
-use holdfast_support::{Cluster, Namespace, Setup, eventually, in_parallel, items, json, text};
+use holdfast_support::{Cluster, Namespace, Setup, Shared, eventually, in_parallel, items, json, text};
 
 use crate::{behind_proxy, cluster, stable};
 
@@ -13,11 +11,11 @@ const RETENTION: u64 = 8;
 
 /// Shared, with a trash whose times are seconds.
 pub fn hasty() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    static CLUSTER: Shared = Shared::new(|| {
         let trash = json!({"scope": "all", "retention": format!("{RETENTION}s"), "undoAfter": "3s", "abandonAfter": "14s", "maxPerNamespace": 3});
         Cluster::guarded(Setup::default(), json!({"trash": trash}))
     });
-    &CLUSTER
+    CLUSTER.get()
 }
 
 /// A claim that has been deleted into the trash, where its clock has started. Returns its volume.

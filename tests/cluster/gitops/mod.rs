@@ -6,11 +6,9 @@ mod reverts;
 mod syncs;
 mod velero;
 
-use std::sync::LazyLock;
-
 use holdfast_support::api::{Api, Reply};
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, items, json, text};
+use holdfast_support::{Cluster, Namespace, Setup, Shared, Value, eventually, items, json, text};
 use jiff::Timestamp;
 
 const ARGO_CD: &str = "system:serviceaccount:argocd:argocd-application-controller";
@@ -23,8 +21,8 @@ fn config(trash: Value) -> Value {
 }
 
 fn cluster() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::guarded(Setup::default(), config(json!({}))));
-    &CLUSTER
+    static CLUSTER: Shared = Shared::new(|| Cluster::guarded(Setup::default(), config(json!({}))));
+    CLUSTER.get()
 }
 
 /// Applies server-side, as all of them do. Returns the live objects.

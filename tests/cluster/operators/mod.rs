@@ -9,11 +9,9 @@ mod restoring;
 mod routine;
 mod waivers;
 
-use std::sync::LazyLock;
-
 use holdfast_support::api::Api;
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Namespace, Setup, Value, json, text};
+use holdfast_support::{Cluster, Namespace, Setup, Shared, Value, json, text};
 
 const POSTGRES: &str = "Cluster.postgresql.cnpg.io";
 const POD_SET: &str = "StrimziPodSet.core.strimzi.io";
@@ -39,7 +37,7 @@ const OVER_SETS: [&str; 4] = [
 
 /// Shared, with every CRD and no configuration.
 fn cluster() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    static CLUSTER: Shared = Shared::new(|| {
         let cluster = Cluster::bare(Setup::default());
         let kinds = || KNOWN.into_iter().chain(OVER_SETS).chain([CRUNCHY, PIPELINE_RUN, DATA_UPLOAD, PROMETHEUS]);
         {
@@ -50,7 +48,7 @@ fn cluster() -> &'static Cluster {
         cluster.install(json!({}));
         cluster
     });
-    &CLUSTER
+    CLUSTER.get()
 }
 
 fn define(ns: &Namespace, kind: &str) {

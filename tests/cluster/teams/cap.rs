@@ -1,8 +1,6 @@
 //! `trash.maxPerNamespace`, against a team that has `edit`.
 
-use std::sync::LazyLock;
-
-use holdfast_support::{Setup, in_parallel};
+use holdfast_support::{Setup, Shared, in_parallel};
 
 use super::*;
 use crate::restore::{assert_runs_on, replaced_by_an_empty_disk};
@@ -10,10 +8,9 @@ use crate::restore::{assert_runs_on, replaced_by_an_empty_disk};
 const CAP: usize = 2;
 
 fn team() -> Team<'static> {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-        Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto", "maxPerNamespace": CAP}}))
-    });
-    Team::new(&CLUSTER, "edit")
+    static CLUSTER: Shared =
+        Shared::new(|| Cluster::guarded(Setup::default(), json!({"trash": {"scope": "auto", "maxPerNamespace": CAP}})));
+    Team::new(CLUSTER.get(), "edit")
 }
 
 fn five_claims(team: &Team) -> Vec<(String, String)> {

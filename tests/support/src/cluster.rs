@@ -57,7 +57,7 @@ pub struct Cluster {
     chart: Mutex<Option<Arc<Rendered>>>,
     server: Mutex<Option<Arc<Server>>>,
     namespaces: AtomicU32,
-    _stand_in: StandIn,
+    stand_in: StandIn,
 }
 
 impl Cluster {
@@ -86,7 +86,7 @@ impl Cluster {
             chart,
             server,
             namespaces,
-            _stand_in: stand_in,
+            stand_in,
         }
     }
 
@@ -208,6 +208,14 @@ impl Cluster {
 
     pub fn stop_server(&self) {
         self.server.lock().unwrap().take().inspect(|server| server.process.kill());
+    }
+
+    /// Ends its processes, as dropping it would.
+    pub(crate) fn shut_down(&self) {
+        self.stand_in.stop();
+        self.stop_server();
+        self.plane.api_server.lock().unwrap().kill();
+        self.plane.others.iter().for_each(Process::kill);
     }
 
     pub fn has_server(&self) -> bool {

@@ -15,6 +15,7 @@ pub mod process;
 pub mod provisioner;
 pub mod proxy;
 pub mod server;
+mod shared;
 pub mod stand_in;
 pub mod stranding;
 mod wait;
@@ -23,6 +24,7 @@ pub mod wire;
 pub use cluster::{Cluster, Setup};
 pub use namespace::Namespace;
 pub use serde_json::{Value, json};
+pub use shared::Shared;
 pub use wait::{DEADLINE, eventually, in_parallel, stays, wait_for};
 
 /// Carries every connection, whichever thread asks.

@@ -176,8 +176,12 @@ impl Process {
     }
 
     pub fn kill(&self) {
-        let child = &mut self.child.lock().unwrap().0;
-        let _ = child.kill().and_then(|()| child.wait());
+        {
+            let child = &mut self.child.lock().unwrap().0;
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+        // The janitor must forget its id, which another process may get.
+        self.status();
     }
 
     pub fn stdout(&self) -> String {
@@ -218,7 +222,6 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        self.status();
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plays the two parts that a control plane lacks: the kubelet and a storage provisioner.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -12,11 +13,23 @@ use crate::text;
 /// On a pod: the kubelet neither starts it nor finishes its deletion. On a node: nothing is provisioned for it.
 pub const STUCK: &str = "stand-in.test/stuck";
 
-/// Its threads end once it is dropped and their connections have closed.
+/// Its threads end once it is stopped or dropped, and their connections have closed.
 #[derive(Default)]
-pub struct StandIn(Arc<()>);
+pub struct StandIn {
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
 
 impl StandIn {
+    pub(crate) fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+
     pub fn play_kubelet(&self, admin: &Api) {
         self.follow(admin.as_user("system:node:stand-in", &["system:nodes"]), "pod", run_pod);
     }
@@ -29,9 +42,9 @@ impl StandIn {
     }
 
     fn follow(&self, api: Api, kind: &'static str, act: impl Fn(&Api, &Value) + Send + 'static) {
-        let alive = Arc::downgrade(&self.0);
+        let is_stopped = self.is_stopped.clone();
         std::thread::spawn(move || {
-            while alive.strong_count() > 0 {
+            while !is_stopped.load(Ordering::Relaxed) {
                 api.within("").watch(kind, |event, object| match event {
                     "ADDED" | "MODIFIED" => act(&api.within(&text(&object["metadata"]["namespace"])), object),
                     "ERROR" => eprintln!("stand-in: the watch on {kind} failed: {}", object["message"]),
