@@ -112,7 +112,7 @@ impl Confirmation {
             }
             spinner.set_message(printable(&awaited).into_owned());
             waiting_for = awaited;
-            tokio::time::sleep(waiting_since.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            tokio::time::sleep((waiting_since.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
         bail!("still waiting for {waiting_for} after {}; run the command again to resume", show_duration(self.timeout))
     }

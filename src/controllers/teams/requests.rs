@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
+use crate::model::entry::State;
 use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
@@ -24,7 +25,7 @@ pub async fn serve(
     server: &Server,
     waits: &Throttle,
     view: KeptVolume,
-    Entry { volume, record, .. }: &Entry,
+    Entry { volume, record, state }: &Entry,
 ) -> Result<Requeue, Error> {
     let (cluster, config) = (&server.reader.cluster, &server.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
@@ -77,8 +78,12 @@ pub async fn serve(
                 cluster.patch_status(&view.metadata, status).await?;
                 tell(server, (object, uid), &by, false, &message);
             }
-            // The watches announce nearly everything that a restore waits for, so this timer is only a fallback.
-            Ok(Requeue::Resync { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 })
+            Ok(match state {
+                // Only the volume controller is left to act, and it may need a nudge.
+                State::Returned => Requeue::At(SOON),
+                // The watches announce all else that a restore waits for, so this timer is only a fallback.
+                _ => Requeue::Resync { after: (waited / 10).clamp(SOON, LONGEST_TICK), reads: 8 },
+            })
         }
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
         Err(trash::Error::Refused(why)) => {

@@ -18,7 +18,10 @@ use crate::policy::trash::fate::Disk;
 use crate::policy::trash::lifecycle::{Authority, Context};
 use crate::policy::{Facts, Known, if_readable};
 
+/// How long the volume controller is left alone with a new claim. A write would only get in its way.
 const NUDGE_EVERY: Duration = Duration::from_secs(2);
+/// The same, once it has bound the volume. The claim follows at once, or else the controller has hit a conflict.
+const NUDGE_HALF_BOUND_EVERY: Duration = Duration::from_millis(300);
 
 /// One step of a restore or a replace.
 #[derive(Debug)]
@@ -159,12 +162,17 @@ impl Planner<'_> {
             _ if claim.is_bound() && volume.is_bound_to(claim) => Step::Finish(claim.clone().into()),
             _ if !is_taken && claim.volume().is_none() => Step::Assign(claim.clone().into()),
             _ if !is_taken => Step::Bind(self.record(facts)?, claim.clone().into()),
-            // The controller is at work on a new claim anyway, and a write would only get in its way.
-            _ => match claim.metadata.time(keys::RESTORED_AT).or(claim.metadata.creation_timestamp) {
-                Some(at) if self.context.now < after(at, NUDGE_EVERY) => Step::Wait(format!("{target} to bind")),
-                _ => Step::Nudge(claim.clone().into()),
-            },
+            _ => self.nudge(claim),
         })
+    }
+
+    /// Waits for the volume controller to bind the claim, and reminds it now and then.
+    fn nudge(&self, claim: &Claim) -> Step {
+        let pause = if self.source.volume.status.phase == "Bound" { NUDGE_HALF_BOUND_EVERY } else { NUDGE_EVERY };
+        match claim.metadata.time(keys::RESTORED_AT).or(claim.metadata.creation_timestamp) {
+            Some(at) if self.context.now < after(at, pause) => Step::Wait(format!("{} to bind", claim.to_ref())),
+            _ => Step::Nudge(claim.clone().into()),
+        }
     }
 
     fn is_for_team(&self) -> bool {
