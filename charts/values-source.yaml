@@ -170,7 +170,8 @@ values:
     schema: *duration
     otherwise: "`5m`"
     about: |
-      When a volume leaves the trash again if its claim's deletion did not happen after all. Keep it above the API
+      How long Holdfast waits for a request that it has let through to take effect. After that, a volume whose claim
+      was not deleted leaves the trash, and one whose new claim was not created goes back. Keep it above the API
       server's request timeout.
   - key: config.trash.abandonAfter
     schema: *duration

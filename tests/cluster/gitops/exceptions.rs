@@ -34,19 +34,25 @@ fn no_replica_comes_back_if_one_of_their_disks_has_gone() {
 }
 
 #[test]
-fn a_withdrawal_that_was_decided_before_a_claim_is_given_the_volume_cannot_be_written() {
-    let cluster = Cluster::guarded(Setup::default(), config(json!({})));
-    let ns = cluster.namespace();
+fn a_disk_that_a_claim_has_been_given_is_not_withdrawn_or_purged_before_that_claim_is_stored() {
+    let ns = cluster().namespace();
     let (volume, flux) = (pruned(&ns, "data"), ns.as_user(KUSTOMIZE, &[]));
     ns.kubectl("create quota none --hard=persistentvolumeclaims=0").ok();
-    ns.wait(&format!("/api/v1/namespaces/{}/resourcequotas/none", ns.name), |quota| {
-        quota["status"]["hard"].is_object()
-    });
+    let quota = format!("/api/v1/namespaces/{}/resourcequotas/none", ns.name);
+    ns.wait(&quota, |quota| quota["status"]["hard"].is_object());
+    // Each review writes, so that a withdrawal which was decided before it fails.
     let review = || {
         assert!(flux.create(&claim("data", "immediate")).message().contains("quota"));
         ns.get(&format!("pv/{volume}"))["metadata"]["resourceVersion"].take()
     };
     assert_ne!(review(), review());
+
+    ns.wait(&format!("kept/{volume}"), |view| view["status"]["state"] == "restoring");
+    ns.patch(&format!("kept/{volume}"), json!({"spec": {"purge": true}})).ok();
+    ns.cluster.wait_for_controllers();
+    ns.delete(&quota).ok();
+    eventually("the quota to go", || flux.create(&claim("data", "immediate")).is_ok());
+    assert_is_back(&ns, "data", &volume);
 }
 
 #[test]
