@@ -1,6 +1,6 @@
 //! The part of a scan that reads the Events of whatever has waited for long. A healthy cluster's are never read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -27,14 +27,15 @@ impl Scan<'_> {
         let objects = objects.chain(volumes.map(|volume| (Kind::Volume, "", &*volume.metadata.uid)));
         let remarks = self.remarks_on(objects.collect()).await?;
         self.stuck_volumes(&leaving, &remarks).await?;
-        waits::add_to(&mut self.hazards, found.iter().map(|wait| (wait, &remarks[&wait.uid])), now);
+        let none = Remarks::default();
+        let remarked = found.iter().map(|wait| (wait, remarks.get(&wait.uid).unwrap_or(&none)));
+        waits::add_to(&mut self.hazards, remarked, now);
         Ok(())
     }
 
     /// Reads the Events of these objects, each given by its kind, namespace and UID, with one list for each namespace.
     async fn remarks_on(&self, objects: Vec<(Kind, &str, &str)>) -> Result<HashMap<String, Remarks>, Error> {
-        let mut by_uid: HashMap<String, Remarks> =
-            objects.iter().map(|(.., uid)| ((*uid).into(), Remarks::default())).collect();
+        let mut by_uid: HashMap<String, Remarks> = HashMap::new();
         let homes = objects
             .into_iter()
             .into_group_map_by(|(_, namespace, _)| if namespace.is_empty() { "default" } else { namespace });
@@ -44,9 +45,10 @@ impl Scan<'_> {
                 (_, Ok(kind)) => format!("source!=holdfast,involvedObject.kind={}", kind.api().kind),
                 _ => "source!=holdfast".into(),
             };
+            let wanted: HashSet<&str> = objects.iter().map(|(.., uid)| *uid).collect();
             let see = |event: RecordedEvent| {
-                if let Some(remarks) = by_uid.get_mut(&event.involved_object.uid) {
-                    remarks.see(&event);
+                if wanted.contains(event.involved_object.uid.as_str()) {
+                    by_uid.entry(event.involved_object.uid.clone()).or_default().see(&event);
                 }
             };
             if_allowed(self.reader.cluster.for_each(&Query::new(Kind::Event, namespace).fields(selector), see).await)?;

@@ -1,6 +1,7 @@
 //! The part of a scan that follows Pending pods and claims through the lists, to the volumes that they wait for.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -38,7 +39,9 @@ pub struct Waiting {
     /// The entries in the trash whose claim's name is in `bound`.
     replaced: Vec<Entry>,
     /// What each unscheduled pod asks of its node.
-    placements: HashMap<Ref, Placement>,
+    placements: HashMap<Ref, Rc<Placement>>,
+    /// Each of those once, since most pods ask the same.
+    distinct_placements: HashSet<Rc<Placement>>,
     /// The Pending pods, each with a claim that only one node may have.
     exclusive: Vec<(Ref, Ref)>,
     /// The volumes that are meant to go, now or at their expiry.
@@ -83,10 +86,14 @@ impl Waiting {
         let pod = Pod::deserialize(manifest).unwrap_or_default();
         self.waits.extend(Wait::of_pod(&pod, now).filter(|_| pod.is_pending()));
         if pod.node().is_none() && pod.named_claims().next().is_some() {
-            self.placements.insert(pod.to_ref(), Placement::deserialize(&manifest["spec"]).unwrap_or_default());
+            let placement = Placement::deserialize(&manifest["spec"]).unwrap_or_default();
+            let shared = self.distinct_placements.get(&placement).cloned().unwrap_or_else(|| Rc::new(placement));
+            self.distinct_placements.insert(shared.clone());
+            self.placements.insert(pod.to_ref(), shared);
         }
         for claim in pod.named_claims() {
-            let pods = self.missing.entry(Kind::Claim.named(&pod.metadata.namespace, claim)).or_default();
+            let claim = Kind::Claim.named(&pod.metadata.namespace, claim);
+            let pods = self.missing.entry(claim).or_insert_with(|| Vec::with_capacity(1));
             pods.extend(Some(pod.metadata.name.clone()).filter(|name| !pods.contains(name)));
         }
     }
@@ -168,13 +175,13 @@ impl Scan<'_> {
     async fn judge_placements(
         &mut self,
         affinities: HashMap<Ref, Vec<Affinity>>,
-        mut placements: HashMap<Ref, Placement>,
+        mut placements: HashMap<Ref, Rc<Placement>>,
     ) -> Result<(), Error> {
         // Pods in one zone ask the same, so each question is put to the nodes once.
         let ask = |(pod, volumes): (Ref, Vec<Affinity>)| Some(((volumes, placements.remove(&pod)?), pod));
         let alike = affinities.into_iter().filter_map(ask).into_group_map();
         let config = self.config;
-        let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Placement), &Vec<Ref>)| {
+        let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Rc<Placement>), &Vec<Ref>)| {
             let is_reachable = facts.nodes()?.iter().any(|node| node.can_serve(volumes));
             let found = match placement::nearest_misfit(facts, volumes, own)? {
                 Some(misfit) => each(pods.iter().map(|pod| placement::kept_from_volume(facts, pod, own, &misfit)))?,

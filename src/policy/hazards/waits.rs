@@ -36,7 +36,7 @@ pub struct Wait {
     /// The message of the condition that it waits in.
     condition: String,
     /// A pod's claims, and the workload that controls it.
-    depends_on: Vec<Ref>,
+    depends_on: Box<[Ref]>,
     /// Where a pod's volumes are.
     pub places: Vec<Affinity>,
 }
@@ -65,6 +65,15 @@ pub fn is_late(since: Timestamp, now: Timestamp) -> bool {
     after(since, PATIENCE) < now
 }
 
+fn names(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.to_lowercase().contains(word))
+}
+
+/// The scheduler looks at a node's volumes last, so its message names them only where nothing else is in the way.
+fn blames_storage(message: &str) -> bool {
+    names(message, &["volume", "storage"])
+}
+
 impl Wait {
     fn late(kind: Kind, meta: &Meta, stage: Stage, since: Option<Timestamp>, now: Timestamp) -> Option<Self> {
         let since = since.or(meta.creation_timestamp).filter(|since| is_late(*since, now))?;
@@ -77,18 +86,20 @@ impl Wait {
         // The kubelet makes a pod's sandbox once its volumes are mounted.
         let is_mounted = pod.condition("PodReadyToStartContainers").is_some_and(|sandbox| sandbox.is_true());
         let since = scheduled.and_then(|condition| condition.last_transition_time);
+        let condition = scheduled.map(|condition| condition.message.clone()).unwrap_or_default();
         let (stage, since) = match pod.node() {
             _ if pod.claims().next().is_none() => return None,
             Some(node) if meta.is_terminating() => (Stage::Stopping(node.into()), meta.deletion_timestamp),
             _ if !pod.is_pending() || is_mounted => return None,
             Some(node) => (Stage::Mounting(node.into()), since),
+            None if !(condition.is_empty() || blames_storage(&condition)) => return None,
             None => (Stage::Scheduling, since),
         };
         let claims = pod.claims().map(|claim| Kind::Claim.named(&meta.namespace, &claim));
         let controller =
             meta.controller().and_then(|owner| Some(owner.built_in()?.named(&meta.namespace, &owner.name)));
         Some(Self {
-            condition: scheduled.map(|condition| condition.message.clone()).unwrap_or_default(),
+            condition,
             depends_on: claims.chain(controller).collect(),
             ..Self::late(Kind::Pod, meta, stage, since, now)?
         })
@@ -127,13 +138,9 @@ impl Wait {
     /// Since when it has waited on storage, going by its Events too. None if it waits for something else.
     fn on_storage_since(&self, remarks: &Remarks) -> Option<Timestamp> {
         let (reason, said) = remarks.last().unwrap_or_default();
-        let names = |text: &str, words: &[&str]| words.iter().any(|word| text.to_lowercase().contains(word));
         match self.stage {
-            // The scheduler looks at a node's volumes last, so it names them only where nothing else is in the way.
-            Stage::Scheduling => {
-                let said = if self.condition.is_empty() { said } else { &self.condition };
-                names(said, &["volume", "storage"]).then_some(self.since)
-            }
+            // A pod whose condition blames something else is no wait to begin with.
+            Stage::Scheduling => (!self.condition.is_empty() || blames_storage(said)).then_some(self.since),
             // Any other Event, such as one for an image, comes after the volumes are mounted.
             Stage::Mounting(_) => {
                 (reason.is_empty() || names(reason, &["schedul", "volume", "mount", "resize"])).then_some(self.since)
