@@ -1,5 +1,5 @@
-//! `/mutate/claims`: gives a new claim the name of the volume that is to come back for it. Nothing is then provisioned for that
-//! claim, and the server binds the two. It refuses no real claim. It also answers a team's command that asks
+//! `/mutate/claims`: gives a new claim the name of the volume that is to come back for it. Nothing is then provisioned
+//! for that claim, and the server binds the two. It refuses no real claim. It also answers a team's command that asks
 //! whether it has been shown every kept disk.
 
 use futures::future::try_join;

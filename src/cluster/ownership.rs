@@ -36,9 +36,9 @@ impl Cluster {
         self.patch_unowned(object, &metadata.uid, patch, &own).await
     }
 
-    /// Applies a merge patch to the object with this UID, and leaves Holdfast owning no field but those of `kept`, which
-    /// is written as `fieldsV1` is. It must name a field unless the object has another manager, because an object with
-    /// none gets one for all of its fields at the next apply.
+    /// Applies a merge patch to the object with this UID, and leaves Holdfast owning no field but those of `kept`,
+    /// which is written as `fieldsV1` is. It must name a field unless the object has another manager, because an object
+    /// with none gets one for all of its fields at the next apply.
     pub async fn patch_unowned(&self, object: &Ref, uid: &str, mut patch: Value, kept: &Value) -> Result<(), Error> {
         let own = json!({
             "manager": FIELD_MANAGER, "operation": "Update", "apiVersion": object.kind.api().version,

@@ -45,7 +45,8 @@ pub struct CustomKind {
     pub scales: bool,
     /// It gives a new pod a new name, and one of the claims that it controls and that no pod uses, or else a new one.
     pub reuses_claims: bool,
-    /// The operator's own way to give an instance a fresh disk. `{name}`, `{namespace}`, `{claim}` and `{pod}` are filled in.
+    /// The operator's own way to give an instance a fresh disk. `{name}`, `{namespace}`, `{claim}` and `{pod}` are
+    /// filled in.
     pub replace_advice: Option<String>,
     pub initialises: Option<Initialises>,
 }

@@ -57,7 +57,8 @@ pub(super) fn of_csi(driver: &str, handle: &str) -> Option<Backing> {
 }
 
 impl InTreeSource {
-    /// The addresses of its disk. `kind` is the source's field in the volume. A Fibre Channel disk has one for each way to it.
+    /// The addresses of its disk. `kind` is the source's field in the volume. A Fibre Channel disk has one for each way
+    /// to it.
     pub fn backings(&self, kind: &'static str) -> Vec<Backing> {
         let Self { disk, within, lun, .. } = self;
         let names = match kind {

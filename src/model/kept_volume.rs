@@ -89,8 +89,8 @@ impl View {
         }
     }
 
-    /// Whether it can stay as it is until the entry's restore has ended. That is only moments away once a claim has been
-    /// given the volume, and the KeptVolume then goes.
+    /// Whether it can stay as it is until the entry's restore has ended. That is only moments away once a claim has
+    /// been given the volume, and the KeptVolume then goes.
     pub fn lasts_out_restore_of(&self, entry: &Entry) -> bool {
         let is_handed_over = entry.record.restore.as_ref().is_some_and(|restore| restore.handed_over_at.is_some());
         self.state == Phase::Restoring.to_string()
@@ -129,11 +129,12 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
     })
 }
 
-/// The `generateName` of the claim that a team's command creates as a dry run, to ask what its namespace should be shown.
+/// The `generateName` of the claim that a team's command creates as a dry run, to ask what its namespace should be
+/// shown.
 pub const QUESTION: &str = "holdfast-shown-";
 
-/// A checksum of some entries, and of the lines for what is noted on claims. The server and a command compare theirs, to
-/// see whether any KeptVolume or note is late.
+/// A checksum of some entries, and of the lines for what is noted on claims. The server and a command compare theirs,
+/// to see whether any KeptVolume or note is late.
 pub fn summary(entries: impl IntoIterator<Item = Entry>, notes: Vec<String>) -> String {
     let line =
         |Entry { volume, record, .. }| format!("{} {} {}", volume.metadata.name, record.claim.uid, record.kept_at);

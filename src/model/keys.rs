@@ -52,7 +52,8 @@ pub const MISSING_SECRETS: &str = "holdfast.dev/missing-secrets";
 pub const RESTORE_SECRETS: &str = "holdfast.dev/restore-secrets";
 /// On a claim: what the server's restore has left for the user to do about its disk's Secrets, a line each.
 pub const SECRETS_OUTCOME: &str = "holdfast.dev/secrets-outcome";
-/// On a volume that is set aside: the volume that its disk was moved from, and the UID of the claim that it is kept for.
+/// On a volume that is set aside: the volume that its disk was moved from, and the UID of the claim that it is kept
+/// for.
 pub const SET_ASIDE: &str = "holdfast.dev/set-aside";
 /// On a volume that a disk was moved to: the name of the first volume that the disk had.
 pub const MOVED_FROM: &str = "holdfast.dev/moved-from";

@@ -12,7 +12,8 @@ use crate::model::{Claim, Meta, OwnerRef};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Relation {
     Stranger,
-    /// The account has `edit` or a wildcard, as a pipeline's or a GitOps controller's has, so its permissions prove nothing.
+    /// The account has `edit` or a wildcard, as a pipeline's or a GitOps controller's has, so its permissions prove
+    /// nothing.
     Editor,
     Operator,
 }

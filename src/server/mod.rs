@@ -97,8 +97,8 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     Ok(())
 }
 
-/// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one bad object
-/// could stop them all.
+/// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one
+/// bad object could stop them all.
 async fn run_controllers(server: &Server) {
     loop {
         let _ = AssertUnwindSafe(controllers::run(server)).catch_unwind().await;

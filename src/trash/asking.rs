@@ -72,7 +72,8 @@ impl TeamRequest {
     }
 }
 
-/// Whether a namespace's KeptVolumes, and the notes on its claims, show all that is kept for it. None if the server does not say.
+/// Whether a namespace's KeptVolumes, and the notes on its claims, show all that is kept for it. None if the server
+/// does not say.
 pub async fn is_all_shown(cluster: &Cluster, namespace: &str) -> Result<Option<bool>, Error> {
     let Some(expected) = cluster.kept_summary(namespace).await? else { return Ok(None) };
     let entry = |view: KeptVolume| Entry::of(&view.status.view.volume()?);

@@ -1,4 +1,5 @@
-//! Upgrades from earlier releases. Each folder `tests/formats/release-*` has a release's chart, and what its binary wrote.
+//! Upgrades from earlier releases. Each folder `tests/formats/release-*` has a release's chart, and what its binary
+//! wrote.
 
 use holdfast_support::manifests::*;
 use holdfast_support::process::repository;

@@ -87,7 +87,8 @@ Examples:
     Extend {
         #[command(flatten)]
         which: Which,
-        /// How long from now to keep them. No deadline is moved earlier, and a team gets at most its namespace's retention
+        /// How long from now to keep them. No deadline is moved earlier, and a team gets at most its namespace's
+        /// retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
         /// Has no effect, since this command asks no question

@@ -80,8 +80,8 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    /// Wakes the automatic restore that waits for this claim. If the claim names the volume, the two are bound; if it was created
-    /// without that name, the restore ends.
+    /// Wakes the automatic restore that waits for this claim. If the claim names the volume, the two are bound; if it
+    /// was created without that name, the restore ends.
     pub fn on_claim(&self, claim: &Claim) {
         let object = claim.to_ref();
         for volume in
@@ -182,7 +182,8 @@ impl<'a> Upkeep<'a> {
         })
     }
 
-    /// Carries a restore on. One that was asked for goes on in the asker's name, and leaves its Events on the claim too.
+    /// Carries a restore on. One that was asked for goes on in the asker's name, and leaves its Events on the claim
+    /// too.
     async fn resume(&self, Entry { volume, record, .. }: &Entry) -> Result<Requeue, Error> {
         let object = &record.restored_claim().to_ref();
         let claim: Option<PartialObject> = self.server.reader.cluster.get(object).await?;

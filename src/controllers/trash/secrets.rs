@@ -1,5 +1,5 @@
-//! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, carries out
-//! a team's request to put that back, and removes each copy when its time is over.
+//! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, carries
+//! out a team's request to put that back, and removes each copy when its time is over.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};

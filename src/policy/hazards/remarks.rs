@@ -46,8 +46,8 @@ impl Remarks {
         self.last.as_ref().map(|remark| (&*remark.reason, &*remark.message))
     }
 
-    /// What best explains a wait that began at `since`: its latest warning, or else the message of the `condition` that it
-    /// waits in, or else its latest Event. Routine Events repeat, and would hide an error.
+    /// What best explains a wait that began at `since`: its latest warning, or else the message of the `condition` that
+    /// it waits in, or else its latest Event. Routine Events repeat, and would hide an error.
     pub fn most_telling<'a>(&'a self, since: Timestamp, condition: &'a str) -> &'a str {
         let during = |remark: &'a Option<Remark>| Some(&*remark.as_ref().filter(|remark| remark.at >= since)?.message);
         let condition = Some(condition).filter(|message| !message.is_empty());

@@ -23,8 +23,8 @@ pub fn is_suspect(entry: &Entry) -> bool {
     matches!(entry.phase(), Phase::Kept | Phase::Held) && !entry.record.is_on_purpose()
 }
 
-/// The claim that has taken the place of the entry's under another name. That is the only one which the same release made
-/// at about the time of the deletion, or the first replica's if it made one for each.
+/// The claim that has taken the place of the entry's under another name. That is the only one which the same release
+/// made at about the time of the deletion, or the first replica's if it made one for each.
 pub fn successor(facts: &Facts, entry: &Entry) -> Known<Option<Ref>> {
     let (old, deleted_at) = (entry.record.claim.meta(), entry.record.kept_at);
     let claims = facts.claims_in(&old.namespace)?;

@@ -196,9 +196,9 @@ impl Wait {
     }
 }
 
-/// Adds a hazard for each wait that nothing else explains. A hazard that does explain one is told how long it has lasted.
-/// Each wait is reported where it begins: a Pending pod is left out if its claim is reported, and a terminating claim if
-/// its terminating pod is.
+/// Adds a hazard for each wait that nothing else explains. A hazard that does explain one is told how long it has
+/// lasted. Each wait is reported where it begins: a Pending pod is left out if its claim is reported, and a terminating
+/// claim if its terminating pod is.
 pub fn add_to<'a>(hazards: &mut Vec<Hazard>, waits: impl IntoIterator<Item = (&'a Wait, &'a Remarks)>, now: Timestamp) {
     let found =
         waits.into_iter().filter_map(|(wait, remarks)| Some((&wait.object, (wait, wait.hazard(remarks, now)?))));

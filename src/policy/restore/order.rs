@@ -53,9 +53,9 @@ pub(super) fn group_replicas(disks: &mut [DiskPlan]) {
 }
 
 impl Plan {
-    /// Every volume is promised to its claim before any pod is stopped. Replicas that come back together all stop before
-    /// any starts again. Other claims whose restore stops a pod go one at a time. A disk that expires before `soon` does
-    /// not wait for its turn to have its clock stopped.
+    /// Every volume is promised to its claim before any pod is stopped. Replicas that come back together all stop
+    /// before any starts again. Other claims whose restore stops a pod go one at a time. A disk that expires before
+    /// `soon` does not wait for its turn to have its clock stopped.
     pub fn passes(&self, authority: Authority, soon: Timestamp) -> Vec<Pass> {
         let pass = |stage: Stage, which: &dyn Fn(&DiskPlan) -> bool| {
             Pass::Disks(stage, (0..self.disks.len()).filter(|index| which(&self.disks[*index])).collect())

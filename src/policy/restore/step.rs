@@ -1,5 +1,5 @@
-//! Chooses the next step of one disk's restore. An administrator takes the step, a team asks for it or takes it, and the
-//! server takes it or waits for it.
+//! Chooses the next step of one disk's restore. An administrator takes the step, a team asks for it or takes it, and
+//! the server takes it or waits for it.
 //!
 //! Each step follows from live reads alone, so a restore can be killed anywhere and run again. The order matters: the
 //! volume is promised to the claim's name *before* the claim in its way goes, so that whoever makes the next claim of

@@ -1,5 +1,5 @@
-//! What the server notes on a live claim about its disk's Secrets. `scan` and a team's command go by these notes, and so
-//! need no right to read a Secret.
+//! What the server notes on a live claim about its disk's Secrets. `scan` and a team's command go by these notes, and
+//! so need no right to read a Secret.
 
 use itertools::Itertools;
 use serde_json::{Value, json};

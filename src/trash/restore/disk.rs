@@ -81,7 +81,8 @@ impl Restore {
         self.step_from(trash, &source, facts, view, stage, patience).await
     }
 
-    /// Takes one step from what has been read. `facts` were read after the source's volume. A team makes its requests through `view`.
+    /// Takes one step from what has been read. `facts` were read after the source's volume. A team makes its requests
+    /// through `view`.
     async fn step_from(
         &mut self,
         trash: Trash<'_>,

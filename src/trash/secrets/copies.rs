@@ -94,8 +94,8 @@ impl<'a> Copies<'a> {
         Ok(Versions { copies, live })
     }
 
-    /// Writes what has changed in a Secret's copies. A new copy is of the live version, which is read again unless it is
-    /// at hand. Returns false, and writes nothing, if there is no room for that copy.
+    /// Writes what has changed in a Secret's copies. A new copy is of the live version, which is read again unless it
+    /// is at hand. Returns false, and writes nothing, if there is no room for that copy.
     pub(super) async fn save(
         self,
         before: &Versions,

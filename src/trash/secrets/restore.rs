@@ -1,5 +1,5 @@
-//! Reads what the planner needs to choose Secrets, and puts them back. Like a disk's restore, that can be killed anywhere
-//! and run again.
+//! Reads what the planner needs to choose Secrets, and puts them back. Like a disk's restore, that can be killed
+//! anywhere and run again.
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -107,8 +107,8 @@ impl Wanted<'_> {
 }
 
 impl Trash<'_> {
-    /// Takes a step that writes. The copy stays, since an install may generate the Secret once more. Returns false if the
-    /// Secret has the right data already.
+    /// Takes a step that writes. The copy stays, since an install may generate the Secret once more. Returns false if
+    /// the Secret has the right data already.
     pub async fn put_secret_back(self, step: &SecretStep) -> Result<bool, Error> {
         let (cluster, SecretStep { kept, target, .. }) = (&self.reader.cluster, step);
         let copies = Copies { cluster, home: &kept.copy.namespace };

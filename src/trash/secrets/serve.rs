@@ -16,8 +16,8 @@ use crate::trash::{self, Server, Trash};
 const OUTCOME_BYTES: usize = 4096;
 
 impl Trash<'_> {
-    /// Puts back the Secrets of a disk that is about to be bound to this claim. It does nothing for a command, which has
-    /// Secrets in its own plan.
+    /// Puts back the Secrets of a disk that is about to be bound to this claim. It does nothing for a command, which
+    /// has Secrets in its own plan.
     pub(in crate::trash) async fn serve_secrets_of(self, source: &Source, claim: &Claim) -> Result<(), Error> {
         let Some(server) = self.server().filter(|_| self.config.trash.secrets) else { return Ok(()) };
         let (copies, namespace) = (Copies::of_server(&self.reader.cluster), &claim.metadata.namespace);

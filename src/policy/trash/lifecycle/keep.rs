@@ -104,8 +104,8 @@ impl Keep<'_> {
             && now < just_now
     }
 
-    /// The record that the volume should have. A later deletion changes `kept_at`: that write is what stops an undo which
-    /// is under way.
+    /// The record that the volume should have. A later deletion changes `kept_at`: that write is what stops an undo
+    /// which is under way.
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());

@@ -49,8 +49,8 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     })
 }
 
-/// A deployer's deletion is kept by the disk's age, since the workload usually goes too. If that has not happened after a
-/// while, or by the time that the claim has gone, this returns the record with the whole retention.
+/// A deployer's deletion is kept by the disk's age, since the workload usually goes too. If that has not happened after
+/// a while, or by the time that the claim has gone, this returns the record with the whole retention.
 fn in_full_if_workload_stays(facts: &Facts, entry: &Entry, context: Context) -> Known<Option<Record>> {
     let (Entry { volume, record, state }, Context { config, now, .. }) = (entry, context);
     let is_time = match state {

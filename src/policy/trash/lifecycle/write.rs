@@ -150,7 +150,8 @@ fn dropping() -> Value {
 fn with_policy_back(volume: &Volume, record: &Record) -> Value {
     let mut patch = dropping();
     patch["spec"] = json!({"persistentVolumeReclaimPolicy": record.policy});
-    // A provisioner adds its finalizer again only to a Bound volume. Without it, a deleted object leaves its disk behind.
+    // A provisioner adds its finalizer again only to a Bound volume. Without it, a deleted object leaves its disk
+    // behind.
     if !volume.metadata.is_terminating() {
         let lost = record.finalizers.iter().filter(|finalizer| !volume.metadata.has_finalizer(finalizer));
         patch["metadata"]["finalizers"] = json!(volume.metadata.finalizers.iter().chain(lost).collect::<Vec<_>>());
