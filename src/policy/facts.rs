@@ -136,6 +136,12 @@ impl Facts {
         self.reads.remove(&Need::Object(object.clone()));
     }
 
+    /// Drops all but what is known of this object.
+    pub fn only(mut self, object: &Ref) -> Self {
+        self.reads.retain(|need, _| matches!(need, Need::Object(known) if known == object));
+        self
+    }
+
     pub fn give_up(&mut self, need: Need) {
         self.reads.insert(need, None);
     }

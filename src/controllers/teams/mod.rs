@@ -17,6 +17,7 @@ use crate::cluster::{Error, WatchEvent};
 use crate::model::kept_volume::View;
 use crate::model::text::{self, digest};
 use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, Ref, Volume, keys};
+use crate::policy::Facts;
 use crate::report::Throttle;
 use crate::trash::Server;
 
@@ -191,11 +192,15 @@ impl<'a> Views<'a> {
         }
         let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
         // A terminating namespace takes its KeptVolumes with it.
-        let Some(namespace) = cluster.live_namespace(&object.namespace).await? else { return Ok(Requeue::Never) };
+        let live = |facts: &Facts| {
+            let namespace = facts.namespace(&object.namespace)?.map(|found| &found.metadata);
+            Ok(namespace.filter(|meta| !meta.is_terminating()).map(NamespaceId::of))
+        };
+        let mut facts = Facts::default();
+        let Some(namespace) = self.server.reader.answer(&mut facts, live).await? else { return Ok(Requeue::Never) };
         let entry = volume.as_ref().and_then(Entry::of);
         let is_for_here = |Entry { record, .. }: &&Entry| {
-            record.claim.namespace == object.namespace
-                && NamespaceId::of(&namespace).owns_disk(record, &self.server.config)
+            record.claim.namespace == object.namespace && namespace.owns_disk(record, &self.server.config)
         };
 
         let (entry, view) = match (entry.as_ref().filter(is_for_here), view) {
@@ -223,7 +228,7 @@ impl<'a> Views<'a> {
                 written
             }
         };
-        requests::serve(self.server, &self.waits, view, entry).await
+        requests::serve(self.server, &self.waits, view, entry, facts).await
     }
 
     async fn create_view(&self, object: &Ref, volume: &Volume) -> Result<KeptVolume, Error> {

@@ -12,6 +12,7 @@ use crate::model::entry::State;
 use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
+use crate::policy::Facts;
 use crate::policy::trash::lifecycle::{Event, Next};
 use crate::report::{self, Throttle};
 use crate::trash::{self, Cause, Progress, Server, Trash};
@@ -26,6 +27,7 @@ pub async fn serve(
     waits: &Throttle,
     view: KeptVolume,
     Entry { volume, record, state }: &Entry,
+    facts: Facts,
 ) -> Result<Requeue, Error> {
     let (cluster, config) = (&server.reader.cluster, &server.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
@@ -51,7 +53,7 @@ pub async fn serve(
     let progress = match spec {
         Ask { restore_as: Some(name), .. } => {
             let target = Kind::Claim.named(&record.claim.namespace, &name);
-            trash.carry_on(volume, &target, PATIENCE.saturating_sub(waited)).await
+            trash.carry_on(volume, &target, facts, PATIENCE.saturating_sub(waited)).await
         }
         Ask { purge: true, .. } => {
             trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)

@@ -193,7 +193,7 @@ impl<'a> Upkeep<'a> {
             }
             _ => self.trash(),
         };
-        Ok(match trash.carry_on(volume, object, Duration::ZERO).await {
+        Ok(match trash.carry_on(volume, object, Facts::default(), Duration::ZERO).await {
             // The volume controller, or another replica, has just written to the volume or the claim.
             Err(trash::Error::Cluster(error)) if error.is_stale() => Requeue::At(SOON / 10),
             Err(trash::Error::Cluster(error)) => return Err(error),

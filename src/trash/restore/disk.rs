@@ -11,7 +11,7 @@ use crate::policy::Facts;
 use crate::policy::hazards::claims::orphan_note;
 use crate::policy::restore::{DiskPlan, Goal, Planner, Source, Stage, Step};
 use crate::policy::trash::Occasion;
-use crate::policy::trash::lifecycle::Event;
+use crate::policy::trash::lifecycle::{Authority, Event};
 use crate::trash::asking::{self, TeamRequest};
 use crate::trash::{Error, Progress, Role, Sources, Trash, twin};
 
@@ -25,13 +25,21 @@ pub struct Restore {
     /// The claim that the volume was kept for.
     origin: Ref,
     request: TeamRequest,
+    /// What the next step need not read again. A team's restore ends with its namespace, so it reads that once.
+    known: Facts,
 }
 
 impl Trash<'_> {
-    /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait.
-    pub async fn carry_on(self, volume: &Volume, target: &Ref, patience: Duration) -> Result<Progress, Error> {
-        let facts = &mut Facts::default();
-        let source = self.source_for(target, volume.clone(), facts).await?;
+    /// For the server. Takes the steps of a restore that need no command, until it is finished or has to wait. `facts`
+    /// were read after the volume.
+    pub async fn carry_on(
+        self,
+        volume: &Volume,
+        target: &Ref,
+        mut facts: Facts,
+        patience: Duration,
+    ) -> Result<Progress, Error> {
+        let source = self.source_for(target, volume.clone(), &mut facts).await?;
         let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
         let is_begun = source.record.restore_target().as_ref() == Some(target);
         if !is_begun {
@@ -41,7 +49,7 @@ impl Trash<'_> {
             true => DiskPlan::resume(facts, &source, target, facts.claim(target)?),
             false => DiskPlan::new(facts, &source, target, &[], self.context(None)),
         };
-        let mut restore = Restore::new(&self.reader.ask_further(facts, plan).await??);
+        let mut restore = Restore::new(&self.reader.ask_further(&mut facts, plan).await??);
         let mut progress = restore.step_from(self, &source, facts, None, Stage::Restored, patience).await?;
         while let Progress::Did(_) = progress {
             progress = restore.step(self, Stage::Restored, patience).await?;
@@ -52,9 +60,9 @@ impl Trash<'_> {
 
 impl Restore {
     pub fn new(DiskPlan { source, goal, .. }: &DiskPlan) -> Self {
-        let (orphan_note, began_at, request) = Default::default();
-        let origin = source.record.claim.to_ref();
-        Self { volume: source.volume.metadata.name.clone(), goal: goal.clone(), orphan_note, began_at, origin, request }
+        let (orphan_note, began_at, request, known) = Default::default();
+        let (volume, origin) = (source.volume.metadata.name.clone(), source.record.claim.to_ref());
+        Self { volume, goal: goal.clone(), orphan_note, began_at, origin, request, known }
     }
 
     /// Takes one step towards `stage`. A disk that is being made for the claim in the way is awaited for `patience`.
@@ -74,8 +82,8 @@ impl Restore {
         } else {
             (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
         };
-        let facts = &mut Facts::default();
-        let Some(source) = trash.source_for(&self.goal.target, volume, facts).await? else {
+        let mut facts = std::mem::take(&mut self.known);
+        let Some(source) = trash.source_for(&self.goal.target, volume, &mut facts).await? else {
             return self.has_left_the_trash(trash).await;
         };
         self.step_from(trash, &source, facts, view, stage, patience).await
@@ -87,7 +95,7 @@ impl Restore {
         &mut self,
         trash: Trash<'_>,
         source: &Source,
-        facts: &mut Facts,
+        mut facts: Facts,
         view: Option<KeptVolume>,
         stage: Stage,
         patience: Duration,
@@ -99,7 +107,10 @@ impl Restore {
             let occupant = facts.claim(&target)?;
             Planner { goal, source, occupant, user, authority, is_patient, context }.next(facts, stage)
         };
-        let step = trash.reader.ask_further(facts, next).await?;
+        let step = trash.reader.ask_further(&mut facts, next).await?;
+        if authority != Authority::Administrator {
+            self.known = facts.only(&Kind::Namespace.global(&target.namespace));
+        }
         let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();
         if let Step::Finish(claim) = &step {
             self.orphan_note = claim.metadata.annotation(keys::ASKED_PROVISIONER).map(|_| orphan_note(claim));
