@@ -48,8 +48,11 @@ fn a_replica_whose_pod_does_not_stop() {
     let ns = cluster().namespace();
     ns.running_db(1);
     ns.annotate("pod/db-0", STUCK, "yes");
-    ns.delete("pod/db-0?gracePeriodSeconds=1").ok();
-    assert_eq!(the_wait_of(&ns, "db-0")["severity"], "outage");
+    let grace_ends = ns.delete("pod/db-0?gracePeriodSeconds=1").ok()["metadata"]["deletionTimestamp"].take();
+    eventually("the grace period to end", || jiff::Timestamp::now() > text(&grace_ends).parse().unwrap());
+
+    let found = the_wait_of(&ns, "db-0");
+    assert!(found["severity"] == "outage" && found["waitingSince"] == grace_ends, "{found}");
 }
 
 #[test]
