@@ -13,7 +13,7 @@ use crate::model::affinity::Affinity;
 use crate::model::entry::Phase;
 use crate::model::placement::Placement;
 use crate::model::text::digest;
-use crate::model::{Claim, Entry, Kind, Meta, Pod, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Pod, Ref, StorageClass, Volume, keys};
 use crate::policy::hazards::waits::Wait;
 use crate::policy::hazards::{binding, placement, pods, replacement};
 use crate::policy::{Facts, each};
@@ -58,20 +58,6 @@ struct Pool {
     largest_free: Option<u64>,
     /// When each volume in the trash was kept, its size and its name.
     kept: Vec<(Timestamp, u64, String)>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StorageClass {
-    metadata: Meta,
-    provisioner: String,
-    volume_binding_mode: String,
-}
-
-impl StorageClass {
-    fn provisions(&self) -> bool {
-        self.provisioner != "kubernetes.io/no-provisioner"
-    }
 }
 
 /// A copy of a claim with only the fields that the hazards of binding read.
