@@ -47,8 +47,8 @@ impl Admission {
                 .answer_despite_errors(&mut pending.facts, disks_at(Occasion::ForcedDeletion))
                 .await;
         }
-        let given_up = verdict.given_up();
-        verdict.set_disks(disks.into_iter().flatten().map(|disk| Disk { given_up, ..disk }).collect());
+        let (given_up, is_by_deployer) = (verdict.given_up(), verdict.is_by_deployer);
+        verdict.set_disks(disks.into_iter().flatten().map(|disk| Disk { given_up, is_by_deployer, ..disk }).collect());
         if !request.may_delete_claims() {
             return None;
         }

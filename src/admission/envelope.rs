@@ -1,12 +1,13 @@
 //! Reads an AdmissionReview off the wire.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::reviewed::Bounded;
-use crate::model::Kind;
 use crate::model::kind::DISK_KINDS;
 use crate::model::text::{clip, printable};
+use crate::model::{Kind, User};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 const DEEPEST: usize = 256;
@@ -77,7 +78,15 @@ struct Type {
 #[serde(default)]
 pub(super) struct UserInfo {
     pub username: String,
-    pub groups: Bounded<String>,
+    groups: Bounded<String>,
+    uid: Option<IgnoredAny>,
+    extra: Option<IgnoredAny>,
+}
+
+impl From<UserInfo> for User {
+    fn from(UserInfo { username, groups, uid, extra }: UserInfo) -> Self {
+        Self { name: username, groups: groups.0, has_credentials: uid.or(extra).is_some() }
+    }
 }
 
 impl<'a, T> Envelope<'a, T> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::Reviewed;
 use super::trash_steps::RecordChange;
-use crate::model::{Kind, Record, User};
+use crate::model::{Kind, Record};
 use crate::policy::approval::{self, StampChange};
 use crate::policy::{Change, Hints, Reclaim, Request};
 
@@ -109,7 +109,7 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
     }
     let request = Request {
         subject: kind.named(if is_namespaced { &envelope.namespace } else { "" }, name),
-        user: User { name: envelope.user_info.username, groups: envelope.user_info.groups.0 },
+        user: envelope.user_info.into(),
         change,
         hints: Hints {
             protected: metadata.is_protected(),

@@ -122,6 +122,7 @@ impl Admission {
         let mut verdict = Verdict::allowing(request, mode);
         verdict.in_terminating_namespace = namespace.is_some_and(|namespace| namespace.metadata.is_terminating());
         if let Some(live) = facts.meta(subject).ok().flatten().filter(|live| live.uid == request.uid) {
+            verdict.identify_deployer(request, live, &self.server.config);
             let approval = approval::check(live, self.now());
             (verdict.waiver, verdict.invalid_approval) = (approval.clone().ok().flatten(), approval.err());
             let claims = match subject.kind {

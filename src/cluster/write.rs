@@ -197,7 +197,8 @@ impl Cluster {
         let answer: Value = self.exchange(&call).await.map_err(|e| Error { action: "sign in".into(), ..e })?;
         let user = &answer["status"]["userInfo"];
         let name = user["username"].as_str().ok_or_else(|| call.error(Problem::Undecodable))?;
-        Ok(User { name: name.into(), groups: Vec::deserialize(&user["groups"]).unwrap_or_default() })
+        let groups = Vec::deserialize(&user["groups"]).unwrap_or_default();
+        Ok(User { name: name.into(), groups, has_credentials: !user["uid"].is_null() || !user["extra"].is_null() })
     }
 
     async fn send(&self, call: Call<'_>) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! The labels and annotations by which deployers recognise their own objects, and what a restore does to them.
 
-use super::meta::StringMap;
+use super::meta::{Meta, StringMap};
+use super::text::clip;
 
 /// Parts of the label and annotation keys by which Helm, kapp, Argo CD and Flux recognise their own objects.
 const MANAGERS: [&str; 6] = [
@@ -12,20 +13,58 @@ const MANAGERS: [&str; 6] = [
     "app.kubernetes.io/instance",
 ];
 
-/// Takes off what makes Argo CD prune an object that is not in its repository. It puts that back when it applies the
-/// object again. `deleted_by` tells whether Argo CD went by the common label, as it did by default before 3.0.
+/// The beginnings of the annotation keys by which Config Sync recognises its own objects.
+const CONFIG_SYNC: [&str; 3] = ["configmanagement.gke.io/", "configsync.gke.io/", "config.k8s.io/owning-inventory"];
+
+/// Argo CD's annotation, whose value begins with the Application's name and a colon.
+const ARGO_CD_ID: &str = "argocd.argoproj.io/tracking-id";
+const ARGO_CD_INSTANCE: &str = "argocd.argoproj.io/instance";
+/// Argo CD went by this label by default before 3.0, and OpenShift GitOps for longer.
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+/// Each of these has the key of a name, and then that of its namespace.
+const KUSTOMIZATION: [&str; 2] = ["kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"];
+const FLUX_HELM_RELEASE: [&str; 2] = ["helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"];
+const HELM_RELEASE: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+const FLEET_BUNDLE: &str = "objectset.rio.cattle.io/id";
+
+/// An object's *source*: the unit that it was applied with, such as `Kustomization flux-system/billing`. Fleet installs
+/// through Helm, and an object keeps Helm's annotations when another deployer adopts it, so Helm comes late.
+pub fn source_of(object: &Meta) -> Option<String> {
+    let qualified = |map: &StringMap, [name, namespace]: [&str; 2]| {
+        Some(format!("{}/{}", map.get(namespace).map_or("", String::as_str), map.get(name)?))
+    };
+    let application = object.annotation(ARGO_CD_ID).and_then(|id| id.split(':').next());
+    let candidates = [
+        ("Application", application.or(object.label(ARGO_CD_INSTANCE)).map(String::from)),
+        ("Kustomization", qualified(&object.labels, KUSTOMIZATION)),
+        ("bundle", object.annotation(FLEET_BUNDLE).filter(|id| !id.is_empty()).map(String::from)),
+        ("release", qualified(&object.annotations, HELM_RELEASE)),
+        ("HelmRelease", qualified(&object.labels, FLUX_HELM_RELEASE)),
+    ];
+    candidates.into_iter().find_map(|(kind, name)| Some(format!("{kind} {}", clip(&name?, 320))))
+}
+
+/// Whether Argo CD or Flux tracks the object.
+pub fn is_tracked(object: &Meta) -> bool {
+    let has_label = |key: &&str| object.label(key).is_some();
+    object.annotation(ARGO_CD_ID).is_some()
+        || [ARGO_CD_INSTANCE, KUSTOMIZATION[0], FLUX_HELM_RELEASE[0]].iter().any(has_label)
+}
+
+/// Takes off what makes Argo CD or Config Sync prune an object that is not in its repository. Each puts that back when
+/// it applies the object again. `deleted_by` tells whether Argo CD went by the label [`INSTANCE`].
 pub fn untrack(labels: &mut StringMap, annotations: &mut StringMap, deleted_by: &str) {
-    let by_own_key =
-        annotations.remove("argocd.argoproj.io/tracking-id").or(labels.remove("argocd.argoproj.io/instance"));
-    if by_own_key.is_none() && deleted_by.rsplit(':').next().is_some_and(|account| account.starts_with("argocd-")) {
-        labels.remove("app.kubernetes.io/instance");
+    let by_own_key = annotations.remove(ARGO_CD_ID).or(labels.remove(ARGO_CD_INSTANCE));
+    if by_own_key.is_none() && deleted_by.rsplit(':').next().is_some_and(|account| account.contains("argocd-")) {
+        labels.remove(INSTANCE);
     }
+    annotations.retain(|key, _| !CONFIG_SYNC.iter().any(|start| key.starts_with(start)));
 }
 
 /// Takes off one of the labels that Flux adds to whatever it applies. Flux skips an object that shows no drift, and so
 /// would never come to own the fields of a restored one, or remove one of them later.
 pub fn show_drift_to_flux(labels: &mut StringMap) {
-    labels.remove("kustomize.toolkit.fluxcd.io/namespace");
+    labels.remove(KUSTOMIZATION[1]);
 }
 
 pub fn names_a_manager(key: &str) -> bool {
@@ -34,5 +73,5 @@ pub fn names_a_manager(key: &str) -> bool {
 
 /// Gives an object of a Helm release to the release of that name in `namespace`.
 pub fn move_to_release_in(namespace: &str, annotations: &mut StringMap) {
-    annotations.entry("meta.helm.sh/release-namespace".into()).and_modify(|release| namespace.clone_into(release));
+    annotations.entry(HELM_RELEASE[1].into()).and_modify(|release| namespace.clone_into(release));
 }

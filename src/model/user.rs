@@ -6,6 +6,8 @@ use super::OwnerRef;
 pub struct User {
     pub name: String,
     pub groups: Vec<String>,
+    /// Whether its request had a UID or a credential's ID, as one that signs in with a token does.
+    pub has_credentials: bool,
 }
 
 /// Something that a user may do in a namespace.
@@ -40,11 +42,16 @@ const CONTROLLERS: [&str; 8] = [
 
 impl User {
     pub fn named(name: &str) -> Self {
-        Self { name: name.into(), groups: Vec::new() }
+        Self { name: name.into(), groups: Vec::new(), has_credentials: true }
     }
 
     pub fn is_service_account(&self) -> bool {
         self.name.starts_with("system:serviceaccount:")
+    }
+
+    /// Whether someone else acts as this service account, as Flux and Argo CD do for a tenant.
+    pub fn is_impersonated_account(&self) -> bool {
+        self.is_service_account() && !self.has_credentials && !self.is_control_plane()
     }
 
     /// Whether this may be the garbage collector. Where the controllers share one identity, any of them may be.

@@ -18,8 +18,6 @@ use crate::model::{Action, Config, Decision, Kind, Meta, Mode};
 pub fn judge(request: &Request, facts: &Facts, config: &Config, now: Timestamp) -> Known<Verdict> {
     let context = Context { request, facts, config, namespace: None };
     let mut evaluation = Evaluation { context, verdict: Verdict::allowing(request, config.mode) };
-    evaluation.verdict.is_by_deployer = matches!(request.change, Change::Delete { .. } | Change::Scale { .. })
-        && config.is_deployer(&request.user.name);
     let is_asked = |rule: &&RuleProperties| {
         (rule.applies_to)(request)
             && config.action(rule.name) != Action::Off
@@ -75,12 +73,13 @@ impl Evaluation<'_> {
     /// unless it names that object's UID. A mismatch is safe to allow: the API server reviews again when the
     /// object has changed under a request.
     fn confirm_subject(&mut self, now: Timestamp) -> Known<bool> {
-        let Context { request, facts, .. } = self.context;
+        let Context { request, facts, config, .. } = self.context;
         let subject = &request.subject;
         let sets = candidate_sets(subject).filter(|_| request.deletes(Kind::Claim));
         facts.prefetch(sets.chain([subject.clone(), Kind::Namespace.global(request.namespace())]))?;
         let Some(live) = facts.meta(subject)?.filter(|live| live.uid == request.uid) else { return Ok(false) };
         self.verdict.event_target = Some((subject.clone(), live.uid.clone()));
+        self.verdict.identify_deployer(request, live, config);
         if request.user.is_garbage_collector() && matches!(request.change, Change::Delete { .. }) {
             self.verdict.departed_owners = live.owner_references.iter().take(FEW).cloned().collect();
         }

@@ -130,4 +130,6 @@ pub enum Excuse {
     NoLoss,
     /// A deployer deletes the claim. This excuse counts only if the disk is kept.
     Deployer,
+    /// A deployer deletes a `Retain` volume that its repository declares.
+    DeclaredVolume,
 }

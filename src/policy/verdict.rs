@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Request;
 use super::approval::{InvalidApproval, Waiver};
 use super::objection::{Excuse, Objection};
 use super::trash::Occasion;
 use super::trash::fate::{Disk, Fate};
+use super::{Change, Request};
 use crate::model::meta::StringMap;
-use crate::model::{Claim, Decision, Entry, Kind, Mode, OwnerRef, Ref, Rule, Volume};
+use crate::model::{Claim, Config, Decision, Entry, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, tracking};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -51,12 +51,27 @@ pub struct Verdict {
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,
     pub is_by_deployer: bool,
+    /// Argo CD or Flux tracks its object, and its user may be their account, which `deployers` lacks.
+    pub is_by_unlisted_account: bool,
 }
 
 impl Verdict {
     /// A verdict in which no rule has objected.
     pub fn allowing(request: &Request, mode: Mode) -> Self {
         Self { subject: request.subject.clone(), uid: request.uid.clone(), mode, ..Self::default() }
+    }
+
+    /// Notes whether the request is a deployer's. `subject` is the live object.
+    pub fn identify_deployer(&mut self, request: &Request, subject: &Meta, config: &Config) {
+        let (user, is_removal) =
+            (&request.user, matches!(request.change, Change::Delete { .. } | Change::Scale { .. }));
+        self.is_by_deployer = is_removal && config.is_deployer(user, subject);
+        self.is_by_unlisted_account = is_removal
+            && tracking::is_tracked(subject)
+            && !(self.is_by_deployer
+                || user.is_control_plane()
+                || config.is_exempt(user)
+                || config.deployers.is_empty());
     }
 
     /// Whether the request passes only because it is a deployer's, and its disk is kept.

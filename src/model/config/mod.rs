@@ -15,7 +15,7 @@ use wildmatch::WildMatch;
 use self::any_case::AnyCase;
 pub use self::trash::TrashConfig;
 use super::names::is_made_of;
-use super::{Action, CustomKind, Mode, PartialObject, Rule, User, keys, units};
+use super::{Action, CustomKind, Meta, Mode, PartialObject, Rule, User, keys, tracking, units};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -56,9 +56,18 @@ pub struct RepairConfig {
     pub node_grace: Duration,
 }
 
-/// Argo CD's chart and its operator put a prefix before its account's name.
-const DEPLOYERS: [&str; 5] =
-    ["*argocd-application-controller", "argocd-manager", "kustomize-controller", "helm-controller", "fleet-agent"];
+/// Each is a namespace and a service account. Charts and operators put a prefix before the account's name.
+const DEPLOYERS: [&str; 8] = [
+    "*:*argocd-application-controller",
+    "*:*argocd-app-controller",
+    "*:argocd-manager",
+    "*:*kustomize-controller",
+    "*:*helm-controller",
+    "*:flux-applier",
+    "*:fleet-agent",
+    // k3s installs a HelmChart as `helm-` and the chart's name.
+    "kube-system:helm-*",
+];
 
 const NODE_KEYS: [&str; 8] = [
     "kubernetes.io/hostname",
@@ -77,7 +86,7 @@ impl Default for Config {
             mode: Mode::Enforce,
             rules: BTreeMap::new(),
             exempt: Exempt::default(),
-            deployers: DEPLOYERS.map(|account| format!("system:serviceaccount:*:{account}")).into(),
+            deployers: DEPLOYERS.map(|account| format!("system:serviceaccount:{account}")).into(),
             node_keys: NODE_KEYS.map(String::from).into(),
             repair: RepairConfig::default(),
             trash: TrashConfig::default(),
@@ -124,8 +133,16 @@ impl Config {
         matches(&self.exempt.users, &user.name) || user.groups.iter().any(|group| matches(&self.exempt.groups, group))
     }
 
-    pub fn is_deployer(&self, user: &str) -> bool {
+    /// Whether `deployers` has this user's name.
+    pub fn lists_deployer(&self, user: &str) -> bool {
         matches(&self.deployers, user)
+    }
+
+    /// Whether the user acts on this object as a deployer. Flux and Argo CD often impersonate a tenant's account, which
+    /// counts for the objects that they track.
+    pub fn is_deployer(&self, user: &User, object: &Meta) -> bool {
+        self.lists_deployer(&user.name)
+            || (!self.deployers.is_empty() && user.is_impersonated_account() && tracking::is_tracked(object))
     }
 
     pub fn excludes(&self, namespace: &str) -> bool {
@@ -251,7 +268,7 @@ mod tests {
     #[test]
     fn exemptions_match_whole_names_by_glob() {
         let config = parse("exempt: {users: ['system:serviceaccount:*:scylla-?'], groups: [dba]}").unwrap();
-        let user = |name: &str, group: &str| User { name: name.into(), groups: vec![group.into()] };
+        let user = |name: &str, group: &str| User { groups: vec![group.into()], ..User::named(name) };
         assert!(config.is_exempt(&user("system:serviceaccount:db:scylla-1", "")));
         assert!(config.is_exempt(&user("someone", "dba")));
         assert!(!config.is_exempt(&user("system:serviceaccount:db:scylla-10", "dbas")));

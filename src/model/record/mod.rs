@@ -17,7 +17,7 @@ use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
 use super::tracking::{move_to_release_in, show_drift_to_flux, untrack};
-use super::{Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
+use super::{Config, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
 
@@ -50,6 +50,9 @@ pub struct Record {
     /// How its claim was given up on purpose: `approval`, `operator`, `exemption` or `scale-down`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<String>,
+    /// A deployer deleted its claim, or whatever took that along.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_deployer: bool,
     /// Set if its claim was a replica's, and one request deleted it together with others of the same StatefulSet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_with: Option<LostWith>,
@@ -166,6 +169,11 @@ impl Record {
         let entry = serde_json::value::to_raw_value(self).unwrap_or_default();
         serde_json::to_string(&Sealed { version: VERSION, sum: checksum(entry.get()), entry: &entry })
             .unwrap_or_default()
+    }
+
+    /// Whether a deployer caused the loss. A record of a release up to 0.4 has only the user's name to show that.
+    pub fn is_by_deployer(&self, config: &Config) -> bool {
+        self.by_deployer || config.lists_deployer(&self.kept_by)
     }
 
     /// Who asked for the restore that is under way, if the server carries that on.

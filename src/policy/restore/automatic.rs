@@ -27,8 +27,7 @@ pub struct NewClaim<'a> {
 fn is_undone(entry: &Entry, age: Duration, setting: AutoRestore, config: &Config) -> bool {
     let record = &entry.record;
     // A deployer that retries a failed first install wants a fresh start.
-    let is_deployers =
-        config.is_deployer(&record.kept_by) && record.policy.destroys() && age >= config.trash.min_retention;
+    let is_deployers = record.is_by_deployer(config) && record.policy.destroys() && age >= config.trash.min_retention;
     !record.is_on_purpose() && (setting == AutoRestore::Always || (setting == AutoRestore::Deployers && is_deployers))
 }
 

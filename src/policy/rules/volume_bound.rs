@@ -5,7 +5,9 @@ use crate::model::entry::State;
 use crate::model::kind::DISK_KINDS;
 use crate::model::{Entry, Kind, Mode, Ref, Volume};
 use crate::policy::objection::Excuse;
-use crate::policy::{Change, Known, Need, Objection, Reclaim, Request, dead_node, each, if_readable, owners};
+use crate::policy::{
+    Change, Known, Need, Objection, Reclaim, Request, dead_node, deployers, each, if_readable, owners,
+};
 
 /// How many disks of a CRD are read side by side. The first that is needed ends the search.
 const DISKS_AT_ONCE: usize = 32;
@@ -37,7 +39,13 @@ pub fn check(context: &Context) -> Known<Option<Concern>> {
             objection
         }
         (_, entry) => match (live_claim()?, entry) {
-            (Some(claim), _) => Objection::VolumeBound { claim: claim.to_ref() },
+            (Some(claim), _) => {
+                let objection = Objection::VolumeBound { claim: claim.to_ref() };
+                if deployers::drops_own_volume(context, volume, claim)? {
+                    return Ok(Some(Concern { objection, excuse: Some(Excuse::DeclaredVolume) }));
+                }
+                objection
+            }
             (None, Some(entry)) => Objection::VolumeKept { claim: entry.claim() },
             (None, None) => {
                 let concern = Concern { objection: Objection::DiskStaysBehind, excuse: Some(Excuse::NoLoss) };

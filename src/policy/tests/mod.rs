@@ -5,6 +5,7 @@ mod cap;
 mod choice;
 mod collection;
 mod cover;
+mod deployers;
 mod fate;
 mod hazards;
 mod invariants;

@@ -143,6 +143,8 @@ pub struct Disk {
     pub namespace_annotations: StringMap,
     /// How its claim is being given up on purpose, if it is. The review sets it.
     pub given_up: Option<&'static str>,
+    /// Whether a deployer deletes its claim, or whatever takes that along. The review sets it.
+    pub is_by_deployer: bool,
     pub lost_with: Option<LostWith>,
     /// Whether a new claim of its name would get it back by itself. The review sets it.
     pub comes_back: bool,
@@ -250,6 +252,7 @@ pub fn disk_of(
         purged_since,
         volume: question.volume.cloned(),
         given_up: None,
+        is_by_deployer: false,
         lost_with: None,
         comes_back: false,
         namespace: namespace.map(|found| NamespaceId::of(&found.metadata)),

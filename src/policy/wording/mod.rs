@@ -21,6 +21,8 @@ use crate::model::{Decision, Kind, Ref, Volume, keys};
 
 const TEARDOWN: &str = "For a teardown, see `holdfast trash purge --help`";
 
+const UNLISTED: &str = "If this account applies a repository, add it to `deployers` in Holdfast's config.";
+
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
 
@@ -31,7 +33,8 @@ impl Verdict {
         let by_commit = self.way_by_commit(&finding.objection).filter(|_| self.is_by_deployer);
         let way_through = by_commit.unwrap_or_else(|| self.instruction(&finding.objection));
         let headline = format!("{}.", self.headline(finding));
-        Some(sentences([headline, self.prospect(finding), self.approval_problem(), way_through]))
+        let unlisted = if self.is_by_unlisted_account { UNLISTED } else { "" }.into();
+        Some(sentences([headline, self.prospect(finding), unlisted, self.approval_problem(), way_through]))
     }
 
     fn refusing(&self) -> Option<&Finding> {
@@ -55,6 +58,10 @@ impl Verdict {
                 objection if objection.claim_at_stake().is_some() => lines.push(self.prospect(finding)),
                 _ => {}
             }
+        }
+        let keeps_a_disk = self.disks.iter().any(|disk| matches!(disk.fate, Fate::Kept(_)));
+        if self.is_by_unlisted_account && keeps_a_disk && self.mode.acts() && self.given_up().is_none() {
+            lines.push(UNLISTED.into());
         }
         lines.iter().filter(|line| !line.is_empty()).map(|line| warning(line)).collect()
     }
@@ -157,6 +164,7 @@ impl Verdict {
             Some(Excuse::UnknownKind) => ", which may still need it".into(),
             Some(Excuse::Unused) => "; the trash cannot keep it".into(),
             Some(Excuse::Deployer) => "; a deployer may delete it, as its disk is kept".into(),
+            Some(Excuse::DeclaredVolume) => "; a deployer may delete it, as it is Retain".into(),
             Some(Excuse::NoLoss) | None => String::new(),
         };
         format!("[{}] {fact}{excuse}", finding.objection.rule())

@@ -80,7 +80,7 @@ impl Keep<'_> {
         let record = match earlier.as_ref().filter(|entry| entry.state == State::Released).map(|entry| &entry.record) {
             // The namespace controller got here before the person who deleted the namespace.
             Some(record) if User::named(&record.kept_by).is_control_plane() => {
-                Record { kept_by: clip(self.by, 256).into(), ..record.clone() }
+                Record { kept_by: clip(self.by, 256).into(), by_deployer: self.disk.is_by_deployer, ..record.clone() }
             }
             Some(_) => return Next::Leave,
             None if earlier.as_ref().is_some_and(|entry| self.repeats(entry, context)) => return Next::Leave,
@@ -109,6 +109,7 @@ impl Keep<'_> {
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
+        record.by_deployer = self.disk.is_by_deployer;
         record.lost_with = self.disk.lost_with.clone();
         record.namespace_uid = self.disk.namespace_uid().or_else(|| mark::record_on(volume)?.namespace_uid);
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
@@ -145,12 +146,11 @@ impl Keep<'_> {
             // A controller or an operator only carries out what a user asked for, so the record goes on naming that
             // user.
             let by = User::named(self.by);
-            let is_for_deployer =
-                by.is_service_account() && config.is_deployer(&earlier.kept_by) && !config.is_deployer(self.by);
+            let is_for_deployer = by.is_service_account() && earlier.is_by_deployer(config) && !record.by_deployer;
             let is_following_up = !earlier.is_ahead() && (by.is_control_plane() || is_for_deployer);
             if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
-                record.given_up = earlier.given_up.clone();
+                (record.given_up, record.by_deployer) = (earlier.given_up.clone(), earlier.by_deployer);
             }
         }
         if let Some(deadline) = deadline.filter(|_| self.disk.occasion != Occasion::Protection) {
