@@ -9,21 +9,21 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::envelope::{Envelope, Malformed, check_names};
-use super::reviewed::{Bounded, Metadata};
+use super::reviewed::{Bounded, NewMetadata};
 use super::{Admission, Arrival, Response};
 use crate::cluster::{Error, Query};
 use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources, Storage};
 use crate::model::kept_volume::{self, QUESTION};
-use crate::model::{Entry, Kind, NamespaceId, User, Volume, keys};
-use crate::policy::restore::automatic::NewClaim;
+use crate::model::{Claim, Entry, Kind, NamespaceId, User, Volume, keys};
+use crate::policy::restore::handover::HandOver;
 use crate::trash::secrets::{Copies, Inventory};
 use crate::trash::{Cause, Trash};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ReviewedClaim {
-    metadata: Metadata,
+    metadata: NewMetadata,
     spec: NewSpec,
 }
 
@@ -80,11 +80,16 @@ impl Admission {
                 Err(_) => Response::allow(uid),
             });
         }
-        let (object, by) = (Kind::Claim.named(&namespace, &metadata.name), User::named(&user_info.username));
-        let claim = NewClaim { object: &object, spec: &spec.into(), by: &by };
-        let trash = Trash { reader: &reader, ..self.server.trash(&by.name, Cause::Controller) };
-        let entry = trash.hand_over(claim, dry_run == Some(true)).await.inspect_err(|error| tracing::warn!("{error}"));
-        Ok(Response::patch(uid, &entry.ok().flatten().map(|entry| naming(&entry, claim.spec)).unwrap_or_default()))
+        let claim = Claim { metadata: metadata.into_meta(&namespace), spec: spec.into(), ..Claim::default() };
+        let user = User::from(user_info);
+        let trash = Trash { reader: &reader, ..self.server.trash(&user.name, Cause::Controller) };
+        let decided = trash.hand_over(&claim, &user, dry_run == Some(true)).await;
+        let patch = match decided.inspect_err(|error| tracing::warn!("{error}")) {
+            Ok(HandOver::Give(entry)) => naming(&entry, &claim.spec),
+            Ok(HandOver::TakeBack) => vec![json!({"op": "remove", "path": "/spec/volumeName"})],
+            _ => Vec::new(),
+        };
+        Ok(Response::patch(uid, &patch))
     }
 
     /// A checksum of the KeptVolumes that a namespace should have. A team's command compares it with those that it can
@@ -120,8 +125,10 @@ impl Admission {
 /// The patch that gives a claim the name of an entry's volume.
 fn naming(entry: &Entry, spec: &ClaimSpec) -> Vec<Value> {
     let set = |path: &str, value: &str| json!({"op": "add", "path": path, "value": value});
-    // A ResourceQuota counts only what claims ask for.
-    let size = Some(entry.record.size_on(&entry.volume)).filter(|size| spec.resources.requests.bytes() < size.bytes());
+    // A ResourceQuota counts only what claims ask for, and a team's restore must fit it.
+    let is_raised =
+        |size: &&Storage| spec.resources.requests.bytes() < size.bytes() && !entry.record.is_restoring_by_itself();
+    let size = Some(entry.record.size_on(&entry.volume)).filter(is_raised);
     let resize = size.map(|size| set("/spec/resources/requests/storage", &size.storage));
     resize.into_iter().chain([set("/spec/volumeName", &entry.volume.metadata.name)]).collect()
 }

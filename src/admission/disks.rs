@@ -1,20 +1,22 @@
 //! What a review does to the trash. Deleting a claim keeps its disk, and deleting a kept volume destroys its disk.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use serde_json::json;
 
 use super::Admission;
 use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
-use crate::model::meta::StringMap;
+use crate::facts::Reader;
 use crate::model::text::few;
-use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume};
-use crate::policy::restore::automatic;
+use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume, WorkloadNote};
+use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::Occasion;
+use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{self, Disk, Fate, Loss};
 use crate::policy::trash::lifecycle::{Event, Next, Write};
-use crate::policy::{Facts, Verdict, wording};
+use crate::policy::{Facts, Need, Object, Verdict, each, wording};
 use crate::trash::{Cause, Trash};
 
 /// The name under which a failure of the trash appears among the rules.
@@ -66,10 +68,28 @@ impl Admission {
         }
         let reason = if reason.is_empty() { &usual_reason(&request.subject) } else { reason };
         let mut disks = std::mem::take(&mut verdict.disks);
+        self.find_belongings(&reader, pending, &mut disks).await;
         let kept = trash.keep(&mut disks, reason).await;
-        automatic::foretell(&mut disks, request.deletes(Kind::Namespace), &pending.facts, &self.server.config);
+        // A controller reads no warning.
+        if !request.user.is_control_plane() {
+            promise_returns(trash, pending, &mut disks).await;
+        }
         verdict.set_disks(disks);
         kept.err().inspect(|error| tracing::warn!("{error}"))
+    }
+
+    /// Works out each disk's application and group, for its record. If that fails, the disk is kept without them.
+    async fn find_belongings(&self, reader: &Reader, pending: &mut Pending<'_>, disks: &mut [Disk]) {
+        let is_follow_up = pending.request.user.is_control_plane();
+        let due: Vec<usize> = disks.iter().positions(|disk| Belonging::is_due(disk, is_follow_up)).collect();
+        let claims: Vec<&Claim> = due.iter().map(|index| &disks[*index].claim).collect();
+        let question = |facts: &Facts| Belonging::of(facts, &claims, &self.server.config, self.now());
+        let hurried = reader.with(reader.cluster.with_half_the_time());
+        let (found, _) = hurried.answer_despite_errors(&mut pending.facts, question).await;
+        for (index, belonging) in due.into_iter().zip(found.into_iter().flatten()) {
+            disks[index].belonging = Some(belonging);
+        }
+        fate::align_groups(disks);
     }
 
     /// Finishes a request that the rules allow, and adds the warnings about its disks. In `enforce` mode it refuses the
@@ -119,7 +139,7 @@ impl Admission {
             }
         } else {
             // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
-            self.hand_down_scope(&cluster, verdict, pending.dry_run).await
+            self.leave_notes(&cluster, verdict, pending.dry_run).await
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
@@ -169,18 +189,35 @@ impl Admission {
         })
     }
 
-    /// Copies a deleted workload's trash scope to its claims, which an uninstall deletes next. Returns a warning if
-    /// that failed.
-    async fn hand_down_scope(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
+    /// Leaves a deleted workload's note on its claims, which an uninstall deletes next. Returns a warning if that failed.
+    async fn leave_notes(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
         let notes = verdict.notes.iter().filter(|_| !dry_run);
-        let annotate = async |(claim, notes): &(Claim, StringMap)| {
-            cluster.annotate(&claim.to_ref(), &claim.metadata.uid, json!(notes)).await
+        let annotate = async |(claim, note): &(Claim, WorkloadNote)| {
+            cluster.annotate(&claim.to_ref(), &claim.metadata.uid, note.annotations()).await
         };
         let writes: Vec<_> = notes.map(annotate).collect();
         let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
         let failed = results.into_iter().filter_map(Result::err).filter(|error| !error.is_stale());
-        failed.take(1).map(|error| format!("[trash] its claims lose this workload's trash scope: {error}")).collect()
+        let warning = |error: Error| format!("[trash] some of its claims lose its trash scope and its group: {error}");
+        failed.take(1).map(warning).collect()
     }
+}
+
+/// Notes on each disk that has been kept whether it would come back by itself.
+async fn promise_returns(trash: Trash<'_>, pending: &mut Pending<'_>, disks: &mut [Disk]) {
+    let kept = |disk: &Disk| Entry::of(disk.volume.as_ref()?).map(|entry| Arc::new(entry.abridged()));
+    let entries: Vec<Option<Arc<Entry>>> = disks.iter().map(kept).collect();
+    // Each is the last disk of its name.
+    for entry in entries.iter().flatten() {
+        pending.facts.learn(Need::Kept(entry.claim()), vec![Object::Entry(entry.clone())]);
+    }
+    let deletes_namespace = pending.request.deletes(Kind::Namespace);
+    let question = |facts: &Facts| {
+        let returns = Returns::new(facts, trash.context(None)).if_namespace_goes(deletes_namespace);
+        each(entries.iter().map(|entry| entry.as_ref().map(|entry| returns.after_revert(entry)).transpose()))
+    };
+    let (answers, _) = trash.reader.answer_despite_errors(&mut pending.facts, question).await;
+    disks.iter_mut().zip(answers.into_iter().flatten()).for_each(|(disk, answer)| disk.comes_back = answer);
 }
 
 impl Outcome {

@@ -7,6 +7,7 @@ mod envelope;
 mod intent;
 mod labels;
 mod mutate;
+mod namespaces;
 mod requests;
 mod response;
 mod review;

@@ -18,10 +18,9 @@ impl Admission {
             (Change::CreatePod { .. }, _) => self.mark_pod(&review, request, arrival).instrument(review.span()).await,
             (_, StampChange::Leave) => Vec::new(),
             // Removing a key that is not there is an error, so each is set first.
-            (_, StampChange::Remove) => [keys::APPROVED_BY, keys::APPROVED_AT]
-                .into_iter()
-                .flat_map(|key| [set(key, ""), json!({"op": "remove", "path": path(key)})])
-                .collect(),
+            (_, StampChange::Remove) => {
+                [keys::APPROVED_BY, keys::APPROVED_AT].into_iter().flat_map(|key| [set(key, ""), remove(key)]).collect()
+            }
             (_, StampChange::Apply) => {
                 self.record_approval(&review, request, arrival).instrument(review.span()).await;
                 vec![set(keys::APPROVED_BY, &request.user.name), set(keys::APPROVED_AT, &show_time(self.now()))]
@@ -67,6 +66,10 @@ fn path(annotation: &str) -> String {
 
 fn set(annotation: &str, value: &str) -> Value {
     json!({"op": "add", "path": path(annotation), "value": value})
+}
+
+pub(super) fn remove(annotation: &str) -> Value {
+    json!({"op": "remove", "path": path(annotation)})
 }
 
 /// As [`set`], on an object that may have no annotations yet.

@@ -5,13 +5,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::keys;
+use crate::model::application::is_telling;
+use crate::model::meta::StringMap;
 use crate::model::pod::PodVolume;
 use crate::model::volume::ClaimRef;
 use crate::model::workload::{Ordinals, Retention};
+use crate::model::{Meta, OwnerRef, keys};
 use crate::policy::approval::ApprovalAnnotations;
 
 const LONGEST_LIST: usize = 4096;
@@ -87,6 +89,59 @@ pub struct Metadata {
     pub annotations: Option<Annotations>,
     pub finalizers: Bounded<String>,
     labels: Option<Labels>,
+}
+
+/// The metadata of a new claim or namespace, as far as it tells whose that is.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NewMetadata {
+    pub name: String,
+    pub generate_name: String,
+    labels: Option<Telling>,
+    annotations: Option<Telling>,
+    owner_references: Bounded<OwnerRef>,
+}
+
+impl NewMetadata {
+    pub fn has_annotations(&self) -> bool {
+        self.annotations.is_some()
+    }
+
+    pub fn into_meta(self, namespace: &str) -> Meta {
+        let [labels, annotations] = [self.labels, self.annotations].map(|map| map.unwrap_or_default().0);
+        let (name, namespace, owner_references) = (self.name, namespace.into(), self.owner_references.0);
+        Meta { name, namespace, labels, annotations, owner_references, ..Meta::default() }
+    }
+}
+
+/// The few labels or annotations that automatic restore goes by. The rest are skipped.
+#[derive(Default)]
+struct Telling(StringMap);
+
+impl<'de> Deserialize<'de> for Telling {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Telling {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("labels or annotations")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if is_telling(&key) || [keys::AUTO_RESTORE, keys::EARLIER_NAMESPACES, keys::VELERO_RESTORE].contains(&&*key)
+            {
+                self.0.insert(key, map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -51,7 +51,7 @@ pub async fn run(server: &Server) {
         secrets.on_claim(claim);
     };
     let on_volume = |event: WatchEvent<Volume>| {
-        server.index.on_volume(&event);
+        server.reader.index.on_volume(&event);
         views.on_volume(&event);
         upkeep.on_volume(&event);
         covers.on_volume(&event);

@@ -1,6 +1,7 @@
 //! Answers the policy's questions by making the reads that they ask for. Shared by admission, repair and the
 //! command line.
 
+mod kept;
 mod packed;
 mod reads;
 mod snapshot;
@@ -12,6 +13,7 @@ use futures::{StreamExt, stream};
 use itertools::Either;
 use itertools::Itertools;
 
+use self::kept::Index;
 pub use self::packed::Packed;
 use self::reads::SharedLists;
 pub use self::reads::{TEMPLATED, UNFINISHED};
@@ -26,6 +28,8 @@ const READS_PER_QUESTION: usize = 16;
 #[derive(Clone)]
 pub struct Reader {
     pub cluster: Cluster,
+    /// Only the server fills it.
+    pub index: Arc<Index>,
     lists: Arc<SharedLists>,
     kinds: &'static [Kind],
     snapshot: Option<Arc<Snapshot>>,
@@ -38,7 +42,7 @@ type Batch = Vec<Need>;
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, lists: Arc::default(), kinds: &[], snapshot: None, views: None }
+        Self { cluster, index: Arc::default(), lists: Arc::default(), kinds: &[], snapshot: None, views: None }
     }
 
     /// The same reader, which also reads the config's known kinds. Call it once in a process.
@@ -52,7 +56,8 @@ impl Reader {
 
     /// A reader that shares this one's lists, with another deadline or other slots for its calls.
     pub fn with(&self, cluster: Cluster) -> Self {
-        Self { cluster, lists: self.lists.clone(), kinds: self.kinds, snapshot: None, views: self.views.clone() }
+        let (index, lists, views) = (self.index.clone(), self.lists.clone(), self.views.clone());
+        Self { cluster, index, lists, kinds: self.kinds, snapshot: None, views }
     }
 
     /// The same reader, for many calls that must not delay anyone else's.
@@ -195,7 +200,8 @@ pub fn note_if_forbidden<T>(result: Result<T, Error>, unread: &mut Vec<Error>) -
 /// Groups needs by the read that supplies them. One list serves every claim of a namespace.
 fn batches(needs: Vec<Need>) -> Vec<Batch> {
     let (lists, singles): (Vec<_>, Vec<_>) = needs.into_iter().unique().partition_map(|need| match &need {
-        Need::Users(users, claim) => Either::Left(((*users, claim.namespace.clone()), need)),
+        Need::Users(users, claim) => Either::Left(((Some(*users), claim.namespace.clone()), need)),
+        Need::Kept(claim) => Either::Left(((None, claim.namespace.clone()), need)),
         _ => Either::Right(vec![need]),
     });
     lists.into_iter().into_group_map().into_values().chain(singles).collect()

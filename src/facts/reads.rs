@@ -41,6 +41,11 @@ impl Reader {
             None => Vec::new(),
             Some(Need::Object(object) | Need::Again(object)) => vec![self.object(object).await?.into_iter().collect()],
             Some(Need::Users(users, claim)) => Box::pin(self.users(*users, &claim.namespace, batch)).await?,
+            Some(Need::Kept(first)) => {
+                let claims =
+                    batch.iter().filter_map(|need| if let Need::Kept(claim) = need { Some(claim) } else { None });
+                Box::pin(self.kept(&first.namespace, &claims.collect_vec())).await?
+            }
             Some(Need::Every(kind, namespace)) => vec![Box::pin(self.every(*kind, namespace)).await?],
             Some(Need::Permission(permission)) => {
                 let is_granted = Box::pin(self.cluster.grants(permission)).await?;
@@ -64,6 +69,7 @@ impl Reader {
             Kind::Pod => cluster.get(object).await?.map(Arc::new).map(Object::Pod),
             Kind::Claim => cluster.get(object).await?.map(Claim::abridged).map(Arc::new).map(Object::Claim),
             Kind::Volume => Box::pin(self.volume(&object.name)).await?.map(Arc::new).map(Object::Volume),
+            Kind::StorageClass => cluster.get(object).await?.map(Arc::new).map(Object::Class),
             Kind::Custom(kind) => cluster.get(object).await?.map(|found| workload(Workload::of_custom(kind, &found))),
             kind if kind.is_workload() => {
                 cluster.get(object).await?.map(|found: WorkloadFields| workload(found.of_kind(kind)))

@@ -98,7 +98,7 @@ impl Snapshot {
             Need::Users(Users::Templates, _) => TEMPLATED.into_iter().all(|kind| self.has_listed(kind)),
             Need::Users(Users::Custom(kind), _) => self.has_listed(*kind),
             Need::NodeLabelled { .. } => self.has_listed(Kind::Node),
-            Need::Every(..) | Need::Permission(_) | Need::VolumesOn(_) => false,
+            Need::Every(..) | Need::Permission(_) | Need::Kept(_) | Need::VolumesOn(_) => false,
         };
         is_whole.then_some(objects)
     }
@@ -140,7 +140,7 @@ impl Snapshot {
                 };
                 self.users.get(claim).into_iter().flatten().cloned().chain(others).filter(is_wanted).collect()
             }
-            Need::Every(..) | Need::Permission(_) | Need::VolumesOn(_) => Vec::new(),
+            Need::Every(..) | Need::Permission(_) | Need::Kept(_) | Need::VolumesOn(_) => Vec::new(),
         }
     }
 

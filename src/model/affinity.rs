@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Meta;
+use super::meta::{Meta, StringMap};
 use super::names::is_made_of;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -95,6 +95,29 @@ impl Affinity {
                 && term.match_fields.iter().all(|field| field.accepts(Some(&node.name)))
         };
         self.is_empty() || self.required.node_selector_terms.iter().any(holds)
+    }
+
+    /// Whether no node could ever match both this and `other`, going by the values that this one lists for a label.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let rules_out = |term: &Term, theirs: &Term| {
+            let listing = term.match_expressions.iter().filter(|label| label.operator == "In");
+            listing
+                .cartesian_product(&theirs.match_expressions)
+                .any(|(own, their)| own.key == their.key && !own.values.iter().any(|value| their.accepts(Some(value))))
+        };
+        let mut pairs = self.required.node_selector_terms.iter().cartesian_product(&other.required.node_selector_terms);
+        !self.is_empty() && !other.is_empty() && pairs.all(|(own, theirs)| rules_out(own, theirs))
+    }
+
+    /// The affinity that says the same as a pod's `nodeSelector`.
+    pub fn of_selector(selector: &StringMap) -> Self {
+        let requirement = |(key, value): (&String, &String)| Requirement {
+            key: key.clone(),
+            operator: "In".into(),
+            values: vec![value.clone()],
+        };
+        let term = Term { match_expressions: selector.iter().map(requirement).collect(), match_fields: Vec::new() };
+        Self { required: NodeSelector { node_selector_terms: Vec::from_iter((!selector.is_empty()).then_some(term)) } }
     }
 
     /// The node labels that it asks about.

@@ -6,10 +6,11 @@ use serde_json::Value;
 use super::condition::Condition;
 use super::meta::StringMap;
 use super::names::split_ordinal;
-use super::{Kind, Meta, Ref, keys, units};
+use super::workload_note::NOTE_BYTES;
+use super::{Kind, Meta, Ref, application, keys, units};
 
 /// How much of a listed claim's annotations is held in memory.
-const LISTED_BYTES: usize = 2048;
+const LISTED_BYTES: usize = NOTE_BYTES;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -83,7 +84,10 @@ impl Claim {
 
     /// Drops the annotations that no rule reads if they are large, so that a list of claims stays small.
     pub fn abridged(mut self) -> Self {
-        let is_read = |key: &str| [keys::PREFIX, "volume.kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix));
+        let is_read = |key: &str| {
+            let prefixes = [keys::PREFIX, "volume.kubernetes.io/", "pv.kubernetes.io/"];
+            prefixes.iter().any(|prefix| key.starts_with(prefix)) || application::is_telling(key)
+        };
         let annotations = &mut self.metadata.annotations;
         annotations.retain(|key, _| !key.ends_with(keys::LAST_APPLIED));
         self.is_abridged = annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > LISTED_BYTES;
@@ -91,6 +95,11 @@ impl Claim {
             annotations.retain(|key, value| is_read(key) && value.len() <= LISTED_BYTES);
         }
         self
+    }
+
+    /// Whether it named its volume itself, or was given that name, before the volume controller saw it.
+    pub fn is_prebound(&self) -> bool {
+        self.volume().is_some() && self.metadata.annotation(keys::BOUND_BY_CONTROLLER).is_none()
     }
 
     pub fn is_bound(&self) -> bool {

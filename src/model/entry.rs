@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::record::RecordError;
 use super::rule::spelled;
 use super::units::{after, show_duration, show_time, until};
-use super::{Record, Ref, Volume, keys, mark};
+use super::{Record, Ref, Volume, application, keys, mark};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -127,12 +127,18 @@ impl Entry {
         Self::of(volume).filter(Self::keeps_disk)
     }
 
-    /// Drops the labels and annotations that its record saves, to save memory in a list of thousands.
+    /// Drops the labels and annotations that nothing is decided by, to save memory in a list of thousands. Its record
+    /// must then not be stored again.
     pub fn abridged(mut self) -> Self {
-        self.volume.metadata.annotations.retain(|key, _| key == keys::SET_ASIDE);
-        let record = &mut self.record;
-        (record.claim.labels, record.claim.annotations, record.namespace_labels, record.namespace_annotations) =
-            Default::default();
+        self.volume.metadata.annotations.retain(|key, _| key == keys::SET_ASIDE || key == keys::MOVED_FROM);
+        let Record { claim, namespace_labels, namespace_annotations, .. } = &mut self.record;
+        let maps = [&mut claim.labels, &mut claim.annotations, namespace_annotations];
+        let is_read = |key: &str| {
+            [keys::MODE, keys::AUTO_RESTORE, keys::MANAGED_BY].contains(&key) || application::is_telling(key)
+        };
+        for map in maps.into_iter().chain(namespace_labels) {
+            *map = std::mem::take(map).into_iter().filter(|(key, _)| is_read(key)).collect();
+        }
         self
     }
 
@@ -168,6 +174,15 @@ impl Entry {
         self.record.expires_at().filter(|_| matches!(self.phase(), Phase::Kept | Phase::Held))
     }
 
+    /// Whether its claim has gone, and nobody has given its disk up or is restoring it.
+    pub fn is_lost(&self) -> bool {
+        matches!(self.state, State::Released | State::Held) && !self.is_restoring() && !self.record.is_on_purpose()
+    }
+
+    pub fn can_be_superseded(&self) -> bool {
+        self.is_lost() && self.record.superseded_by.is_none()
+    }
+
     /// How long it is kept, as the rest of a sentence.
     pub fn term(&self) -> String {
         let unstarted = || format!("for {} once its claim has gone", show_duration(self.record.retention()));
@@ -183,6 +198,12 @@ impl Entry {
     pub fn set_aside_from(&self) -> Option<&str> {
         let (volume, claim) = self.volume.metadata.annotation(keys::SET_ASIDE)?.split_once(' ')?;
         (claim == self.record.claim.uid).then_some(volume)
+    }
+
+    /// The claim that could get it: the one that it is being restored as, or else the one that it was kept for. None
+    /// while it is kept ahead.
+    pub fn next_claim(&self) -> Option<Ref> {
+        (self.state != State::Ahead).then(|| self.record.restore_target().unwrap_or_else(|| self.claim()))
     }
 
     /// The claim that it was kept for.

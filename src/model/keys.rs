@@ -23,12 +23,10 @@ pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
 pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
 /// The UIDs of the claim's owners at that time.
 pub const REFUSED_OWNERS: &str = "holdfast.dev/refused-deletion-owners";
-/// On a claim: the scope that its workloads gave it when one of them was deleted, and that time.
-pub const WORKLOAD_SCOPE: &str = "holdfast.dev/workload-trash";
-/// On a claim that looks like scratch: the deleted StatefulSet whose replica it belonged to.
-pub const REPLICA_OF: &str = "holdfast.dev/replica-of";
-/// On a claim: as JSON, the scratch owner of the deleted StatefulSet that made it.
-pub const SCRATCH_OF: &str = "holdfast.dev/scratch-of";
+/// On a claim: what its workloads meant to it when one of them was deleted.
+pub const WORKLOAD_NOTE: &str = "holdfast.dev/workload";
+/// On a namespace that a deployer has made again: the UIDs that it had before, with commas between them.
+pub const EARLIER_NAMESPACES: &str = "holdfast.dev/earlier-namespaces";
 /// On a volume, like the next: when someone purged it, or set its reclaim policy back. It is then not kept again at
 /// once.
 pub const PURGED_AT: &str = "holdfast.dev/purged-at";
@@ -74,6 +72,11 @@ pub const AUDIT_RECORD: &str = "holdfast.dev/audit-record";
 pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a claim that did not name its volume itself.
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// On whatever a Velero restore has made.
+pub const VELERO_RESTORE: &str = "velero.io/restore-name";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
 pub const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";

@@ -51,6 +51,9 @@ fn counts_on(key: &str, kind: Kind) -> (bool, &'static str) {
             holds_claims || matches!(kind, Kind::Deployment | Kind::CronJob),
             "a claim, a StatefulSet, a Deployment, a CronJob, a known kind or a namespace",
         ),
+        keys::AUTO_RESTORE => {
+            (matches!(kind, Kind::Claim | Kind::Namespace), "a claim, a claim template or a namespace")
+        }
         _ => (kind == Kind::Namespace, "a namespace"),
     }
 }
@@ -126,6 +129,8 @@ fn tells_what_a_label_was_meant_to_be() {
         (Kind::Claim, "holdfast.dev/trash=risky", "holdfast.dev/trash=auto"),
         (Kind::Claim, "holdfast.dev/trash=All", "fine"),
         (Kind::Claim, "holdfast.dev/mode=off", "remove"),
+        (Kind::Claim, "holdfast.dev/auto-restore=off", "fine"),
+        (Kind::StatefulSet, "holdfast.dev/auto-restore=off", "remove"),
         (Kind::Claim, "holdfast.dev/approve-deletion=1", "remove"),
         (Kind::Claim, "holdfast.example.com/team=db", "fine"),
         (Kind::Deployment, "holdfast.dev/protect=true", "remove"),

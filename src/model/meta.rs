@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::text::clip;
-use super::{Kind, Ref, TrashScope, keys, units};
+use super::{AutoRestore, Kind, Ref, TrashScope, keys, units};
 
 pub type StringMap = BTreeMap<String, String>;
 
@@ -95,6 +95,11 @@ impl Meta {
     /// The scope that its label sets. A value that is no scope counts as `auto`, so that a typing error loses no disk.
     pub fn trash_scope(&self) -> Option<TrashScope> {
         self.label(keys::TRASH_SCOPE).map(|value| value.parse().unwrap_or(TrashScope::Auto))
+    }
+
+    /// The setting that its label gives.
+    pub fn auto_restore(&self) -> Option<AutoRestore> {
+        self.label(keys::AUTO_RESTORE)?.parse().ok()
     }
 
     /// The retention that a namespace's label sets.

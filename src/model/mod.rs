@@ -1,6 +1,7 @@
 //! Plain data: the few fields of each Kubernetes object that Holdfast reads, its config, and its trash record.
 
 pub mod affinity;
+pub mod application;
 pub mod backing;
 pub mod claim;
 pub mod condition;
@@ -10,6 +11,7 @@ mod deadline;
 mod disk;
 pub mod entry;
 mod event;
+pub mod group;
 mod in_tree;
 pub mod kept_volume;
 pub mod keys;
@@ -40,13 +42,16 @@ pub mod velero;
 pub mod volume;
 mod volume_snapshot;
 pub mod workload;
+mod workload_note;
 
+pub use application::{Application, Kinship};
 pub use claim::Claim;
 pub use config::Config;
 pub use custom::CustomKind;
 pub use deadline::Deadline;
 pub use entry::Entry;
 pub use event::RecordedEvent;
+pub use group::Group;
 pub use kept_volume::KeptVolume;
 pub use kind::{Kind, Ref};
 pub use meta::{DataObject, Meta, OwnerRef, PartialObject};
@@ -61,3 +66,4 @@ pub use user::User;
 pub use volume::{ReclaimPolicy, Volume};
 pub use volume_snapshot::VolumeSnapshot;
 pub use workload::Workload;
+pub use workload_note::WorkloadNote;

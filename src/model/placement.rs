@@ -17,8 +17,8 @@ pub struct Placement {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PodAffinity {
-    node_affinity: Affinity,
+pub(super) struct PodAffinity {
+    pub node_affinity: Affinity,
 }
 
 /// What keeps a pod from one node.

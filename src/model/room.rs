@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
+use super::application::is_telling;
 use super::meta::StringMap;
 use super::tracking::names_a_manager;
 use super::{Record, Volume, keys};
@@ -43,7 +44,7 @@ impl Record {
         let mut entries = Vec::new();
         for (index, map) in maps.iter().enumerate() {
             entries.extend(map.iter().map(|(key, value)| {
-                let is_needed = key.starts_with(keys::PREFIX) || names_a_manager(key);
+                let is_needed = key.starts_with(keys::PREFIX) || names_a_manager(key) || is_telling(key);
                 let bytes = json!({key: value}).to_string().len() - "{}".len();
                 (is_needed, Reverse(bytes), index, key.clone())
             }));
@@ -58,7 +59,7 @@ impl Record {
         if self.excess(room).is_some() {
             let spec = &mut self.claim.spec;
             (spec.selector, spec.data_source, spec.data_source_ref, spec.resources.limits) = Default::default();
-            (self.claim.owners, self.rests_on) = Default::default();
+            (self.claim.owners, self.rests_on, self.group) = Default::default();
             self.restore.iter_mut().for_each(|restore| restore.owners.clear());
         }
         self

@@ -88,10 +88,10 @@ impl SavedClaim {
         }
     }
 
-    /// Its name, labels and annotations.
+    /// Its name, labels, annotations and owners.
     pub fn meta(&self) -> Meta {
-        let Self { name, namespace, labels, annotations, .. } = self.clone();
-        Meta { name, namespace, labels, annotations, ..Meta::default() }
+        let Self { name, namespace, labels, annotations, owners, .. } = self.clone();
+        Meta { name, namespace, labels, annotations, owner_references: owners, ..Meta::default() }
     }
 
     /// Remembers that its disk belonged to `first` before, so that a restore under that name brings back that claim's

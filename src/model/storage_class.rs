@@ -10,6 +10,7 @@ pub struct StorageClass {
     pub metadata: Meta,
     provisioner: String,
     pub volume_binding_mode: String,
+    pub allow_volume_expansion: bool,
 }
 
 impl StorageClass {

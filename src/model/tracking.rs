@@ -26,6 +26,23 @@ const KUSTOMIZATION: [&str; 2] = ["kustomize.toolkit.fluxcd.io/name", "kustomize
 const FLUX_HELM_RELEASE: [&str; 2] = ["helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"];
 const HELM_RELEASE: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
 const FLEET_BUNDLE: &str = "objectset.rio.cattle.io/id";
+const HOOKS: [&str; 2] = ["argocd.argoproj.io/hook", "helm.sh/hook"];
+
+/// Whether this is one of the keys above.
+pub fn is_key(key: &str) -> bool {
+    [ARGO_CD_ID, ARGO_CD_INSTANCE, FLEET_BUNDLE].contains(&key)
+        || [KUSTOMIZATION, FLUX_HELM_RELEASE, HELM_RELEASE, HOOKS].as_flattened().contains(&key)
+}
+
+/// Whether these are the annotations of a hook, which its deployer deletes just before it makes it again.
+pub fn is_hook(annotations: &StringMap) -> bool {
+    HOOKS.iter().any(|key| annotations.contains_key(*key))
+}
+
+/// Whether a Kustomization applies the object with these labels.
+pub fn is_kustomized(labels: &StringMap) -> bool {
+    labels.contains_key(KUSTOMIZATION[0])
+}
 
 /// An object's *source*: the unit that it was applied with, such as `Kustomization flux-system/billing`. Fleet installs
 /// through Helm, and an object keeps Helm's annotations when another deployer adopts it, so Helm comes late.

@@ -40,6 +40,8 @@ const CONTROLLERS: [&str; 8] = [
     "node-controller",
 ];
 
+const BACKUP_TOOLS: [&str; 6] = ["velero", "stash", "kubestash", "k10", "kanister", "k8up"];
+
 impl User {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), groups: Vec::new(), has_credentials: true }
@@ -58,6 +60,18 @@ impl User {
     pub fn is_garbage_collector(&self) -> bool {
         ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"]
             .contains(&self.name.as_str())
+    }
+
+    /// Whether this may be the StatefulSet controller, in the same sense.
+    pub fn is_set_controller(&self) -> bool {
+        ["system:serviceaccount:kube-system:statefulset-controller", "system:kube-controller-manager"]
+            .contains(&self.name.as_str())
+    }
+
+    /// Whether this is the service account of a backup tool, going by the words of its name.
+    pub fn is_backup_tool(&self) -> bool {
+        let account = self.name.rsplit(':').next().filter(|_| self.is_service_account());
+        account.is_some_and(|account| account.split('-').any(|word| BACKUP_TOOLS.contains(&word)))
     }
 
     /// Kubernetes' own controllers, and the kubelets.

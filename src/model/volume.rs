@@ -156,6 +156,11 @@ impl Volume {
         self.metadata.annotation(keys::MOVED_FROM).unwrap_or(&self.metadata.name)
     }
 
+    /// Whether its disk existed at this time. A disk that has moved to a twin is older than its volume.
+    pub fn predates(&self, time: Timestamp) -> bool {
+        self.metadata.creation_timestamp <= Some(time) || self.metadata.annotation(keys::MOVED_FROM).is_some()
+    }
+
     pub fn claim_namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.namespace.as_str())
     }

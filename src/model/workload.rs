@@ -5,8 +5,11 @@ use std::ops::{Range, RangeInclusive};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::affinity::Affinity;
+use super::meta::StringMap;
 use super::names::split_ordinal;
-use super::pod::{GENERATION, PodSpec, REVISION};
+use super::placement::PodAffinity;
+use super::pod::{GENERATION, PodVolume, REVISION};
 use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -86,7 +89,15 @@ pub enum RetentionPolicy {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Template {
-    spec: PodSpec,
+    spec: TemplateSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TemplateSpec {
+    volumes: Vec<PodVolume>,
+    node_selector: StringMap,
+    affinity: PodAffinity,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -123,6 +134,7 @@ impl Workload {
         let generation = self.metadata.annotations.remove_entry(TEMPLATE_GENERATION);
         self.metadata.keep_only_own_keys();
         self.metadata.annotations.extend(generation);
+        (self.spec.template.spec.node_selector, self.spec.template.spec.affinity) = Default::default();
         self
     }
 
@@ -179,6 +191,12 @@ impl Workload {
     /// Whether a StatefulSet with claims has fewer ready pods than it wants.
     pub fn is_short_of_pods(&self) -> bool {
         self.is_active() && self.has_claims() && self.status.ready_replicas < self.replicas()
+    }
+
+    /// What its pods' selector and their affinity ask of a node. Both must hold.
+    pub fn node_rules(&self) -> [Affinity; 2] {
+        let TemplateSpec { node_selector, affinity, .. } = &self.spec.template.spec;
+        [Affinity::of_selector(node_selector), affinity.node_affinity.clone()]
     }
 
     pub fn starts_in_order(&self) -> bool {

@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 
 use super::context::Context;
-use super::trash::scope;
+use super::trash::belonging::Belonging;
+use super::trash::{fate, scope};
 use super::{Change, Facts, Known, each, lineage};
-use crate::model::meta::StringMap;
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Claim, Kind, Meta, Workload};
+use crate::model::{Application, Claim, Kind, Meta, Workload, WorkloadNote};
 
 /// Whether the request deletes what is already being deleted, which changes nothing. A second request can
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
@@ -120,14 +120,35 @@ fn claims_of_set<'a>(context: &Context<'a>, set: &Workload) -> Known<Vec<&'a Cla
     Ok(claims)
 }
 
-/// What a workload that is being deleted must note on its claims.
-pub fn notes(context: &Context, now: Timestamp) -> Known<Vec<(Claim, StringMap)>> {
+/// What a workload that is being deleted must note on its claims. `taken` are the claims that go with it, whose records
+/// hold their application and their group.
+pub fn notes(context: &Context, taken: &[Claim], now: Timestamp) -> Known<Vec<(Claim, WorkloadNote)>> {
     let Context { request, facts, config, .. } = *context;
     let workload = facts.workload(&request.subject)?.filter(|_| matches!(request.change, Change::Delete { .. }));
     let Some(workload) = workload.filter(|found| found.has_claims() || found.kind.custom().is_some()) else {
         return Ok(Vec::new());
     };
-    let claims = lineage::claims_of(facts, workload)?.into_iter();
-    let notes = each(claims.map(|claim| Ok((claim.clone(), scope::notes(facts, claim, workload, config, now)?))))?;
-    Ok(notes.into_iter().filter(|(_, notes)| !notes.is_empty()).collect())
+    let claims = lineage::claims_of(facts, workload)?;
+    let mut notes = each(claims.iter().map(|claim| scope::note(facts, claim, workload, config, now)))?;
+
+    let taken: HashSet<&str> = taken.iter().map(|claim| &*claim.metadata.uid).collect();
+    let is_kept_later = |claim: &Claim| {
+        let stays = !claim.metadata.is_terminating() && !taken.contains(&*claim.metadata.uid);
+        Ok(stays && fate::is_wanted(facts, claim, config, now)?)
+    };
+    let kept_later = each(claims.iter().map(|claim| is_kept_later(claim)))?;
+    let (noted, staying): (Vec<&mut WorkloadNote>, Vec<&Claim>) = notes
+        .iter_mut()
+        .zip(claims.iter().copied())
+        .zip(kept_later)
+        .filter(|(_, is)| *is)
+        .map(|(pair, _)| pair)
+        .unzip();
+    for ((note, claim), found) in noted.into_iter().zip(&staying).zip(Belonging::of(facts, &staying, config, now)?) {
+        note.application = Some(found.application).filter(|it| *it != Application::of(&claim.metadata));
+        note.group = found.group;
+    }
+    let is_news =
+        |(claim, note): &(&Claim, WorkloadNote)| !note.is_empty() || !WorkloadNote::on(&claim.metadata).is_empty();
+    Ok(claims.into_iter().zip(notes).filter(is_news).map(|(claim, note)| (claim.clone(), note)).collect())
 }

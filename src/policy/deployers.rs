@@ -3,7 +3,7 @@
 
 use super::context::Context;
 use super::{Facts, Known, Objection, each, protection};
-use crate::model::{Claim, Entry, Kind, Record, Volume, tracking};
+use crate::model::{Claim, Entry, Kind, Meta, Record, Volume, keys, tracking};
 
 /// Whether the request is a deployer's.
 pub fn is_asking(&Context { request, facts, config, .. }: &Context) -> Known<bool> {
@@ -32,12 +32,13 @@ pub fn is_excused(context: &Context, objection: &Objection) -> Known<bool> {
     }
     let Some(claim) = facts.claim(&request.subject)? else { return Ok(false) };
     let sets = each([facts.sets_making(&request.subject), facts.resources_naming(&request.subject)])?.concat();
-    Ok(!is_made_by_a_controller(claim) && sets.iter().all(|set| set.ordinal_of(&claim.metadata.name).is_none()))
+    Ok(!is_made_by_a_controller(&claim.metadata)
+        && sets.iter().all(|set| set.ordinal_of(&claim.metadata.name).is_none()))
 }
 
-/// Strimzi's claims, for one, have no owner, and only a label shows who made them.
-fn is_made_by_a_controller(Claim { metadata, .. }: &Claim) -> bool {
-    let manager = metadata.label("app.kubernetes.io/managed-by");
+/// Whether a claim with this metadata is a controller's. Strimzi's claims, for one, have no owner, and only a label shows who made them.
+pub fn is_made_by_a_controller(metadata: &Meta) -> bool {
+    let manager = metadata.label(keys::MANAGED_BY);
     metadata.controller().is_some() || manager.is_some_and(|manager| manager.ends_with("operator"))
 }
 

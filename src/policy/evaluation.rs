@@ -176,7 +176,7 @@ impl Evaluation<'_> {
         }
         self.verdict.is_scale_down = !self.verdict.in_terminating_namespace && deletion::is_scale_down(&self.context)?;
         if self.verdict.mode.acts() && !self.verdict.in_terminating_namespace {
-            self.verdict.notes = deletion::notes(&self.context, now)?;
+            self.verdict.notes = deletion::notes(&self.context, &self.verdict.claims, now)?;
         }
         Ok(())
     }

@@ -7,8 +7,12 @@ use crate::model::backing::Backing;
 use crate::model::user::Permission;
 use crate::model::workload::possible_sets;
 use crate::model::{
-    Claim, CustomKind, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, Volume, VolumeSnapshot, Workload,
+    Claim, CustomKind, Entry, Kind, Meta, Node, OwnerRef, PartialObject, Pod, Ref, StorageClass, Volume,
+    VolumeSnapshot, Workload,
 };
+
+/// Up to this many claims are read one by one, rather than in a list of their namespace.
+pub const FEW_CLAIMS: usize = 8;
 
 /// One live read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +26,9 @@ pub enum Need {
     Permission(Box<Permission>),
     /// Every object of a kind in a namespace, or in the cluster.
     Every(Kind, String),
+    /// The entries in the trash that a claim of this name could get, newest first and abridged: those that are being
+    /// restored as it, and the last few that were kept for it.
+    Kept(Ref),
     /// The volumes with this CSI driver and handle.
     VolumesOn(Backing),
     /// Any one node with this label.
@@ -88,6 +95,8 @@ pub enum Object {
     Volume(Arc<Volume>),
     Snapshot(Arc<VolumeSnapshot>),
     Workload(Arc<Workload>),
+    Class(Arc<StorageClass>),
+    Entry(Arc<Entry>),
 }
 
 impl Object {
@@ -100,6 +109,8 @@ impl Object {
             Self::Volume(object) => &object.metadata,
             Self::Snapshot(object) => &object.metadata,
             Self::Workload(object) => &object.metadata,
+            Self::Class(object) => &object.metadata,
+            Self::Entry(object) => &object.volume.metadata,
         }
     }
 }
@@ -193,6 +204,23 @@ impl Facts {
     ) -> Known<impl Iterator<Item = &Claim>> {
         let claims = each(names.into_iter().map(|name| self.claim(&Kind::Claim.named(namespace, name.as_ref()))))?;
         Ok(claims.into_iter().flatten())
+    }
+
+    /// The same by name, from one list if they are many or that list has been made.
+    pub fn claims_among(&self, namespace: &str, names: &[String]) -> Known<HashMap<&str, &Claim>> {
+        let claims = match self.claims_in(namespace) {
+            Err(_) if names.len() <= FEW_CLAIMS => self.claims_named(namespace, names)?.collect(),
+            listed => listed?,
+        };
+        Ok(claims.into_iter().map(|claim| (claim.metadata.name.as_str(), claim)).collect())
+    }
+
+    pub fn kept_for(&self, claim: &Ref) -> Known<Vec<&Entry>> {
+        Ok(typed!(self, Need::Kept(claim.clone()), Entry).collect())
+    }
+
+    pub fn class(&self, name: &str) -> Known<Option<&StorageClass>> {
+        Ok(typed!(self, Need::Object(Kind::StorageClass.global(name)), Class).next())
     }
 
     pub fn volume(&self, name: &str) -> Known<Option<&Volume>> {

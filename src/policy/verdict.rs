@@ -7,8 +7,9 @@ use super::objection::{Excuse, Objection};
 use super::trash::Occasion;
 use super::trash::fate::{Disk, Fate};
 use super::{Change, Request};
-use crate::model::meta::StringMap;
-use crate::model::{Claim, Config, Decision, Entry, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, tracking};
+use crate::model::{
+    Claim, Config, Decision, Entry, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, WorkloadNote, tracking,
+};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -45,8 +46,8 @@ pub struct Verdict {
     pub volume: Option<Volume>,
     /// For a deletion by the garbage collector: the owners whose going caused it.
     pub departed_owners: Vec<OwnerRef>,
-    /// The annotations that a deleted workload leaves on its claims.
-    pub notes: Vec<(Claim, StringMap)>,
+    /// What a deleted workload leaves on its claims.
+    pub notes: Vec<(Claim, WorkloadNote)>,
     pub in_terminating_namespace: bool,
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,

@@ -18,6 +18,7 @@ use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Config, Kind, Ref, Workload};
 use crate::policy::hazards::volumes::held;
 use crate::policy::hazards::{Hazard, claims, sets};
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each, if_readable};
 
 pub struct Scan<'a> {
@@ -75,6 +76,10 @@ impl<'a> Scan<'a> {
         let of_set = |facts: &Facts, set: &Workload| Ok(sets::check(facts, set)?.map(|(hazard, _)| hazard));
         self.judge(&sets.unwrap_or_default(), of_set).await?;
         Ok(waiting)
+    }
+
+    fn context(&self) -> Context<'a> {
+        Context::at(self.config, self.reader.cluster.now())
     }
 
     /// Lists a kind. None if it may not be read.

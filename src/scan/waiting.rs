@@ -14,6 +14,7 @@ use crate::model::entry::Phase;
 use crate::model::placement::Placement;
 use crate::model::text::digest;
 use crate::model::{Claim, Entry, Kind, Pod, Ref, StorageClass, Volume, keys};
+use crate::policy::hazards::replacement::Replacement;
 use crate::policy::hazards::waits::Wait;
 use crate::policy::hazards::{binding, placement, pods, replacement};
 use crate::policy::{Facts, each};
@@ -115,8 +116,7 @@ impl Waiting {
 
     pub(super) fn see_volume(&mut self, volume: &Volume, entry: Option<&Entry>) {
         let (name, spec) = (&volume.metadata.name, &volume.spec);
-        let is_replaced =
-            |entry: &&Entry| replacement::is_suspect(entry) && self.bound.contains(&digest(entry.claim()));
+        let is_replaced = |entry: &&Entry| entry.is_lost() && self.bound.contains(&digest(entry.claim()));
         self.replaced.extend(entry.filter(is_replaced).cloned());
         let claim_ref = spec.claim_ref.as_ref().filter(|_| !spec.policy.destroys()).map(|claim_ref| claim_ref.to_ref());
         self.restorable.extend(claim_ref.filter(|claim| self.missing.contains_key(claim)));
@@ -124,7 +124,7 @@ impl Waiting {
             self.affinities.entry(pod).or_default().push(spec.node_affinity.clone());
         }
         if let Some(claims) = self.unbound.get_mut(name) {
-            claims.retain(|claim| !binding::is_open_to(volume, claim));
+            claims.retain(|claim| !binding::is_open_to(volume, claim) || entry.is_some_and(Entry::is_restoring));
             claims.shrink_to_fit();
         }
         let Some(pool) = self.pools.get_mut(&spec.storage_class_name) else { return };
@@ -139,14 +139,18 @@ impl Waiting {
 impl Scan<'_> {
     pub(super) async fn judge_waiting(&mut self, waiting: Waiting) -> Result<(), Error> {
         let Waiting { missing, restorable, pools, has_seen_volumes, .. } = waiting;
-        let config = self.config;
-        self.judge(&waiting.replaced, |facts, entry| replacement::check(facts, entry, &entry.claim(), config)).await?;
+        let context = self.context();
+        let of_entry = |facts: &Facts, entry: &Entry| {
+            Ok(replacement::check(facts, entry, &entry.claim(), context)?.and_then(Replacement::harmful))
+        };
+        self.judge(&waiting.replaced, of_entry).await?;
         let missing: Vec<_> =
             missing.iter().flat_map(|(claim, pods)| pods.iter().map(move |pod| (claim, pod))).collect();
         let can_be_restored = |claim: &Ref| Some(restorable.contains(claim)).filter(|can| *can || has_seen_volumes);
         self.judge(&missing, |facts, (claim, pod)| pods::missing_claim(facts, pod, claim, can_be_restored(claim)))
             .await?;
-        self.judge(&waiting.unbound.into_values().concat(), binding::check).await?;
+        self.judge(&waiting.unbound.into_values().concat(), |facts, claim| binding::check(facts, claim, context.now))
+            .await?;
         self.judge(&waiting.exclusive, |facts, (pod, claim)| placement::attached_elsewhere(facts, pod, claim)).await?;
         self.judge_placements(waiting.affinities, waiting.placements).await?;
         if has_seen_volumes && !pools.is_empty() {

@@ -26,7 +26,7 @@ pub struct WrongDisks {
 impl WrongDisks {
     pub fn see(&mut self, volume: &Volume, entry: Option<&Entry>) {
         self.strays.extend(Stray::of(volume));
-        if let Some(entry) = entry.filter(|entry| replacement::is_suspect(entry)) {
+        if let Some(entry) = entry.filter(|entry| entry.is_lost()) {
             let Some(release) = entry.record.claim.meta().releases().pop_first() else { return };
             let of_release = self.dropped.entry((entry.record.claim.namespace.clone(), release)).or_default();
             of_release.push((entry.record.kept_at, volume.metadata.name.clone()));
@@ -54,11 +54,11 @@ impl WrongDisks {
 
 impl Scan<'_> {
     pub(super) async fn judge_wrong_disks(&mut self, mut seen: WrongDisks, has_seen_all: bool) -> Result<(), Error> {
-        let (config, dropped) = (self.config, seen.dropped_alone(has_seen_all));
+        let (context, dropped) = (self.context(), seen.dropped_alone(has_seen_all));
         let of_dropped = |facts: &Facts, volume: &str| {
             let Some(entry) = facts.volume(volume)?.and_then(Entry::of) else { return Ok(None) };
             let Some(claim) = replacement::successor(facts, &entry)? else { return Ok(None) };
-            Ok(replacement::check(facts, &entry, &claim, config)?.map(|hazard| (entry.volume.to_ref(), hazard)))
+            Ok(replacement::check(facts, &entry, &claim, context)?.map(|found| (entry.volume.to_ref(), found.hazard)))
         };
         // Each question holds a namespace's claims, so they are asked a few at a time.
         for some in dropped.chunks(16) {

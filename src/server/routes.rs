@@ -30,6 +30,7 @@ enum Endpoint {
     Labels,
     Requests,
     Claims,
+    Namespaces,
     Secrets,
     Velero,
     Mutate,
@@ -47,6 +48,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
     Router::new()
         .route("/mutate", route(Endpoint::Mutate))
         .route("/mutate/claims", route(Endpoint::Claims))
+        .route("/mutate/namespaces", route(Endpoint::Namespaces))
         .route("/mutate/requests", route(Endpoint::Requests))
         .route("/validate", route(Endpoint::Validate(None)))
         .route("/validate/labels", route(Endpoint::Labels))
@@ -92,6 +94,7 @@ impl Webhook {
         let respond = async {
             Ok(match endpoint {
                 Endpoint::Claims => Box::pin(admission.mutate_claim(&body, arrival)).await?,
+                Endpoint::Namespaces => Box::pin(admission.stamp_namespace(&body, arrival)).await?,
                 Endpoint::Secrets => Box::pin(admission.note_secret(&body, arrival)).await?,
                 Endpoint::Velero => Box::pin(admission.check_backup_restore(&body, arrival)).await?,
                 Endpoint::Labels => admission.check_labels(&body)?,

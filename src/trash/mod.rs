@@ -3,7 +3,6 @@
 pub mod asking;
 pub mod backstop;
 mod cap;
-mod index;
 mod keep;
 mod obstacles;
 pub mod permissions;

@@ -107,13 +107,8 @@ impl Sources {
     /// Reads only the volumes that could be restored under this claim's name. The server's index knows them without a
     /// list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
-        let mut found = Vec::new();
-        let Some(server) = trash.server() else { return Ok(Self(found)) };
-        for name in server.volumes_for(trash.reader, target).await? {
-            let entry = trash.reader.volume(&name).await?.as_ref().and_then(Entry::of);
-            found.extend(entry.map(|entry| (entry.volume, Some(entry.record))));
-        }
-        Ok(Self(found))
+        let entries = trash.reader.restoring_as(std::slice::from_ref(target)).await?;
+        Ok(Self(entries.into_iter().map(|entry| (entry.volume, Some(entry.record))).collect()))
     }
 
     /// The claims that were lost along with these, and whose names differ from theirs only in the ordinal.

@@ -82,7 +82,7 @@ async fn create(
     let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| gone(&old.metadata.name))?;
     let (mut labels, mut annotations) = (old.metadata.labels.clone(), old.metadata.annotations.clone());
     labels.retain(|key, _| !key.starts_with(keys::PREFIX));
-    annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != "pv.kubernetes.io/bound-by-controller");
+    annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != keys::BOUND_BY_CONTROLLER);
     annotations.insert(keys::MOVED_FROM.into(), old.disk_name().into());
     annotations.extend(aside.map(|note| (keys::SET_ASIDE.into(), note)));
     manifest["metadata"] = json!({"name": twin.name, "labels": labels, "annotations": annotations});

@@ -9,7 +9,6 @@ use ring::rand::SystemRandom;
 
 use super::Error;
 use super::cap::Cap;
-use super::index::Index;
 use super::secrets;
 use super::uptime::Uptime;
 use crate::cluster::{self, Problem, Query};
@@ -17,6 +16,9 @@ use crate::facts::Reader;
 use crate::model::{Config, Kind, Ref, Volume};
 use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::report::{Actor, Report, Throttle};
+
+const SECRETS_NOT_KEPT: &str =
+    "; its Secrets were not kept, as trash.secrets is off, so a password that was generated again will not fit";
 
 /// What the webhook and the controllers of one replica share.
 pub struct Server {
@@ -29,7 +31,6 @@ pub struct Server {
     pub secrets: secrets::Index,
     pub secret_turns: secrets::Turns,
     pub uptime: Uptime,
-    pub index: Index,
 }
 
 /// The trash, as one user works on it.
@@ -67,8 +68,8 @@ pub enum Cause<'a> {
 
 impl Server {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        let (recorded, cap, secrets, secret_turns, uptime, index) = Default::default();
-        Self { reader, config, report, recorded, cap, secrets, secret_turns, uptime, index }
+        let (recorded, cap, secrets, secret_turns, uptime) = Default::default();
+        Self { reader, config, report, recorded, cap, secrets, secret_turns, uptime }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
@@ -167,10 +168,13 @@ impl<'a> Trash<'a> {
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Some(server) = self.server() {
             server.cap.note_version(&written.metadata);
-            server.index.note(&written, true);
+            server.reader.index.note(&written, true);
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
-            self.record(step, volume, &record.claim.to_ref(), &step.describe(&record));
+            let lacks_secrets =
+                step == TrashStep::Finish && record.is_restoring_by_itself() && !self.config.trash.secrets;
+            let message = step.describe(&record) + if lacks_secrets { SECRETS_NOT_KEPT } else { "" };
+            self.record(step, volume, &record.claim.to_ref(), &message);
         }
         Ok(written)
     }

@@ -146,9 +146,10 @@ src/model/labels.rs holds the same table.
 {{- define "holdfast.cel.setsIneffectiveLabel" -}}
 {{- $trash := "trash=(?i:off|auto|all)" -}}
 {{- $onClaims := print $trash "|protect=(true|false)" -}}
+{{- $autoRestore := "|auto-restore=(?i:deployers|always|off)" -}}
 {{- $effective := dict
-  "/Namespace" (print $onClaims "|mode=(enforce|warn|audit|off)|auto-restore=(?i:deployers|always|off)|retention=([1-9][0-9]*[dhms])+")
-  "/PersistentVolumeClaim" $onClaims
+  "/Namespace" (print $onClaims $autoRestore "|mode=(enforce|warn|audit|off)|retention=([1-9][0-9]*[dhms])+")
+  "/PersistentVolumeClaim" (print $onClaims $autoRestore)
   "/PersistentVolume" "kept-from=.*|covered=.*"
   "apps/StatefulSet" $onClaims
   "apps/Deployment" $trash

@@ -76,8 +76,8 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isNotHoldfast" . | nindent 10 }}
 
-  # A claim is created. If a kept disk is to come back under its name, it gets the name of that volume. It also asks for
-  # at least the old claim's size, so that the namespace's quota counts the whole disk.
+  # A claim is created. If a kept disk is to come back under its name, it gets the name of that volume. It is reviewed
+  # again if a later webhook changes it, since its class or size may then be another.
   - name: restored-claims.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/mutate/claims") | nindent 4 }}
     failurePolicy: Ignore
@@ -85,3 +85,24 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+
+  # A namespace is created, or someone writes its stamp. One that a deployer makes again is stamped with the UID of the
+  # earlier one, so that its disks can return. Any other stamp is taken off.
+  - name: namespaces.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate/namespaces") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        scope: Cluster
+        operations: [CREATE, UPDATE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+    {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
+    matchConditions:
+      - name: is-new-or-stamped
+        expression: >-
+          object != null && (oldObject == null
+          || !(object.?metadata.?annotations[?'holdfast.dev/earlier-namespaces'].orValue('')
+          in ['', oldObject.?metadata.?annotations[?'holdfast.dev/earlier-namespaces'].orValue('')]))

@@ -47,6 +47,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]
+  # To see whether a disk can grow to the size of the claim that returns.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
   # To say which snapshots go with a namespace.
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]

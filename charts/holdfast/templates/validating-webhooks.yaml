@@ -310,8 +310,8 @@ webhooks:
           request.?subResource.orValue('') == 'scale'
           || (object != null && object.?spec.?persistentVolumeClaimRetentionPolicy.?whenScaled.orValue('') == 'Delete')
 
-  # A Deployment or CronJob that names a claim is deleted. Holdfast notes on the claim the trash scope that the labels
-  # of its workloads give it. One with no label counts too, since it may keep more than another's label does.
+  # A Deployment or CronJob that names a claim is deleted. Holdfast notes on its claims which of them belong together,
+  # and the trash scope that the labels of their workloads give them.
   - name: labelled-workloads.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore

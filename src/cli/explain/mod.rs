@@ -6,7 +6,7 @@ mod order;
 mod snapshots;
 mod text;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::anyhow;
 use jiff::Timestamp;
@@ -23,6 +23,7 @@ use crate::model::{Claim, Config, Decision, Kind, Node, Ref, Rule, Volume};
 use crate::policy::hazards::Hazard;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate;
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{self, Facts, Known, Objection, Request, Verdict, each, lineage};
 use crate::scan::Scan;
 use crate::trash::{Role, Trash};
@@ -133,16 +134,25 @@ fn explain(
     let volumes: Vec<&Volume> = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().collect();
     let holders = each(volumes.iter().map(|volume| facts.claim_of(volume)))?;
     let claims: Vec<&Claim> = claims_of(facts, object)?.into_iter().chain(holders.iter().flatten().copied()).collect();
-    let mut chains = each(claims.iter().map(|claim| {
+    let disks = each(claims.iter().map(|claim| {
         let judged = verdict.disks.iter().find(|disk| disk.claim.metadata.uid == claim.metadata.uid).cloned();
-        let disk =
-            if judged.is_some() { judged } else { fate::disk_of(facts, claim, Occasion::Deletion, config, now)? };
-        let data = data::of_claim(claim, disk.as_ref(), installation.source != ConfigSource::NotInstalled);
-        Ok(Chain { data, ..Chain::of_claim(facts, claim)? })
+        Ok(if judged.is_some() { judged } else { fate::disk_of(facts, claim, Occasion::Deletion, config, now)? })
+    }))?;
+    let is_installed = installation.source != ConfigSource::NotInstalled;
+    let context = Context::at(config, now);
+    let prunes = if is_installed { data::after_prune(facts, &disks, context)? } else { HashMap::new() };
+    let mut chains = each(claims.iter().zip(&disks).map(|(claim, disk)| {
+        let sequel = prunes.get(&claim.metadata.uid).map_or("", String::as_str);
+        Ok(Chain {
+            data: data::of_claim(claim, disk.as_ref(), is_installed) + sequel,
+            ..Chain::of_claim(facts, claim)?
+        })
     }))?;
     let unclaimed = volumes.iter().zip(holders).filter(|(_, claim)| claim.is_none());
-    chains
-        .extend(unclaimed.map(|(volume, _)| Chain { data: data::of_volume(volume), ..Chain::of_volume(Some(volume)) }));
+    chains.extend(each(unclaimed.map(|(volume, _)| {
+        let sequel = if is_installed { data::after_revert(facts, volume, context)? } else { String::new() };
+        Ok(Chain { data: data::of_volume(volume) + &sequel, ..Chain::of_volume(Some(volume)) })
+    }))?);
     for chain in chains.iter_mut().filter(|_| object.kind == Kind::Node) {
         chain.data = "its disk is on this node alone, and is lost with it; the trash cannot keep it".into();
     }

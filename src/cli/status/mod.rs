@@ -20,6 +20,7 @@ use crate::model::units::Tally;
 use crate::model::{Claim, Config, Entry, Kind, Mode, TrashScope};
 use crate::policy::hazards::{Hazard, replacement};
 use crate::policy::trash::fate::DiskFate;
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, each};
 
 /// Show what would happen to each claim's data if it were deleted
@@ -148,11 +149,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
 
 /// The hazards of those of these kept volumes whose claims now run on another disk.
 async fn replacements(reader: &Reader, volumes: Vec<&String>, config: &Config) -> Result<Vec<Hazard>> {
+    let context = Context::at(config, reader.cluster.now());
     let check = |facts: &Facts, volume: &str| {
-        facts
-            .volume(volume)?
-            .and_then(Entry::of)
-            .map_or(Ok(None), |entry| replacement::check(facts, &entry, &entry.claim(), config))
+        let Some(entry) = facts.volume(volume)?.and_then(Entry::of) else { return Ok(None) };
+        Ok(replacement::check(facts, &entry, &entry.claim(), context)?.and_then(replacement::Replacement::harmful))
     };
     let found = reader.ask_if_allowed(|facts| each(volumes.iter().map(|volume| check(facts, volume)))).await?;
     Ok(found.into_iter().flatten().sorted_by_key(|hazard| hazard.object.clone()).collect())

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use crate::model::units::Tally;
 use crate::model::{Entry, Record, Ref, Volume};
-use crate::policy::hazards::replacement;
 use crate::policy::trash::cap::Usage;
 
 #[derive(Default)]
@@ -31,7 +30,7 @@ impl Volumes {
         if entry.is_in_trash() {
             self.trash.add(volume.bytes());
         }
-        if replacement::is_suspect(&entry) {
+        if entry.is_lost() {
             self.missed.entry(entry.claim()).or_default().push(entry.volume.metadata.name);
         }
     }

@@ -150,6 +150,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             args.output.show(&secrets::to_json(&kept), || secrets::describe_all(&kept, now))?;
             return Ok(());
         }
+        if installation.source != ConfigSource::NotInstalled {
+            row::find_returns(&reader.clone().knowing(&installation.config), &installation.config, &mut rows).await?;
+        }
         let is_team =
             rows.is_empty() && !reader.cluster.allows(&permissions::may("list", Kind::Volume, ""), "").await?;
         args.output.show(&rows, || match rows.is_empty() {

@@ -12,11 +12,14 @@ use crate::model::entry::{Phase, Stored};
 use crate::model::meta::StringMap;
 use crate::model::text::{clip, counted};
 use crate::model::units::{Tally, show_age, show_bytes, show_duration, show_time, until};
-use crate::model::{Kind, Reason, Record, Ref, Volume};
+use crate::model::{Config, Entry, Kind, Reason, Record, Ref, Volume};
+use crate::policy::restore::automatic::Returns;
+use crate::policy::trash::lifecycle::Context;
+use crate::policy::{Facts, each, if_readable};
 use crate::trash::Error;
 
-const HEADER: [&str; 10] =
-    ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "LIVED", "DELETED", "BY", "WHY", "EXPIRES"];
+const HEADER: [&str; 11] =
+    ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "LIVED", "DELETED", "BY", "WHY", "RETURNS", "EXPIRES"];
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +39,9 @@ pub struct Row {
     labels: StringMap,
     /// How long the disk had existed when it was deleted.
     age_seconds: Option<u64>,
+    /// Whether it would come back by itself with its claim. None if that is not known, or makes no sense in its state.
+    returns: Option<bool>,
+    stays_because: Option<String>,
     #[serde(skip)]
     record: Option<Record>,
     #[serde(skip)]
@@ -79,7 +85,7 @@ impl Row {
         matches!(self.state, Phase::Ahead | Phase::Bound | Phase::Kept | Phase::Held)
     }
 
-    fn cells(&self, now: Timestamp) -> [String; 10] {
+    fn cells(&self, now: Timestamp) -> [String; 11] {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let by = or_dash(
             self.kept_by.as_ref().map(|user| clip(user.trim_start_matches("system:serviceaccount:"), 40).into()),
@@ -99,7 +105,8 @@ impl Row {
         let [namespace, claim, volume, size] =
             [&self.namespace, &self.claim, &self.volume, &self.size].map(String::clone);
         let why = or_dash(self.record.as_ref().map(why));
-        [namespace, claim, volume, size, self.state.to_string(), lived, deleted, by, why, expiry]
+        let returns = or_dash(self.returns.map(|returns| if returns { "yes" } else { "no" }.into()));
+        [namespace, claim, volume, size, self.state.to_string(), lived, deleted, by, why, returns, expiry]
     }
 
     pub fn describe(&self) -> String {
@@ -127,12 +134,30 @@ impl Row {
     }
 }
 
+/// Works out which of the disks would come back by themselves.
+pub async fn find_returns(reader: &Reader, config: &Config, rows: &mut [Row]) -> Result<(), Error> {
+    let context = Context::at(config, reader.cluster.now());
+    let is_waiting =
+        |entry: &Entry| matches!(entry.phase(), Phase::Bound | Phase::Kept | Phase::Held | Phase::Retained);
+    let entries: Vec<_> =
+        rows.iter().map(|row| Entry::of(&row.listed).filter(is_waiting).map(Entry::abridged)).collect();
+    let question = |facts: &Facts| {
+        let returns = Returns::new(facts, context);
+        each(entries.iter().map(|entry| entry.as_ref().map_or(Ok(None), |it| if_readable(returns.after_revert(it)))))
+    };
+    for (row, answer) in rows.iter_mut().zip(reader.ask_if_allowed(question).await?) {
+        row.returns = answer.as_ref().map(Result::is_ok);
+        row.stays_because = answer.and_then(Result::err).map(|why| why.to_string());
+    }
+    Ok(())
+}
+
 /// Why its claim went, in a few words.
 fn why(record: &Record) -> String {
-    match (record.why(), &record.given_up) {
+    match (record.why(), record.how_given_up()) {
         (Reason::Displaced, _) => "displaced by a restore".into(),
         (Reason::Replaced { .. }, _) => "replaced".into(),
-        (_, Some(how)) => how.clone(),
+        (_, Some(how)) => how.into(),
         (_, None) => clip(&record.reason, 40).into(),
     }
 }

@@ -50,10 +50,8 @@ impl<'a> Terminating<'a> {
         if !claim.metadata.has_finalizer(keys::RESTORING) {
             return Ok(false);
         }
-        for name in self.server.volumes_for(reader, &object).await? {
-            if reader.volume(&name).await?.as_ref().and_then(Entry::of).is_some_and(|entry| entry.is_restoring()) {
-                return Ok(true);
-            }
+        if !reader.restoring_as(&[object]).await?.is_empty() {
+            return Ok(true);
         }
         reader.cluster.set_finalizer(Kind::Claim, &claim.metadata, keys::RESTORING, false).await.map(|_| false)
     }

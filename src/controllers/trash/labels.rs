@@ -13,7 +13,7 @@ use crate::model::text::digest;
 use crate::model::volume::ClaimRef;
 use crate::model::workload::possible_sets;
 use crate::model::{Claim, Config, Entry, Kind, Meta, PartialObject, Reason, ReclaimPolicy, Record, Ref, Volume};
-use crate::model::{keys, mark};
+use crate::model::{WorkloadNote, mark};
 use crate::policy::trash::lifecycle::Cover;
 use crate::policy::{Facts, Need, Object};
 
@@ -109,7 +109,7 @@ impl Labels {
     /// Whether a workload's label may decide the claim's cover, so that only reads can tell.
     pub fn depends_on_workloads(&self, claim: &Meta) -> bool {
         let namespace = claim.namespace.as_str();
-        let may_be_scoped = self.scoped.contains_key(namespace) || claim.annotation(keys::WORKLOAD_SCOPE).is_some();
+        let may_be_scoped = self.scoped.contains_key(namespace) || WorkloadNote::on(claim).scope.is_some();
         let may_protect = |workload: &Ref| {
             workload.kind != Kind::StatefulSet || possible_sets(&claim.name).any(|set| set == workload.name)
         };

@@ -85,7 +85,7 @@ impl<'a> Upkeep<'a> {
     pub fn on_claim(&self, claim: &Claim) {
         let object = claim.to_ref();
         for volume in
-            self.server.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
+            self.server.reader.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
         {
             if self.queue.has(&volume, |state| state.is_automatic && state.claim.as_deref() == Some(&object)) {
                 self.queue.enqueue(&volume, Duration::ZERO);
@@ -212,7 +212,7 @@ impl<'a> Upkeep<'a> {
             match trash.decide_with(volume, Event::Tick, Some(&sharing)).await? {
                 Next::Write(write, step) => drop(trash.write(volume, &write, step).await?),
                 Next::Shared(_) => self.sweeper.wanted.notify_one(),
-                Next::Wait(_) => self.queue.enqueue(&volume.to_ref(), Duration::ZERO),
+                Next::Wait(due) => self.queue.enqueue(&volume.to_ref(), until(due, self.server.now())),
                 _ => {}
             }
             Ok(())

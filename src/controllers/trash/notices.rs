@@ -1,4 +1,5 @@
-//! Tells a team before it loses a disk: that its claim now runs on another, and that the old one is about to expire.
+//! Tells a team before it loses a disk: that its claim now runs on another, and that the old one is about to expire. A
+//! disk whose application has run on another is also marked as superseded.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -10,14 +11,18 @@ use crate::cluster::{Error, WatchEvent};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::controllers::repair::{HAZARD_EVENT_EVERY, report_hazard};
+use crate::model::entry::Phase;
 use crate::model::text::digest;
 use crate::model::units::{show_time, until};
 use crate::model::{Claim, Entry, KeptVolume, Kind, Meta, Ref, Volume};
-use crate::policy::hazards::{Hazard, HazardKind, replacement};
-use crate::policy::{Facts, if_readable, owners};
-use crate::report::Event;
+use crate::policy::hazards::replacement::{self, Replacement};
+use crate::policy::hazards::{Hazard, HazardKind};
+use crate::policy::restore::automatic;
+use crate::policy::trash::lifecycle::{self, Next};
+use crate::policy::{Facts, Known, if_readable, owners};
 use crate::report::audit::AuditRecord;
-use crate::trash::Server;
+use crate::report::{Event, HOLDFAST};
+use crate::trash::{Cause, Server};
 
 /// A disk that is kept for less is a preview's or a build's, and raises no alert.
 const WORTH_AN_ALERT: Duration = Duration::from_hours(24);
@@ -25,7 +30,7 @@ const WORTH_AN_ALERT: Duration = Duration::from_hours(24);
 pub struct Notices<'a> {
     server: &'a Server,
     queue: WorkQueue<State>,
-    /// Digests of the names of the claims that have a volume.
+    /// Digests of the names of the claims that are bound.
     bound: RefCell<HashSet<u64>>,
 }
 
@@ -39,6 +44,7 @@ struct State {
     successor: Option<Box<Ref>>,
     /// Its claim's namespace, if it counts for the alerts.
     alerts_in: Option<Box<str>>,
+    can_be_superseded: bool,
     is_replaced: bool,
     is_expiring: bool,
 }
@@ -49,7 +55,7 @@ impl queue::State for State {
     }
 
     fn stays_queued(&self) -> bool {
-        self.warn_at.is_some()
+        self.warn_at.is_some() || self.claim.is_some()
     }
 }
 
@@ -82,7 +88,7 @@ impl<'a> Notices<'a> {
 
     pub fn on_claim(&self, claim: &Claim, exists: bool) {
         let (name, mut bound) = (digest(claim.to_ref()), self.bound.borrow_mut());
-        let is_bound = exists && claim.volume().is_some() && !claim.metadata.is_terminating();
+        let is_bound = exists && claim.is_bound() && !claim.metadata.is_terminating();
         let is_news = if is_bound { bound.insert(name) } else { bound.remove(&name) };
         if is_news {
             self.queue.requeue_group(name, SOON, |_, state| state.is_replaced != is_bound);
@@ -91,25 +97,31 @@ impl<'a> Notices<'a> {
 
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
         let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, Requeue::InTurn) };
-        let Some(entry) = Entry::of(volume).filter(|entry| exists && entry.expires_at().is_some()) else {
+        let is_followed = |entry: &Entry| entry.expires_at().is_some() || entry.phase() == Phase::Retained;
+        let Some(entry) = Entry::of(volume).filter(|entry| exists && is_followed(entry)) else {
             return self.queue.forget(&volume.to_ref());
         };
+        let is_lost = entry.is_lost();
         self.queue.track(&volume.to_ref(), |state| {
             let claim = state.successor.as_deref().map_or_else(|| digest(entry.claim()), digest);
-            let wait = until(warn_at(&entry)?, self.server.now());
-            let is_suspect = replacement::is_suspect(&entry);
-            let is_loud = is_suspect && entry.record.retention() >= WORTH_AN_ALERT;
+            let wait = warn_at(&entry).map(|at| until(at, self.server.now()));
+            let is_loud = is_lost && entry.record.retention() >= WORTH_AN_ALERT;
             *state = State {
                 warn_at: warn_at(&entry),
-                claim: is_suspect.then_some(claim),
+                claim: is_lost.then_some(claim),
                 successor: state.successor.take(),
                 alerts_in: is_loud.then(|| entry.record.claim.namespace.as_str().into()),
-                is_replaced: state.is_replaced && is_suspect,
-                is_expiring: wait.is_zero(),
+                can_be_superseded: entry.can_be_superseded(),
+                is_replaced: state.is_replaced && is_lost,
+                is_expiring: wait == Some(Duration::ZERO),
             };
-            let is_due = wait.is_zero() || (is_suspect && self.bound.borrow().contains(&claim));
-            Some(if is_due { Requeue::InTurn } else { Requeue::At(wait) })
+            let is_due = state.is_expiring || (is_lost && self.bound.borrow().contains(&claim));
+            Some(if is_due { Requeue::InTurn } else { wait.map_or(Requeue::Never, Requeue::At) })
         });
+        // The claim that superseded a disk may have come and gone while no replica was up.
+        if self.server.reader.index.volumes_for(&entry.claim()).is_some_and(|volumes| volumes.len() > 1) {
+            self.queue.requeue_group(digest(entry.claim()), SOON, |_, state| state.can_be_superseded);
+        }
     }
 
     /// Takes note that the sweep found this kept volume's claim replaced by one of another name.
@@ -139,43 +151,69 @@ impl<'a> Notices<'a> {
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let cluster = &self.server.reader.cluster;
-        let entry = cluster.get::<Volume>(object).await?.as_ref().and_then(Entry::of);
-        let Some((wait, entry)) = entry.and_then(|entry| Some((until(warn_at(&entry)?, cluster.now()), entry))) else {
+        let Some(entry) = cluster.get::<Volume>(object).await?.as_ref().and_then(Entry::of) else {
             *state = State::default();
             return Ok(Requeue::Never);
         };
-        state.is_expiring = wait.is_zero();
+        let wait = warn_at(&entry).map(|at| until(at, cluster.now()));
+        state.is_expiring = wait == Some(Duration::ZERO);
         if state.is_expiring && cluster.served(Kind::KeptVolume).await?.is_some() {
             let view: Option<KeptVolume> =
                 cluster.get(&Kind::KeptVolume.named(&entry.record.claim.namespace, &object.name)).await?;
             view.inspect(|view| announce(self.server, &view.metadata, &entry, true));
         }
-        let claim = state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim());
-        state.is_replaced = replacement::is_suspect(&entry) && self.report_replacement(&entry, &claim).await?;
-        let again = [state.is_replaced.then_some(HAZARD_EVENT_EVERY + SOON), (!state.is_expiring).then_some(wait)];
+        let (claim, facts) =
+            (state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim()), &mut Facts::default());
+        state.is_replaced = entry.is_lost() && self.report_replacement(&entry, &claim, facts).await?;
+        if entry.can_be_superseded() {
+            self.mark_if_superseded(&entry, facts).await?;
+        }
+        let again = [state.is_replaced.then_some(HAZARD_EVENT_EVERY + SOON), wait.filter(|_| !state.is_expiring)];
         Ok(again.into_iter().flatten().min().map_or(Requeue::Never, Requeue::At))
     }
 
-    /// Records the hazard on the new claim and on its workloads, if there is one.
-    async fn report_replacement(&self, entry: &Entry, object: &Ref) -> Result<bool, Error> {
+    async fn mark_if_superseded(&self, entry: &Entry, facts: &mut Facts) -> Result<(), Error> {
+        let trash = self.server.trash(HOLDFAST, Cause::Controller);
+        if let Some(uid) = trash.reader.answer(facts, |facts| automatic::superseding_claim(facts, entry)).await?
+            && let Next::Write(write, step) = trash.decide(&entry.volume, lifecycle::Event::Supersede(&uid)).await?
+        {
+            trash.write(&entry.volume, &write, step).await?;
+        }
+        Ok(())
+    }
+
+    /// Records an Event if the claim has a new disk in place of the entry's. Returns whether that is a hazard.
+    async fn report_replacement(&self, entry: &Entry, object: &Ref, facts: &mut Facts) -> Result<bool, Error> {
+        let context = self.server.trash(HOLDFAST, Cause::Controller).context(None);
         let question = |facts: &Facts| {
-            let Some(claim) = facts.claim(object)? else { return Ok(Vec::new()) };
-            let Some(hazard) = replacement::check(facts, entry, object, &self.server.config)? else {
-                return Ok(Vec::new());
+            let Some(found) = replacement::check(facts, entry, object, context)? else {
+                return Ok((Vec::new(), false));
             };
-            let wants = if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default();
-            let on_workloads = wants.iter().filter_map(|want| want.lineage.workloads.last()).map(|top| Hazard {
-                object: top.to_ref(),
-                uid: top.metadata.uid.clone(),
-                outcome: format!("it uses {}: {}", claim.to_ref(), hazard.outcome),
-                ..hazard.clone()
-            });
-            Ok(on_workloads.chain([hazard.clone()]).collect())
+            Ok((on_each_object(facts, entry, &found)?, !found.is_harmless))
         };
-        let hazards: Vec<Hazard> = self.server.reader.ask(question).await?;
+        let (hazards, is_harmful) = self.server.reader.answer(facts, question).await?;
         for hazard in &hazards {
             report_hazard(self.server, hazard).await?;
         }
-        Ok(!hazards.is_empty())
+        Ok(is_harmful)
     }
+}
+
+/// The hazard once for each object that gets its Event: the new claim and its workloads, or only the old volume if the
+/// claim's team must not learn of that.
+fn on_each_object(facts: &Facts, entry: &Entry, replacement: &Replacement) -> Known<Vec<Hazard>> {
+    let Replacement { hazard, is_harmless, is_private } = replacement;
+    let on = |kind: Kind, meta: &Meta, relation: &str| Hazard {
+        object: meta.to_ref(kind),
+        uid: meta.uid.clone(),
+        outcome: format!("{relation} {}: {}", hazard.object, hazard.outcome),
+        ..hazard.clone()
+    };
+    if *is_private {
+        return Ok(vec![on(Kind::Volume, &entry.volume.metadata, "it was not given to")]);
+    }
+    let claim = facts.claim(&hazard.object)?.filter(|_| !is_harmless);
+    let wants = claim.map(|claim| if_readable(owners::workloads_wanting(facts, claim))).transpose()?.flatten();
+    let tops = wants.iter().flatten().filter_map(|want| want.lineage.workloads.last());
+    Ok(tops.map(|top| on(top.kind, &top.metadata, "it uses")).chain([hazard.clone()]).collect())
 }

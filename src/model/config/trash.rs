@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{duration, optional_duration};
-use crate::model::meta::StringMap;
 use crate::model::names::is_made_of;
 use crate::model::names::split_ordinal;
-use crate::model::{AutoRestore, Claim, Kind, OwnerRef, PartialObject, TrashScope, keys};
+use crate::model::{AutoRestore, Claim, Kind, OwnerRef, PartialObject, TrashScope};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -70,11 +69,6 @@ impl Default for TrashConfig {
 }
 
 impl TrashConfig {
-    /// The setting in a namespace with these labels.
-    pub fn auto_restore_in(&self, labels: &StringMap) -> AutoRestore {
-        labels.get(keys::AUTO_RESTORE).and_then(|value| value.parse().ok()).unwrap_or(self.auto_restore)
-    }
-
     /// The most for which a disk of this class is kept in a namespace.
     pub fn retention_in(&self, namespace: Option<&PartialObject>, class: &str) -> Duration {
         let labelled = namespace.and_then(|namespace| namespace.metadata.retention());

@@ -17,7 +17,7 @@ use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
 use super::tracking::{move_to_release_in, show_drift_to_flux, untrack};
-use super::{Config, Kind, OwnerRef, ReclaimPolicy, Ref, Volume, units};
+use super::{Application, Config, Group, Kind, Meta, OwnerRef, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
 
@@ -53,9 +53,14 @@ pub struct Record {
     /// A deployer deleted its claim, or whatever took that along.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_deployer: bool,
-    /// Set if its claim was a replica's, and one request deleted it together with others of the same StatefulSet.
+    /// Its claim's application. None if no review saw the claim go, or a release up to 0.4 kept it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lost_with: Option<LostWith>,
+    pub application: Option<Application>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
+    /// The UID of the claim with which its application has since run on another disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<String>,
     #[serde(flatten)]
     pub flags: Flags,
     /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
@@ -66,23 +71,12 @@ pub struct Record {
     pub rests_on: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct LostWith {
-    /// The StatefulSet's UID.
-    pub set: String,
-    /// How many of its claims had a disk.
-    pub claims: usize,
-}
-
 /// Why an automatic restore began.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
 pub enum Automatic {
-    /// A claim of its name is being created.
-    Alone,
-    /// A claim of its name is being created, or that of another replica which was lost with it. The other claims may be
-    /// created much later.
-    WithSiblings,
+    /// A claim of its name is being created. Release 0.4 had a second word, for a replica's claim.
+    #[serde(rename = "alone", alias = "withSiblings")]
+    NewClaim,
 }
 
 /// A restore under way, to the claim `name`.
@@ -171,6 +165,18 @@ impl Record {
             .unwrap_or_default()
     }
 
+    /// Its claim's application, or else what the saved labels and annotations show of that.
+    pub fn application(&self) -> Application {
+        self.application.clone().unwrap_or_else(|| Application::of(&self.claim.meta()))
+    }
+
+    /// The name, labels and annotations that its claim's namespace had.
+    pub fn namespace(&self) -> Meta {
+        let (labels, annotations) =
+            (self.namespace_labels.clone().unwrap_or_default(), self.namespace_annotations.clone());
+        Meta { name: self.claim.namespace.clone(), labels, annotations, ..Meta::default() }
+    }
+
     /// Whether a deployer caused the loss. A record of a release up to 0.4 has only the user's name to show that.
     pub fn is_by_deployer(&self, config: &Config) -> bool {
         self.by_deployer || config.lists_deployer(&self.kept_by)
@@ -214,7 +220,8 @@ impl Record {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
         let namespace_uid = self.restore.as_ref().and_then(|restore| restore.namespace_uid.clone());
-        Self { claim, kept_at, namespace_uid, restore: None, released_at: None, ..self.clone() }
+        let (restore, released_at, application, group, superseded_by) = Default::default();
+        Self { claim, kept_at, namespace_uid, restore, released_at, application, group, superseded_by, ..self.clone() }
     }
 
     /// What the saved claim asked for, but no more than the volume holds.

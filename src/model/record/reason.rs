@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Record;
+use crate::model::tracking::is_hook;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
@@ -81,9 +82,14 @@ impl Record {
         self.flags.ahead
     }
 
+    /// How its claim was given up on purpose, if it was. A hook's claim is meant to last for one run.
+    pub fn how_given_up(&self) -> Option<&str> {
+        self.given_up.as_deref().or(is_hook(&self.claim.annotations).then_some("hook"))
+    }
+
     /// Whether its disk was put aside by someone who meant to.
     pub fn is_on_purpose(&self) -> bool {
-        self.given_up.is_some() || matches!(self.why(), Reason::Displaced | Reason::Replaced { .. })
+        self.how_given_up().is_some() || matches!(self.why(), Reason::Displaced | Reason::Replaced { .. })
     }
 
     /// Whether its claim was protected when Holdfast last looked, even if a deletion has been let through since.

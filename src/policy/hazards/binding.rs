@@ -1,13 +1,20 @@
 //! Claims that have lost their volume, or cannot get one.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Hazard, HazardKind};
 use crate::model::record::SavedClaim;
 use crate::model::text::{counted, shell};
+use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Ref, Volume};
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, if_readable};
+
+/// The server binds a claim that it has given a volume well within this time.
+const BINDS_WITHIN: Duration = Duration::from_secs(10);
 
 /// Whether the claim names a volume and is not bound to it. This needs no read.
 pub fn is_suspect(claim: &Claim) -> bool {
@@ -21,8 +28,8 @@ pub fn is_open_to(volume: &Volume, claim: &Claim) -> bool {
     })
 }
 
-/// A claim that is Lost, or that names a volume which is missing or reserved for another.
-pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
+/// A claim that is Lost, or that names a volume which is missing, reserved for another, or left half restored.
+pub fn check(facts: &Facts, claim: &Claim, now: Timestamp) -> Known<Option<Hazard>> {
     let (Some(name), true) = (claim.volume(), is_suspect(claim)) else { return Ok(None) };
     let (object, is_lost) = (claim.to_ref(), claim.status.phase == "Lost");
     let give_up = |cause: String| {
@@ -34,12 +41,16 @@ pub fn check(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
         }
         None => return Ok(None),
         Some(None) => give_up(format!("its volume {name} does not exist, although the disk may, at the provider")),
-        // A restore takes a volume from its old claim on purpose.
-        Some(Some(volume))
-            if is_open_to(volume, claim) || Entry::of(volume).is_some_and(|entry| entry.is_restoring()) =>
-        {
-            return Ok(None);
+        Some(Some(volume)) if let Some(entry) = Entry::of(volume).filter(Entry::is_restoring) => {
+            let has_waited = claim.metadata.creation_timestamp.is_some_and(|at| after(at, BINDS_WITHIN) <= now);
+            // A restore takes a volume from its old claim on purpose.
+            if is_lost || !has_waited || entry.record.restore_target() != Some(object.clone()) {
+                return Ok(None);
+            }
+            let fix = format!("holdfast restore {} -n {}", volume.to_ref().args(), shell(&object.namespace));
+            (format!("it was given volume {name} from the trash, and that restore has not finished"), fix)
         }
+        Some(Some(volume)) if is_open_to(volume, claim) => return Ok(None),
         Some(Some(volume)) => {
             let claim_ref = volume.spec.claim_ref.clone().unwrap_or_default().to_ref();
             if volume.is_released()

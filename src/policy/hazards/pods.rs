@@ -51,7 +51,11 @@ pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Haza
     }
     match tied.iter().find(|(_, volume)| !nodes.iter().any(|node| node.can_serve([&volume.spec.node_affinity]))) {
         Some((_, volume)) if dead_node::of_volume(facts, volume, config)?.is_some() => Ok(None),
-        Some((claim, volume)) => Ok(Some(unreachable(pod, claim, volume, &nodes))),
+        Some((claim, volume)) => {
+            let is_replica = !facts.sets_making(&claim.to_ref())?.is_empty();
+            let give_up = is_replica.then(|| format!("holdfast replace {}", claim.to_ref().args()));
+            Ok(Some(Hazard { give_up, ..unreachable(pod, claim, volume, &nodes) }))
+        }
         None => split(facts, pod, &tied),
     }
 }

@@ -5,23 +5,21 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{Hazard, HazardKind};
-use crate::model::entry::Phase;
 use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Claim, Config, Entry, NamespaceId, Ref, keys};
-use crate::policy::restore::fit;
+use crate::model::{Claim, Entry, NamespaceId, Ref};
+use crate::policy::restore::automatic::Returns;
+use crate::policy::restore::{NewClaim, WhyStays, fit, is_restored};
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each, if_readable};
 
 /// One upgrade deletes the old claim and makes the new one within this time, in either order.
 pub const ONE_UPGRADE: Duration = Duration::from_mins(10);
 /// Two claims that differ in one of these labels are for different parts of a release.
 const PARTS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];
-
-/// Whether the entry's disk would be missed. This needs no read.
-pub fn is_suspect(entry: &Entry) -> bool {
-    matches!(entry.phase(), Phase::Kept | Phase::Held) && !entry.record.is_on_purpose()
-}
+/// What is left once nothing that can still be seen keeps a disk from returning.
+const UNSEEN: &str = "no deployer created the claim, or Holdfast did not see that in time";
 
 /// The claim that has taken the place of the entry's under another name. That is the only one which the same release
 /// made at about the time of the deletion, or the first replica's if it made one for each.
@@ -54,10 +52,25 @@ pub fn successor(facts: &Facts, entry: &Entry) -> Known<Option<Ref>> {
     Ok(related.into_iter().min_by_key(replica).filter(|_| is_one))
 }
 
+/// A claim on a new disk, in the place of one that is in the trash.
+pub struct Replacement {
+    pub hazard: Hazard,
+    /// Nobody misses the old disk, so this is only worth an Event.
+    pub is_harmless: bool,
+    /// The old disk is from an earlier namespace of this name, so only administrators are told.
+    pub is_private: bool,
+}
+
+impl Replacement {
+    pub fn harmful(self) -> Option<Hazard> {
+        (!self.is_harmless).then_some(self.hazard)
+    }
+}
+
 /// Looks at the claim that is in the place of the entry's: the one of its name, or its [`successor`].
-pub fn check(facts: &Facts, entry: &Entry, claim: &Ref, config: &Config) -> Known<Option<Hazard>> {
-    let Some(claim) = facts.claim(claim)?.filter(|_| is_suspect(entry)) else { return Ok(None) };
-    let (meta, volume) = (&claim.metadata, entry.volume.to_ref());
+pub fn check(facts: &Facts, entry: &Entry, claim: &Ref, context: Context) -> Known<Option<Replacement>> {
+    let Some(claim) = facts.claim(claim)?.filter(|_| entry.is_lost()) else { return Ok(None) };
+    let (meta, volume, config) = (&claim.metadata, entry.volume.to_ref(), context.config);
     let is_elsewhere = claim.volume().is_some_and(|name| name != volume.name) && !meta.is_terminating();
     // Where a folder is named after its claim, the new volume has the old data.
     let is_same_disk = || {
@@ -65,26 +78,34 @@ pub fn check(facts: &Facts, entry: &Entry, claim: &Ref, config: &Config) -> Know
             .flatten()
             .is_some_and(|new| new.shares_disk_with(&entry.volume, &config.node_keys)))
     };
-    let is_its_own = || {
-        let namespace = if_readable(facts.namespace(&meta.namespace))?.flatten();
-        Ok(namespace.is_none_or(|found| NamespaceId::of(&found.metadata).owns_disk(&entry.record, config)))
-    };
-    if !is_elsewhere || meta.annotation(keys::RESTORED_AT).is_some() || !is_its_own()? || is_same_disk()? {
+    if !is_elsewhere || is_restored(facts, claim)? || is_same_disk()? {
         return Ok(None);
     }
-    let deadline =
-        entry.expires_at().map_or("when its time in the trash is over".into(), |at| format!("at {}", show_time(at)));
-    let (change, rename) = match meta.name == entry.record.claim.name {
-        true => ("was made again".into(), String::new()),
-        false => (format!("took the place of {}", entry.claim()), format!(" --as {}", shell(&meta.name))),
+    let namespace = if_readable(facts.namespace(&meta.namespace))?.flatten();
+    let is_private = namespace.is_some_and(|found| !NamespaceId::of(&found.metadata).owns_disk(&entry.record, config));
+    let (change, rename, cause, is_harmless) = if meta.name == entry.record.claim.name {
+        let why = Returns::new(facts, context).why_stays(entry, &NewClaim::stored(facts, claim)?)?;
+        let is_harmless = why.as_ref().is_some_and(WhyStays::is_harmless);
+        let why = why.map_or_else(|| UNSEEN.into(), |why| why.to_string());
+        ("was made again".into(), String::new(), format!("; it did not come back by itself, as {why}"), is_harmless)
+    } else if is_private {
+        return Ok(None);
+    } else {
+        (format!("took the place of {}", entry.claim()), format!(" --as {}", shell(&meta.name)), String::new(), false)
+    };
+    let end = match entry.expires_at() {
+        Some(at) => format!("is destroyed at {}", show_time(at)),
+        None if entry.record.policy.destroys() => "is destroyed when its time in the trash is over".into(),
+        None => "stays, as it is Retain".into(),
     };
     let outcome = format!(
-        "{change} on a new disk; its former disk, {volume} ({}), was deleted at {} and is destroyed {deadline}",
+        "it {change} on a new disk; its former disk, {volume} ({}), was deleted at {} and {end}{cause}",
         show_bytes(entry.volume.bytes()),
         show_time(entry.record.kept_at)
     );
     let [restore, purge] =
         ["restore", "trash purge"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
-    let found = HazardKind::EmptyReplacement.on_claim(claim, format!("it {outcome}"), restore + &rename);
-    Ok(Some(Hazard { give_up: Some(purge), ..found }))
+    let hazard =
+        Hazard { give_up: Some(purge), ..HazardKind::EmptyReplacement.on_claim(claim, outcome, restore + &rename) };
+    Ok(Some(Replacement { hazard, is_harmless, is_private }))
 }

@@ -1,205 +1,195 @@
-//! Automatic restore: whether a new claim gets the disk that an earlier claim of its name had, with nobody asking.
+//! Automatic restore: whether a new claim gets the disk that its application lost, with nobody asking.
+//!
+//! [`Returns::why_stays`] alone decides that. A deletion's warning, the hand-over, `trash`, `explain` and the hazard
+//! `empty-replacement` all call it, so that a promise cannot differ from what happens.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::time::Duration;
 
-use super::choice::ONE_DELETION;
-use super::{Source, fit, obstacle};
+use super::group::{Survey, SurveyKey};
+use super::home::{Home, Title};
+use super::new_claim::{Creator, NewClaim};
+use super::{Source, WhyStays, fit, obstacle};
 use crate::model::claim::ClaimSpec;
 use crate::model::entry::State;
-use crate::model::names::split_ordinal;
-use crate::model::record::{Automatic, Restore};
-use crate::model::workload::possible_sets;
-use crate::model::{AutoRestore, Config, Entry, NamespaceId, PartialObject, Record, Ref, User, keys};
-use crate::policy::trash::fate::Disk;
+use crate::model::units::until;
+use crate::model::{Application, AutoRestore, Claim, Entry, Kinship};
+use crate::policy::trash::belonging;
 use crate::policy::trash::lifecycle::Context;
-use crate::policy::{Facts, Known, dead_node, each, if_readable};
+use crate::policy::{Facts, Known, dead_node, if_readable};
 
-/// A claim that is being created.
-#[derive(Clone, Copy)]
-pub struct NewClaim<'a> {
-    pub object: &'a Ref,
-    pub spec: &'a ClaimSpec,
-    pub by: &'a User,
+/// Answers for any number of disks. It looks at each group once.
+pub struct Returns<'a> {
+    pub(super) facts: &'a Facts,
+    pub(super) context: Context<'a>,
+    /// The disks' namespace is about to be deleted, although the facts still have it.
+    namespace_goes: bool,
+    pub(super) surveys: RefCell<HashMap<SurveyKey, Survey>>,
 }
 
-/// Whether the deletion was one that `setting` undoes. `age` is that of the oldest disk that was lost in it.
-fn is_undone(entry: &Entry, age: Duration, setting: AutoRestore, config: &Config) -> bool {
-    let record = &entry.record;
-    // A deployer that retries a failed first install wants a fresh start.
-    let is_deployers = record.is_by_deployer(config) && record.policy.destroys() && age >= config.trash.min_retention;
-    !record.is_on_purpose() && (setting == AutoRestore::Always || (setting == AutoRestore::Deployers && is_deployers))
-}
-
-/// Notes on each disk of one deletion whether a claim like its own would get it back.
-pub fn foretell(disks: &mut [Disk], deletes_namespace: bool, facts: &Facts, config: &Config) {
-    let entries: Vec<Option<Entry>> = disks.iter().map(|disk| Entry::of(disk.volume.as_ref()?)).collect();
-    let mut oldest: HashMap<&str, Duration> = HashMap::new();
-    for (entry, lost) in entries.iter().flatten().filter_map(|entry| Some((entry, entry.record.lost_with.as_ref()?))) {
-        let age = oldest.entry(&lost.set).or_default();
-        *age = entry.age().max(*age);
-    }
-    for (disk, entry) in disks.iter_mut().zip(&entries) {
-        let Some((entry, labels)) = entry.as_ref().zip(disk.namespace_labels.as_ref()) else { continue };
-        let (record, spec) = (&entry.record, &entry.record.claim.spec);
-        let age = record.lost_with.as_ref().map_or(entry.age(), |lost| oldest[&*lost.set]);
-        let keeps_owner = config.trash.trust_namespace_names || !(deletes_namespace || disk.in_terminating_namespace);
-        disk.comes_back = keeps_owner
-            && spec.selector.is_none()
-            && spec.data_source.is_none()
-            && Source::from_entry(entry).initialiser(facts.kinds).is_none()
-            && is_undone(entry, age, config.trash.auto_restore_in(labels), config);
-    }
-}
-
-/// Whether the new claim leaves the choice of a disk open, and this disk has what the claim asks for.
-pub fn fits(claim: NewClaim, entry: &Entry) -> bool {
-    let NewClaim { spec, by, .. } = claim;
-    let is_particular = spec.selector.is_some() || spec.data_source.is_some() || spec.data_source_ref.is_some();
-    // A claim template cannot be changed, so it may ask for less than a disk that has grown. A manifest can be changed,
-    // so a smaller size there is deliberate.
-    let is_smaller = spec.resources.requests.bytes() < entry.record.size_on(&entry.volume).bytes();
-    spec.volume_name.is_empty()
-        && !is_particular
-        && (!is_smaller || by.is_control_plane())
-        && spec.storage_class_name.as_deref().unwrap_or_default() == entry.volume.spec.storage_class_name
-        && fit::shortfall(spec, &entry.volume).is_none()
-}
-
-/// The disk that a claim of this name had last, among these volumes, if its namespace lets any come back.
-pub fn last_disk(facts: &Facts, claim: NewClaim, volumes: &[String], config: &Config) -> Known<Option<Entry>> {
-    if volumes.is_empty() {
-        return Ok(None);
-    }
-    let entries = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().filter_map(Entry::of);
-    let Some(namespace) = facts.namespace(&claim.object.namespace)? else { return Ok(None) };
-    let entries: Vec<Entry> = entries.filter(|entry| is_in(entry, namespace, config)).collect();
-    let is_on = config.mode_in(Some(namespace)).acts()
-        && !namespace.metadata.is_terminating()
-        && config.trash.auto_restore_in(&namespace.metadata.labels) != AutoRestore::Off;
-    // The creation is about to fail, or someone is restoring a disk of their own choice.
-    let is_taken = facts.claim(claim.object)?.is_some_and(|live| !live.metadata.is_terminating())
-        || entries.iter().any(|entry| entry.is_restoring() && !entry.record.is_restoring_by_itself());
-    let last = entries.into_iter().filter(|it| it.claim() == *claim.object).max_by_key(|entry| entry.record.kept_at);
-    Ok(last.filter(|entry| is_on && !is_taken && fits(claim, entry)))
-}
-
-fn is_in(entry: &Entry, namespace: &PartialObject, config: &Config) -> bool {
-    NamespaceId::of(&namespace.metadata).owns_disk(&entry.record, config)
-}
-
-/// `data-db` of `data-db-0`, if a StatefulSet could have made that name.
-fn stem(claim: &str) -> Option<&str> {
-    possible_sets(claim).next().and(split_ordinal(claim)).map(|(stem, _)| stem)
-}
-
-/// Whether other disks can have been lost together with this one.
-pub fn may_have_siblings(record: &Record) -> bool {
-    stem(&record.claim.name).is_some()
-}
-
-/// Whether `other` is the disk of another replica, or of the same replica, from the same deletion.
-pub fn is_sibling(record: &Record, other: &Entry) -> bool {
-    let (theirs, name) = (&other.record, &other.record.claim.name);
-    let is_of_one_set = match (&record.lost_with, &theirs.lost_with) {
-        (Some(mine), Some(theirs)) => mine.set == theirs.set,
-        (None, None) => {
-            stem(name) == stem(&record.claim.name)
-                && record.kept_at.duration_since(theirs.kept_at).unsigned_abs() < ONE_DELETION
-                && !theirs.is_on_purpose()
+/// Ends the function with this reason, if there is one.
+macro_rules! stays_if {
+    ($why:expr) => {
+        if let Some(why) = $why {
+            return Ok(Some(why));
         }
-        _ => false,
     };
-    is_of_one_set && *name != record.claim.name && other.state != State::Ahead
 }
 
-/// The records with which `own` and its `siblings` begin their restore, the claim's own first. None if any of them
-/// cannot come back, since a database may copy an empty replica over a restored one.
-pub fn begin(
-    facts: &Facts,
-    claim: NewClaim,
-    own: &Entry,
-    siblings: &[Entry],
-    context: Context,
-) -> Known<Option<Vec<Entry>>> {
-    let Context { config, now, .. } = context;
-    let Some(namespace) = facts.namespace(&claim.object.namespace)? else { return Ok(None) };
-    let all: Vec<&Entry> = [own].into_iter().chain(siblings.iter().filter(|it| is_in(it, namespace, config))).collect();
-    let waiting: Vec<&Entry> = all.iter().copied().filter(|entry| entry.state != State::Returned).collect();
-    let age = all.iter().map(|entry| entry.age()).max().unwrap_or_default();
-    let setting = config.trash.auto_restore_in(&namespace.metadata.labels);
-    let (returned, is_split) = others_so_far(facts, own, &all)?;
-    let is_whole = own.record.lost_with.as_ref().is_none_or(|lost| all.len() + returned >= lost.claims);
-    let is_ready = |entry: &&Entry| {
-        matches!(entry.state, State::Released | State::Bound)
-            && !entry.volume.metadata.is_terminating()
-            && entry.record.expires_at().is_none_or(|at| now < at)
-            && (!entry.is_restoring() || entry.record.is_restoring_by_itself())
-            && is_undone(entry, if returned > 0 { Duration::MAX } else { age }, setting, config)
-    };
-    if is_split || !is_whole || own.state == State::Returned || !waiting.iter().all(is_ready) {
-        return Ok(None);
+impl<'a> Returns<'a> {
+    pub fn new(facts: &'a Facts, context: Context<'a>) -> Self {
+        Self { facts, context, namespace_goes: false, surveys: RefCell::default() }
     }
-    if each(waiting.iter().map(|entry| is_usable(facts, claim, entry, config)))?.contains(&false) {
-        return Ok(None);
-    }
-    let automatic = if all.len() + returned > 1 { Automatic::WithSiblings } else { Automatic::Alone };
-    let begun = |entry: &Entry| {
-        let restore = Restore {
-            name: entry.record.claim.name.clone(),
-            started_at: now,
-            namespace_uid: Some(namespace.metadata.uid.clone()),
-            asked_by: Some(claim.by.name.clone()),
-            automatic: Some(automatic),
-            handed_over_at: (entry.claim() == *claim.object).then_some(now),
-            ..Restore::default()
-        };
-        Entry { record: Record { restore: Some(restore), ..entry.record.clone() }, ..entry.clone() }
-    };
-    let unbegun = waiting.into_iter().skip(1).filter(|entry| !entry.is_restoring());
-    Ok(Some([own].into_iter().chain(unbegun).map(begun).collect()))
-}
 
-/// How many of the replicas that were lost with `own` have their disks back already, and whether any has been made
-/// again without its disk. `all` are those that are still in the trash.
-fn others_so_far(facts: &Facts, own: &Entry, all: &[&Entry]) -> Known<(usize, bool)> {
-    let record = &own.record;
-    if all.len() == 1 && record.lost_with.as_ref().is_none_or(|lost| lost.claims == 1) {
-        return Ok((0, false));
+    pub fn if_namespace_goes(self, namespace_goes: bool) -> Self {
+        Self { namespace_goes, ..self }
     }
-    let disks: HashMap<&str, &str> = all.iter().map(|it| (&*it.record.claim.name, &*it.volume.metadata.name)).collect();
-    let set_name =
-        |claim: &str| possible_sets(claim).any(|set| possible_sets(&record.claim.name).any(|own| own == set));
-    let (mut returned, mut is_split) = (0, false);
-    for claim in facts.claims_in(&record.claim.namespace)?.into_iter().filter(|claim| !claim.metadata.is_terminating())
-    {
-        let undid = claim.metadata.time(keys::UNDID).map(|at| at.duration_since(record.kept_at).unsigned_abs());
-        match disks.get(claim.metadata.name.as_str()) {
-            Some(disk) => is_split |= claim.volume() != Some(disk),
-            None => {
-                returned += usize::from(set_name(&claim.metadata.name) && undid.is_some_and(|it| it < ONE_DELETION))
+
+    /// The disk that returns to a claim which is being created. The entry is abridged.
+    pub fn disk_for(&self, claim: &NewClaim) -> Known<Option<&'a Entry>> {
+        let kept = self.facts.kept_for(&claim.object)?;
+        // The creation is about to fail, or someone is restoring a disk of their own choice.
+        let is_taken = self.facts.claim(&claim.object)?.is_some_and(|live| !live.metadata.is_terminating())
+            || self.facts.namespace(&claim.object.namespace)?.is_none_or(|found| found.metadata.is_terminating())
+            || kept.iter().any(|entry| entry.is_restoring() && !entry.record.is_restoring_by_itself());
+        for entry in kept.into_iter().filter(|_| !is_taken) {
+            if self.why_stays(entry, claim)?.is_none() {
+                return Ok(Some(entry));
             }
         }
+        Ok(None)
     }
-    Ok((returned, is_split))
+
+    /// Whether the disk would return if its deletion were reverted.
+    pub fn after_revert(&self, entry: &Entry) -> Known<Result<(), WhyStays>> {
+        Ok(self.why_stays(entry, &NewClaim::like(entry))?.map_or(Ok(()), Err))
+    }
+
+    /// Why the disk does not return to this claim. None if it does. The reasons that make a new disk harmless come
+    /// first, and then those that need no further read.
+    pub fn why_stays(&self, entry: &Entry, claim: &NewClaim) -> Known<Option<WhyStays>> {
+        let (record, config) = (&entry.record, self.context.config);
+        let (application, kinship) = (record.application(), record.application().compare(&claim.application));
+        stays_if!((claim.setting == Some(AutoRestore::Off)).then_some(WhyStays::ClaimSaysOff));
+        stays_if!(record.is_on_purpose().then_some(WhyStays::GivenUp));
+        stays_if!((kinship == Kinship::Other).then_some(WhyStays::OtherApplication));
+
+        let home = Home::of(self.facts, record, config, self.namespace_goes)?;
+        let setting = claim.setting.or(home.setting).unwrap_or(config.trash.auto_restore);
+        stays_if!((!home.mode.acts()).then_some(WhyStays::Mode(home.mode)));
+        stays_if!(self.by_its_deletion(entry, setting));
+        stays_if!(self.by_its_age(entry, claim, setting)?);
+        let is_its_namespace = match home.title {
+            Title::Own => true,
+            Title::Stamped => record.policy.destroys() && application.shares_source_with(&claim.application),
+            Title::None => false,
+        };
+        stays_if!((!is_its_namespace).then_some(WhyStays::EarlierNamespace));
+        let sources = || WhyStays::UnknownApplication([application.source(), claim.application.source()]);
+        stays_if!((kinship == Kinship::Unknown).then(sources));
+
+        stays_if!(by_its_creator(claim, setting));
+        stays_if!(self.is_superseded(entry, claim)?.then_some(WhyStays::Superseded));
+        stays_if!(self.by_what_it_asks(entry, claim)?);
+        stays_if!(self.by_its_state(entry, claim)?);
+        Ok(self.survey(entry, claim, setting)?.objection(claim))
+    }
+
+    /// Objects unless the deletion is one that `setting` undoes.
+    pub(super) fn by_its_deletion(&self, Entry { record, .. }: &Entry, setting: AutoRestore) -> Option<WhyStays> {
+        match setting {
+            _ if record.is_on_purpose() => Some(WhyStays::GivenUp),
+            AutoRestore::Off => Some(WhyStays::TurnedOff),
+            AutoRestore::Always => None,
+            _ if !record.is_by_deployer(self.context.config) => Some(WhyStays::NotDeletedByDeployer),
+            _ => (!record.policy.destroys()).then_some(WhyStays::Retained),
+        }
+    }
+
+    /// A deployer that retries a failed first install wants a fresh start. A group is as old as its oldest disk.
+    fn by_its_age(&self, entry: &Entry, claim: &NewClaim, setting: AutoRestore) -> Known<Option<WhyStays>> {
+        let least = self.context.config.trash.min_retention;
+        if setting == AutoRestore::Always || entry.age() >= least {
+            return Ok(None);
+        }
+        let Survey { has_returned, oldest, .. } = self.survey(entry, claim, setting)?;
+        let is_old = has_returned || oldest.is_some_and(|made_at| until(entry.record.kept_at, made_at) >= least);
+        Ok((!is_old).then_some(WhyStays::TooYoung(least)))
+    }
+
+    /// Whether its application has run on another disk since, other than with the claim in question.
+    fn is_superseded(&self, entry: &Entry, claim: &NewClaim) -> Known<bool> {
+        match &entry.record.superseded_by {
+            Some(uid) => Ok(claim.stored.as_ref().is_none_or(|(own, _)| own != uid)),
+            None => Ok(later_disk(self.facts, entry)?.is_some()),
+        }
+    }
+
+    fn by_what_it_asks(&self, entry: &Entry, NewClaim { spec, creator, .. }: &NewClaim) -> Known<Option<WhyStays>> {
+        let has_source = spec.data_source.is_some() || spec.data_source_ref.is_some();
+        stays_if!(
+            (has_source || spec.selector.is_some() || !spec.volume_name.is_empty()).then_some(WhyStays::Particular)
+        );
+        stays_if!(fit::other_kind(spec, &entry.volume).map(WhyStays::Misfit));
+        // A claim template cannot be changed, so it may ask for less than a disk that has grown. A manifest can be
+        // changed, so a smaller size there is deliberate.
+        let (asked, had) = (&spec.resources.requests, entry.record.size_on(&entry.volume));
+        let is_smaller = asked.bytes() < had.bytes() && *creator != Creator::StatefulSet;
+        stays_if!(
+            is_smaller.then(|| WhyStays::Misfit(format!("{}, where the old one had {}", asked.storage, had.storage)))
+        );
+        Ok(fit::cannot_grow(self.facts, spec, &entry.volume)?.map(WhyStays::Misfit))
+    }
+
+    /// Objects unless the disk can be bound, and a pod could safely start on it.
+    pub(super) fn by_its_state(&self, entry: &Entry, claim: &NewClaim) -> Known<Option<WhyStays>> {
+        let (facts, Entry { volume, record, state }) = (self.facts, entry);
+        stays_if!((entry.is_restoring() && !record.is_restoring_by_itself()).then_some(WhyStays::BeingRestored));
+        let is_ready = matches!(state, State::Released | State::Bound) && !volume.metadata.is_terminating();
+        stays_if!((!is_ready).then_some(WhyStays::NotReady));
+        stays_if!(self.context.has_expired(entry).then_some(WhyStays::Expired));
+        // An operator takes a claim that it has just made for empty, and writes over it.
+        let source = Source::from_entry(entry);
+        stays_if!(source.initialiser(facts.kinds).map(|_| WhyStays::Initialised));
+        stays_if!(obstacle::initialiser(facts, &source, &entry.claim(), None)?.map(|_| WhyStays::Initialised));
+        let dead_node = if_readable(dead_node::of_volume(facts, volume, self.context.config))?.flatten();
+        stays_if!(dead_node.map(WhyStays::DeadNode));
+        let is_ruled_out = |set| if_readable(fit::rules_out_nodes(facts, set, entry, self.context.config));
+        Ok((claim.set.as_ref().map(is_ruled_out).transpose()?.flatten() == Some(true)).then_some(WhyStays::Unreachable))
+    }
 }
 
-/// Whether the claim that is going to be made for an entry fits it, and a pod could safely start on it.
-fn is_usable(facts: &Facts, claim: NewClaim, entry: &Entry, config: &Config) -> Known<bool> {
-    let (source, target) = (Source::from_entry(entry), entry.claim());
-    let is_fitting = match stem(&target.name) == stem(&claim.object.name) {
-        true => fits(claim, entry),
-        false => fit::sets_making(facts, &target)?.iter().filter_map(|set| set.origin_of(&target.name)).all(
-            |(template, _)| {
-                let class = template.spec.storage_class_name.as_ref();
-                fit::shortfall(&template.spec, &entry.volume).is_none()
-                    && class.is_none_or(|class| *class == entry.volume.spec.storage_class_name)
-            },
-        ),
+fn by_its_creator(claim: &NewClaim, setting: AutoRestore) -> Option<WhyStays> {
+    match claim.creator {
+        Creator::BackupTool => Some(WhyStays::BackupTool),
+        Creator::Other if setting != AutoRestore::Always => Some(WhyStays::NotCreatedByDeployer),
+        _ => None,
+    }
+}
+
+/// The UID of the claim with which the entry's application has run on another disk since, if it has. A claim that asked
+/// for another kind of disk does not count, so that reverting a change of class brings the first disk back.
+pub fn superseding_claim(facts: &Facts, entry: &Entry) -> Known<Option<String>> {
+    let is_on_another = |claim: &&Claim| claim.is_bound() && claim.volume() != Some(&entry.volume.metadata.name);
+    if let Some(claim) = facts.claim(&entry.claim())?.filter(is_on_another)
+        && supersedes(&belonging::application_of(facts, claim)?, &claim.spec, entry)
+    {
+        return Ok(Some(claim.metadata.uid.clone()));
+    }
+    Ok(later_disk(facts, entry)?.map(|later| later.record.claim.uid.clone()))
+}
+
+/// A later disk in the trash that supersedes this one.
+fn later_disk<'a>(facts: &'a Facts, entry: &Entry) -> Known<Option<&'a Entry>> {
+    let is_later = |Entry { volume, record, .. }: &Entry| {
+        volume.metadata.uid != entry.volume.metadata.uid
+            && record.claim.uid != entry.record.claim.uid
+            && record.kept_at > entry.record.kept_at
+            && supersedes(&record.application(), &record.claim.spec, entry)
     };
-    // An operator takes a claim that it has just made for empty, and writes over it.
-    Ok(is_fitting
-        && source.initialiser(facts.kinds).is_none()
-        && obstacle::initialiser(facts, &source, &target, None)?.is_none()
-        && if_readable(dead_node::of_volume(facts, &entry.volume, config))?.flatten().is_none())
+    Ok(if_readable(facts.kept_for(&entry.claim()))?.into_iter().flatten().find(|other| is_later(other)))
+}
+
+fn supersedes(application: &Application, claim: &ClaimSpec, entry: &Entry) -> bool {
+    application.compare(&entry.record.application()) == Kinship::Same && fit::other_kind(claim, &entry.volume).is_none()
 }

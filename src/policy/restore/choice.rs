@@ -104,7 +104,7 @@ impl Candidates {
         self.sources.retain(|Source { record, volume, superseded_at, .. }| {
             let is_remade = self.live.as_ref().is_some_and(|live| live.metadata.uid != record.claim.uid)
                 || newest > Some(record.kept_at);
-            let why = match &record.given_up {
+            let why = match record.how_given_up() {
                 _ if record.restore.is_none() && superseded_at.is_some_and(|at| at <= last) => {
                     "is from an earlier namespace of this name".into()
                 }

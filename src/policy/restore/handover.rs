@@ -1,36 +1,81 @@
 //! Which kept volume a claim gets as it is created.
 
-use super::automatic::{self, NewClaim};
-use super::fit;
-use crate::model::Entry;
+use super::automatic::Returns;
+use super::{NewClaim, fit};
 use crate::model::entry::State;
+use crate::model::record::{Automatic, Restore};
+use crate::model::{Claim, Entry, Record, User};
 use crate::policy::trash::lifecycle::{Context, offered_until};
-use crate::policy::{Facts, Known, each};
+use crate::policy::{Facts, Known};
 
-/// Finds the kept volume whose restore waits for this new claim, and is one that the server carries on. Its record is
-/// the one to store, with the time of this hand-over.
-pub fn awaited_by(facts: &Facts, new: NewClaim, volumes: &[String], context: Context) -> Known<Option<Entry>> {
-    let NewClaim { object: claim, spec, .. } = new;
-    let entries = each(volumes.iter().map(|name| facts.volume(name)))?.into_iter().flatten().filter_map(Entry::of);
-    let is_fitting = |entry: &Entry| match entry.record.is_restoring_by_itself() {
-        true => automatic::fits(new, entry),
-        false => {
-            (spec.volume_name.is_empty() || spec.volume_name == entry.volume.metadata.name)
-                && fit::shortfall(spec, &entry.volume).is_none()
-        }
+pub enum HandOver {
+    /// The claim is left as it is.
+    Nothing,
+    /// The claim gets this volume's name. The entry's record is the one to store first.
+    Give(Box<Entry>),
+    /// An earlier review of this request gave the claim a volume's name, and another webhook has changed the claim since.
+    TakeBack,
+    /// The volume has changed since the decision was made.
+    Stale,
+}
+
+/// Decides what a claim that this user is creating gets.
+pub fn decide(facts: &Facts, claim: &Claim, user: &User, context: Context) -> Known<HandOver> {
+    let kept = facts.kept_for(&claim.to_ref())?;
+    if kept.is_empty() {
+        return Ok(HandOver::Nothing);
+    }
+    let namespace_uid = facts.namespace(&claim.metadata.namespace)?.map(|found| found.metadata.uid.clone());
+    if let Some(entry) = kept.iter().find(|entry| is_awaited(entry, claim, namespace_uid.as_deref(), context)) {
+        let restore = entry.record.restore.clone().unwrap_or_default();
+        return give(facts, entry, Restore { handed_over_at: Some(context.now), ..restore });
+    }
+
+    let mut new = NewClaim::created_by(facts, claim, user, context.config)?;
+    let was_given = kept.iter().any(|Entry { volume, record, .. }| {
+        claim.volume() == Some(&volume.metadata.name)
+            && record.is_restoring_by_itself()
+            && record.restore_asked_by() == Some(&user.name)
+    });
+    if was_given {
+        new.spec.volume_name.clear();
+    }
+    let Some(entry) = Returns::new(facts, context).disk_for(&new)? else {
+        return Ok(if was_given { HandOver::TakeBack } else { HandOver::Nothing });
     };
-    let waits = |entry: &Entry| {
-        entry.state != State::Returned
-            && entry.record.restore_asked_by().is_some()
-            && entry.record.restore_target().as_ref() == Some(claim)
-            && entry.record.restore.as_ref().is_some_and(|restore| context.now < offered_until(restore, context.config))
-            && is_fitting(entry)
+    let restore = Restore {
+        name: new.object.name,
+        started_at: context.now,
+        namespace_uid,
+        asked_by: Some(user.name.clone()),
+        automatic: Some(Automatic::NewClaim),
+        handed_over_at: Some(context.now),
+        ..Restore::default()
     };
-    let Some(mut entry) = entries.into_iter().find(waits) else { return Ok(None) };
-    let namespace = facts.namespace(&claim.namespace)?.map(|found| &found.metadata.uid);
-    let asked_in = entry.record.restore.as_ref().and_then(|restore| restore.namespace_uid.as_ref());
+    give(facts, entry, restore)
+}
+
+/// Whether a team has asked for the entry's restore, and that waits for this claim.
+fn is_awaited(entry: &Entry, claim: &Claim, namespace_uid: Option<&str>, context: Context) -> bool {
+    let Entry { volume, record, state } = entry;
+    let is_a_teams = |restore: &&Restore| restore.asked_by.is_some() && restore.automatic.is_none();
+    let Some(restore) = record.restore.as_ref().filter(is_a_teams) else { return false };
     // A volume that is reserved already binds to the claim by itself.
-    let is_its_own = entry.state == State::Reserved || (asked_in.is_some() && asked_in == namespace);
-    entry.record.restore.iter_mut().for_each(|restore| restore.handed_over_at = Some(context.now));
-    Ok(is_its_own.then_some(entry))
+    let is_its_own =
+        *state == State::Reserved || (namespace_uid.is_some() && restore.namespace_uid.as_deref() == namespace_uid);
+    is_its_own
+        && *state != State::Returned
+        && context.now < offered_until(restore, context.config)
+        && claim.volume().is_none_or(|name| name == volume.metadata.name)
+        && fit::shortfall(&claim.spec, volume).is_none()
+}
+
+/// Reads the whole of an abridged entry, and puts the restore in its record.
+fn give(facts: &Facts, abridged: &Entry, restore: Restore) -> Known<HandOver> {
+    let decided_on = &abridged.volume.metadata;
+    let volume =
+        facts.volume(&decided_on.name)?.filter(|it| it.metadata.resource_version == decided_on.resource_version);
+    Ok(volume.and_then(Entry::of).map_or(HandOver::Stale, |entry| {
+        HandOver::Give(Entry { record: Record { restore: Some(restore), ..entry.record }, ..entry }.into())
+    }))
 }

@@ -123,7 +123,8 @@ impl Source {
 
     /// Whether the claim that has the target's name is the old one, or one that is not going to get this volume.
     pub fn is_blocked_by(&self, claim: &Claim) -> bool {
-        let is_misfit = !claim.is_bound() && fit::shortfall(&claim.spec, &self.volume).is_some();
+        let lack = if claim.volume() == Some(&self.volume.metadata.name) { fit::other_mode } else { fit::shortfall };
+        let is_misfit = !claim.is_bound() && lack(&claim.spec, &self.volume).is_some();
         let is_old = claim.metadata.uid == self.record.claim.uid;
         is_old || claim.metadata.is_terminating() || is_misfit || self.displaces_disk_of(claim)
     }

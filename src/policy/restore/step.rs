@@ -220,9 +220,10 @@ impl Planner<'_> {
             return Ok(Some(step));
         }
         // A claim that is smaller than the disk would take a team past its quota. The next claim is created with the
-        // right size.
+        // right size. An automatic restore must not stop what would have run, so it asks for the size after binding.
         let is_too_small = |claim: &&Claim| {
             claim.metadata.uid != record.claim.uid
+                && !record.is_restoring_by_itself()
                 && claim.volume().is_none_or(|name| name == volume.metadata.name)
                 && claim.spec.resources.requests.bytes() < record.size_on(volume).bytes()
         };

@@ -45,7 +45,7 @@ impl World {
     }
 
     fn context(&self) -> Context<'_> {
-        Context { config: &self.config, now: NOW, sharing: None, up_since: None }
+        Context::at(&self.config, NOW)
     }
 
     fn apply(&mut self, event: Event) -> bool {
@@ -72,8 +72,8 @@ impl World {
 
     fn delete_workload(&mut self) -> &mut Self {
         if self.health == Health::Up && self.objects.has(WEB) {
-            for (_, notes) in self.objects.judge("dev", WEB, Change::Delete { orphan: None }, &self.config).notes {
-                self.change(|objects| objects.annotate(CLAIM, json!(notes)));
+            for (_, note) in self.objects.judge("dev", WEB, Change::Delete { orphan: None }, &self.config).notes {
+                self.change(|objects| objects.annotate(CLAIM, note.annotations()));
             }
         }
         self.change(|objects| objects.remove(WEB))

@@ -52,7 +52,7 @@ fn says_how_long_or_why_not() {
     let (plain, auto) = (Objects::unused_claim, "trash: {scope: auto}");
     let made_at = |time: i64| plain().patch(VOLUME, json!({"metadata": {"creationTimestamp": seconds(time)}}));
     let handed_down = |scope: &str, at: i64| {
-        plain().annotate(CLAIM, json!({keys::WORKLOAD_SCOPE: format!("{scope} {}", seconds(at))}))
+        plain().annotate(CLAIM, json!({keys::WORKLOAD_NOTE: json!({"scope": scope, "at": seconds(at)}).to_string()}))
     };
     let retained = || plain().spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}));
     let by_class = "trash: {scope: all, storageClasses: {fast: {retention: 5h}}}";

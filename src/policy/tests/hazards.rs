@@ -135,7 +135,7 @@ fn of_claims_without_their_volume() {
         ("reserved for another", held_by(pending(), json!({"name": "other", "uid": ""})), "outage unavailable-volume"),
     ] {
         let claim: Claim = objects.get(CLAIM);
-        assert_eq!(names(objects.answer(|facts| binding::check(facts, &claim))), expected, "{case}");
+        assert_eq!(names(objects.answer(|facts| binding::check(facts, &claim, NOW))), expected, "{case}");
     }
 }
 

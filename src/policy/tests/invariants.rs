@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::objects::*;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Mode, Record, User, Volume, keys};
-use crate::policy::restore::automatic::{self, NewClaim};
-use crate::policy::restore::{Goal, Planner, Source, Stage, Step, handover};
+use crate::policy::restore::handover::{self, HandOver};
+use crate::policy::restore::{Goal, Planner, Source, Stage, Step};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Fate, disk_of};
 use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Sharing, Write, next};
@@ -168,22 +168,18 @@ impl World {
     /// A claim is reviewed, and then stored unless a quota refuses it. `meanwhile` happens in between.
     fn make_claim(&mut self, is_stored: bool, meanwhile: impl FnOnce(&mut Self)) {
         self.claims_made += 1;
-        let (manifest, volumes) = (claim("", "fast"), ["disk".to_owned()]);
-        let spec = serde_json::from_value(manifest["spec"].clone()).unwrap();
-        let claim = NewClaim { object: &object(CLAIM), spec: &spec, by: &User::named("deployer") };
-        let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
-        let awaited = self.objects.answer(|facts| handover::awaited_by(facts, claim, &volumes, context));
-        let begun = self.objects.answer(|facts| match automatic::last_disk(facts, claim, &volumes, context.config)? {
-            Some(own) if awaited.is_none() => automatic::begin(facts, claim, &own, &[], context),
-            _ => Ok(None),
-        });
-        let begun = begun.and_then(|begun| begun.into_iter().next());
-        if let Some(begun) = &begun {
-            self.before_restore = Some(Record { restore: None, ..begun.record.clone() });
-        }
-        let is_given = awaited
-            .or(begun)
-            .is_some_and(|given| matches!(self.apply(Event::StopClock(&given.record)), Next::Write(..)));
+        let manifest = claim("", "fast");
+        let (claim, user) = (Objects::default().add(CLAIM, manifest.clone()).get(CLAIM), User::named("deployer"));
+        let context = Context::at(&self.config, self.now);
+        let is_given = match self.objects.answer(|facts| handover::decide(facts, &claim, &user, context)) {
+            HandOver::Give(given) => {
+                if given.record.is_restoring_by_itself() {
+                    self.before_restore = Some(Record { restore: None, ..given.record.clone() });
+                }
+                matches!(self.apply(Event::StopClock(&given.record)), Next::Write(..))
+            }
+            _ => false,
+        };
         meanwhile(self);
         if is_stored {
             let uid = json!({"metadata": {"uid": format!("claim-{}", self.claims_made)}});
@@ -218,7 +214,7 @@ impl World {
     /// Takes one step of a restore. False if there is nothing more to do.
     fn restore(&mut self, by_team: bool) -> bool {
         let (volume, occupant) = (self.volume(), self.claim());
-        let context = Context { config: &self.config, now: self.now, sharing: None, up_since: None };
+        let context = Context::at(&self.config, self.now);
         let holder = occupant.as_ref().filter(|claim| volume.is_bound_to(claim));
         let Ok(Some(source)) = Source::of(&volume, holder, "dev", context) else { return false };
         let goal = Goal { target: object(CLAIM), agreed_occupant: None, pinned_pod: None, has_siblings: false };
@@ -380,8 +376,8 @@ proptest! {
         };
         let promised = kept_for(&objects);
         for (name, _) in order.iter().filter_map(|index| workloads.get(*index)) {
-            for (_, notes) in objects.judge("dev", name, Change::Delete { orphan: None }, &config).notes {
-                objects = objects.annotate(CLAIM, json!(notes));
+            for (_, note) in objects.judge("dev", name, Change::Delete { orphan: None }, &config).notes {
+                objects = objects.annotate(CLAIM, note.annotations());
             }
             objects = objects.remove(name);
         }

@@ -3,11 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use holdfast_support::manifests::{claim, controlled_by, node, pod, statefulset, volume, with};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
 use crate::model::record::SavedClaim;
-use crate::model::{Claim, Config, Kind, Record, Ref, User, Volume, Workload, keys};
+use crate::model::{Claim, Config, Entry, Kind, Record, Ref, User, Volume, Workload, keys};
 use crate::policy::{Change, Facts, Known, Missing, Need, Object, Request, Users, Verdict};
 
 /// A day after the epoch, when the volume of [`Objects::database`] is an hour old.
@@ -26,17 +27,15 @@ pub struct Objects(Vec<(Ref, Value)>);
 
 pub fn object(short: &str) -> Ref {
     let (word, name) = short.split_once('/').unwrap();
-    let others = [Kind::Claim, Kind::Volume, Kind::Node, Kind::Namespace, Kind::Snapshot, Kind::Attachment];
+    let others =
+        [Kind::Claim, Kind::Volume, Kind::Node, Kind::Namespace, Kind::Snapshot, Kind::Attachment, Kind::StorageClass];
     let kind = Kind::OWNERS
         .into_iter()
         .chain(others)
         .chain(KINDS.iter().copied())
         .find(|kind| kind.kubectl() == word)
         .unwrap();
-    kind.named(
-        if matches!(kind, Kind::Volume | Kind::Node | Kind::Namespace | Kind::Attachment) { "" } else { "shop" },
-        name,
-    )
+    kind.global(name).within("shop")
 }
 
 pub fn config(yaml: &str) -> Config {
@@ -198,6 +197,12 @@ impl Objects {
     }
 
     fn read(&self, need: &Need) -> Vec<Object> {
+        if let Need::Kept(claim) = need {
+            let volumes = self.0.iter().filter(|(found, _)| found.kind == Kind::Volume);
+            let entries = volumes.filter_map(|(_, manifest)| Entry::of(&from_value(manifest.clone()).unwrap()));
+            let own = entries.filter(|entry| entry.next_claim().as_ref() == Some(claim)).map(Entry::abridged);
+            return own.sorted_by_key(|entry| entry.record.kept_at).rev().map(Arc::new).map(Object::Entry).collect();
+        }
         let is_wanted = |(found, manifest): &&(Ref, Value)| match need {
             Need::Object(object) | Need::Again(object) => found == object,
             Need::Users(Users::Pods | Users::UnfinishedPods, _) => found.kind == Kind::Pod,
@@ -216,7 +221,7 @@ impl Objects {
                     && manifest["spec"].to_string().contains(&format!(r#""claimName":"{}""#, claim.name))
             }
             Need::Every(kind, _) => found.kind == *kind,
-            Need::VolumesOn(_) => false,
+            Need::Kept(_) | Need::VolumesOn(_) => false,
             Need::NodeLabelled { key, value } => {
                 found.kind == Kind::Node && manifest["metadata"]["labels"][key] == **value
             }
@@ -229,6 +234,7 @@ impl Objects {
             Kind::Pod => Object::Pod(typed(manifest)),
             Kind::Claim => Object::Claim(typed(manifest)),
             Kind::Volume => Object::Volume(typed(manifest)),
+            Kind::StorageClass => Object::Class(typed(manifest)),
             Kind::Snapshot => Object::Snapshot(typed(manifest)),
             Kind::Custom(kind) => Object::Workload(Arc::new(Workload::of_custom(kind, manifest))),
             kind if Kind::OWNERS.contains(&kind) => Object::Workload(Arc::new(

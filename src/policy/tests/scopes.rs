@@ -22,7 +22,10 @@ fn hours_kept(objects: &Objects, yaml: &str) -> Option<u64> {
 /// Deletes a workload, and leaves on its claim what the review would.
 fn uninstall(objects: Objects, workload: &str) -> Objects {
     let verdict = objects.judge("developer", workload, Change::Delete { orphan: None }, &config(""));
-    verdict.notes.iter().fold(objects.remove(workload), |objects, (_, notes)| objects.annotate(CLAIM, json!(notes)))
+    verdict
+        .notes
+        .iter()
+        .fold(objects.remove(workload), |objects, (_, note)| objects.annotate(CLAIM, note.annotations()))
 }
 
 fn labelled(objects: Objects, object: &str, scope: Option<&str>) -> Objects {

@@ -46,7 +46,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         let restore = Restore {
             name: "data-db-0".into(),
             started_at: NOW,
-            automatic: Some(Automatic::Alone),
+            automatic: Some(Automatic::NewClaim),
             ..Restore::default()
         };
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))

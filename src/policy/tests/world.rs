@@ -136,7 +136,7 @@ impl World {
         let objects = match need {
             Need::Object(object) | Need::Again(object) => vec![object],
             Need::Users(Users::Pods | Users::UnfinishedPods, _) => self.pods.keys().map(pod).collect(),
-            Need::Users(..) | Need::Permission(_) | Need::VolumesOn(_) => Vec::new(),
+            Need::Users(..) | Need::Permission(_) | Need::Kept(_) | Need::VolumesOn(_) => Vec::new(),
             Need::Every(Kind::Claim, _) => self.claims.keys().copied().map(claim).collect(),
             Need::Every(Kind::Snapshot, _) => Vec::new(),
             Need::Every(..) => vec![Kind::StatefulSet.named(NAMESPACE, "db")],

@@ -6,17 +6,18 @@ use std::time::Duration;
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::belonging::Belonging;
 use super::scope::{self, is_scratch};
 use super::{Occasion, evidence};
 use crate::model::entry::Stored;
 use crate::model::meta::StringMap;
-use crate::model::record::LostWith;
 use crate::model::rule::spelled;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::{
     Claim, Config, Deadline, Entry, Kind, Mode, NamespaceId, PartialObject, Reason, Ref, TrashScope, Volume,
 };
 use crate::model::{keys, mark, units};
+use crate::policy::restore::WhyStays;
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,9 +146,10 @@ pub struct Disk {
     pub given_up: Option<&'static str>,
     /// Whether a deployer deletes its claim, or whatever takes that along. The review sets it.
     pub is_by_deployer: bool,
-    pub lost_with: Option<LostWith>,
-    /// Whether a new claim of its name would get it back by itself. The review sets it.
-    pub comes_back: bool,
+    /// The review sets it, unless an earlier one has recorded it.
+    pub belonging: Option<Belonging>,
+    /// Whether a claim like its own would get it back by itself. The review sets it, if it can tell.
+    pub comes_back: Option<Result<(), WhyStays>>,
     /// Only worked out where a cap is set, which does not hold for a protected claim.
     pub is_protected: bool,
     /// Purges before this time are ignored: they belong to an earlier attempt to delete the claim.
@@ -166,6 +168,10 @@ impl Disk {
             (Fate::Destroyed(Loss::Terminating | Loss::Failed(_)), Some(retention)) => Fate::Held(retention),
             (fate, _) => fate,
         };
+    }
+
+    pub fn gets_a_record(&self) -> bool {
+        matches!(self.fate, Fate::ToKeep(_) | Fate::Kept(_) | Fate::Retained { is_recorded: true })
     }
 
     pub fn namespace_uid(&self) -> Option<String> {
@@ -194,20 +200,30 @@ pub fn disks_of(
     now: Timestamp,
 ) -> Known<Vec<Disk>> {
     let disks = each(claims.iter().map(|claim| disk_of(facts, claim, occasion, config, now)))?;
-    let mut disks: Vec<Disk> = disks.into_iter().flatten().collect();
-    if disks.len() > 1 {
-        let set_of = |disk: &Disk| {
-            let sets = if_readable(facts.sets_making(&disk.claim.to_ref()))?.unwrap_or_default();
-            let name = &disk.claim.metadata.name;
-            Ok(sets.iter().find(|set| set.wanted_ordinal(name).is_some()).map(|set| set.metadata.uid.clone()))
-        };
-        let sets = each(disks.iter().map(set_of))?;
-        let counts = sets.iter().flatten().counts();
-        for (disk, set) in disks.iter_mut().zip(&sets) {
-            disk.lost_with = set.as_ref().map(|set| LostWith { set: set.clone(), claims: counts[set] });
+    Ok(disks.into_iter().flatten().collect())
+}
+
+/// Whether the claim has a disk which the labels and the config want kept. This needs no read of its volume.
+pub fn is_wanted(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<bool> {
+    let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten();
+    let question = Question { facts, claim, volume: None, namespace, purged_since: now, config, now };
+    Ok(claim.volume().is_some() && question.configured_term(Occasion::Deletion)?.is_ok())
+}
+
+/// Gives the disks of each group the longest retention that any of them has.
+pub fn align_groups(disks: &mut [Disk]) {
+    let workload = |disk: &Disk| {
+        let group = disk.belonging.as_ref()?.group.as_ref().filter(|_| disk.given_up.is_none())?;
+        Some((disk.claim.metadata.namespace.clone(), group.workload.clone()))
+    };
+    let longest = disks.iter().filter_map(|disk| workload(disk).zip(disk.fate.retention())).into_grouping_map().max();
+    for disk in disks {
+        if let (Some(longest), Fate::ToKeep(retention) | Fate::Kept(retention)) =
+            (workload(disk).and_then(|workload| longest.get(&workload)), &mut disk.fate)
+        {
+            *retention = *longest;
         }
     }
-    Ok(disks)
 }
 
 /// What becomes of the claim's disk if the claim is deleted now. None if it has no disk. Whatever cannot be read
@@ -253,8 +269,8 @@ pub fn disk_of(
         volume: question.volume.cloned(),
         given_up: None,
         is_by_deployer: false,
-        lost_with: None,
-        comes_back: false,
+        belonging: None,
+        comes_back: None,
         namespace: namespace.map(|found| NamespaceId::of(&found.metadata)),
         namespace_annotations: namespace
             .map(|found| saved_annotations(&found.metadata.annotations, |_| false))

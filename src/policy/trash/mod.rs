@@ -1,5 +1,6 @@
 //! What the trash decides: whether a disk is kept and for how long, and what then happens to its volume.
 
+pub mod belonging;
 pub mod cap;
 mod evidence;
 pub mod fate;

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::meta::StringMap;
-use crate::model::units::{after, show_time};
-use crate::model::{Claim, Config, OwnerRef, TrashScope, Workload, keys};
+use crate::model::units::after;
+use crate::model::{Claim, Config, OwnerRef, TrashScope, Workload, WorkloadNote};
 use crate::policy::{Facts, Known, each, if_readable, lineage};
 
 /// How long a deleted workload's note can make a claim's scope narrower. A note that makes it wider never lapses.
@@ -17,7 +16,7 @@ const NARROWED_FOR: Duration = Duration::from_hours(1);
 pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> {
     let has_set = || Ok(if_readable(facts.sets_making(&claim.to_ref()))?.is_none_or(|sets| !sets.is_empty()));
     let looks_like_scratch =
-        config.trash.scratch.includes(claim) && claim.metadata.annotation(keys::REPLICA_OF).is_none();
+        config.trash.scratch.includes(claim) && WorkloadNote::on(&claim.metadata).replica_of.is_none();
     Ok(claim.is_ephemeral() || (looks_like_scratch && !has_set()?) || job_over_set_of(facts, claim, config)?.is_some())
 }
 
@@ -25,7 +24,7 @@ pub fn is_scratch(facts: &Facts, claim: &Claim, config: &Config) -> Known<bool> 
 pub fn job_over_set_of(facts: &Facts, claim: &Claim, config: &Config) -> Known<Option<OwnerRef>> {
     let owner = match if_readable(facts.sets_making(&claim.to_ref()))?.as_deref() {
         Some([set]) => set.metadata.controller().cloned(),
-        Some([]) => claim.metadata.annotation(keys::SCRATCH_OF).and_then(|note| serde_json::from_str(note).ok()),
+        Some([]) => WorkloadNote::on(&claim.metadata).scratch_owner,
         _ => None,
     };
     Ok(owner.filter(|owner| owner.is_custom() && config.trash.scratch.lists(owner)))
@@ -41,11 +40,8 @@ pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Times
         if_readable(facts.namespace(&meta.namespace))?.flatten().and_then(|found| found.metadata.trash_scope());
     let otherwise = namespace.or_else(|| config.trash.storage_classes.get(class)?.scope).unwrap_or(config.trash.scope);
     let chains = workloads_of(facts, claim)?;
-    let note = meta.annotation(keys::WORKLOAD_SCOPE).and_then(|note| {
-        let (scope, at) = note.split_once(' ')?;
-        let (scope, at): (TrashScope, Timestamp) = (scope.parse().ok()?, at.parse().ok()?);
-        (scope >= otherwise || now < after(at, NARROWED_FOR)).then_some((scope, at))
-    });
+    let WorkloadNote { scope: noted, at, .. } = WorkloadNote::on(meta);
+    let note = noted.filter(|scope| *scope >= otherwise || now < after(at, NARROWED_FOR)).zip(Some(at));
     // A deleted resource's StatefulSet can outlive it for a moment, so the note counts for that too.
     let noted = note.map_or(otherwise, |(scope, _)| scope);
     let nearest_label = |chain: &Vec<&Workload>| {
@@ -74,22 +70,20 @@ fn naming<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Vec<&'a Workload>>> 
     each(naming.into_iter().map(|workload| lineage::with_resources_above(facts, workload)))
 }
 
-/// The annotations that preserve a workload's effect on a claim's scope once the workload is deleted. Most claims need
-/// none.
-pub fn notes(facts: &Facts, claim: &Claim, deleted: &Workload, config: &Config, now: Timestamp) -> Known<StringMap> {
-    let mut notes = StringMap::new();
-    if let Some(owner) = job_over_set_of(facts, claim, config)? {
-        notes.insert(keys::SCRATCH_OF.into(), serde_json::json!(owner).to_string());
-    } else if deleted.ordinal_of(&claim.metadata.name).is_some() && config.trash.scratch.includes(claim) {
-        notes.insert(keys::REPLICA_OF.into(), deleted.metadata.name.clone());
-    }
+/// The part of a note that preserves a workload's effect on a claim's scope once the workload is deleted. For most claims
+/// it is empty.
+pub fn note(facts: &Facts, claim: &Claim, deleted: &Workload, config: &Config, now: Timestamp) -> Known<WorkloadNote> {
+    let (meta, earlier) = (&claim.metadata, WorkloadNote::on(&claim.metadata));
+    let is_replica = deleted.ordinal_of(&meta.name).is_some() && config.trash.scratch.includes(claim);
     let workloads = each([lineage::stateful_workloads_of(facts, claim), naming(facts, claim)])?.concat().concat();
     let is_labelled = workloads.iter().any(|workload| workload.metadata.trash_scope().is_some());
-    if claim.metadata.trash_scope().is_none()
-        && (is_labelled || claim.metadata.annotation(keys::WORKLOAD_SCOPE).is_some())
-    {
-        let scope = of(facts, claim, claim.spec.storage_class_name.as_deref().unwrap_or_default(), config, now)?;
-        notes.insert(keys::WORKLOAD_SCOPE.into(), format!("{scope} {}", show_time(now)));
-    }
-    Ok(notes)
+    let class = claim.spec.storage_class_name.as_deref().unwrap_or_default();
+    let has_scope = meta.trash_scope().is_none() && (is_labelled || earlier.scope.is_some());
+    Ok(WorkloadNote {
+        at: now,
+        scope: if has_scope { Some(of(facts, claim, class, config, now)?) } else { None },
+        replica_of: is_replica.then(|| deleted.metadata.name.clone()).or(earlier.replica_of),
+        scratch_owner: job_over_set_of(facts, claim, config)?,
+        ..WorkloadNote::default()
+    })
 }

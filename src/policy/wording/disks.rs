@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::model::text::{counted, listed, shell};
 use crate::model::units::{after, show_bytes, show_duration, show_time};
 use crate::model::{Entry, Ref};
+use crate::policy::restore::WhyStays;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// How many volumes a `cascade` warning names, a line each.
@@ -69,24 +70,16 @@ impl Disk {
             self.claim.to_ref().args(),
             show_time(self.deleted_at(now))
         );
-        let sequel = match self.comes_back {
-            true => "[trash] it comes back by itself if this claim is created again".into(),
-            false => "[trash] it does not come back by itself".into(),
-        };
+        let sequel = self.comes_back.as_ref().map(|comes_back| format!("[trash] {}", super::return_of(comes_back)));
+        let with_undo = |first: String| [first].into_iter().chain(sequel).chain([undo]).collect();
         match &self.fate {
             Fate::Retained { .. } => {
-                vec![format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"), sequel, undo]
+                with_undo(format!("[trash] volume {volume} is kept, as its reclaim policy is Retain"))
             }
-            Fate::Kept(retention) => {
-                vec![format!("[trash] volume {volume} is kept {}", until(retention)), sequel, undo]
-            }
+            Fate::Kept(retention) => with_undo(format!("[trash] volume {volume} is kept {}", until(retention))),
             // Its record gets the time at which the claim is found gone, which is later still.
             Fate::Held(retention) => {
-                vec![
-                    format!("[trash] volume {volume} is held by the backstop, and kept {}", until(retention)),
-                    sequel,
-                    undo,
-                ]
+                with_undo(format!("[trash] volume {volume} is held by the backstop, and kept {}", until(retention)))
             }
             Fate::ToKeep(retention) => vec![format!("[trash] volume {volume} would be kept {}", until(retention))],
             Fate::Destroyed(loss) => vec![format!("[trash] {self} is destroyed with its claim, as {loss}")],
@@ -137,6 +130,19 @@ impl<'a> Cascade<'a> {
         }
     }
 
+    /// A line on which of the kept disks would come back by themselves.
+    fn returns(&self) -> Option<String> {
+        let answers = self.kept.iter().filter_map(|disk| disk.comes_back.clone());
+        let (returning, staying): (Vec<()>, Vec<WhyStays>) = answers.partition_result();
+        Some(match (returning.len(), staying.first()) {
+            (0, why) => format!("what is kept does not come back by itself, as {}", why?),
+            (all, _) if all == self.kept.len() => {
+                "what is kept comes back by itself if its application creates its claims again".into()
+            }
+            (some, _) => format!("only {some} of the kept disks would come back by itself; see `holdfast trash`"),
+        })
+    }
+
     /// The lines under the headline: why disks are destroyed, which they are, and how to undo the rest.
     pub fn details(&self, namespace: &str, now: Timestamp) -> Vec<String> {
         let reasons = self.destroyed.iter().map(|(_, loss)| match loss {
@@ -160,14 +166,7 @@ impl<'a> Cascade<'a> {
         if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
             lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(since, shortest))));
-            match self.kept.iter().filter(|disk| disk.comes_back).count() {
-                _ if self.kept.is_empty() => {}
-                0 => lines.push("what is kept does not come back by itself".into()),
-                all if all == self.kept.len() => {
-                    lines.push("what is kept comes back by itself if its claims are created again".into())
-                }
-                some => lines.push(format!("only {some} of the kept disks would come back by itself with its claim")),
-            }
+            lines.extend(self.returns());
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
         }

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use self::disks::Cascade;
 use super::approval::InvalidApproval;
 use super::objection::{Blocker, Excuse};
+use super::restore::WhyStays;
 use super::trash::fate::{Disk, Fate};
 use super::verdict::Finding;
 use super::{Objection, Verdict, Waiver};
@@ -303,6 +304,14 @@ pub fn keep_failed(claim: &Ref, cause: &str) -> String {
          destroy the disk with the claim, run this and repeat: {}",
         commands::set_scope(claim, "off")
     )
+}
+
+/// Says whether a kept disk would come back by itself.
+pub fn return_of(comes_back: &Result<(), WhyStays>) -> String {
+    match comes_back {
+        Ok(()) => "it comes back by itself if its application creates this claim again".into(),
+        Err(why) => format!("it does not come back by itself, as {why}"),
+    }
 }
 
 /// Makes text fit to be one warning.

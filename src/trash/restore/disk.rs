@@ -163,7 +163,10 @@ impl Restore {
             Step::Finish(claim) => {
                 // A claim that came back by itself is just as its deployer has declared it.
                 let mut metadata = match source.record.is_restoring_by_itself() {
-                    true => json!({}),
+                    true => {
+                        ask_for_whole_size(trash, source, &claim).await?;
+                        json!({})
+                    }
                     false => operators::metadata(trash, source, target, Some(&claim)).await?,
                 };
                 metadata["annotations"][keys::RESTORED_AT] = json!(cluster.now());
@@ -221,6 +224,21 @@ impl Restore {
             false => Err(Error::Refused(format!("volume {} has left the trash, but not by this restore", self.volume))),
         }
     }
+}
+
+/// Raises the request of a claim that came back smaller than its disk, so that its namespace's quota counts all of it.
+/// If the quota or anything else refuses that, the claim stays as it is.
+async fn ask_for_whole_size(trash: Trash<'_>, source: &Source, claim: &Claim) -> Result<(), Error> {
+    let size = source.record.size_on(&source.volume);
+    if claim.spec.resources.requests.bytes() >= size.bytes() {
+        return Ok(());
+    }
+    let patch = json!({"spec": {"resources": {"requests": size}}});
+    match trash.reader.cluster.patch(Kind::Claim, &claim.metadata, patch).await {
+        Err(error) if matches!(error.problem.code(), Some(400 | 403 | 422)) => tracing::info!("{error}"),
+        result => drop(result?),
+    }
+    Ok(())
 }
 
 /// Whether a restore has given the claim its metadata, which is its last step but one.

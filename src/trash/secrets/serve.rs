@@ -27,7 +27,9 @@ impl Trash<'_> {
             return self.note_outcome(claim, &[NOT_KEPT.into()]).await;
         }
         let inventory = Inventory::read(self, namespace, &listed).await?;
-        let displaced = server.being_restored(&inventory.usage.claims).await?;
+        let bound: Vec<Ref> = inventory.usage.claims.iter().filter(|it| it.is_bound()).map(Claim::to_ref).collect();
+        let displaced: Vec<Ref> =
+            self.reader.restoring_as(&bound).await?.iter().filter_map(Entry::next_claim).collect();
         let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced };
         let steps = wanted.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
         self.serve_steps(server, claim, steps).await
@@ -129,19 +131,5 @@ fn lasting<T>(result: Result<T, trash::Error>, lines: &mut Vec<String>) -> Resul
             Err(error)
         }
         result => Ok(result.map_err(|error| lines.push(format!("A Secret was not restored: {error}."))).ok()),
-    }
-}
-
-impl Server {
-    /// Those of these claims whose names a restore wants for another disk.
-    async fn being_restored(&self, claims: &[Claim]) -> Result<Vec<Ref>, Error> {
-        let mut found = Vec::new();
-        for claim in claims {
-            for name in self.volumes_for(&self.reader, &claim.to_ref()).await? {
-                let entry = self.reader.volume(&name).await?.as_ref().and_then(Entry::of);
-                found.extend(entry.filter(|entry| entry.is_restoring()).map(|_| claim.to_ref()));
-            }
-        }
-        Ok(found)
     }
 }

@@ -7,8 +7,9 @@ use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Deadline, Entry, Reason, Record, User, Volume, mark};
+use crate::model::{Deadline, Entry, Reason, ReclaimPolicy, Record, User, Volume, mark};
 use crate::policy::trash::Occasion;
+use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
 /// Reviews of a claim's deletion that are at most this far apart belong to one deletion.
@@ -72,6 +73,14 @@ impl Keep<'_> {
         Fate::of(&self.disk.claim, Some(volume), self.disk.purged_since, Ok(self.retention))
     }
 
+    /// The entry that the disk would be once it is kept.
+    pub fn entry(&self, context: Context) -> Option<Entry> {
+        let mut volume = self.disk.volume.clone()?;
+        let record = self.record(&volume, Entry::of(&volume).as_ref().map(|entry| &entry.record), context);
+        volume.spec.policy = ReclaimPolicy::Retain;
+        Some(Entry::new(volume, record))
+    }
+
     pub(super) fn next(&self, volume: &Volume, context: Context) -> Next {
         if matches!(self.fate(volume), Fate::Destroyed(_) | Fate::Retained { is_recorded: false }) {
             return Next::Leave;
@@ -110,7 +119,9 @@ impl Keep<'_> {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
         record.by_deployer = self.disk.is_by_deployer;
-        record.lost_with = self.disk.lost_with.clone();
+        if let Some(Belonging { application, group }) = self.disk.belonging.clone() {
+            (record.application, record.group) = (Some(application), group);
+        }
         record.namespace_uid = self.disk.namespace_uid().or_else(|| mark::record_on(volume)?.namespace_uid);
         record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
         (record.namespace_annotations, record.given_up) =
@@ -142,7 +153,10 @@ impl Keep<'_> {
         if let Some(earlier) = earlier {
             record.retention_seconds = record.retention_seconds.max(earlier.retention_seconds);
             record.flags = earlier.flags.clone();
-            record.lost_with = record.lost_with.or(earlier.lost_with.clone());
+            // Its workload may have gone since the first review of this deletion.
+            if record.group.is_none() && earlier.application.is_some() && !earlier.is_ahead() {
+                (record.application, record.group) = (earlier.application.clone(), earlier.group.clone());
+            }
             // A controller or an operator only carries out what a user asked for, so the record goes on naming that
             // user.
             let by = User::named(self.by);

@@ -2,6 +2,7 @@
 //! decides what follows from it.
 
 mod cover;
+mod group;
 mod keep;
 mod restore;
 mod sharing;
@@ -41,6 +42,8 @@ pub enum Event<'a> {
     Extend(Duration, Authority),
     /// The replica that `replace` took it from has its new disk.
     Replaced,
+    /// Its application has run on another disk, with the claim of this UID.
+    Supersede(&'a str),
     /// A restore wants it, and has to wait. The record is the one to store, with that restore in it.
     StopClock(&'a Record),
     /// An administrator's restore reserves it for the next claim of a name, with such a record.
@@ -96,7 +99,12 @@ pub struct Context<'a> {
     pub up_since: Option<Timestamp>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For a command, or a question that destroys nothing.
+    pub fn at(config: &'a Config, now: Timestamp) -> Self {
+        Self { config, now, sharing: None, up_since: None }
+    }
+
     /// When the entry's disk goes. Nobody could ask for one that fell due during an outage, so that gets more time.
     fn due(self, entry: &Entry) -> Option<Timestamp> {
         let expiry = entry.expires_at()?;
@@ -127,6 +135,9 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
         Event::Replaced if entry.state != State::Reused => {
             Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
+        }
+        Event::Supersede(claim) if entry.can_be_superseded() => {
+            Next::Write(Write::Save(Record { superseded_by: Some(claim.into()), ..entry.record }), None)
         }
         Event::Withdraw(authority) => restore::call_off(facts, &entry, authority, context)?,
         Event::Finish if entry.state == State::Returned && staying_claim(facts, &entry)?.is_some() => {

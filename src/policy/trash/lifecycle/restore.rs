@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Authority, Context, Event, Next, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
-use crate::model::record::{Automatic, Restore};
+use crate::model::record::Restore;
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Record, Volume};
 use crate::policy::{Facts, Known};
@@ -15,9 +15,8 @@ use crate::policy::{Facts, Known};
 pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -> Next {
     let stored = Entry::of(volume);
     // Otherwise a team could stop the clock for ever, by asking again and again.
-    if record.restore_asked_by().is_some()
-        && stored.as_ref().and_then(|entry| context.due(entry)).is_some_and(|at| at <= context.now)
-    {
+    let is_too_late = |entry: &Entry| !entry.is_restoring() && context.has_expired(entry);
+    if record.restore_asked_by().is_some() && stored.as_ref().is_some_and(is_too_late) {
         return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
     }
     // The disk has moved to a new volume, its twin.
@@ -79,13 +78,10 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     })
 }
 
-/// Until when the restore gives its volume to a new claim. A single claim's creation either lands at once, or has been
-/// refused.
+/// Until when the restore gives its volume to a new claim. The creation that began an automatic restore either lands
+/// at once, or has been refused.
 pub fn offered_until(restore: &Restore, config: &Config) -> Timestamp {
-    let patience = match restore.automatic {
-        Some(Automatic::Alone) => creation_time(config),
-        _ => config.trash.abandon_after,
-    };
+    let patience = if restore.automatic.is_some() { creation_time(config) } else { config.trash.abandon_after };
     after(restore.started_at, patience)
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::group::GroupDeadlines;
 use crate::model::Volume;
 use crate::model::backing::Backing;
 
@@ -15,6 +16,8 @@ pub struct Unshared(());
 pub struct Sharing {
     by_backing: HashMap<Backing, Vec<Volume>>,
     others: HashMap<String, BTreeSet<String>>,
+    /// The same list shows when their groups expire.
+    pub(super) deadlines: GroupDeadlines,
 }
 
 impl Sharing {
@@ -22,6 +25,7 @@ impl Sharing {
         let mut sharing = Self::default();
         for volume in volumes {
             sharing.others.entry(volume.metadata.name.clone()).or_default();
+            sharing.deadlines.add(volume);
             for backing in volume.backings() {
                 sharing.by_backing.entry(backing).or_default().push(volume.clone());
             }
@@ -30,10 +34,11 @@ impl Sharing {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_backing.is_empty()
+        self.by_backing.is_empty() && self.deadlines.is_empty()
     }
 
     pub fn see(&mut self, other: &Volume, node_keys: &[String]) {
+        self.deadlines.see(other);
         let alike = other.backings().into_iter().filter_map(|backing| self.by_backing.get(&backing)).flatten();
         for volume in alike.filter(|volume| volume.shares_disk_with(other, node_keys)) {
             self.others.entry(volume.metadata.name.clone()).or_default().insert(other.metadata.name.clone());

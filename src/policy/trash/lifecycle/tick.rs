@@ -1,6 +1,6 @@
 //! What happens to a kept volume by itself: its clock, its expiry, and the end of what nobody carried through.
 
-use super::{Context, Next, TrashStep, Write, cover, destroy, restore, staying_claim};
+use super::{Context, Next, TrashStep, Write, cover, destroy, group, restore, staying_claim};
 use crate::model::entry::State;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Reason, Record, keys};
@@ -40,7 +40,9 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     Ok(match (due, state) {
         (None, _) => Next::Leave,
         (Some(due), _) if now < due => Next::Wait(due),
-        (_, State::Released | State::Held) => destroy(entry, TrashStep::Expire, context),
+        (_, State::Released | State::Held) => {
+            group::reprieve(facts, entry, context)?.unwrap_or_else(|| destroy(entry, TrashStep::Expire, context))
+        }
         // An undo puts back a policy that destroys the disk when its claim goes, so the claim must be staying.
         _ => match staying_claim(facts, entry)? {
             None => Next::Leave,
