@@ -54,7 +54,7 @@ impl Search<'_> {
         let namespace = args.to_namespace.as_deref().unwrap_or(origin);
         let inventory = Inventory::read(trash, namespace, listed).await?;
         let displaced = chosen.keys().cloned().collect_vec();
-        let wanted = Wanted { listed, namespace, inventory: &inventory, displaced: &displaced };
+        let wanted = Wanted { listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since: None };
 
         let of_disks = chosen.iter().filter(|(target, _)| target.namespace == namespace);
         let mut disks = of_disks.map(|(target, source)| inventory.restored(source, target)).collect_vec();

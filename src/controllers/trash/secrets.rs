@@ -106,7 +106,7 @@ impl<'a> Secrets<'a> {
         let next_expiry = self.expire(copies, &mut listed).await?;
         let inventory = Inventory::read(trash, namespace, &listed).await?;
 
-        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &[] };
+        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &[], unasked_since: None };
         for claim in inventory.usage.claims.iter().filter(|it| it.metadata.annotation(keys::RESTORE_SECRETS).is_some())
         {
             match asking::secrets_request(&claim.metadata, cluster.now()) {

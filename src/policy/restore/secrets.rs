@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use crate::model::Ref;
 use crate::model::secret::KeptSecret;
-use crate::policy::secrets::{Dependent, Relation, Use, Version, Versions};
+use crate::model::tracking::is_kustomized;
+use crate::policy::secrets::{Dependent, Relation, Usage, Use, Version, Versions};
 
 /// The disks that have a stake in one Secret during a restore.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +59,12 @@ pub enum WhyLeft {
     Contested,
     /// The live Secret is immutable. It would have to be deleted first, which the server may not do.
     Immutable,
+    /// Nobody asked, and it was never deleted, so its new data is no accident of the deletion.
+    NeverDeleted,
+    /// Nobody asked, and a Kustomization applies it. That generates no password, and writes its own again.
+    Declared,
+    /// Nobody asked, and this workload, which is older than the deletion, reads it.
+    ReadBy(Ref),
 }
 
 impl SecretStep {
@@ -116,6 +123,20 @@ impl SecretStep {
         let is_in_place = *target == version.kept.original();
         let needed_by = live.iter().filter(|it| is_in_place && versions.of_disk(&it.disk).is_some()).cloned().collect();
         Some(Self { needed_by, ..Self::new(version, target, action) })
+    }
+
+    /// The same step in a restore that nobody asked for, of a disk that was deleted at this time. It overwrites only a
+    /// Secret that was generated again, and that nothing else has come to rely on.
+    pub fn unasked(self, versions: &Versions, usage: &Usage, deleted_at: Timestamp) -> Self {
+        let (SecretAction::Overwrite(_), Some(live)) = (&self.action, &versions.live) else { return self };
+        let live = &live.version.kept.record;
+        let why = match usage.reader_from_before(&self.target.name, deleted_at) {
+            _ if live.uid == self.kept.record.uid => WhyLeft::NeverDeleted,
+            _ if is_kustomized(&live.labels) => WhyLeft::Declared,
+            Some(reader) => WhyLeft::ReadBy(reader.clone()),
+            None => return self,
+        };
+        Self { action: SecretAction::Leave(why), ..self }
     }
 
     pub fn writes(&self) -> bool {
@@ -214,6 +235,9 @@ impl fmt::Display for WhyLeft {
             Self::NeededBy(claim) => write!(f, "the disk of {claim} depends on the data that it has now"),
             Self::Elsewhere => write!(f, "it has other data, and may be another application's"),
             Self::Contested => write!(f, "a disk that was deleted later needs other data in it"),
+            Self::NeverDeleted => write!(f, "it was changed without being deleted, and may have been rotated"),
+            Self::Declared => write!(f, "a Kustomization declares the data that it has now"),
+            Self::ReadBy(reader) => write!(f, "{reader} reads it too, and may depend on the data that it has now"),
             Self::Immutable => write!(f, "only an administrator's command can delete it and make it again"),
         }
     }

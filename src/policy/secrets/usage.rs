@@ -117,6 +117,12 @@ impl Usage {
         Dependent { disk: disk.into(), claim: claim.to_ref(), usage }
     }
 
+    /// A workload that names a Secret, and was created before this time. Creation times are cut to the second.
+    pub fn reader_from_before(&self, secret: &str, time: Timestamp) -> Option<&Ref> {
+        let is_older = |consumer: &&Consumer| consumer.is_lasting && consumer.created_at.as_second() < time.as_second();
+        self.consumers.iter().filter(is_older).find(|it| it.secrets.contains(secret)).map(|it| &it.object)
+    }
+
     /// The running pods that name a Secret.
     pub fn readers(&self, secret: &str) -> Vec<Ref> {
         let reads = |consumer: &&Consumer| consumer.is_running && consumer.secrets.contains(secret);

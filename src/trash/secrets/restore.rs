@@ -27,6 +27,8 @@ pub struct Wanted<'a> {
     pub inventory: &'a Inventory,
     /// The claims that are getting another disk.
     pub displaced: &'a [Ref],
+    /// For a restore that nobody asked for: when its disk was deleted.
+    pub unasked_since: Option<Timestamp>,
 }
 
 impl Inventory {
@@ -53,7 +55,14 @@ impl Wanted<'_> {
         for original in self.listed.iter().filter(is_theirs).map(KeptSecret::original).dedup().collect_vec() {
             let target = Kind::Secret.named(self.namespace, &original.name);
             let (versions, live) = self.inventory.versions(trash, copies, self.listed, (&original, &target)).await?;
-            let mut planned = SecretStep::for_disks(&versions, &target, Parties { restored, ..Parties::default() });
+            let plan = |parties: Parties| {
+                let unasked = |step: SecretStep| match self.unasked_since {
+                    Some(deleted_at) => step.unasked(&versions, &self.inventory.usage, deleted_at),
+                    None => step,
+                };
+                SecretStep::for_disks(&versions, &target, parties).into_iter().map(unasked).collect_vec()
+            };
+            let mut planned = plan(Parties { restored, ..Parties::default() });
             // Finding the other disks takes a read of every volume in the namespace.
             if let Some(live) = live.filter(|_| planned.iter().any(SecretStep::writes)) {
                 let mut others = self.dependents(trash, live.meta()).await?;
@@ -65,8 +74,7 @@ impl Wanted<'_> {
                 let others = others.into_iter().unique_by(|other| other.disk.clone());
                 let (displaced, outside): (Vec<_>, Vec<_>) =
                     others.partition(|other| self.displaced.contains(&other.claim));
-                let parties = Parties { restored, displaced: &displaced, outside: &outside };
-                planned = SecretStep::for_disks(&versions, &target, parties);
+                planned = plan(Parties { restored, displaced: &displaced, outside: &outside });
             }
             steps.extend(planned.into_iter().map(|step| self.with_readers(step)));
         }

@@ -30,7 +30,8 @@ impl Trash<'_> {
         let bound: Vec<Ref> = inventory.usage.claims.iter().filter(|it| it.is_bound()).map(Claim::to_ref).collect();
         let displaced: Vec<Ref> =
             self.reader.restoring_as(&bound).await?.iter().filter_map(Entry::next_claim).collect();
-        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced };
+        let unasked_since = source.record.is_restoring_by_itself().then_some(source.record.kept_at);
+        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since };
         let steps = wanted.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
         self.serve_steps(server, claim, steps).await
     }
