@@ -9,6 +9,9 @@ use super::claim::Storage;
 use super::in_tree::InTreeSource;
 use super::{Claim, Kind, Meta, Ref, keys};
 
+const TWIN_PREFIX: &str = "restored-";
+const ASIDE_PREFIX: &str = "aside-";
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Volume {
@@ -148,7 +151,17 @@ impl Volume {
     /// Its *twin*: the new volume that its disk moves to if this one is terminating. The name is always the same, so
     /// that a second run finds what the first made.
     pub fn twin(&self) -> Ref {
-        Kind::Volume.global(&format!("restored-{}", self.metadata.uid))
+        Kind::Volume.global(&format!("{TWIN_PREFIX}{}", self.metadata.uid))
+    }
+
+    /// The same for the volume that its disk moves to when it is set aside.
+    pub fn aside(&self) -> Ref {
+        Kind::Volume.global(&format!("{ASIDE_PREFIX}{}", self.metadata.uid))
+    }
+
+    /// Whether a volume of this name may have a disk that was moved to it.
+    pub fn may_be_moved(name: &str) -> bool {
+        name.starts_with(TWIN_PREFIX) || name.starts_with(ASIDE_PREFIX)
     }
 
     /// The name of the first volume that its disk had. It stays the same when the disk moves to a twin.

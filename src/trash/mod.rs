@@ -16,7 +16,6 @@ pub mod uptime;
 mod writer;
 
 pub use self::source::Sources;
-pub use self::twin::aside_name;
 pub use self::writer::{Cause, Role, Server, Trash};
 use crate::cluster;
 

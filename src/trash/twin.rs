@@ -10,8 +10,6 @@ use crate::policy::restore::Source;
 use crate::policy::trash::lifecycle::Event;
 use crate::trash::{Error, Progress, Trash};
 
-const ASIDE_PREFIX: &str = "aside-";
-
 /// Makes the new volume, reserved as `record` says, and sets the old one to go without its disk. Returns the new name.
 pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Result<String, Error> {
     let (old, target) = (&source.volume, record.restore_target().unwrap_or_else(|| record.claim.to_ref()));
@@ -35,7 +33,7 @@ impl Trash<'_> {
         let (twin, old) = match entry.set_aside_from() {
             Some(name) => (volume.to_ref(), cluster.get::<Volume>(&Kind::Volume.global(name)).await?),
             None => {
-                let (name, claim_ref) = (aside_name(volume), volume.spec.claim_ref.clone().unwrap_or_default());
+                let (name, claim_ref) = (volume.aside(), volume.spec.claim_ref.clone().unwrap_or_default());
                 let twin = create(
                     self,
                     volume,
@@ -53,7 +51,7 @@ impl Trash<'_> {
             }
         };
         // A backup tool may have made another volume of the old name by now.
-        let Some(old) = old.filter(|old| aside_name(old) == twin) else { return Ok(Progress::Finished) };
+        let Some(old) = old.filter(|old| old.aside() == twin) else { return Ok(Progress::Finished) };
         // With no record, its deletion is that of any `Retain` volume, and leaves the disk.
         let old = self.apply(&old, Event::SetAside).await?;
         if old.spec.policy.destroys() {
@@ -62,11 +60,6 @@ impl Trash<'_> {
         unless(cluster::Error::is_stale, cluster.delete(&old.to_ref(), &old.metadata.uid, false).await)?;
         Ok(Progress::Finished)
     }
-}
-
-/// The volume that a disk is set aside on. Its name is always the same, so that a second run finds what the first made.
-pub fn aside_name(volume: &Volume) -> Ref {
-    Kind::Volume.global(&format!("{ASIDE_PREFIX}{}", volume.metadata.uid))
 }
 
 /// Makes a `Retain` volume for the disk of `old`, unless an earlier run has.

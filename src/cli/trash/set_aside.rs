@@ -11,8 +11,8 @@ use crate::cli::output::print;
 use crate::model::text::counted;
 use crate::model::{Entry, Kind};
 use crate::policy::trash::lifecycle::{Event, Next};
+use crate::trash::Trash;
 use crate::trash::permissions::{self, may};
-use crate::trash::{Trash, aside_name};
 
 /// Sets the entries aside. One that cannot be is an error if the user named it, and otherwise left alone.
 pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &Confirmation) -> Result {
@@ -22,14 +22,14 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &
     let (mut steps, mut movable) = (Vec::new(), Vec::new());
     // A run that was killed can leave a disk with a record on both volumes. The new one's step then does the rest.
     let names: HashSet<&String> = rows.iter().map(|row| &row.volume).collect();
-    for row in rows.iter().filter(|row| !names.contains(&aside_name(&row.listed).name)) {
+    for row in rows.iter().filter(|row| !names.contains(&row.listed.aside().name)) {
         let what = row.describe();
         steps.push(match (trash.decide(&row.listed, Event::SetAside).await?, Entry::of(&row.listed)) {
             (Next::Write(..), Some(entry)) => {
                 movable.push(row);
                 match entry.set_aside_from() {
                     Some(old) => format!("make sure that {what} has taken the place of volume {old}"),
-                    None => format!("move the disk of {what} to a new {}", aside_name(&row.listed)),
+                    None => format!("move the disk of {what} to a new {}", row.listed.aside()),
                 }
             }
             (Next::Refuse(why), _) if is_named => bail!("volume {} {why}; it is left alone", row.volume),

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::cluster::{Error, WatchEvent};
@@ -21,6 +22,8 @@ use crate::policy::{Facts, each};
 use crate::report::HOLDFAST;
 use crate::trash::secrets::{Copies, Inventory, Wanted, worth_keeping};
 use crate::trash::{Cause, Server, asking};
+
+const VOLUMES_AT_ONCE: usize = 4;
 
 pub struct Secrets<'a> {
     server: &'a Server,
@@ -151,25 +154,45 @@ impl<'a> Secrets<'a> {
         })
     }
 
+    /// Reads a copy's volumes, a few at a time, until one shows that the copy is still needed. None if the watch on
+    /// volumes is behind.
+    async fn lifetime_of(
+        &self,
+        kept: &KeptSecret,
+        listed: &[KeptSecret],
+        facts: &mut Facts,
+    ) -> Result<Option<Lifetime>, Error> {
+        let disks: HashSet<&str> = kept.record.links.keys().map(String::as_str).collect();
+        let Some(watched) = self.server.secrets.volumes_of(&disks) else { return Ok(None) };
+        // The watch may not have shown a new volume yet, and only the watch knows the name of a twin.
+        let names: Vec<&str> = watched.iter().map(String::as_str).chain(disks).unique().collect();
+        let question = |facts: &Facts| {
+            let mut volumes = Vec::new();
+            for some in names.chunks(VOLUMES_AT_ONCE) {
+                for (name, volume) in some.iter().zip(each(some.iter().map(|name| facts.volume(name)))?) {
+                    if volume.is_none() && watched.iter().any(|it| it == name) {
+                        return Ok(None);
+                    }
+                    volumes.extend(volume.filter(|volume| kept.record.links.contains_key(volume.disk_name())));
+                }
+                if lifetime(kept, listed, &volumes[volumes.len().saturating_sub(some.len())..], self.server.now())
+                    != Lifetime::Over
+                {
+                    break;
+                }
+            }
+            Ok(Some(lifetime(kept, listed, &volumes, self.server.now())))
+        };
+        self.server.reader.answer(facts, question).await
+    }
+
     /// Removes the copies whose time is over. Returns how long it is until the next one's is.
     async fn expire(&self, copies: Copies<'_>, listed: &mut Vec<KeptSecret>) -> Result<Option<Duration>, Error> {
-        let disks: HashSet<&str> =
-            listed.iter().flat_map(|kept| kept.record.links.keys()).map(String::as_str).collect();
-        let Some(mut names) = self.server.secrets.volumes_of(&disks) else { return Ok(Some(SOON)) };
-        let watched = names.len();
-        // The watch may not have shown a new volume yet, and only the watch knows the name of a twin.
-        names.extend(disks.iter().map(ToString::to_string));
-        let volumes = |facts: &Facts| each(names.iter().map(|name| Ok(facts.volume(name)?.cloned())));
-        let volumes = self.server.reader.ask(volumes).await?;
-        if volumes[..watched].iter().any(Option::is_none) {
-            return Ok(Some(SOON));
+        let (facts, now, mut lifetimes) = (&mut Facts::default(), self.server.now(), Vec::new());
+        for kept in listed.iter() {
+            let Some(lifetime) = self.lifetime_of(kept, listed, facts).await? else { return Ok(Some(SOON)) };
+            lifetimes.push(lifetime);
         }
-        let now = self.server.now();
-        let lifetime_of = |kept: &KeptSecret| {
-            let own = volumes.iter().flatten().filter(|volume| kept.record.links.contains_key(volume.disk_name()));
-            lifetime(kept, listed, &own.collect::<Vec<_>>(), now)
-        };
-        let lifetimes: Vec<Lifetime> = listed.iter().map(lifetime_of).collect();
         let mut ends = Vec::new();
         for (kept, lifetime) in std::mem::take(listed).into_iter().zip(lifetimes) {
             match lifetime {

@@ -9,4 +9,4 @@ mod versions;
 pub use self::lifetime::{Lifetime, lifetime};
 pub use self::notes::Notes;
 pub use self::usage::{Consumer, Dependent, Usage, Use};
-pub use self::versions::{Live, Relation, Version, Versions};
+pub use self::versions::{LINKS_BYTES, Live, Relation, Version, Versions};

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::model::secret_user::SecretUser;
-use crate::model::{Claim, Kind, Meta, Ref};
+use crate::model::{Claim, Kind, Meta, Ref, Volume};
+use crate::policy::{Facts, Known};
 
 /// A workload that names more Secrets than this could not have them all copied anyway.
 const MOST_NAMES: usize = 200;
@@ -115,6 +116,15 @@ impl Usage {
         let lasting = self.consumers_of(claim).filter(|consumer| consumer.is_lasting);
         let usage = Use::By(lasting.map(|consumer| (consumer.uid.clone(), consumer.created_at)).collect());
         Dependent { disk: disk.into(), claim: claim.to_ref(), usage }
+    }
+
+    /// The same for a bound claim, whose volume is read only if its disk may have had another name.
+    pub fn bound_disk(&self, facts: &Facts, claim: &Claim) -> Known<Option<Dependent>> {
+        let disk = match claim.volume().filter(|_| claim.is_bound()) {
+            Some(name) if Volume::may_be_moved(name) => facts.volume_of(claim)?.map(Volume::disk_name),
+            name => name,
+        };
+        Ok(disk.map(|disk| self.dependent(claim, disk)))
     }
 
     /// A workload that names a Secret, and was created before this time. Creation times are cut to the second.

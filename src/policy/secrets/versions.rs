@@ -13,8 +13,11 @@ use crate::model::units::after;
 
 /// An install may create a workload this long before its Secret.
 const ONE_INSTALL: Duration = Duration::from_secs(60);
-/// A storage class's Secret may serve thousands of volumes, and a record has no room for them all.
-const MOST_LINKS: usize = 200;
+/// The room for a record's links, which is enough for about 700. A storage class's Secret may serve thousands of volumes.
+pub const LINKS_BYTES: usize = 150 << 10;
+/// What a link takes as JSON, apart from its names; and each of its consumers.
+const LINK_BYTES: usize = 90;
+const CONSUMER_BYTES: usize = 40;
 const CONSUMERS_PER_LINK: usize = 4;
 /// Argo CD renders a chart without looking at the cluster, so a generated password can change at any sync.
 const ARGO_CD: &str = "argocd-controller";
@@ -69,8 +72,12 @@ impl Version {
             Use::By(consumers) => consumers.iter().take(CONSUMERS_PER_LINK).map(|(uid, _)| uid.clone()).collect(),
             Use::Ended(_) => links.get(&dependent.disk).map(|link| link.consumers.clone()).unwrap_or_default(),
         };
-        if links.len() < MOST_LINKS || links.contains_key(&dependent.disk) {
-            let link = Link { claim: dependent.claim.qualified(), at: now, consumers, is_wrong };
+        let link = Link { claim: dependent.claim.qualified(), at: now, consumers, is_wrong };
+        let bytes = |(disk, link): (&String, &Link)| {
+            LINK_BYTES + disk.len() + link.claim.len() + CONSUMER_BYTES * link.consumers.len()
+        };
+        let others = links.iter().filter(|(disk, _)| **disk != dependent.disk);
+        if others.chain([(&dependent.disk, &link)]).map(bytes).sum::<usize>() <= LINKS_BYTES {
             links.insert(dependent.disk.clone(), link);
         }
     }

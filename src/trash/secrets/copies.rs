@@ -1,20 +1,21 @@
 //! Reads and writes the copies, which are Secrets in Holdfast's own namespace.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::cluster::{Cluster, Error, Problem, Query, unless};
 use crate::model::secret::{KeptSecret, Secret, SecretRecord};
 use crate::model::text::digest;
 use crate::model::{Config, Kind, Meta, NamespaceId, PartialObject, Ref, keys};
-use crate::policy::secrets::{Live, Version, Versions};
+use crate::policy::secrets::{LINKS_BYTES, Live, Version, Versions};
 use crate::trash::Trash;
 
 /// The most copies, and the most bytes, for one namespace. Past either limit a new copy is not made, so that nobody can
 /// push an older copy out.
 pub(super) const MOST_COPIES: usize = 100;
 const MOST_BYTES: usize = 2 << 20;
-/// A record is one annotation, and must leave room for its links.
-const RECORD_BYTES: usize = 128 << 10;
+/// A record is one annotation, of 256 KiB at most, and must leave room for its links.
+const RECORD_BYTES: usize = (250 << 10) - LINKS_BYTES;
 
 #[derive(Clone, Copy)]
 pub struct Copies<'a> {
@@ -42,7 +43,8 @@ impl Room {
     }
 
     fn take(&mut self, record: &SecretRecord) -> bool {
-        let fits = self.copies > 0 && record.bytes <= self.bytes && json!(record).to_string().len() <= RECORD_BYTES;
+        let own_bytes = json!(record).to_string().len() - json!(record.links).to_string().len();
+        let fits = self.copies > 0 && record.bytes <= self.bytes && own_bytes <= RECORD_BYTES;
         if fits {
             (self.copies, self.bytes) = (self.copies - 1, self.bytes - record.bytes);
         }
@@ -92,6 +94,23 @@ impl<'a> Copies<'a> {
             Live { version, written: secret.last_write() }
         });
         Ok(Versions { copies, live })
+    }
+
+    /// Whether each Secret that was kept for a disk has the data that the disk needs.
+    pub(super) async fn are_in_place(self, trash: Trash<'_>, listed: &[KeptSecret], disk: &str) -> Result<bool, Error> {
+        let linked = listed.iter().filter(|kept| kept.record.links.contains_key(disk));
+        for original in linked.map(KeptSecret::original).dedup().collect_vec() {
+            let live = self.cluster.get::<Secret>(&original).await?.map(|live| digest(&live.data));
+            if self
+                .versions(trash, listed, &original, None)
+                .await?
+                .of_disk(disk)
+                .is_some_and(|(own, _)| Some(own.data) != live)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Writes what has changed in a Secret's copies. A new copy is of the live version, which is read again unless it

@@ -11,8 +11,8 @@ use crate::facts::{TEMPLATED, UNFINISHED};
 use crate::model::secret::{KeptSecret, Secret};
 use crate::model::secret_user::SecretUser;
 use crate::model::{Claim, Kind, NamespaceId, Ref};
+use crate::policy::each;
 use crate::policy::secrets::{Consumer, Dependent, Notes, Usage, Versions};
-use crate::policy::{Facts, each};
 use crate::trash::Trash;
 
 /// A namespace's claims that have a volume.
@@ -54,11 +54,8 @@ impl Inventory {
         let linked: HashSet<&str> =
             listed.iter().flat_map(|kept| kept.record.links.values()).map(|link| link.claim.as_str()).collect();
         let is_linked = |claim: &&Claim| linked.contains(claim.to_ref().qualified().as_str());
-        let dependent = |facts: &Facts, claim: &Claim| {
-            Ok(facts.volume_of(claim)?.map(|volume| usage.dependent(claim, volume.disk_name())))
-        };
         let claims = || usage.claims.iter().filter(is_linked).filter(|claim| !claim.metadata.is_terminating());
-        let live = trash.reader.ask(|facts| each(claims().map(|claim| dependent(facts, claim)))).await?;
+        let live = trash.reader.ask(|facts| each(claims().map(|claim| usage.bound_disk(facts, claim)))).await?;
         Ok(Self { namespace: Some(NamespaceId::of(&found)), live: live.into_iter().flatten().collect(), usage })
     }
 

@@ -63,7 +63,7 @@ impl Wanted<'_> {
                 SecretStep::for_disks(&versions, &target, parties).into_iter().map(unasked).collect_vec()
             };
             let mut planned = plan(Parties { restored, ..Parties::default() });
-            // Finding the other disks takes a read of every volume in the namespace.
+            // Finding the other disks can take a read of every volume in the namespace.
             if let Some(live) = live.filter(|_| planned.iter().any(SecretStep::writes)) {
                 let mut others = self.dependents(trash, live.meta()).await?;
                 // A disk whose workload has gone is tied to the Secret by its copy alone.
@@ -105,9 +105,12 @@ impl Wanted<'_> {
     async fn dependents(&self, trash: Trash<'_>, secret: &Meta) -> Result<Vec<Dependent>, Error> {
         let (usage, object) = (&self.inventory.usage, secret.to_ref(Kind::Secret));
         let of_claim = |facts: &Facts, claim: &Claim| {
-            let depends = usage.dependencies(claim).includes(secret);
-            let volume = facts.volume_of(claim)?.filter(|it| depends || it.possible_secrets().contains(&object));
-            Ok(volume.map(|volume| usage.dependent(claim, volume.disk_name())))
+            let is_named_by_volume =
+                || Ok(facts.volume_of(claim)?.is_some_and(|it| it.possible_secrets().contains(&object)));
+            match claim.is_bound() && (usage.dependencies(claim).includes(secret) || is_named_by_volume()?) {
+                true => usage.bound_disk(facts, claim),
+                false => Ok(None),
+            }
         };
         let found = trash.reader.ask(|facts| each(usage.claims.iter().map(|claim| of_claim(facts, claim)))).await?;
         Ok(found.into_iter().flatten().collect())

@@ -26,6 +26,10 @@ impl Trash<'_> {
         if listed.iter().all(|kept| !kept.record.links.contains_key(source.volume.disk_name())) {
             return self.note_outcome(claim, &[NOT_KEPT.into()]).await;
         }
+        // Of the many claims that can share a Secret, only the first finds anything to do.
+        if copies.are_in_place(self, &listed, source.volume.disk_name()).await? {
+            return Ok(());
+        }
         let inventory = Inventory::read(self, namespace, &listed).await?;
         let bound: Vec<Ref> = inventory.usage.claims.iter().filter(|it| it.is_bound()).map(Claim::to_ref).collect();
         let displaced: Vec<Ref> =
