@@ -10,16 +10,22 @@ fn a_persons_deletion_a_misfit_and_a_label_each_leave_the_disk_in_the_trash() {
     aged(&ns, "by-hand");
     assert!(ns.delete("pvc/by-hand").warns("trash").contains("it does not come back by itself"));
     ns.assert_in_trash(&by_hand);
-    let [larger, labelled] = ["larger", "labelled"].map(|name| pruned(&ns, name));
+    let [smaller, labelled] = ["smaller", "labelled"].map(|name| pruned(&ns, name));
 
-    let size = json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}});
-    sync(&ns, KUSTOMIZE, &[claim("by-hand", "immediate"), with(claim("larger", "immediate"), size)]);
+    sync(&ns, KUSTOMIZE, &[claim("by-hand", "immediate"), sized(claim("smaller", "immediate"), "1Mi")]);
     ns.set("auto-restore", "off");
     sync(&ns, KUSTOMIZE, &[claim("labelled", "immediate")]);
-    for (name, volume) in [("by-hand", by_hand), ("larger", larger), ("labelled", labelled)] {
+    for (name, volume) in [("by-hand", by_hand), ("smaller", smaller), ("labelled", labelled)] {
         assert!(ns.volume_of(name) != volume && ns.record_of(&volume)["restore"].is_null(), "{name}");
     }
-    assert_eq!(ns.hazards().iter().filter(|found| found["hazard"] == "empty-replacement").count(), 3);
+    assert!(replacements(&ns).iter().all(|outcome| outcome.ends_with("automatic restore is off in this namespace")));
+    ns.set("auto-restore", Value::Null);
+    let found = replacements(&ns);
+    assert!(
+        found.len() == 3
+            && ["no deployer deleted it", "asks for 1Mi"].iter().all(|cause| found.concat().contains(cause)),
+        "{found:?}"
+    );
 }
 
 #[test]
@@ -37,9 +43,7 @@ fn no_replica_comes_back_if_one_of_their_disks_has_gone() {
 fn a_disk_that_a_claim_has_been_given_is_not_withdrawn_or_purged_before_that_claim_is_stored() {
     let ns = cluster().namespace();
     let (volume, flux) = (pruned(&ns, "data"), ns.as_user(KUSTOMIZE, &[]));
-    ns.kubectl("create quota none --hard=persistentvolumeclaims=0").ok();
-    let quota = format!("/api/v1/namespaces/{}/resourcequotas/none", ns.name);
-    ns.wait(&quota, |quota| quota["status"]["hard"].is_object());
+    let quota = ns.set_quota("persistentvolumeclaims=0");
     // Each review writes, so that a withdrawal which was decided before it fails.
     let review = || {
         assert!(flux.create(&claim("data", "immediate")).message().contains("quota"));
@@ -64,9 +68,7 @@ fn a_dry_run_writes_nothing_and_a_refused_creation_only_pauses_the_clock() {
     assert_eq!(flux.create_dry(&claim("data", "immediate")).ok()["spec"]["volumeName"], volume);
     assert_eq!(ns.record_of(&volume), before);
 
-    ns.kubectl("create quota none --hard=persistentvolumeclaims=0").ok();
-    let quota = format!("/api/v1/namespaces/{}/resourcequotas/none", ns.name);
-    ns.wait(&quota, |quota| quota["status"]["hard"].is_object());
+    let quota = ns.set_quota("persistentvolumeclaims=0");
     assert!(flux.create(&claim("data", "immediate")).message().contains("quota"));
     eventually("it to be back in the trash as it was", || ns.record_of(&volume) == before);
     assert!(ns.audit().iter().any(|record| record["rules"][0] == "withdraw"));

@@ -1,6 +1,11 @@
 //! Argo CD, Flux and Velero. Each tool's requests are replayed in its real order, under its own account.
 
+mod applications;
 mod exceptions;
+mod fits;
+mod groups;
+mod namespaces;
+mod passwords;
 mod races;
 mod reverts;
 mod syncs;
@@ -36,6 +41,30 @@ fn prune(ns: &Namespace, deployer: &str, object: &str) -> Reply {
     api.call("DELETE", object, &json!({"propagationPolicy": policy}))
 }
 
+/// As the Kustomization of this name applies it.
+fn of(kustomization: &str, manifest: Value) -> Value {
+    let labels =
+        json!({"kustomize.toolkit.fluxcd.io/name": kustomization, "kustomize.toolkit.fluxcd.io/namespace": "flux"});
+    with(manifest, json!({"metadata": {"labels": labels}}))
+}
+
+fn labelled(manifest: Value, key: &str, value: &str) -> Value {
+    with(manifest, json!({"metadata": {"labels": {key: value}}}))
+}
+
+fn sized(claim: Value, size: &str) -> Value {
+    with(claim, json!({"spec": {"resources": {"requests": {"storage": size}}}}))
+}
+
+/// What `scan` says of each claim that runs on a new disk in place of a lost one.
+fn replacements(ns: &Namespace) -> Vec<String> {
+    ns.hazards()
+        .iter()
+        .filter(|found| found["hazard"] == "empty-replacement")
+        .map(|found| text(&found["outcome"]))
+        .collect()
+}
+
 fn web() -> [Value; 2] {
     [claim("uploads", "standard"), deployment("web", "uploads")]
 }
@@ -50,7 +79,12 @@ fn aged(ns: &Namespace, claim: &str) -> String {
 
 /// A claim that Flux has made and pruned. Returns its volume.
 fn pruned(ns: &Namespace, name: &str) -> String {
-    sync(ns, KUSTOMIZE, &[claim(name, "immediate")]);
+    pruned_as(ns, &claim(name, "immediate"))
+}
+
+fn pruned_as(ns: &Namespace, claim: &Value) -> String {
+    let name = &text(&claim["metadata"]["name"]);
+    sync(ns, KUSTOMIZE, std::slice::from_ref(claim));
     let volume = aged(ns, name);
     assert!(prune(ns, KUSTOMIZE, &format!("pvc/{name}")).warns("trash").contains("it comes back by itself"));
     ns.assert_in_trash(&volume);

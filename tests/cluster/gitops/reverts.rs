@@ -71,7 +71,7 @@ fn a_revert_that_comes_while_the_old_claim_is_terminating_gets_the_disk_at_the_n
 }
 
 #[test]
-fn a_pruned_namespace_comes_back_only_where_its_name_is_trusted() {
+fn a_pruned_namespace_that_has_no_source_comes_back_only_where_its_name_is_trusted() {
     let trusting = Cluster::guarded(Setup::default(), config(json!({"trustNamespaceNames": true})));
     for (cluster, is_trusted) in [(cluster(), false), (&trusting, true)] {
         let ns = cluster.namespace();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Reply, TESTERS};
 use crate::process::{Ran, holdfast_binary, kubernetes, tool};
-use crate::proxy::{Fault, Proxy};
+use crate::proxy::{Fault, Listener, Proxy};
 use crate::{Cluster, eventually, manifests, text, wait_for};
 
 /// A finalizer that no controller removes.
@@ -263,6 +263,24 @@ impl<'a> Namespace<'a> {
         let api = self.as_only(user);
         eventually("the binding to count", || api.call("GET", "pvc", &Value::Null).is_ok());
         api
+    }
+
+    /// Sets a quota, such as `requests.storage=1Gi`, and waits until it counts.
+    pub fn set_quota(&self, hard: &str) -> String {
+        self.kubectl(&format!("create quota limit --hard={hard}")).ok();
+        let quota = format!("/api/v1/namespaces/{}/resourcequotas/limit", self.name);
+        self.wait(&quota, |quota| quota["status"]["hard"].is_object());
+        quota
+    }
+
+    /// Registers another webhook for this namespace's claims, which runs after Holdfast's. It fails open.
+    pub fn register_later(&self, kind: &str, operation: &str, webhook: &Listener) {
+        self.apply(&json!({"kind": kind, "metadata": {"name": format!("later-{}", self.name)}, "webhooks": [{
+            "name": "later.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",
+            "clientConfig": {"url": webhook.url(), "caBundle": self.cluster.plane.authority.bundle()},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["persistentvolumeclaims"]}],
+        }]}));
     }
 
     /// Makes a custom resource, and first its CRD. `kind` is `Kind.group`. Returns the resource.

@@ -4,6 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -13,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::control_plane::ControlPlane;
+use crate::manifests::with;
 use crate::runtime;
 
 /// Closes its port and its connections when dropped.
@@ -100,12 +102,22 @@ fn json_response(code: u16, body: &Value) -> Response<Body> {
 
 /// A webhook that allows a request if `allows` says so.
 pub fn webhook(plane: &ControlPlane, allows: impl Fn(&Value) -> bool + Clone + Send + 'static) -> Listener {
+    answering(plane, move |review| json!({"allowed": allows(review)}))
+}
+
+/// A webhook that applies this JSON patch to every object.
+pub fn patching_webhook(plane: &ControlPlane, patch: Value) -> Listener {
+    let patch = BASE64_STANDARD.encode(patch.to_string());
+    answering(plane, move |_| json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
+}
+
+fn answering(plane: &ControlPlane, answer: impl Fn(&Value) -> Value + Clone + Send + 'static) -> Listener {
     Listener::https(plane, move |request| {
-        let allows = allows.clone();
+        let answer = answer.clone();
         async move {
             let review: Value =
                 serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
-            let response = json!({"uid": review["request"]["uid"], "allowed": allows(&review)});
+            let response = with(answer(&review), json!({"uid": review["request"]["uid"]}));
             Ok(json_response(
                 200,
                 &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
