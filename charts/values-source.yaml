@@ -141,7 +141,7 @@ values:
     schema: {enum: [deployers, always, "off", false]}
     otherwise: "`deployers`"
     about: |
-      When a new claim [gets its old disk back by itself](gitops.md#a-revert-brings-the-data-back): `deployers`,
+      When a new claim [gets its old disk back by itself](gitops.md#when-a-disk-comes-back): `deployers`,
       `always` or `off`.
   - key: config.trash.secrets
     schema: {type: boolean}
