@@ -25,7 +25,7 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("commands", scale::run_commands),
@@ -35,6 +35,7 @@ fn main() {
         ("holds", holds::run),
         ("restores", restores::run),
         ("returns", returns::run),
+        ("reverts", returns::run_reverts),
         ("secrets", secrets::run),
         ("teardown", teardown::run),
     ];
