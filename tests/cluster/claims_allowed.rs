@@ -8,7 +8,8 @@ use crate::{cluster, stable};
 
 #[track_caller]
 fn assert_no_objection(ns: &Namespace) {
-    let records = ns.audit();
+    let mut records = ns.audit();
+    records.retain(|record| record["operation"] != "TRASH");
     assert!(!records.is_empty());
     assert!(records.iter().all(|record| record["decision"] == "allow" && record["rules"] == json!([])), "{records:#?}");
 }

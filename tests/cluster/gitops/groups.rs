@@ -33,8 +33,9 @@ fn the_rest_of_a_set_whose_first_replica_never_gets_ready_can_be_extended_and_pu
     assert!(volumes[1..].iter().all(|volume| ns.record_of(volume)["retentionSeconds"].as_u64() > Some(86_400)));
 
     ns.wait("pod/db-0", |_| true);
-    ns.annotate("pod/db-0", STUCK, Value::Null);
     ns.patch("sts/db", json!({"spec": {"minReadySeconds": 3600}})).ok();
+    ns.wait("sts/db", |set| set["status"]["observedGeneration"] == 2);
+    ns.annotate("pod/db-0", STUCK, Value::Null);
     ns.delete("sts/db").ok();
     volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
     ns.holdfast("trash purge --all --yes --wait").ok();

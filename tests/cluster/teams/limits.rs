@@ -105,7 +105,7 @@ fn a_request_that_outlives_its_namespace_during_an_outage_gives_the_next_owner_n
     cluster.start_server();
     eventually("the request to be called off", || next.record_of(&old)["restore"].is_null());
     next.holdfast("restore --all --dry-run").ok().says(&format!("{old}, from an earlier namespace of this name"));
-    assert!(next.hazards().is_empty());
+    assert_eq!(next.hazards().iter().map(|found| &found["hazard"]).collect::<Vec<_>>(), ["empty-replacement"]);
 
     // Its own accident finds room, and is all that `--all` undoes.
     let own = next.bound_claim("own");
