@@ -110,17 +110,20 @@ impl Cluster {
         }
     }
 
-    /// A call that has no answer after a third of its time may be on a dead connection, and so may the next. The pool
-    /// is then dropped, and the call is made again on a new one. The first stays open, in case it is only slow.
+    /// A call that has no answer after a third of its time may be on a dead connection, and so may the next. Only if
+    /// that proves true is it made again, on a new one.
     async fn open_despite_silence(&self, call: &Call<'_>, deadline: Instant) -> Result<Body, Problem> {
-        let (pool, mut first) = (self.shared.pool.renewals(), pin!(self.open(call)));
-        if let Ok(answer) = timeout(deadline.saturating_duration_since(Instant::now()) / 3, &mut first).await {
+        let (pool, sent_at, mut first) = (self.shared.pool.renewals(), Instant::now(), pin!(self.open(call)));
+        if let Ok(answer) = timeout(deadline.saturating_duration_since(sent_at) / 3, &mut first).await {
             return answer;
         }
-        self.shared.pool.renew(&pool);
+        let again = async {
+            let is_repeated = self.shared.pool.renew_if_dead(&pool, sent_at).await && call.verb() != "create";
+            if is_repeated { self.open(call).await } else { std::future::pending().await }
+        };
         tokio::select! {
             answer = first => answer,
-            answer = Box::pin(self.open(call)), if call.verb() != "create" => answer,
+            answer = Box::pin(again) => answer,
         }
     }
 

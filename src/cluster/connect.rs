@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 
 use super::transport::Pool;
-use super::{ClientKind, Cluster, kubeconfig};
+use super::{ApiServer, ClientKind, Cluster, kubeconfig};
 
 #[derive(Debug, Default)]
 pub struct Credentials {
@@ -38,6 +38,11 @@ impl Cluster {
         let agent = http::HeaderValue::from_static(concat!("holdfast/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
         let namespace = config.default_namespace.clone();
-        Ok(Self::new(Pool::new(config, kind).map_err(unusable)?, namespace, timeout))
+        Ok(Self::new(Pool::to(config, kind).map_err(unusable)?, namespace, timeout))
+    }
+
+    /// A cluster whose API server is played in this process.
+    pub fn over(api: ApiServer, namespace: &str, timeout: Duration) -> anyhow::Result<Self> {
+        Ok(Self::new(Pool::over(api)?, namespace.into(), timeout))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kube::core::params::{ListParams, VersionMatch, WatchParams};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::Instant;
 
 use super::call::next_chunk;
@@ -17,7 +17,7 @@ const PAGE_SIZE: u32 = 500;
 
 #[derive(Clone, Debug)]
 pub struct Query {
-    kind: Kind,
+    pub(super) kind: Kind,
     /// The namespace, or empty for all of them.
     namespace: String,
     labels: String,
@@ -97,6 +97,14 @@ impl Cluster {
             self.read_page(&call, deadline, &mut see).await
         };
         self.with_deadline(&call, deadline, page).await.map(drop)
+    }
+
+    /// The resource version that the API server is at.
+    pub(super) async fn current_version(&self, query: &Query) -> Result<String, Error> {
+        let one = Query::new(query.kind, &query.namespace).fields(&query.fields).metadata_only();
+        let (call, deadline) = (one.list_call(ListParams::default().limit(1)), self.deadline());
+        let page = self.with_deadline(&call, deadline, self.read_page(&call, deadline, &mut |_: IgnoredAny| ())).await;
+        page.map(|meta| meta.resource_version)
     }
 
     async fn read_page<T: DeserializeOwned>(

@@ -16,7 +16,7 @@ mod transport;
 mod watch;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +33,8 @@ pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed, unless};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
-pub use self::transport::ClientKind;
 use self::transport::Pool;
+pub use self::transport::{ApiServer, ApiServerBody, ClientKind};
 pub use self::watch::WatchEvent;
 pub use self::write::Access;
 use crate::model::Kind;
@@ -68,14 +68,26 @@ struct Shared {
     clock: Clock,
     discovery: Discovery,
     metrics: ApiMetrics,
+    /// When the watch on each kind last heard from the API server.
+    heard_at: Mutex<HashMap<Kind, Instant>>,
 }
 
 impl Cluster {
     fn new(pool: Pool, default_namespace: String, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
-        let (clock, discovery, metrics) = Default::default();
-        let shared =
-            Arc::new(Shared { pool, default_namespace, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
+        let (clock, discovery, metrics, heard_at) = Default::default();
+        let shared = Arc::new(Shared {
+            pool,
+            default_namespace,
+            timeout,
+            calls,
+            bulk_calls,
+            pages,
+            clock,
+            discovery,
+            metrics,
+            heard_at,
+        });
         Self { shared, deadline: None, is_bulk: false, skipped: None, progress: None }
     }
 

@@ -10,7 +10,8 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep};
 use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
@@ -23,8 +24,15 @@ const BUFFER_BYTES: usize = 64 * 1024;
 /// A connection to a machine that has died is never reset. Three missed probes, this far apart, end it.
 const KEEPALIVE: Duration = Duration::from_secs(5);
 
+/// How long the open connections get to answer a probe, before a new one is tried.
+const HEAD_START: Duration = Duration::from_millis(250);
+
 pub(super) type Body = UnsyncBoxBody<Bytes, Problem>;
 pub(super) type Transport = BoxCloneSyncService<Request<kube::client::Body>, Response<Body>, Problem>;
+
+/// An API server that is played in this process.
+pub type ApiServer = BoxCloneSyncService<Request<kube::client::Body>, Response<ApiServerBody>, BoxError>;
+pub type ApiServerBody = UnsyncBoxBody<Bytes, BoxError>;
 
 /// Who the client is for, which decides whether answers are compressed.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,14 +45,25 @@ pub enum ClientKind {
 
 /// The connections to the API server, which can all be given up at once.
 pub(super) struct Pool {
-    config: kube::Config,
-    kind: ClientKind,
+    connect: Box<dyn Fn() -> Result<Transport, kube::Error> + Send + Sync>,
     current: watch::Sender<Transport>,
+    /// When a probe last ended. The lock is held during one, so that slow calls share it.
+    probed_at: Mutex<Option<Instant>>,
 }
 
 impl Pool {
-    pub fn new(config: kube::Config, kind: ClientKind) -> Result<Self, kube::Error> {
-        Ok(Self { current: watch::Sender::new(new(config.clone(), kind)?), config, kind })
+    fn new(connect: impl Fn() -> Result<Transport, kube::Error> + Send + Sync + 'static) -> Result<Self, kube::Error> {
+        Ok(Self { current: watch::Sender::new(connect()?), connect: Box::new(connect), probed_at: Mutex::default() })
+    }
+
+    pub fn to(config: kube::Config, kind: ClientKind) -> Result<Self, kube::Error> {
+        Self::new(move || new(config.clone(), kind))
+    }
+
+    pub fn over(api: ApiServer) -> Result<Self, kube::Error> {
+        Self::new(move || {
+            Ok(Transport::new(api.clone().map_response(|it| it.map(boxed)).map_err(Problem::unreachable)))
+        })
     }
 
     pub fn transport(&self) -> Transport {
@@ -56,15 +75,33 @@ impl Pool {
         self.current.subscribe()
     }
 
-    /// Makes later calls use new connections, unless they have been replaced since `seen` was taken.
-    pub fn renew(&self, seen: &watch::Receiver<Transport>) {
-        if seen.has_changed().is_ok_and(|has_changed| !has_changed) {
-            match new(self.config.clone(), self.kind) {
-                Ok(transport) => drop(self.current.send_replace(transport)),
-                Err(error) => tracing::warn!("cannot renew the connections to the API server: {error}"),
-            }
+    /// Finds out why a call that was sent at this time has no answer. If the open connections are silent and a new one
+    /// answers, later calls use new ones. Returns whether those of `seen` have been given up.
+    pub async fn renew_if_dead(&self, seen: &watch::Receiver<Transport>, sent_at: Instant) -> bool {
+        let mut probed_at = self.probed_at.lock().await;
+        let is_renewed = || seen.has_changed().unwrap_or_default();
+        if is_renewed() || *probed_at > Some(sent_at) {
+            return is_renewed();
         }
+        let on_a_new_one = async {
+            sleep(HEAD_START).await;
+            let new = (self.connect)().inspect_err(|error| tracing::warn!("cannot connect anew: {error}")).ok()?;
+            probe(new.clone()).await.then_some(new)
+        };
+        tokio::select! {
+            _ = probe(self.transport()) => {}
+            Some(new) = on_a_new_one => drop(self.current.send_replace(new)),
+        }
+        *probed_at = Some(Instant::now());
+        is_renewed()
     }
+}
+
+/// Whether the API server answers a request that costs it nothing.
+async fn probe(transport: Transport) -> bool {
+    let mut request = Request::new(Vec::new().into());
+    *request.uri_mut() = http::Uri::from_static("/version");
+    transport.oneshot(request).await.is_ok()
 }
 
 /// A client that sends no credentials in its headers.

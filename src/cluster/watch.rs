@@ -15,6 +15,12 @@ use crate::model::Kind;
 
 /// The API server ends each watch after this long, so one that outlives it has a dead connection.
 const WATCH_SECONDS: u32 = 60;
+/// The same for volumes, whose watch says which disks a new claim could get.
+const VOLUME_WATCH_SECONDS: u32 = 10;
+/// A watch is stalled once it has been silent for this much longer than it should last.
+const OVERDUE: Duration = Duration::from_secs(5);
+/// How often a watch that never breaks off checks that resource versions have not gone back.
+const CHECK_VERSION_EVERY: Duration = Duration::from_mins(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A watch that keeps failing may be what is broken, so lists take over.
@@ -47,23 +53,50 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
+fn watch_length(kind: Kind) -> Duration {
+    Duration::from_secs(if kind == Kind::Volume { VOLUME_WATCH_SECONDS } else { WATCH_SECONDS }.into())
+}
+
 impl Cluster {
+    /// Whether the watch on a kind has heard from the API server lately. If not, what it has shown may be out of date.
+    pub fn is_watch_current(&self, kind: Kind) -> bool {
+        self.shared.heard_at.lock().get(&kind).is_some_and(|at| at.elapsed() < watch_length(kind) + OVERDUE)
+    }
+
+    fn note_heard(&self, kind: Kind) {
+        self.shared.heard_at.lock().insert(kind, Instant::now());
+    }
+
     /// Reports every object of the query, and then every change to one. It never returns.
     pub async fn watch_forever<T: DeserializeOwned>(&self, query: Query, mut seen: impl FnMut(WatchEvent<T>)) {
         let (cluster, mut version) = (self.lenient(), String::new());
-        let mut failures = 0u32;
+        let (mut failures, mut check_at) = (0u32, Instant::now() + CHECK_VERSION_EVERY);
         loop {
             let started = Instant::now();
             let round = async {
+                if check_at <= started && !version.is_empty() {
+                    // After etcd is restored from a backup, a watch from a later version stays silent.
+                    let number = |version: &str| version.parse::<u64>().ok();
+                    if number(&cluster.current_version(&query).await?) < number(&version) {
+                        tracing::warn!(kind = query.kind.api().kind, "resource versions have gone back; listing again");
+                        version.clear();
+                    }
+                    check_at = started + CHECK_VERSION_EVERY;
+                }
                 if version.is_empty() {
                     seen(WatchEvent::Listing);
                     version = cluster.visit(&query, &mut |item| seen(WatchEvent::Present(item))).await?;
                     seen(WatchEvent::Listed);
+                    cluster.note_heard(query.kind);
                 }
                 let watching = Instant::now();
                 let result = cluster.watch(&query, &mut version, &mut seen).await;
-                if watching.elapsed() > LONGEST_PAUSE {
+                if watching.elapsed() >= LONGEST_PAUSE {
                     failures = 0;
+                }
+                // Restoring etcd takes a restart of the API servers, which breaks every watch off.
+                if result.is_err() || watching.elapsed() < watch_length(query.kind) {
+                    check_at = started;
                 }
                 result
             };
@@ -90,7 +123,8 @@ impl Cluster {
         version: &mut String,
         seen: &mut impl FnMut(WatchEvent<T>),
     ) -> Result<(), Error> {
-        let call = query.watch_call(WatchParams::default().timeout(WATCH_SECONDS), version);
+        let length = watch_length(query.kind);
+        let call = query.watch_call(WatchParams::default().timeout(length.as_secs() as u32), version);
         let events = async {
             let mut body = self.open(&call).await?;
             let mut buffer = Vec::new();
@@ -99,13 +133,14 @@ impl Cluster {
                     buffer.extend_from_slice(piece);
                     if piece.ends_with(b"\n") {
                         *version = self.deliver(call.kind, &std::mem::take(&mut buffer), seen)?;
+                        self.note_heard(call.kind);
                     }
                 }
             }
+            self.note_heard(call.kind);
             Ok(())
         };
-        let (deadline, mut pool) =
-            (Instant::now() + Duration::from_secs((WATCH_SECONDS + 10).into()), self.shared.pool.renewals());
+        let (deadline, mut pool) = (Instant::now() + length + 2 * OVERDUE, self.shared.pool.renewals());
         tokio::select! {
             result = self.with_deadline(&call, deadline, events) => result,
             // Another call has met a silent connection, and this one may be as dead.

@@ -52,6 +52,7 @@ pub async fn run(server: &Server) {
     };
     let on_volume = |event: WatchEvent<Volume>| {
         server.reader.index.on_volume(&event);
+        matches!(event, WatchEvent::Listing).then(|| server.cap.forget_version());
         views.on_volume(&event);
         upkeep.on_volume(&event);
         covers.on_volume(&event);

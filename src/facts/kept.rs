@@ -86,7 +86,11 @@ impl Reader {
             None::<()>
         };
         let indexed: Option<Vec<Vec<String>>> = claims.iter().map(|claim| self.index.volumes_for(claim)).collect();
-        match indexed.map(|names| names.concat()).filter(|names| names.len() <= FEW_VOLUMES) {
+        match indexed
+            .filter(|_| self.cluster.is_watch_current(Kind::Volume))
+            .map(|names| names.concat())
+            .filter(|names| names.len() <= FEW_VOLUMES)
+        {
             Some(names) => {
                 let volumes = try_join_all(names.iter().map(|name| self.volume(name))).await?;
                 volumes.into_iter().flatten().for_each(|volume| _ = see(volume));

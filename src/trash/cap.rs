@@ -38,6 +38,11 @@ impl Cap {
         self.newest_version.fetch_max(volume.resource_version.parse().unwrap_or(0), Ordering::Relaxed);
     }
 
+    /// A watch that lists again may have found that resource versions have gone back.
+    pub fn forget_version(&self) {
+        self.newest_version.store(0, Ordering::Relaxed);
+    }
+
     /// Shows `see` each of a namespace's entries, from the API server's cache.
     pub async fn visit(&self, cluster: &Cluster, namespace: &str, mut see: impl FnMut(Entry)) -> Result<(), Error> {
         let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
