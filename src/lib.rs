@@ -10,6 +10,8 @@ mod admission;
 mod cli;
 mod cluster;
 mod controllers;
+#[doc(hidden)]
+pub mod embedded;
 mod facts;
 #[cfg(fuzzing)]
 pub mod fuzzing;

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use indicatif::MultiProgress;
+use tokio::time::Instant;
 
 use super::Result;
 use super::output::{note, print, spinner};

@@ -23,6 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::session::Globals;
+use crate::cluster::Cluster;
 use crate::server;
 
 /// Whatever stops a command is shown as one line.
@@ -80,10 +81,22 @@ pub fn run() -> ExitCode {
         .get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(dispatch(cli))).unwrap_or_else(|failure| {
-        output::note(&format!("error: {failure:#}"));
-        ExitCode::from(ERROR)
-    })
+    runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(dispatch(cli))).unwrap_or_else(fail)
+}
+
+/// Runs a command against this cluster. Returns whether it exits 0, and all that it prints.
+pub async fn run_over(cluster: Cluster, arguments: impl IntoIterator<Item = &str>) -> (bool, String) {
+    let run = async {
+        let mut cli = Cli::try_parse_from(["holdfast"].into_iter().chain(arguments))?;
+        cli.globals.cluster = Some(cluster);
+        Box::pin(dispatch(cli)).await
+    };
+    output::captured(async { run.await.unwrap_or_else(fail) == ExitCode::SUCCESS }).await
+}
+
+fn fail(failure: anyhow::Error) -> ExitCode {
+    output::note(&format!("error: {failure:#}"));
+    ExitCode::from(ERROR)
 }
 
 fn with_examples_as_invoked(command: clap::Command) -> clap::Command {

@@ -2,6 +2,7 @@
 //! `console` and `indicatif` use colour and motion only on a terminal.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -85,12 +86,25 @@ pub fn print(text: &str) -> bool {
 
 /// The same for data, in which nothing may change.
 pub fn print_verbatim(text: &str) -> bool {
-    writeln!(std::io::stdout(), "{text}").is_ok()
+    write_line(std::io::stdout(), text)
 }
 
 /// Writes one line, which may quote anyone's text.
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", as_invoked(&printable(text)));
+    write_line(std::io::stderr(), &as_invoked(&printable(text)));
+}
+
+tokio::task_local! {
+    static CAPTURED: RefCell<String>;
+}
+
+fn write_line(mut stream: impl Write, line: &str) -> bool {
+    CAPTURED.try_with(|text| text.borrow_mut().extend([line, "\n"])).is_ok() || writeln!(stream, "{line}").is_ok()
+}
+
+/// Also returns what `work` would have printed.
+pub async fn captured<T>(work: impl Future<Output = T>) -> (T, String) {
+    CAPTURED.scope(RefCell::default(), async { (work.await, CAPTURED.with(RefCell::take)) }).await
 }
 
 /// Aligned like kubectl's.

@@ -27,6 +27,9 @@ pub struct Globals {
     /// The namespace that Holdfast runs in. Needed only if you may not read webhook configurations
     #[arg(long, global = true, value_name = "NAMESPACE", default_value = "holdfast", value_parser = names::namespace)]
     pub holdfast_namespace: String,
+    /// A cluster that takes the place of the kubeconfig's.
+    #[arg(skip)]
+    pub cluster: Option<Cluster>,
 }
 
 pub struct Session {
@@ -41,7 +44,8 @@ impl Globals {
     }
 
     pub async fn connect(&self) -> Result<Session> {
-        let cluster = Cluster::connect(&self.credentials(), ClientKind::Command, self.request_timeout)?;
+        let connect = || Cluster::connect(&self.credentials(), ClientKind::Command, self.request_timeout);
+        let cluster = self.cluster.clone().map_or_else(connect, Ok)?;
         let user = cluster.whoami().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| cluster.default_namespace().to_owned());
         Ok(Session { reader: Reader::new(cluster).viewing(&namespace), namespace, user })

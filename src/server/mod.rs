@@ -7,6 +7,7 @@ mod diagnostics;
 mod lifecycle;
 mod listener;
 mod options;
+mod replica;
 mod routes;
 mod self_managed;
 mod tls;
@@ -26,17 +27,16 @@ use tokio::time::{sleep, timeout};
 
 use self::lifecycle::Lifecycle;
 pub use self::options::Options;
+pub use self::replica::Replica;
 use self::tls::Tls;
 use self::tls_files::TlsFiles;
-use crate::admission::Admission;
 use crate::cluster::{ClientKind, Cluster, Credentials};
 use crate::controllers;
-use crate::facts::Reader;
-use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
+use crate::report::{Metrics, NonBlockingWriter};
 use crate::trash::Server;
 
 /// The deadline of a call outside a review. For a list, it is per page.
-const API_TIMEOUT: Duration = Duration::from_secs(15);
+pub const API_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a stopping replica waits for its reviews: longer than any may take.
 const FINISH_REVIEWS: Duration = Duration::from_secs(31);
 const FINISH_WRITES: Duration = Duration::from_secs(3);
@@ -52,13 +52,9 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let diagnostics = diagnostics::start(options.log_level, options.log_format);
-    let metrics = Metrics::new(cluster.metrics());
-    let audit = NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
-    let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
-    let report = Arc::new(Report { audit: AuditLog(audit.clone()), events, metrics });
-    let reader = Reader::new(cluster.clone()).knowing(&config);
-    let server = Arc::new(Server::new(reader, config, report.clone()));
-    let admission = Arc::new(Admission::new(server.clone()));
+    let audit = |metrics: &Metrics| NonBlockingWriter::new(io::stdout(), metrics.audit_lost.clone());
+    let replica = Replica::new(cluster.clone(), config, audit);
+    let (Replica { server, admission }, report) = (&replica, &replica.server.report);
     let lifecycle = Lifecycle::start();
 
     tracing::info!(
@@ -69,15 +65,14 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
         "serving"
     );
     admin::start(admin_socket, lifecycle.clone(), tls.clone(), report.clone())?;
-    let routes = routes::router(admission.clone(), report.clone());
-    let webhook = tokio::spawn(listener::serve(webhook_socket, Some(tls.clone()), routes, lifecycle.clone()));
+    let webhook = tokio::spawn(listener::serve(webhook_socket, Some(tls.clone()), replica.routes(), lifecycle.clone()));
     tokio::spawn(files.reload_for_ever());
     if options.tls_cert.is_none() {
         tokio::spawn(self_managed::run(options.clone(), cluster, tls));
     }
 
     tokio::select! {
-        () = Box::pin(run_controllers(&server)) => {}
+        () = Box::pin(run_controllers(server)) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -92,7 +87,7 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     if timeout(FINISH_WRITES, async { tokio::join!(admission.finish(), report.events.finish()) }).await.is_err() {
         tracing::warn!("not every annotation, keep and Event was written");
     }
-    audit.drain(FLUSH);
+    report.audit.0.drain(FLUSH);
     diagnostics.drain(FLUSH);
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Giving a StatefulSet's replica a fresh disk. Like a restore, it can be killed anywhere and run again.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
 
 use super::permissions::{self, ROLE_HINT};
 use super::{Error, Progress, Trash, obstacles};

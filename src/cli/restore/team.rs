@@ -1,10 +1,11 @@
 //! The parts of a restore that only a team needs: waiting until every kept disk has its KeptVolume, and asking the
 //! server for Secrets.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
 use itertools::Itertools;
+use tokio::time::Instant;
 use tokio::time::sleep;
 
 use super::Args;

@@ -1,8 +1,9 @@
 //! Takes the steps of one disk's restore.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::operators;
 use crate::model::kept_volume::Ask;
