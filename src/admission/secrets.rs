@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::{Metadata, MetadataOnly};
@@ -29,8 +29,8 @@ impl Admission {
         {
             check_names([&name, &uid])?;
             let (object, by) = (kind.named(&envelope.namespace, &name), envelope.user_info.username);
-            let until = if kind == Kind::Secret { arrival.at + PATIENCE } else { arrival.answer_by() };
-            response.warnings.extend(self.keep_secrets(Trigger { object, uid, by }, until).await);
+            let held_until = if kind == Kind::Secret { arrival.at + PATIENCE } else { arrival.answer_by() };
+            response.warnings.extend(self.keep_secrets(Trigger { object, uid, by, held_until }).await);
         }
         Ok(response)
     }
@@ -51,14 +51,13 @@ impl Admission {
         if !(self.server.config.trash.secrets && is_deletion && has_secrets) {
             return None;
         }
-        let trigger =
-            Trigger { object: request.subject.clone(), uid: request.uid.clone(), by: request.user.name.clone() };
-        self.keep_secrets(trigger, arrival.answer_by()).await
+        let (object, uid, by) = (request.subject.clone(), request.uid.clone(), request.user.name.clone());
+        self.keep_secrets(Trigger { object, uid, by, held_until: arrival.answer_by() }).await
     }
 
-    /// Starts the copying, and waits for it no longer than `until`. It then goes on in the background.
-    async fn keep_secrets(&self, trigger: Trigger, until: Instant) -> Option<String> {
-        let (server, (done, warning)) = (self.server.clone(), oneshot::channel());
+    /// Starts the copying, and waits for it as long as the review may. It then goes on in the background.
+    async fn keep_secrets(&self, trigger: Trigger) -> Option<String> {
+        let (server, until, (done, warning)) = (self.server.clone(), trigger.held_until, oneshot::channel());
         self.spawn(async move {
             drop(done.send(server.keep_secrets(trigger).await));
             Ok(())

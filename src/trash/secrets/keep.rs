@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::time::Instant;
 
 use super::copies::MOST_COPIES;
 use super::inventory::{read_claims, read_usage};
 use super::{Copies, Room};
-use crate::cluster::{Error, Query};
+use crate::cluster::{Error, Problem, Query};
 use crate::model::secret::{IGNORED_TYPES, KeptSecret, Secret};
 use crate::model::text::listed;
 use crate::model::{Claim, Entry, Kind, NamespaceId, PartialObject, Ref, Volume};
@@ -28,6 +29,8 @@ pub struct Trigger {
     pub object: Ref,
     pub uid: String,
     pub by: String,
+    /// Until when its review holds the deletion back.
+    pub held_until: Instant,
 }
 
 /// What a deletion puts at risk.
@@ -70,9 +73,12 @@ impl Stake {
 
 impl Server {
     /// Copies what the deletion calls for. Returns a warning if that fails, which is also logged and counted.
-    pub async fn keep_secrets(&self, Trigger { object, uid, by }: Trigger) -> Option<String> {
+    pub async fn keep_secrets(&self, Trigger { object, uid, by, held_until }: Trigger) -> Option<String> {
         let at = self.now();
-        let what = self.at_risk(&object, &uid).await.map_err(|error| self.note_failure(&error)).ok()??;
+        let what = match self.at_risk(&object, &uid, held_until).await {
+            Ok(what) => what?,
+            Err(error) => return Some(self.note_failure(&error)),
+        };
         let (namespace, (done, warning)) = (object.home(), oneshot::channel());
         let turn = self.secret_turns.take_with(namespace, Some(Stake { what, by, at, done })).await;
         let batch = turn.batch();
@@ -88,8 +94,8 @@ impl Server {
     }
 
     /// Reads what must be read before the object goes. None if it is not the live one, or no disk can depend on it.
-    async fn at_risk(&self, object: &Ref, uid: &str) -> Result<Option<AtRisk>, Error> {
-        if !self.secrets.matters(object.home()) {
+    async fn at_risk(&self, object: &Ref, uid: &str, held_until: Instant) -> Result<Option<AtRisk>, Error> {
+        if !self.secrets.matters(object.home()) && self.reader.cluster.is_watch_current(Kind::Volume) {
             return Ok(None);
         }
         Ok(match object.kind {
@@ -98,6 +104,9 @@ impl Server {
             Kind::Secret => {
                 let mut room = self.secret_turns.room_to_read().await;
                 let live = self.reader.cluster.get::<Secret>(object).await?.filter(|live| live.meta().uid == uid);
+                if live.is_none() && Instant::now() >= held_until {
+                    return Err(Error::new(format!("read {object} before it went"), Problem::Timeout));
+                }
                 live.map(|secret| {
                     let meta = secret.meta();
                     let parts = [&secret.data, &meta.labels, &meta.annotations].into_iter().flatten();
