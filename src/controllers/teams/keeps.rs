@@ -35,17 +35,14 @@ impl<'a> KeepRequests<'a> {
         let Some((occasion, at)) = asking::keep_request(&claim, now) else { return Ok(()) };
         let Ok(Some(Waiver::Approval { by, reason })) = approval::check(&claim.metadata, now) else { return Ok(()) };
         let Some(uid) = cluster.served(Kind::KeptVolume).await?.map(|_| &claim.metadata.uid) else { return Ok(()) };
-        // The approval served only to name the user, so it is withdrawn. The command approves again when it deletes the
-        // claim.
-        cluster
-            .patch(Kind::Claim, &claim.metadata, json!({"metadata": {"annotations": approval::withdrawn()}}))
-            .await?;
         let trash = self.server.trash(&by, Cause::Request { object, uid, at });
         match trash.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
             Err(trash::Error::Cluster(error)) => return Err(error),
             Err(trash::Error::Refused(why)) => tell(self.server, (object, uid), &by, true, &why),
             Ok(_) => {}
         }
-        Ok(())
+        // The approval served only to name the user. The command approves again when it deletes the claim.
+        let withdrawn = json!({"metadata": {"annotations": approval::withdrawn()}});
+        cluster.patch(Kind::Claim, &claim.metadata, withdrawn).await.map(drop)
     }
 }
