@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Hazard, HazardKind};
 use crate::model::entry::{State, Stored};
+use crate::model::record::Restore;
 use crate::model::units::{after, show_time};
 use crate::model::{Config, ReclaimPolicy, Record, Volume, keys};
 use crate::policy::wording::commands;
@@ -13,6 +14,12 @@ use crate::policy::wording::commands;
 /// How long a restore may run before it is reported: five minutes, where it is withdrawn after an hour.
 pub fn restore_patience(config: &Config) -> Duration {
     config.trash.abandon_after / 12
+}
+
+/// A restore that the server was to carry on, and cannot.
+pub fn refused_restore(volume: &Volume, why: &str) -> Hazard {
+    let fix = format!("holdfast restore {}", volume.to_ref().args());
+    HazardKind::AbandonedRestore.on_volume(volume, format!("its restore cannot go on: {why}"), fix)
 }
 
 /// What is wrong with a volume's trash record, if anything.
@@ -55,11 +62,13 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
             );
             found(HazardKind::LeftRetained, outcome, set_back(ReclaimPolicy::Delete))
         }
-        Stored::Entry(entry) if entry.is_restoring() && !entry.record.is_restoring_by_itself() => {
-            let began = entry.record.restore?.started_at;
+        Stored::Entry(entry) if entry.is_restoring() => {
+            let Restore { started_at: began, automatic, .. } = entry.record.restore?;
+            // An automatic restore whose claim was never stored ends by itself.
+            let patience = restore_patience(config) + automatic.map_or(Duration::ZERO, |_| config.trash.undo_after);
             let outcome = format!("a restore that began at {} has not finished", show_time(began));
             found(HazardKind::AbandonedRestore, outcome, format!("holdfast restore {}", object.args()))
-                .filter(|_| now >= after(began, restore_patience(config)))
+                .filter(|_| now >= after(began, patience))
         }
         _ => None,
     }
