@@ -35,12 +35,15 @@ pub fn staying<'a, T>(
 /// The excuse for deleting this claim, if it has one: its node is gone, or it has no data and no replica waits for it.
 pub fn of_claim(context: &Context, claim: &Claim) -> Known<Option<Excuse>> {
     let facts = context.facts;
-    let dead_node = match if_readable(facts.volume_of(claim))?.flatten() {
+    let volume = if_readable(facts.volume_of(claim))?;
+    let dead_node = match volume.flatten() {
         Some(volume) => dead_node::of_volume(facts, volume, context.config),
         None => dead_node::leaving_under(facts, claim),
     };
     if let Some(node) = if_readable(dead_node)?.flatten() {
         return Ok(Some(Excuse::DeadNode(node)));
     }
-    Ok((claim.volume().is_none() && owners::sets_wanting(facts, claim)?.is_empty()).then_some(Excuse::NoData))
+    // A claim can name a volume that it has yet to be bound to, as one does that has just been given a kept disk.
+    let has_no_data = claim.volume().is_none() || (claim.status.phase == "Pending" && matches!(volume, Some(None)));
+    Ok((has_no_data && owners::sets_wanting(facts, claim)?.is_empty()).then_some(Excuse::NoData))
 }
