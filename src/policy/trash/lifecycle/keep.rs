@@ -158,10 +158,11 @@ impl Keep<'_> {
                 (record.application, record.group) = (earlier.application.clone(), earlier.group.clone());
             }
             // A controller or an operator only carries out what a user asked for, so the record goes on naming that
-            // user.
+            // user. Nor does a cascade change who deleted a claim that is terminating already.
             let by = User::named(self.by);
             let is_for_deployer = by.is_service_account() && earlier.is_by_deployer(config) && !record.by_deployer;
-            let is_following_up = !earlier.is_ahead() && (by.is_control_plane() || is_for_deployer);
+            let is_deleted = self.disk.claim.metadata.is_terminating() && self.disk.occasion.is_deletion();
+            let is_following_up = !earlier.is_ahead() && (by.is_control_plane() || is_for_deployer || is_deleted);
             if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 (record.given_up, record.by_deployer) = (earlier.given_up.clone(), earlier.by_deployer);
