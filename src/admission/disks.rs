@@ -1,4 +1,4 @@
-//! What a review does to the trash. Deleting a claim keeps its disk, and deleting a kept volume destroys its disk.
+//! What a review does to the trash. It keeps disks and destroys none, since the request may still fail.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use super::Admission;
 use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
 use crate::facts::Reader;
-use crate::model::text::few;
-use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume, WorkloadNote};
+use crate::model::entry::State;
+use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, WorkloadNote};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{self, Disk, Fate, Loss};
-use crate::policy::trash::lifecycle::{Event, Next, Write};
+use crate::policy::trash::lifecycle::is_left_to_backstop;
 use crate::policy::{Facts, Need, Object, Verdict, each, wording};
 use crate::trash::{Cause, Trash};
 
@@ -121,22 +121,10 @@ impl Admission {
                 outcome.warn();
             }
             verdict.disk_warnings(self.now())
-        } else if let Some(volume) = verdict.kept_volume() {
-            match self.destroy_with_volume(pending, verdict, volume).await {
-                Ok((line, is_destroyed)) => {
-                    outcome.destroys_kept_disk = is_destroyed;
-                    line.into_iter().collect()
-                }
-                // The volume has changed, so the API server asks again.
-                Err(error) if error.is_stale() => Vec::new(),
-                Err(error) if may_refuse => {
-                    return outcome.refuse(wording::release_failed(volume, &error.to_string(), true));
-                }
-                Err(error) => {
-                    outcome.warn();
-                    vec![wording::release_failed(volume, &error.to_string(), false)]
-                }
-            }
+        } else if let Some(entry) = verdict.volume.as_ref().and_then(Entry::keeping) {
+            let has_claim = pending.facts.claim_of(&entry.volume).is_ok_and(|claim| claim.is_some());
+            let is_held = entry.state == State::Held || (has_claim && is_left_to_backstop(&entry, &self.server.config));
+            vec![wording::kept_volume_deleted(&entry.volume.metadata.name, is_held)]
         } else {
             // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
             self.leave_notes(&cluster, verdict, pending.dry_run).await
@@ -144,49 +132,6 @@ impl Admission {
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
         outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
-    }
-
-    /// Gives a kept volume that is being deleted its reclaim policy back, so that its disk is not left billed with no
-    /// object. Returns a warning for the user, and whether the disk is destroyed.
-    async fn destroy_with_volume(
-        &self,
-        pending: &Pending<'_>,
-        verdict: &Verdict,
-        volume: &Volume,
-    ) -> Result<(Option<String>, bool), Error> {
-        let (request, name) = (pending.request, &volume.metadata.name);
-        let reader = self.reader_for(request, pending.arrival.answer_by());
-        let trash = Trash { reader: &reader, ..self.server.trash(&request.user.name, Cause::Review) };
-        let deciding = Trash { reader: &reader.with(reader.cluster.with_half_the_time()), ..trash };
-        Ok(match deciding.decide(volume, Event::VolumeDeleted(request, verdict)).await? {
-            Next::Write(write, step) => {
-                if !pending.dry_run {
-                    trash.write(volume, &write, step).await?;
-                }
-                if write == Write::Undo {
-                    return Ok((Some(format!("[trash] the backstop holds volume {name} when its claim goes")), false));
-                }
-                let when = if volume.is_released() { "" } else { " when its claim goes" };
-                let line = match Entry::of(volume).is_some_and(|entry| entry.record.finalizers.is_empty()) {
-                    true => format!(
-                        "[trash] volume {name} has no provisioner's finalizer, so its disk may be left behind; only `holdfast trash purge` is sure to destroy one"
-                    ),
-                    false => format!("[trash] volume {name} leaves the trash, and its disk is destroyed{when}"),
-                };
-                (Some(line), true)
-            }
-            Next::Shared(others) => {
-                let others = few(others);
-                (
-                    Some(format!(
-                        "[trash] only the object {name} goes; its disk stays, as it is also that of {others}"
-                    )),
-                    false,
-                )
-            }
-            Next::Refuse(why) => (Some(wording::release_failed(volume, &why, false)), false),
-            _ => (None, false),
-        })
     }
 
     /// Leaves a deleted workload's note on its claims, which an uninstall deletes next. Returns a warning if that failed.

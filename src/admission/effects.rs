@@ -11,7 +11,7 @@ use super::{Admission, Arrival, Review};
 use crate::cluster::{Cluster, Error};
 use crate::model::text::clip;
 use crate::model::units::show_time;
-use crate::model::{Decision, Kind, OwnerRef, PartialObject, Ref, keys};
+use crate::model::{Decision, Entry, Kind, OwnerRef, PartialObject, Ref, keys};
 use crate::policy::trash::fate::DiskFate;
 use crate::policy::{Change, Objection, Request, Verdict};
 use crate::report::audit::{AuditRecord, AuditedVolume};
@@ -155,9 +155,8 @@ fn deleted_volume(request: &Request, outcome: &Outcome, verdict: &Verdict) -> Op
     let is_refused = outcome.decision == Decision::Deny;
     if let Some(volume) = &verdict.volume {
         let fate = match is_refused {
-            true if verdict.kept_volume().is_some() && volume.is_released() => DiskFate::Kept,
+            true if Entry::keeping(volume).is_some() && volume.is_released() => DiskFate::Kept,
             true => DiskFate::InUse,
-            false if outcome.destroys_kept_disk => DiskFate::Destroyed,
             false if volume.is_marked() && volume.status.phase == "Bound" => DiskFate::Kept,
             false if volume.spec.policy.destroys() => DiskFate::Destroyed,
             false => DiskFate::Retained,

@@ -115,7 +115,6 @@ pub fn of(envelope: Envelope<impl Into<Reviewed>>, kind: Kind, edit: &mut Edit) 
             protected: metadata.is_protected(),
             terminating: metadata.deletion_timestamp.is_some(),
             bound_in,
-            trash_token: metadata.annotations.and_then(|annotations| annotations.trash_token),
         },
         uid: metadata.uid,
     };

@@ -160,8 +160,6 @@ pub struct Annotations {
     approved_at: Option<String>,
     #[serde(rename = "holdfast.dev/trash-record")]
     trash_record: Option<String>,
-    #[serde(rename = "holdfast.dev/trash-token")]
-    pub trash_token: Option<String>,
     #[serde(rename = "holdfast.dev/request")]
     pub request: Option<String>,
 }

@@ -23,8 +23,6 @@ pub(super) struct Outcome {
     pub rules: Vec<&'static str>,
     pub message: String,
     pub warnings: Vec<String>,
-    /// The deleted volume was in the trash, and has been given its reclaim policy back.
-    pub destroys_kept_disk: bool,
 }
 
 /// A review on its way to an answer.

@@ -55,8 +55,6 @@ pub const SECRETS_OUTCOME: &str = "holdfast.dev/secrets-outcome";
 pub const SET_ASIDE: &str = "holdfast.dev/set-aside";
 /// On a volume that a disk was moved to: the name of the first volume that the disk had.
 pub const MOVED_FROM: &str = "holdfast.dev/moved-from";
-/// Random, and shown in no KeptVolume: a review that carries it comes from someone who can read the volume.
-pub const TRASH_TOKEN: &str = "holdfast.dev/trash-token";
 /// On a claim: a team's command asks for its volume to be kept, as `restore TIME` or `replace TIME`.
 pub const KEEP_FOR: &str = "holdfast.dev/keep-for";
 /// On a KeptVolume: the stamp of its request.

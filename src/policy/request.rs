@@ -51,8 +51,6 @@ pub struct Hints {
     pub terminating: bool,
     /// The namespace of the claim of a volume that is Bound or kept.
     pub bound_in: Option<String>,
-    /// The volume's trash token as the review has it. It counts only if the live volume has the same token.
-    pub trash_token: Option<String>,
 }
 
 impl Request {

@@ -7,9 +7,7 @@ use super::objection::{Excuse, Objection};
 use super::trash::Occasion;
 use super::trash::fate::{Disk, Fate};
 use super::{Change, Request};
-use crate::model::{
-    Claim, Config, Decision, Entry, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, WorkloadNote, tracking,
-};
+use crate::model::{Claim, Config, Decision, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, WorkloadNote, tracking};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -88,11 +86,6 @@ impl Verdict {
             (finding.excuse, finding.if_enforced) = (None, Decision::Deny);
         }
         self.disks = disks;
-    }
-
-    /// The volume that the request deletes, if the trash holds it.
-    pub fn kept_volume(&self) -> Option<&Volume> {
-        self.volume.as_ref().filter(|volume| Entry::keeping(volume).is_some())
     }
 
     pub fn decision(&self) -> Decision {

@@ -3,15 +3,13 @@
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use ring::rand::SystemRandom;
 
 use super::Error;
 use super::cap::Cap;
 use super::secrets;
 use super::uptime::Uptime;
-use crate::cluster::{self, Problem, Query};
+use crate::cluster::{self, Query};
 use crate::facts::Reader;
 use crate::model::{Config, Kind, Ref, Volume};
 use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
@@ -162,9 +160,7 @@ impl<'a> Trash<'a> {
         step: Option<TrashStep>,
     ) -> Result<Volume, cluster::Error> {
         let cluster = &self.reader.cluster;
-        let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
-        let random = random.map_err(|_| cluster::Error::new("make a token", Problem::Unreadable))?;
-        let patch = write.patch(volume, cluster.now(), &BASE64_STANDARD.encode(random.expose()));
+        let patch = write.patch(volume, cluster.now());
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Some(server) = self.server() {
             server.cap.note_version(&written.metadata);

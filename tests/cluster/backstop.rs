@@ -182,6 +182,7 @@ fn a_volume_that_is_deleted_before_its_claim_is_held_as_if_no_replica_had_seen_i
         ns.label("pvc/data", "holdfast.dev/protect", is_protected.to_string());
         eventually("it to be kept ahead", || ns.is_kept(&volume) == is_protected);
         ns.delete(&format!("pv/{volume}")).warns("volume-bound");
+        eventually("the backstop to take over", || !ns.is_kept(&volume));
         ns.label("pvc/data", "holdfast.dev/protect", json!(null));
         assert!(ns.delete("pvc/data").warns("trash").contains("is held by the backstop"));
         ns.wait_for_clock(&volume);

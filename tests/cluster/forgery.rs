@@ -1,13 +1,12 @@
 //! Reviews that someone sends straight to the port, with what a namespace's roles can read.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Namespace, Value, eventually, json, text};
+use holdfast_support::{Namespace, Value, json, text};
 
 use crate::trash::kept_claim;
 use crate::{OPERATOR, cluster};
 
 const CONTROLLER: &str = "system:kube-controller-manager";
-const TOKEN: &str = "holdfast.dev/trash-token";
 
 fn forge_deletion(resource: &str, object: &Value, user: &str) {
     let group = if resource == "deployments" { "apps" } else { "" };
@@ -20,28 +19,17 @@ fn is_safe(ns: &Namespace, volume: &str) -> bool {
 }
 
 #[test]
-fn what_a_kept_volume_shows_destroys_no_disk_in_any_mode() {
+fn no_review_destroys_a_disk_in_any_mode() {
     let ns = cluster().namespace();
     let volume = kept_claim(&ns, "data");
-    let view = ns.wait(&format!("kept/{volume}"), |view| view["status"]["expiresAt"].is_string());
-    let token = text(&ns.get(&format!("pv/{volume}"))["metadata"]["annotations"][TOKEN]);
-    assert!(token.len() >= 16 && !view.to_string().contains(&token));
-    let shown: Value = serde_json::from_str(&text(&view["status"]["volume"])).unwrap();
+    ns.approve(&format!("pv/{volume}"));
     for mode in ["enforce", "warn", "audit", "off"] {
         ns.set("mode", mode);
         for user in [CONTROLLER, OPERATOR, "developer"] {
-            forge_deletion("persistentvolumes", &shown, user);
+            forge_deletion("persistentvolumes", &ns.get(&format!("pv/{volume}")), user);
             assert!(is_safe(&ns, &volume), "{user} in {mode}");
         }
     }
-}
-
-#[test]
-fn in_enforce_the_control_planes_name_destroys_no_disk_even_with_the_whole_volume() {
-    let ns = cluster().namespace();
-    let volume = kept_claim(&ns, "data");
-    forge_deletion("persistentvolumes", &ns.get(&format!("pv/{volume}")), CONTROLLER);
-    assert!(is_safe(&ns, &volume));
 }
 
 #[test]
@@ -54,17 +42,6 @@ fn a_workloads_forged_deletion_narrows_no_claims_scope() {
     ns.label("deploy/cache", "holdfast.dev/trash", json!(null));
     ns.kubectl("delete deploy/web deploy/cache pvc/data").ok();
     ns.assert_in_trash(&volume);
-}
-
-#[test]
-fn an_exempt_users_real_deletion_takes_the_disk_of_an_older_releases_entry() {
-    let ns = cluster().namespace();
-    let volume = kept_claim(&ns, "data");
-    let object = format!("pv/{volume}");
-    ns.annotate(&object, TOKEN, json!(null));
-    eventually("the server to give it a token", || ns.get(&object)["metadata"]["annotations"][TOKEN].is_string());
-    ns.as_user(OPERATOR, &[]).delete(&object).warns("trash");
-    ns.wait_destroyed(&volume);
 }
 
 #[test]

@@ -64,10 +64,11 @@ fn a_disk_that_is_destroyed_can_be_found_and_the_garbage_collector_names_the_own
     let kept = crate::trash::kept_claim(&ns, "data");
     ns.delete(&format!("pv/{kept}")).refused_by("volume-bound");
     ns.approve(&format!("pv/{kept}"));
-    ns.delete(&format!("pv/{kept}")).ok();
-    ns.wait_destroyed(&kept);
+    assert!(ns.delete(&format!("pv/{kept}")).warns("trash").contains("is left behind"));
+    ns.wait_gone(&format!("pv/{kept}"));
+    assert!(ns.has_disk(&kept));
     assert!(story(&ns, &kept).contains(&"developer deny kept".into()));
-    assert!(story(&ns, &kept).contains(&"developer allow destroyed".into()), "{:?}", story(&ns, &kept));
+    assert!(story(&ns, &kept).contains(&"developer allow retained".into()), "{:?}", story(&ns, &kept));
 }
 
 #[test]

@@ -23,7 +23,6 @@ impl Outage {
             protected: live.is_protected(),
             terminating: live.is_terminating(),
             bound_in: volume.filter(is_guarded).and_then(Volume::claim_namespace).map(String::from),
-            trash_token: None,
         };
         let request = Request { hints, ..Request::deletion(object.clone(), &live.uid, User::default()) };
         let mode = match object.kind {

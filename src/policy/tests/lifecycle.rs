@@ -6,13 +6,12 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
-use crate::model::{Claim, Config, Entry, ReclaimPolicy, Record, User, Volume, keys};
+use crate::model::{Claim, Config, Entry, ReclaimPolicy, Record, Volume, keys};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Loss, disk_of};
-use crate::policy::trash::lifecycle::{Authority, Context, Event, Keep, Next, Sharing, next};
-use crate::policy::{Request, Verdict};
+use crate::policy::trash::lifecycle::{Authority, Context, Cover, Event, Keep, Next, Sharing, next};
 
-const EVENTS: [&str; 12] = [
+const EVENTS: [&str; 16] = [
     "keep",
     "no-room",
     "tick",
@@ -24,12 +23,16 @@ const EVENTS: [&str; 12] = [
     "finish",
     "purge",
     "team-purge",
-    "deleted",
+    "cover",
+    "supersede",
+    "bind",
+    "adopt",
+    "set-aside",
 ];
 
 /// What each of [`EVENTS`] does: the kind of write, `-` for nothing, or why not.
 fn outcomes(objects: &Objects, is_shared: bool) -> String {
-    let (volume, config): (Volume, _) = (objects.get(VOLUME), Config::default());
+    let (volume, config): (Volume, _) = (objects.get(VOLUME), Config { backstop: true, ..Config::default() });
     let mut sharing = Sharing::of([&volume]);
     if is_shared {
         let mut other = volume.clone();
@@ -43,9 +46,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
     let restore = Some(Restore { name: "data-db-0".into(), started_at: NOW, ..Restore::default() });
     let record = Entry::of(&volume).unwrap_or_else(|| Entry::of(&live.keep(|_| ()).get(VOLUME)).unwrap()).record;
     let wanted = Record { restore, ..record };
-    let mut deletion = Request::deletion(volume.to_ref(), VOLUME, User::named("dev"));
-    deletion.hints.trash_token = Some("token".into());
-    let lenient = Verdict::allowing(&deletion, crate::model::Mode::Warn);
+    let cover = Objects::database().answer(|facts| Cover::of(facts, &claim, &config, NOW));
     let events: [Event; EVENTS.len()] = [
         Event::Keep(&keep),
         Event::LetGo(&Loss::Full(1)),
@@ -58,7 +59,11 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
         Event::Finish,
         Event::Purge(Authority::Administrator),
         Event::Purge(Authority::Team { asked_at: NOW }),
-        Event::VolumeDeleted(&deletion, &lenient),
+        Event::Cover(&cover),
+        Event::Supersede("later"),
+        Event::Bind(&wanted, "new"),
+        Event::Adopt(&wanted),
+        Event::SetAside,
     ];
     let word = |event: Event| match objects.answer(|facts| next(facts, &volume, event, context)) {
         Next::Leave => "-".into(),
@@ -98,6 +103,7 @@ fn each_state_has_an_answer_to_each_event() {
         ("returned, abandoned", restoring(-3600, "old", CLAIM), false),
         ("returned, claim gone", restoring(0, "old", CLAIM).release(), false),
         ("covered", db().label(VOLUME, "covered", "true"), false),
+        ("bound, deleted", db().keep(|_| ()).label(VOLUME, "covered", "true").terminate(VOLUME), false),
         ("held", held(), false),
         ("held, shared", held(), true),
         ("retained", db().keep(|record| record.policy = ReclaimPolicy::Retain).release(), false),

@@ -138,7 +138,7 @@ impl Objects {
         let (volume, claim): (Volume, Claim) = (self.get(VOLUME), Self::database().get(CLAIM));
         let mut record = Record::new(&volume, SavedClaim::of(&claim), std::time::Duration::from_hours(1), NOW);
         adjust(&mut record);
-        self.annotate(VOLUME, json!({keys::TRASH_RECORD: record.encode(), keys::TRASH_TOKEN: "token"}))
+        self.annotate(VOLUME, json!({keys::TRASH_RECORD: record.encode()}))
             .spec(VOLUME, json!({"persistentVolumeReclaimPolicy": "Retain"}))
     }
 

@@ -18,7 +18,7 @@ use super::verdict::Finding;
 use super::{Objection, Verdict, Waiver};
 use crate::model::text::{clip, few, listed, printable};
 use crate::model::units::show_time;
-use crate::model::{Decision, Kind, Ref, Volume, keys};
+use crate::model::{Decision, Entry, Kind, Ref, keys};
 
 const TEARDOWN: &str = "For a teardown, see `holdfast trash purge --help`";
 
@@ -55,7 +55,7 @@ impl Verdict {
                     lines.extend(Cascade::of(&self.disks).details(self.subject.home(), now));
                     lines.extend(disks::companions(snapshots, secrets));
                 }
-                Objection::VolumeBound { .. } if self.kept_volume().is_some() => {}
+                Objection::VolumeBound { .. } if self.volume.as_ref().and_then(Entry::keeping).is_some() => {}
                 objection if objection.claim_at_stake().is_some() => lines.push(self.prospect(finding)),
                 _ => {}
             }
@@ -319,15 +319,13 @@ pub fn warning(text: &str) -> String {
     clip(&printable(text), WARNING_BYTES).into_owned()
 }
 
-/// What to say when a kept volume is deleted and its reclaim policy could not be put back.
-pub fn release_failed(volume: &Volume, cause: &str, is_refused: bool) -> String {
-    let object = volume.to_ref();
-    match is_refused {
-        true => format!(
-            "[trash] deleting {object} would leave its disk billed with no object, so it stays: {cause}. Try again; or, \
-             to destroy the disk, run: holdfast trash purge {}",
-            object.args()
+/// The warning for a kept volume whose deletion is let through.
+pub fn kept_volume_deleted(name: &str, is_held: bool) -> String {
+    match is_held {
+        true => format!("[trash] the backstop holds volume {name} until its time in the trash is over"),
+        false => format!(
+            "[trash] the disk of volume {name} is left behind, so delete it at your provider; only `holdfast trash \
+             purge` destroys a kept disk"
         ),
-        false => format!("[trash] the disk of {object} is left with no object, so delete it at your provider: {cause}"),
     }
 }

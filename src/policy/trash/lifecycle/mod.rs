@@ -23,8 +23,8 @@ pub use self::write::Write;
 use super::fate::Loss;
 use crate::model::entry::{Phase, State, Stored};
 use crate::model::units::{after, until};
-use crate::model::{Action, Claim, Config, Entry, Mode, Reason, Record, Rule, Volume, keys};
-use crate::policy::{Facts, Known, Request, Verdict};
+use crate::model::{Claim, Config, Entry, Reason, Record, Volume};
+use crate::policy::{Facts, Known};
 
 /// Replicas' clocks agree to within this.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -59,8 +59,6 @@ pub enum Event<'a> {
     Adopt(&'a Record),
     /// Its disk is to be set aside on another volume, or has been.
     SetAside,
-    /// Its deletion is being let through.
-    VolumeDeleted(&'a Request, &'a Verdict),
 }
 
 /// Who asks for an event: that decides what it may do.
@@ -87,6 +85,12 @@ pub enum Next {
     Shared(Vec<String>),
     /// The event is refused. The text finishes a sentence that begins with the volume's name.
     Refuse(String),
+}
+
+impl Next {
+    pub fn refusal(&self) -> Option<&str> {
+        if let Self::Refuse(why) = self { Some(why) } else { None }
+    }
 }
 
 /// What a decision rests on, besides facts.
@@ -145,16 +149,6 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         }
         Event::SetAside => set_aside(&entry),
         Event::Purge(authority) => purge(facts, &entry, authority, context)?,
-        Event::VolumeDeleted(..) if entry.is_restoring() => Next::Refuse("a restore wants it".into()),
-        Event::VolumeDeleted(request, verdict) if entry.record.policy.destroys() && entry.keeps_disk() => {
-            match may_destroy(volume, request, verdict, context.config) {
-                true if is_left_to_backstop(&entry, verdict, context.config) => {
-                    Next::Write(Write::Undo, Some(TrashStep::Undo))
-                }
-                true => destroy(&entry, TrashStep::Purge, context),
-                false => Next::Refuse("nothing shows that its destruction is approved".into()),
-            }
-        }
         _ => Next::Leave,
     })
 }
@@ -170,25 +164,10 @@ fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
     }
 }
 
-/// Whether a terminating volume should be left for the backstop to hold: it is covered, and nobody has given its disk
-/// up.
-///
-/// With `Retain`, the volume object would go and leave the disk with nothing to find it by. So such a volume gets its
-/// policy back, and keeps its mark.
-fn is_left_to_backstop(entry: &Entry, verdict: &Verdict, config: &Config) -> bool {
-    let is_wanted = entry.state == State::Ahead || (entry.state == State::Bound && !verdict.is_approved());
-    config.backstop && entry.volume.is_marked() && is_wanted
-}
-
-/// Whether a volume's deletion may take its kept disk along. Anyone can send a review in anyone's name, so the review
-/// must show that its sender can read the volume; where the rule is enforced, it needs a waiver too.
-fn may_destroy(volume: &Volume, request: &Request, verdict: &Verdict, config: &Config) -> bool {
-    let is_enforced = verdict.mode == Mode::Enforce && config.action(Rule::VolumeBound) == Action::Deny;
-    match volume.metadata.annotation(keys::TRASH_TOKEN) {
-        Some(token) if request.hints.trash_token.as_deref() != Some(token) => false,
-        Some(_) if !is_enforced || config.is_exempt(&request.user) => true,
-        _ => verdict.is_approved(),
-    }
+/// Whether the backstop can take over a kept volume that is deleted before its claim has gone.
+pub fn is_left_to_backstop(entry: &Entry, config: &Config) -> bool {
+    let is_bound = matches!(entry.state, State::Ahead | State::Bound) && !entry.is_restoring();
+    is_bound && entry.keeps_disk() && config.backstop && entry.volume.is_marked()
 }
 
 /// A team gets no more than its namespace's retention, counted from the deletion.

@@ -46,8 +46,8 @@ impl Write {
         }
     }
 
-    /// The merge patch that carries it out on the volume that it was decided for. `token` must be random.
-    pub fn patch(&self, volume: &Volume, now: Timestamp, token: &str) -> Value {
+    /// The merge patch that carries it out on the volume that it was decided for.
+    pub fn patch(&self, volume: &Volume, now: Timestamp) -> Value {
         let record = match (self, self.record(volume)) {
             (Self::Mark(record), _) => return marking(json!({}), volume, Some(record)),
             (Self::Unmark { has_no_room }, _) => {
@@ -64,7 +64,7 @@ impl Write {
         let saved_claim =
             json!({"namespace": record.claim.namespace, "name": record.claim.name, "uid": record.claim.uid});
         let mut patch = match self {
-            Self::Save(_) | Self::Reserve(_) | Self::Bind(..) | Self::Withdraw(_) => storing(&record, volume, token),
+            Self::Save(_) | Self::Reserve(_) | Self::Bind(..) | Self::Withdraw(_) => storing(&record, volume),
             Self::Finish | Self::Undo | Self::Destroy(_) if record.policy.destroys() => {
                 with_policy_back(volume, &record)
             }
@@ -85,6 +85,8 @@ impl Write {
             Self::Save(_) if state == Some(State::Held) && volume.metadata.is_terminating() => {
                 patch["spec"] = json!({})
             }
+            // A restore moves its disk to a new volume, so the backstop must not hold this one.
+            Self::Save(_) if volume.metadata.is_terminating() => patch = marking(patch, volume, None),
             Self::Withdraw(_) => patch["spec"]["claimRef"] = saved_claim,
             // The mark must name the new claim from this write on, because no replica may be up to correct it.
             Self::Finish if volume.is_marked() => {
@@ -117,10 +119,9 @@ impl Write {
     }
 }
 
-fn storing(record: &Record, volume: &Volume, token: &str) -> Value {
+fn storing(record: &Record, volume: &Volume) -> Value {
     let annotations = json!({
         keys::TRASH_RECORD: record.clone().within(volume.room_for_record()).encode(),
-        keys::TRASH_TOKEN: volume.metadata.annotation(keys::TRASH_TOKEN).unwrap_or(token),
         keys::PURGED_AT: null,
         keys::SET_BACK_AT: null,
     });
@@ -143,7 +144,8 @@ fn marking(mut patch: Value, volume: &Volume, mark: Option<&Record>) -> Value {
 }
 
 fn dropping() -> Value {
-    let annotations = json!({keys::TRASH_RECORD: null, keys::TRASH_TOKEN: null});
+    // Releases up to 0.4 stored a token beside the record.
+    let annotations = json!({keys::TRASH_RECORD: null, "holdfast.dev/trash-token": null});
     json!({"metadata": {"labels": {keys::KEPT_FROM: null}, "annotations": annotations}})
 }
 
