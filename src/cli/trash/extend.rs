@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::row::Row;
 use crate::cli::Result;
 use crate::cli::output::print;
+use crate::model::entry::Phase;
 use crate::model::kept_volume::Ask;
 use crate::model::text::printable;
 use crate::model::units::show_duration;
@@ -20,6 +21,8 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result {
     if rows.is_empty() {
         print("There is nothing to extend.");
     }
+    // A disk that is being restored can return to the trash with its old deadline.
+    let (restoring, rows): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(|row| row.state == Phase::Restoring);
     for row @ Row { volume, namespace, claim, .. } in rows {
         let mut attempts = 1..ATTEMPTS;
         let outcome = loop {
@@ -30,7 +33,7 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], duration: Duration) -> Result {
         };
         print(&format!("Volume {volume} of claim {namespace}/{claim}: {}.", printable(&outcome)));
     }
-    Ok(())
+    super::fail_if_any_left(restoring.into_iter().map(|row| (row, "is restoring")).collect())
 }
 
 async fn extend(trash: Trash<'_>, row: &Row, duration: Duration) -> Result<String, Error> {

@@ -6,9 +6,10 @@ mod row;
 mod secrets;
 mod set_aside;
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use self::row::Row;
 use super::confirmation::Confirmation;
@@ -20,6 +21,7 @@ use super::{Globals, Result};
 use crate::cluster::{Query, if_allowed};
 use crate::model::entry::Phase;
 use crate::model::secret::KeptSecret;
+use crate::model::text::{counted, few};
 use crate::model::{Entry, Kind, Ref, units};
 use crate::trash::secrets::Copies;
 use crate::trash::{Trash, permissions};
@@ -211,5 +213,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
             purge::run(trash, &rows, secrets, !named.is_empty(), wait, &confirmation).await?;
         }
     }
+    Ok(())
+}
+
+/// Ends a command that had to leave these volumes alone, each for a reason.
+fn fail_if_any_left(left: Vec<(&Row, impl Display)>) -> Result {
+    let reasons = left.iter().map(|(row, why)| format!("volume {} {why}", row.volume));
+    ensure!(left.is_empty(), "{} left alone: {}", counted(left.len(), "disk"), few(reasons));
     Ok(())
 }

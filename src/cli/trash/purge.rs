@@ -15,7 +15,7 @@ use crate::policy::trash::lifecycle::{Event, Next, Sharing, Write};
 use crate::trash::asking::TeamRequest;
 use crate::trash::{Error, Progress, Trash};
 
-/// Purges the entries. One that cannot be purged is an error if the user named it, and otherwise left alone.
+/// Purges the entries. One that cannot be purged is an error: at once if the user named it, and otherwise after the rest.
 pub async fn run(
     trash: Trash<'_>,
     rows: &[Row],
@@ -92,7 +92,8 @@ pub async fn run(
     if wait && !can_wait {
         note("note: only a cluster's administrator can wait for the disks to go");
     }
-    Ok(())
+    let refusals = rows.iter().zip(&plan).filter_map(|(row, next)| Some((row, next.refusal()?)));
+    super::fail_if_any_left(refusals.collect())
 }
 
 /// Decides each entry's purge. A team cannot see whether a disk is shared, and leaves that to the server.
