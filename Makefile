@@ -5,13 +5,14 @@ export KUBE
 # Scenarios mostly wait, so more run at once than there are cores.
 THREADS ?= 6
 FUZZ_SECONDS ?= 60
+MODEL_SECONDS ?= 600
 SCRIPTS := .ci/run certs/generate $(wildcard scripts/*)
 # The overload tests and the benchmark open more connections than a shell's usual limit allows.
 MANY_FILES := ulimit -Sn "$$(ulimit -Hn)";
 # Control planes, Helm and kubectl take most of the tests' CPU, and less of it if they collect garbage less often.
 LAZY_GO := GOGC=400 GOMEMLIMIT=600MiB
 
-.PHONY: help demo test e2e lint generate image bench soak fuzz check-install tools
+.PHONY: help demo test e2e lint generate image bench model sweep soak fuzz check-install tools
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-15s%s\n", $$1, $$2}' Makefile
@@ -44,12 +45,18 @@ generate: ## Write the chart's values.yaml, its schema and their tables from cha
 image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:tag names it
 	scripts/image $(IMAGE)
 
-bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, holds, restores, returns, secrets or teardown
+bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, holds, restores, returns, reverts, secrets or teardown
 	@scripts/tool opa >/dev/null
 	scripts/static-binary
 	$(MANY_FILES) HOLDFAST_BINARY="$$PWD/dist/holdfast" cargo run --locked --profile dist --package holdfast-bench -- $(ONLY)
 
-soak: tools ## Run the churn test for 20 minutes; CHURN_SEED=n takes another course
+model: ## Play fresh histories in the model for MODEL_SECONDS; MODEL_SEED=n tells the story of one
+	MODEL_SECONDS=$(MODEL_SECONDS) cargo test --locked --test model no_history -- --nocapture
+
+sweep: tools ## Play each story with a fault at each of its requests; ONLY=text picks some
+	$(MANY_FILES) $(LAZY_GO) SWEEP=all cargo test --locked --test cluster sweep::$(ONLY) -- --test-threads=1 --show-output
+
+soak: tools model ## Run the model, and then the churn test for 20 minutes; CHURN_SEED=n takes another course
 	CHURN_SECONDS=1200 cargo test --locked --test cluster churn -- --nocapture
 
 fuzz: ## Fuzz each parser for FUZZ_SECONDS; needs a nightly toolchain and cargo-fuzz
