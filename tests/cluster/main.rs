@@ -52,6 +52,7 @@ mod secrets;
 mod selecting;
 mod status;
 mod stuck;
+mod sweep;
 mod teams;
 mod trash;
 mod tutorial;

@@ -1,14 +1,13 @@
 //! `holdfast replace`.
 
-use holdfast_support::{Namespace, in_parallel, items, json};
+use holdfast_support::{Namespace, items, json};
 
-use crate::restore::kill_after_write;
 use crate::{cluster, unguarded};
 
 const REPLACE: &str = "replace pvc/data-db-0 --yes";
 
 #[track_caller]
-fn assert_replaced_once(ns: &Namespace, old: &str) {
+pub fn assert_replaced_once(ns: &Namespace, old: &str) {
     assert_ne!(ns.volume_of("data-db-0"), old);
     ns.wait_ready("sts/db");
     let trash = ns.holdfast("trash -o json").ok().json();
@@ -57,18 +56,4 @@ fn checks_the_disruption_budget_and_the_label_before_it_touches_the_claim() {
 
     ns.running_pod("app", "data");
     ns.holdfast("replace pvc/data --yes").fails_with("nothing would make a new one");
-}
-
-#[test]
-fn ends_in_the_same_state_when_killed_after_any_write_and_run_again() {
-    let killed = in_parallel(8, 4, |case| {
-        let ns = cluster().namespace();
-        let old = ns.running_db(1);
-        let was_killed = kill_after_write(&ns, REPLACE, case + 1);
-        ns.holdfast(REPLACE).ok();
-        assert_replaced_once(&ns, &old);
-        was_killed
-    });
-    // Keep, approve, delete, evict and finish. The set needs a wake only sometimes.
-    assert!(killed.iter().filter(|killed| **killed).count() >= 5, "{killed:?}");
 }

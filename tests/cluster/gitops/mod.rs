@@ -16,7 +16,7 @@ use holdfast_support::manifests::*;
 use holdfast_support::{Cluster, Namespace, Setup, Shared, Value, eventually, items, json, text};
 use jiff::Timestamp;
 
-const ARGO_CD: &str = "system:serviceaccount:argocd:argocd-application-controller";
+pub const ARGO_CD: &str = "system:serviceaccount:argocd:argocd-application-controller";
 const KUSTOMIZE: &str = "system:serviceaccount:flux-system:kustomize-controller";
 const HELM: &str = "system:serviceaccount:flux-system:helm-controller";
 
@@ -70,7 +70,7 @@ fn web() -> [Value; 2] {
 }
 
 /// The volume of a claim, once that is old enough to come back.
-fn aged(ns: &Namespace, claim: &str) -> String {
+pub fn aged(ns: &Namespace, claim: &str) -> String {
     let volume = ns.volume_of(claim);
     let made_at: Timestamp = text(&ns.get(&format!("pv/{volume}"))["metadata"]["creationTimestamp"]).parse().unwrap();
     eventually("the disk to age", || Timestamp::now().duration_since(made_at).as_millis() > 2100);

@@ -98,24 +98,17 @@ fn replaces_a_disk_whatever_the_scope_and_purges_the_old_one() {
 }
 
 #[test]
-fn each_command_ends_the_same_when_killed_after_any_write_and_run_again() {
+fn a_replace_or_a_purge_ends_the_same_when_killed_after_any_write_and_run_again() {
     let kill = |team: &Team, arguments: &str, nth: usize| {
         let was_killed = kill_after_write_as(team, team.cluster.plane.user(MEMBER, &[]), arguments, nth);
         team.types(&format!("holdfast {arguments}")).ok();
         was_killed
     };
-    let killed = in_parallel(11, 4, |case| {
+    let killed = in_parallel(6, 4, |case| {
         let team = Team::new(cluster(), "edit");
         if case < 5 {
-            let (old, empty) = replaced_by_an_empty_disk(&team);
-            let was_killed = kill(&team, RESTORE, case + 1);
-            eventually("the server to finish", || !team.is_kept(&old));
-            assert_runs_on(&team, &old, "Delete");
-            team.assert_in_trash(&empty);
-            was_killed
-        } else if case < 10 {
             let old = team.running_db(1);
-            let was_killed = kill(&team, "replace pvc/data-db-0 --yes", case - 4);
+            let was_killed = kill(&team, "replace pvc/data-db-0 --yes", case + 1);
             assert_ne!(team.volume_of("data-db-0"), old);
             team.assert_in_trash(&old);
             assert_eq!(team.list("kept").len(), 1);
@@ -128,7 +121,7 @@ fn each_command_ends_the_same_when_killed_after_any_write_and_run_again() {
             was_killed
         }
     });
-    assert!(killed.iter().filter(|killed| **killed).count() >= 10, "{killed:?}");
+    assert!(killed.iter().filter(|killed| **killed).count() >= 5, "{killed:?}");
 }
 
 #[test]

@@ -148,10 +148,7 @@ impl Cluster {
         let (chart, plane) = (self.chart(), &self.plane);
         let url = self.proxy.as_ref().map_or(plane.url.clone(), |proxy| proxy.listener.url());
         let mut command = plane.sandbox.command(holdfast_binary());
-        command.env(
-            "KUBECONFIG",
-            plane.kubeconfig(&url, json!({"token": plane.token("holdfast", "holdfast")}), "holdfast"),
-        );
+        command.env("KUBECONFIG", self.server_kubeconfig(&url));
         for argument in
             items(&chart.one("Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text)
         {
@@ -189,6 +186,20 @@ impl Cluster {
         let server = self.launch_with(port, None, |command| skew_clock(command.args(self.certificate_flags()), offset));
         server.wait_until_ready();
         server
+    }
+
+    /// One more replica, ready, that reaches the API server through this proxy.
+    pub fn launch_behind(&self, port: u16, proxy: &Proxy) -> Server {
+        let kubeconfig = self.server_kubeconfig(&proxy.listener.url());
+        let server = self.launch_with(port, None, |command| {
+            _ = command.args(self.certificate_flags()).env("KUBECONFIG", kubeconfig)
+        });
+        server.wait_until_ready();
+        server
+    }
+
+    fn server_kubeconfig(&self, url: &str) -> String {
+        self.plane.kubeconfig(url, json!({"token": self.plane.token("holdfast", "holdfast")}), "holdfast")
     }
 
     fn launch_with(&self, port: u16, stdout: Option<Stdio>, adjust: impl FnOnce(&mut Command)) -> Server {

@@ -156,6 +156,8 @@ pub enum Fault {
     Stall,
     /// The request takes effect, and its answer never comes.
     Swallow,
+    /// The request takes effect, and its connection breaks.
+    Lose,
     /// The answer comes this many milliseconds late.
     Late(u64),
     /// The answer is dated this many minutes ahead, which a command takes for the time.
@@ -212,6 +214,7 @@ impl Proxy {
                         response.headers_mut().insert("date", date.parse().unwrap());
                         return Ok(response);
                     }
+                    Fault::Lose => return forward.await.and(Err(kube::Error::Service("injected".into()))),
                     Fault::Stall => {}
                     Fault::Swallow => {
                         forward.await.ok();
