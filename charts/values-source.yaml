@@ -13,7 +13,7 @@ types:
   - &map {type: object, additionalProperties: {type: string}}
   - &namespace {type: string, pattern: '^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'}
   - &port {type: integer, minimum: 1024, maximum: 65535}
-  - &scope {enum: ["off", auto, all, false, risky], $comment: templates/_removed.tpl refuses the last.}
+  - &scope {enum: ["off", auto, all, false]}
   - &strings {type: array, items: {type: string}}
   - &timeout {type: integer, minimum: 1, maximum: 30}
 
@@ -178,8 +178,6 @@ values:
     otherwise: "`1h`"
     about: |
       When an unfinished restore is called off.
-  - key: config.trash.rememberFor
-    schema: {$comment: templates/_removed.tpl refuses it with the step to take.}
   - key: excludedNamespaces
     schema: {type: array, items: *namespace}
     default: []

@@ -110,9 +110,8 @@ fn a_misspelt_or_incomplete_value_is_named() {
         (json!({"config": {"mode": "enforced"}}), "mode"),
         (json!({"config": {"rules": {"claim-neded": "warn"}}}), "claim-neded"),
         (json!({"config": {"trash": {"retention": "0s"}}}), "retention"),
-        (json!({"config": {"trash": {"scope": "risky"}}}), "risky was removed: set it to auto"),
-        (json!({"config": {"trash": {"storageClasses": {"local": {"scope": "risky"}}}}}), "storageClasses.local.scope"),
-        (json!({"config": {"trash": {"rememberFor": "1h"}}}), "--set config.trash.rememberFor=null"),
+        (json!({"config": {"trash": {"scope": "risky"}}}), "scope"),
+        (json!({"config": {"trash": {"rememberFor": "1h"}}}), "rememberFor"),
         (json!({"certificates": {"mode": "existing"}}), "certificates."),
         (json!({"networkPolicy": {"enabled": true}}), "apiServerCIDRs"),
     ] {

@@ -83,11 +83,14 @@ true
 (oldObject != null && oldObject.?status.?phase.orValue('') == 'Bound')
 {{- end }}
 
-{{/* The volume is Bound, or is `Retain` only because it is in the trash. */}}
+{{/*
+The volume is Bound, or is `Retain` only because it is in the trash. A saved label of the same text matches too, which only
+makes the request fail closed.
+*/}}
 {{- define "holdfast.cel.isBoundOrKept" -}}
 ({{ include "holdfast.cel.isBound" . }}
 || (oldObject != null && oldObject.?spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain'
-&& oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue('').matches('"volumeUid":"[^"]*","policy":"(Delete|Recycle)"')))
+&& oldObject.?metadata.?annotations[?'holdfast.dev/trash-record'].orValue('').matches('"policy":"(Delete|Recycle)"')))
 {{- end }}
 
 {{- define "holdfast.cel.hasTrashRecord" -}}

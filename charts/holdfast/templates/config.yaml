@@ -1,4 +1,3 @@
-{{- include "holdfast.refuseRemovedSettings" . -}}
 {{- $config := .Values.config | default dict -}}
 apiVersion: v1
 kind: ConfigMap

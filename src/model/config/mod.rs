@@ -1,7 +1,6 @@
 //! The config file, and the namespace labels that override it.
 
 mod any_case;
-mod removed;
 mod trash;
 
 use std::collections::BTreeMap;
@@ -113,7 +112,6 @@ impl Config {
     /// Reads the file, and refuses anything that it does not know.
     pub fn parse(file: &[u8]) -> Result<Self, String> {
         let settings = read_yaml(file)?;
-        removed::check(&settings)?;
         let config: Self = serde_path_to_error::deserialize(AnyCase(settings)).map_err(|error| error.to_string())?;
         config.node_keys.iter().try_for_each(|key| check_node_key(key))?;
         config.trash.scratch.check()?;
@@ -240,9 +238,8 @@ mod tests {
             ("rules: {claim-neded: deny}", "claim-neded"),
             ("rules: {cascade: block}", "rules.cascade: \"block\""),
             ("trash: {retention: 72}", "trash.retention: \"72\" is not a duration"),
-            ("trash: {scope: risky}", "trash.scope: the scope risky was removed: set it to auto"),
-            ("Trash: {storageClasses: {local: {Scope: Risky}}}", "trash.storageClasses.local.scope: the scope risky"),
-            ("trash: {rememberFor: 1h}", "trash.rememberFor was removed"),
+            ("trash: {scope: risky}", "trash.scope"),
+            ("trash: {rememberFor: 1h}", "rememberFor"),
             ("trash: {retention: 0s}", "less than 1s"),
             ("trash: {retention: 1M}", "trash.retention: \"1M\" could mean minutes or months"),
             ("trash: {storageClasses: {local: {scop: off}}}", "trash.storageClasses.local.scop"),
