@@ -196,7 +196,7 @@ fn choose(
     let live = versions.live.as_ref().map(|live| &live.version);
     let source = live.unwrap_or(version).kept.record.source();
     let wants_the_same = |other: &&Dependent| {
-        versions.standing(other) == Some(Relation::Regenerated)
+        versions.standing(other).is_some_and(Relation::is_wrong)
             && versions.of_disk(&other.disk).is_some_and(|(own, _)| own.data == version.data)
     };
     let objector = parties.outside.iter().find(|other| !wants_the_same(other));
@@ -206,8 +206,8 @@ fn choose(
         (_, _, None, _) => return SecretAction::Create,
         _ if !is_in_place => WhyLeft::Elsewhere,
         (Some(Relation::Rotated), ..) => WhyLeft::Rotated,
-        (Some(Relation::Regenerated), _, _, Some(other)) => WhyLeft::NeededBy(other.claim.clone()),
-        (Some(Relation::Regenerated), _, Some(live), None) => return SecretAction::Overwrite(live.data),
+        (Some(standing), _, _, Some(other)) if standing.is_wrong() => WhyLeft::NeededBy(other.claim.clone()),
+        (Some(standing), _, Some(live), None) if standing.is_wrong() => return SecretAction::Overwrite(live.data),
         _ => WhyLeft::Unknown,
     })
 }

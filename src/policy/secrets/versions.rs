@@ -58,9 +58,14 @@ pub enum Relation {
 }
 
 impl Relation {
+    /// Whether the live data is known not to fit the disk.
+    pub fn is_wrong(self) -> bool {
+        matches!(self, Self::Regenerated | Self::WrittenAgain)
+    }
+
     /// Whether the disk's application may well be locked out.
     pub fn is_changed(self) -> bool {
-        matches!(self, Self::Regenerated | Self::WrittenAgain | Self::Unknown)
+        self.is_wrong() || self == Self::Unknown
     }
 }
 
@@ -140,7 +145,7 @@ impl Versions {
         let written_at = self.live.as_ref().map(|live| live.written.at);
         for dependent in dependents {
             let is_wrong = match (self.standing(dependent), &dependent.usage) {
-                (Some(Relation::Regenerated | Relation::WrittenAgain), _) => true,
+                (Some(standing), _) if standing.is_wrong() => true,
                 (None, Use::Ended(at)) => written_at > Some(*at),
                 (Some(Relation::Unknown), Use::Ended(_)) => true,
                 _ => false,

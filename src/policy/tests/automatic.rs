@@ -80,7 +80,7 @@ impl Objects {
         let record = Keep { disk: &disk, retention, by: "tenant", reason: "" }.entry(Context::at(&config, now));
         let write = Write::Save(Record { released_at: Some(now), ..record.unwrap().record });
         let kept = volume.to_ref().short();
-        self.patch(&kept, write.patch(&volume, now, "token")).remove(&short).phase(&kept, "Released")
+        self.patch(&kept, write.patch(&volume, now)).remove(&short).phase(&kept, "Released")
     }
 
     fn prune(self, names: &[&str]) -> Self {
