@@ -110,6 +110,11 @@ impl Cluster {
         self.send(creation(kind, namespace, object, false)).await
     }
 
+    /// Has the API server admit a creation, and store nothing. A name that is taken is no error: that is found last.
+    pub async fn rehearse_creation(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {
+        unless(Error::is_conflict, self.send(creation(kind, namespace, object, true)).await).map(drop)
+    }
+
     /// As [`Self::create`], but returns false if the name is taken.
     pub async fn create_if_missing(&self, kind: Kind, namespace: &str, object: Value) -> Result<bool, Error> {
         Ok(unless(Error::is_conflict, self.create(kind, namespace, object).await)?.is_some())

@@ -24,6 +24,7 @@ mod namespace_id;
 pub mod node;
 pub mod placement;
 pub mod pod;
+pub mod quota;
 pub mod record;
 pub mod registration;
 mod room;

@@ -4,7 +4,7 @@ pub mod asking;
 pub mod backstop;
 mod cap;
 mod keep;
-mod obstacles;
+pub mod obstacles;
 pub mod permissions;
 pub mod replace;
 pub mod restore;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Error;
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
+use crate::model::quota::{Demand, Quota};
 use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, keys};
 use crate::policy::wording::commands;
@@ -28,6 +29,13 @@ pub async fn check_removal(cluster: &Cluster, claim: &Claim, evicted: &[Pod]) ->
         return Err(error.into());
     }
     check_evictions(cluster, evicted).await
+}
+
+/// Refuses if the namespace's quotas have no room for all of these together. One that may not be read is left to the
+/// API server.
+pub async fn check_quotas(cluster: &Cluster, namespace: &str, demands: &[Demand]) -> Result<(), Error> {
+    let excesses = cluster.list(&Query::new(Kind::Quota, namespace), |quota: Quota| quota.excess(demands)).await;
+    if_allowed(excesses)?.into_iter().flatten().next().map_or(Ok(()), |why| Err(Error::Refused(why)))
 }
 
 /// Refuses if another controller's finalizer will hold the claim once its pods are gone.

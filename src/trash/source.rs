@@ -111,6 +111,10 @@ impl Sources {
         Ok(Self(entries.into_iter().map(|entry| (entry.volume, Some(entry.record))).collect()))
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.0.iter().filter_map(|(volume, _)| Entry::of(volume))
+    }
+
     /// The claims that were lost along with these, and whose names differ from theirs only in the ordinal.
     pub fn lost_with<'a>(&self, records: impl Iterator<Item = &'a Record>) -> BTreeSet<Ref> {
         let stem =
@@ -135,8 +139,8 @@ impl Sources {
         let rival = self.0.iter().find(is_rival).filter(|_| source.record.restore.is_none());
         rival.map(|(rival, _)| rival.to_ref()).map_or(Ok(()), |rival| {
             Err(format!(
-                "{rival} is already being restored as {target}; finish that with `holdfast restore {}`, or restore this \
-                 one --as another name",
+                "{rival} is already being restored as {target}; finish that with `holdfast restore {0}`, call it off with \
+                 `holdfast restore {0} --cancel`, or restore this one --as another name",
                 rival.args()
             ))
         })

@@ -5,6 +5,7 @@ mod agreement;
 mod approvals;
 mod backstop;
 mod bad_input;
+mod calling_off;
 mod cascade;
 mod certificates;
 mod churn;

@@ -57,13 +57,15 @@ impl World {
             (Command::RestoreVolume, Some(volume)) => format!("restore pv/{} --yes --timeout 1m", name(volume)),
             (Command::PurgeLatest, Some(last)) => {
                 let released_at = |volume: &Value| self.lock().oracle.disks[&handle(volume)].released_at;
-                let is_latest = |it: &&Value| released_at(it).map(|at| at + Duration::from_secs(10)) > released_at(last);
+                let is_latest =
+                    |it: &&Value| released_at(it).map(|at| at + Duration::from_secs(10)) > released_at(last);
                 let names = lost.iter().filter(is_latest).map(|volume| format!("pv/{} ", name(volume)));
                 format!("trash purge {}--yes --timeout 1m", names.collect::<String>())
             }
             (Command::RestoreVolume | Command::PurgeLatest, None) => return,
             (Command::PurgeAll, _) => "trash purge --all --yes --timeout 1m".into(),
             (Command::ExtendAll, _) => "trash extend --all --for 5m".into(),
+            (Command::CancelAll, _) => "restore --all --cancel --yes --timeout 1m".into(),
             (Command::Replace, _) => "replace pvc/data-db-0 --yes --again --timeout 1m".into(),
         };
         self.run_checked(user, &arguments, killed_after_writes.unwrap_or(usize::MAX)).await;
@@ -94,7 +96,8 @@ impl World {
         if ran.is_ok == Some(true) {
             ran.output.lines().for_each(|line| check_line(state, line, began));
             if is_purge {
-                let is_meant = |volume: &&Value| arguments.contains("--all") || arguments.contains(&format!("{} ", name(volume)));
+                let is_meant =
+                    |volume: &&Value| arguments.contains("--all") || arguments.contains(&format!("{} ", name(volume)));
                 lost.iter().filter(is_meant).for_each(|volume| check_purged(state, volume, user, began));
             }
         }

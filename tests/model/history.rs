@@ -60,6 +60,7 @@ pub enum Command {
     PurgeLatest,
     ExtendAll,
     Replace,
+    CancelAll,
 }
 
 /// What a team writes into every KeptVolume.
@@ -166,7 +167,10 @@ fn anything(rng: &mut Rng, shape: Shape) -> Action {
     match rng.u8(..20) {
         0..6 => Action::Run {
             user: pick(rng, &[ADMINISTRATOR, TEAM]),
-            command: pick(rng, &[RestoreAll, RestoreAll, RestoreVolume, PurgeAll, PurgeLatest, ExtendAll, Replace]),
+            command: pick(
+                rng,
+                &[RestoreAll, RestoreAll, RestoreVolume, PurgeAll, PurgeLatest, ExtendAll, Replace, CancelAll],
+            ),
             killed_after_writes: (rng.u8(..3) == 0).then(|| rng.usize(1..8)),
         },
         6..9 => Action::Ask(pick(rng, &[Request::Restore, Request::Purge, Request::Nothing])),
@@ -192,8 +196,11 @@ fn quiet(rng: &mut Rng, shape: Shape) -> Vec<Step> {
     let purge = Action::Run { user: ADMINISTRATOR, command: Command::PurgeLatest, killed_after_writes: None };
     let round = |_| {
         let variant = pick(rng, &[Variant::Usual, Variant::Larger, Variant::FreshStart, Variant::OneReplica]);
-        let loss = if rng.u8(..4) == 0 { Action::PruneNamespace } else { Action::Prune { shape, claims_first: rng.bool() } };
-        [Action::Deploy(shape, App::Billing, variant), loss].into_iter().chain((variant == Variant::FreshStart).then_some(purge))
+        let loss =
+            if rng.u8(..4) == 0 { Action::PruneNamespace } else { Action::Prune { shape, claims_first: rng.bool() } };
+        [Action::Deploy(shape, App::Billing, variant), loss]
+            .into_iter()
+            .chain((variant == Variant::FreshStart).then_some(purge))
     };
     (0..5).flat_map(round).map(Step::from).collect()
 }

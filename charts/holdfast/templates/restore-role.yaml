@@ -27,8 +27,11 @@ rules:
     verbs: [patch]
   # To find what would leave a restore stuck.
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, resourcequotas]
     verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]

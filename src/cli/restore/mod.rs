@@ -1,5 +1,6 @@
 //! `holdfast restore`.
 
+mod cancel;
 mod report;
 mod secrets;
 mod team;
@@ -14,7 +15,7 @@ use super::confirmation::Confirmation;
 use super::installation::Installation;
 use super::output::{note, print};
 use super::selection::Selection;
-use super::target::Targets;
+use super::target::{Targets, check_namespace};
 use super::{Globals, Result};
 use crate::cluster::if_allowed;
 use crate::model::{Kind, Record, Ref, names};
@@ -30,7 +31,7 @@ use crate::trash::{Error, Progress, Trash, permissions};
 If the claim has been created again on a new disk, its pods are evicted and the new disk goes into the trash.
 Restore a pod's claims together, so that it never starts on a mix of old and new disks.
 With --since, each claim gets the disk that it had at that time.
-If it is interrupted, run it again.
+If it is interrupted, run it again, or call it off with --cancel.
 
 Examples:
   holdfast restore pvc/data-db-0 -n shop
@@ -39,6 +40,7 @@ Examples:
   holdfast restore pvc/uploads -n shop --to-namespace shop-v2
   holdfast restore secret/db -n shop
   holdfast restore secret/db -n shop --as orders
+  holdfast restore pvc/data-db-0 -n shop --cancel
   holdfast restore --all -n shop --dry-run
   holdfast restore --all -A --since 2h -l app=db")]
 pub struct Args {
@@ -53,13 +55,16 @@ pub struct Args {
     /// Restore into another namespace, which must exist
     #[arg(long, value_name = "NAMESPACE", value_parser = names::namespace)]
     to_namespace: Option<String>,
+    /// Call off a restore that has not bound, and give the claim the disk that it had
+    #[arg(long, conflicts_with_all = ["new_name", "to_namespace", "since", "selector"])]
+    cancel: bool,
     #[command(flatten)]
     confirmation: Confirmation,
     #[command(flatten)]
     selection: Selection,
 }
 
-pub async fn run(args: Args, globals: &Globals) -> Result {
+pub async fn run(mut args: Args, globals: &Globals) -> Result {
     let named = if args.all { Vec::new() } else { args.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret])? };
     ensure!(args.new_name.is_none() || named.len() == 1, "--as takes one claim, volume or Secret");
     let is_in_place = args.all && args.to_namespace.is_none();
@@ -67,8 +72,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let (session, Installation { config, source: installed, namespace: home, .. }) =
         globals.connect_to_installation().await?;
     let reader = &session.reader;
-    let named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
-    let named_disks: Vec<Ref> = named.iter().filter(|object| object.kind != Kind::Secret).cloned().collect();
+    let mut named: Vec<Ref> = named.into_iter().map(|target| target.within(&session.namespace)).collect();
     let role = permissions::role(&reader.cluster, &session.namespace).await?;
     let trash = Trash { reader, config: &config, user: &session.user.name, role };
     let is_local = args.to_namespace.is_none() && !args.selection.all_namespaces;
@@ -79,6 +83,13 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         note(&format!("warning: {}", team::NOT_KNOWN));
     }
     let (now, namespace) = (reader.cluster.now(), args.selection.namespace(&session.namespace));
+    if args.cancel {
+        (named, args.all) = (cancel::run(trash, namespace, &named, &args.confirmation).await?, false);
+        if named.is_empty() {
+            return Ok(());
+        }
+    }
+    let named_disks: Vec<Ref> = named.iter().filter(|object| object.kind != Kind::Secret).cloned().collect();
     let search = Search {
         trash,
         since: args.selection.since.map(|since| since.at(now)),
@@ -106,6 +117,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         false => Vec::new(),
     };
     if chosen.is_empty() && requests.is_empty() && !secrets.iter().any(SecretStep::writes) {
+        check_namespace(cluster, namespace).await?;
         secrets.iter().for_each(|step| note(&format!("note: {step}")));
         let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
         args.all.then(|| report::say_nothing(trash, &format!("Nothing to restore in {place}.")));

@@ -14,12 +14,12 @@ use crate::policy::trash::lifecycle::{Event, Next};
 use crate::trash::Trash;
 use crate::trash::permissions::{self, may};
 
-/// Sets the entries aside. One that cannot be is an error if the user named it, and otherwise left alone.
+/// Sets the entries aside. One that cannot be is an error: at once if the user named it, and otherwise after the rest.
 pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &Confirmation) -> Result {
     ensure!(!trash.is_team(), "setting a disk aside takes a cluster's administrator");
     let needed = ["create", "delete"].map(|verb| may(verb, Kind::Volume, ""));
     permissions::check(&trash.reader.cluster, "", &needed, "each disk gets a new volume").await?;
-    let (mut steps, mut movable) = (Vec::new(), Vec::new());
+    let (mut steps, mut movable, mut left) = (Vec::new(), Vec::new(), Vec::new());
     // A run that was killed can leave a disk with a record on both volumes. The new one's step then does the rest.
     let names: HashSet<&String> = rows.iter().map(|row| &row.volume).collect();
     for row in rows.iter().filter(|row| !names.contains(&row.listed.aside().name)) {
@@ -33,8 +33,11 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &
                 }
             }
             (Next::Refuse(why), _) if is_named => bail!("volume {} {why}; it is left alone", row.volume),
-            (Next::Refuse(why), _) => format!("leave alone {what}, which {why}"),
-            _ => format!("leave alone {what}, which is {}", row.state),
+            (next, _) => {
+                let why = next.refusal().map_or_else(|| format!("is {}", row.state), String::from);
+                left.push((row, why.clone()));
+                format!("leave alone {what}, which {why}")
+            }
         });
     }
     if steps.is_empty() {
@@ -54,6 +57,7 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &
             "Set {} aside. `holdfast restore` finds each by its claim's name.",
             counted(movable.len(), "disk")
         ));
+        super::fail_if_any_left(left)?;
     }
     Ok(())
 }

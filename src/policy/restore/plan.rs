@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::{Action, Goal, Removal, RemovalPlan, SecretStep, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
+use crate::model::quota::Demand;
 use crate::model::saved_claim::saved_annotations;
 use crate::model::tracking::{show_drift_to_flux, untrack};
 use crate::model::{Claim, Kind, Ref, keys};
@@ -204,6 +205,21 @@ impl DiskPlan {
             }
         }
         Ok(Ok(plan))
+    }
+
+    /// False if the claim that has the target's name is going to get the disk.
+    pub fn creates_claim(&self) -> bool {
+        let is_removed = |uid: &String| self.removals.iter().any(|removal| removal.claim.metadata.uid == *uid);
+        self.goal.agreed_occupant.as_ref().is_none_or(is_removed)
+    }
+
+    /// What it adds to the target's namespace, and takes from it.
+    pub fn demands(&self) -> impl Iterator<Item = Demand> {
+        let Source { volume, record, .. } = &self.source;
+        let (class, bytes) = (volume.spec.storage_class_name.clone(), record.size_on(volume).bytes().into());
+        let removed = self.removals.iter().map(|removal| &removal.claim);
+        let removed = removed.filter(|claim| claim.metadata.namespace == self.goal.target.namespace);
+        removed.map(Demand::without).chain([Demand { class, bytes, claims: 1 }])
     }
 
     /// Whether it stops a pod that is running.

@@ -1,5 +1,6 @@
 //! Reads what the planner of restores needs, and carries out its plan.
 
+mod cancel;
 mod disk;
 mod handover;
 mod namespace;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+pub use self::cancel::Cancellation;
 pub use self::disk::Restore;
 pub use self::search::{Found, Search};
 use super::{Error, Progress, Sources, Trash};

@@ -1,11 +1,14 @@
-//! Checks that the user could carry a plan out: the permissions, and its deletions and evictions as dry runs.
+//! Checks that the user could carry a plan out: the permissions, the quotas, and its writes as dry runs.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde_json::json;
 
 use super::AT_ONCE;
 use crate::model::Kind;
+use crate::model::record::SavedClaim;
 use crate::policy::restore::{Action, DiskPlan, Plan};
 use crate::trash::permissions::{self, ROLE_HINT, may};
 use crate::trash::{Error, Trash, obstacles};
@@ -23,7 +26,26 @@ pub async fn rehearse(trash: Trash<'_>, plan: &Plan) -> Result<(), Error> {
     if !plan.namespaces.is_empty() {
         permissions::check(&trash.reader.cluster, "", &[may("create", Kind::Namespace, "")], ROLE_HINT).await?;
     }
+    let is_to_be_made = |namespace: &String| plan.namespaces.iter().any(|planned| planned.name == *namespace);
+    let creating = plan.disks.iter().filter(|disk| disk.creates_claim() && !is_to_be_made(&disk.goal.target.namespace));
+    for (namespace, disks) in creating.into_group_map_by(|disk| &disk.goal.target.namespace) {
+        let demands = disks.iter().flat_map(|disk| disk.demands()).collect_vec();
+        obstacles::check_quotas(&trash.reader.cluster, namespace, &demands).await?;
+        stream::iter(disks).map(Ok).try_for_each_concurrent(AT_ONCE, |disk| rehearse_claim(trash, disk)).await?;
+    }
     stream::iter(&plan.disks).map(Ok).try_for_each_concurrent(AT_ONCE, |disk| rehearse_disk(trash, disk)).await
+}
+
+/// Finds what else would refuse the claim, such as a LimitRange or a policy.
+async fn rehearse_claim(trash: Trash<'_>, DiskPlan { source, goal, .. }: &DiskPlan) -> Result<(), Error> {
+    let (target, SavedClaim { labels, annotations, .. }) = (&goal.target, source.record.restored_claim());
+    let metadata = json!({"name": target.name, "labels": labels, "annotations": annotations});
+    let claim = json!({"metadata": metadata, "spec": source.claim_spec()});
+    match trash.reader.cluster.rehearse_creation(Kind::Claim, &target.namespace, claim).await {
+        // The quota still counts the claim in the way.
+        Err(error) if goal.agreed_occupant.is_some() && error.to_string().contains("exceeded quota") => Ok(()),
+        result => Ok(result?),
+    }
 }
 
 async fn rehearse_disk(trash: Trash<'_>, disk: &DiskPlan) -> Result<(), Error> {
