@@ -239,7 +239,7 @@ mod tests {
             ("rules: {cascade: block}", "rules.cascade: \"block\""),
             ("trash: {retention: 72}", "trash.retention: \"72\" is not a duration"),
             ("trash: {scope: risky}", "trash.scope"),
-            ("trash: {rememberFor: 1h}", "rememberFor"),
+            ("trash: {remember: 1h}", "unknown field `remember`"),
             ("trash: {retention: 0s}", "less than 1s"),
             ("trash: {retention: 1M}", "trash.retention: \"1M\" could mean minutes or months"),
             ("trash: {storageClasses: {local: {scop: off}}}", "trash.storageClasses.local.scop"),

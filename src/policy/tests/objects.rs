@@ -162,15 +162,6 @@ impl Objects {
 
     /// Also returns every read that the answer took.
     pub fn answer_with_reads<T>(&self, question: impl Fn(&Facts) -> Known<T>) -> (T, Vec<Need>) {
-        self.ask(|_| false, question)
-    }
-
-    /// Answers without the reads that `fails` picks.
-    pub fn answer_despite<T>(&self, fails: impl Fn(&Need) -> bool, question: impl Fn(&Facts) -> Known<T>) -> T {
-        self.ask(fails, question).0
-    }
-
-    fn ask<T>(&self, fails: impl Fn(&Need) -> bool, question: impl Fn(&Facts) -> Known<T>) -> (T, Vec<Need>) {
         let (mut facts, mut reads) = (Facts::default(), Vec::new());
         facts.kinds = *KINDS;
         loop {
@@ -178,11 +169,7 @@ impl Objects {
                 Ok(answer) => return (answer, reads),
                 Err(Missing::Reads(needs)) => {
                     for need in &needs {
-                        if fails(need) {
-                            facts.give_up(need.clone())
-                        } else {
-                            facts.learn(need.clone(), self.read(need))
-                        }
+                        facts.learn(need.clone(), self.read(need));
                     }
                     reads.extend(needs);
                 }
