@@ -45,7 +45,7 @@ generate: ## Write the chart's values.yaml, its schema and their tables from cha
 image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:tag names it
 	scripts/image $(IMAGE)
 
-bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, holds, restores, returns, reverts, secrets or teardown
+bench: tools ## Measure Holdfast beside a do-nothing webhook and OPA; ONLY=reviews, scale, commands, repair, busy, marks, holds, restores, resizes, returns, reverts, secrets or teardown
 	@scripts/tool opa >/dev/null
 	scripts/static-binary
 	$(MANY_FILES) HOLDFAST_BINARY="$$PWD/dist/holdfast" cargo run --locked --profile dist --package holdfast-bench -- $(ONLY)

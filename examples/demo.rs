@@ -1,7 +1,8 @@
-//! `make demo`: an uninstall and its undo, a refusal, and a revert, on a throw-away control plane.
+//! `make demo`: an uninstall and its undo, a refusal, a resize and a revert, on a throw-away control plane.
 
-use holdfast_support::manifests::{claim, disposable_set, statefulset};
+use holdfast_support::manifests::{claim, disposable_set, resized, statefulset};
 use holdfast_support::process::{holdfast_binary, kubernetes, tool};
+use holdfast_support::resizer::GROWING;
 use holdfast_support::{Cluster, Namespace, Setup, eventually, json};
 
 const FLUX: &str = "system:serviceaccount:flux-system:kustomize-controller";
@@ -91,6 +92,22 @@ fn prune_and_revert(ns: &Namespace) {
     assert_eq!(password.trim(), "correct-horse");
 }
 
+/// Kubernetes refuses a larger claim template, and Holdfast adds the command that works.
+fn grow(ns: &Namespace) {
+    let set = statefulset("db", 1, GROWING);
+    ns.helm_release(4, std::slice::from_ref(&set)).ok();
+    ns.wait_ready("sts/db");
+    let (_, pod) = (write_data(ns), ns.uid("pod/db-0"));
+    let upgrade = || {
+        println!("{}", console::style("$ helm upgrade app ./app --set size=50Gi").cyan());
+        ns.helm_release(4, &[resized(set.clone(), "50Gi")])
+    };
+    print!("{}", upgrade().exits(1).stderr);
+    run(ns, "holdfast resize sts/db --to 50Gi --yes");
+    print!("{}", upgrade().ok().stdout);
+    assert!(has_its_data(ns) && ns.uid("pod/db-0") == pod);
+}
+
 fn main() {
     println!("Starting etcd, kube-apiserver, the controller manager and the scheduler, with stand-in nodes...");
     let cluster = Cluster::bare(Setup::timed());
@@ -130,6 +147,9 @@ fn main() {
     ns.audit();
     let log = cluster.plane.sandbox.write("audit.log", cluster.server().process.stdout());
     run(&ns, &format!("holdfast audit --claim data-db-0 {log}"));
+
+    heading("Growing a database's disk, with no restart");
+    grow(&cluster.namespace_named("orders"));
 
     heading("Under GitOps, a revert is the undo");
     cluster.install(json!({"config": {"trash": {"secrets": true, "minRetention": "2s"}}}));

@@ -18,6 +18,7 @@ pub mod fuzzing;
 mod model;
 mod policy;
 mod report;
+mod resize;
 mod scan;
 mod server;
 mod trash;

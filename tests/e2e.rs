@@ -7,7 +7,7 @@ use holdfast_support::control_plane::Options;
 use holdfast_support::manifests::*;
 use holdfast_support::node::{self, Node};
 use holdfast_support::process::{Ran, repository};
-use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, items, json, pki, stays, text};
+use holdfast_support::{Cluster, Namespace, Setup, Value, chart, eventually, items, json, pki, resizer, stays, text};
 
 const REPLICAS: &str = "pod?labelSelector=app.kubernetes.io/component%3Dserver";
 
@@ -129,6 +129,7 @@ fn from_install_to_uninstall() {
     story.play(install_and_refuse);
     story.play(uninstall_restore_and_install);
     story.play(restore_and_replace);
+    story.play(resize_under_a_writer);
     story.play(restore_a_password);
     story.play(return_by_itself);
     story.play(upgrade_under_load);
@@ -190,6 +191,27 @@ fn restore_and_replace(story: &mut Story) {
     assert_file_is_from(ns, &ns.uid("pod/db-0"));
     ns.holdfast("restore pvc/data-db-0 --yes").ok();
     assert_file_is_from(ns, &story.first);
+}
+
+/// A pod keeps writing while its disk grows and its set is made again.
+fn resize_under_a_writer(story: &mut Story) {
+    let ns = story.cluster.namespace().with("trash", "off");
+    let script = "trap exit TERM; n=0; while :; do n=$((n + 1)); echo $n >>/data/count; sleep 0.1; done";
+    let mut set = with(database(), json!({"spec": {"volumeClaimTemplates": [claim("data", resizer::GROWING)]}}));
+    set["spec"]["template"]["spec"]["containers"][0]["command"][2] = json!(script);
+    ns.helm_release(4, std::slice::from_ref(&set)).ok();
+    ns.wait_ready("sts/db");
+    let file = ns.cluster.disk(&ns.volume_of("data-db-0")).join("count");
+    let written = || std::fs::read_to_string(&file).unwrap_or_default().lines().map(String::from).collect::<Vec<_>>();
+    eventually("the first line", || !written().is_empty());
+    ns.holdfast("resize sts/db --to 2Gi --yes").ok();
+    ns.helm_release(4, &[resized(set, "2Gi")]).ok();
+    ns.wait_ready("sts/db");
+    let so_far = written().len();
+    eventually("more lines", || written().len() > so_far + 10);
+    // A restart would have begun to count again.
+    assert!(written().iter().zip(1..).all(|(line, number)| *line == number.to_string()));
+    assert_eq!(ns.get("pvc/data-db-0")["status"]["capacity"]["storage"], "2Gi");
 }
 
 /// A generated password comes back with its disk.

@@ -10,6 +10,7 @@ mod marks;
 mod peers;
 mod pods;
 mod repair;
+mod resizes;
 mod restores;
 mod returns;
 mod reviews;
@@ -25,7 +26,7 @@ fn main() {
     {
         return floor::serve(port.parse().expect("a port"), chain, key);
     }
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("reviews", reviews::run),
         ("scale", scale::run),
         ("commands", scale::run_commands),
@@ -34,6 +35,7 @@ fn main() {
         ("marks", marks::run),
         ("holds", holds::run),
         ("restores", restores::run),
+        ("resizes", resizes::run),
         ("returns", returns::run),
         ("reverts", returns::run_reverts),
         ("secrets", secrets::run),

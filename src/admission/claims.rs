@@ -22,15 +22,15 @@ use crate::trash::{Cause, Trash};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ReviewedClaim {
-    metadata: NewMetadata,
-    spec: NewSpec,
+pub(super) struct ReviewedClaim {
+    pub metadata: NewMetadata,
+    pub spec: NewSpec,
 }
 
 /// A claim's spec, without the parts that could take far more memory than their text.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NewSpec {
+pub(super) struct NewSpec {
     access_modes: Bounded<String>,
     resources: NewResources,
     volume_name: String,

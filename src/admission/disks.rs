@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+use serde_json::json;
 
 use super::Admission;
 use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
 use crate::facts::Reader;
 use crate::model::entry::State;
+use crate::model::meta::StringMap;
+use crate::model::text::few;
 use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, WorkloadNote};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::Occasion;
@@ -127,7 +130,8 @@ impl Admission {
             vec![wording::kept_volume_deleted(&entry.volume.metadata.name, is_held)]
         } else {
             // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
-            self.leave_notes(&cluster, verdict, pending.dry_run).await
+            let handed_down = hand_labels_down(&cluster, verdict, pending.dry_run).await;
+            self.leave_notes(&cluster, verdict, pending.dry_run).await.into_iter().chain(handed_down).collect()
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
@@ -145,6 +149,24 @@ impl Admission {
         let failed = results.into_iter().filter_map(Result::err).filter(|error| !error.is_stale());
         let warning = |error: Error| format!("[trash] some of its claims lose its trash scope and its group: {error}");
         failed.take(1).map(warning).collect()
+    }
+}
+
+/// Gives an orphaned workload's claims its labels. Returns a warning that says so, or that this failed.
+async fn hand_labels_down(cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Option<String> {
+    let labels =
+        few(verdict.heirs.iter().flat_map(|(_, labels)| labels).unique().map(|(key, value)| format!("{key}={value}")));
+    let label = |(claim, labels): &(Ref, StringMap)| {
+        let (claim, patch) = (claim.clone(), json!({"metadata": {"labels": labels}}));
+        async move { cluster.merge(&claim, patch, false).await }
+    };
+    let writes: Vec<_> = verdict.heirs.iter().filter(|_| !dry_run).map(label).collect();
+    let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
+    match results.into_iter().filter_map(Result::err).find(|error| !error.is_stale()) {
+        Some(error) => Some(format!("[protected] some of its claims lose {labels}: {error}")),
+        None => {
+            (!verdict.heirs.is_empty()).then(|| format!("[protected] its claims are labelled {labels} in its place"))
+        }
     }
 }
 

@@ -13,6 +13,7 @@ mod response;
 mod review;
 mod reviewed;
 mod secrets;
+mod templates;
 mod trash_steps;
 mod validate;
 mod velero;

@@ -10,6 +10,7 @@ mod installation;
 mod outage;
 mod output;
 mod replace;
+mod resize;
 mod restore;
 mod scan;
 mod selection;
@@ -59,6 +60,7 @@ enum Command {
     Explain(explain::Args),
     Approve(approve::Args),
     Replace(replace::Args),
+    Resize(resize::Args),
     Trash(trash::Args),
     Restore(restore::Args),
     Audit(audit::Args),
@@ -111,6 +113,7 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {
         Command::Explain(args) => explain::run(args, &globals).await,
         Command::Approve(args) => approve::run(args, &globals).await,
         Command::Replace(args) => replace::run(args, &globals).await,
+        Command::Resize(args) => resize::run(args, &globals).await,
         Command::Trash(args) => trash::run(args, &globals).await,
         Command::Restore(args) => restore::run(args, &globals).await,
         Command::Audit(args) => audit::run(args, &globals).await,

@@ -54,8 +54,8 @@ pub fn as_invoked(text: &str) -> Cow<'_, str> {
 
 /// Text in double quotes is someone else's, and stays as it is.
 fn as_plugin(text: &str) -> String {
-    const COMMANDS: [&str; 10] =
-        ["status", "scan", "explain", "approve", "replace", "trash", "restore", "audit", "check", "backstop"];
+    const COMMANDS: [&str; 11] =
+        ["status", "scan", "explain", "approve", "replace", "resize", "trash", "restore", "audit", "check", "backstop"];
     let (mut respelled, mut is_quoted) = (String::with_capacity(text.len()), false);
     for (index, character) in text.char_indices() {
         let (before, rest) = text.split_at(index);

@@ -129,6 +129,11 @@ impl Error {
         self.problem.code() == Some(409)
     }
 
+    /// The API server has no code of its own for that.
+    pub fn exceeds_quota(&self) -> bool {
+        self.problem.code() == Some(403) && self.to_string().contains("exceeded quota")
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.problem.code() == Some(403)
     }

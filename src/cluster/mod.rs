@@ -36,7 +36,7 @@ pub use self::metrics::ApiMetrics;
 use self::transport::Pool;
 pub use self::transport::{ApiServer, ApiServerBody, ClientKind};
 pub use self::watch::WatchEvent;
-pub use self::write::Access;
+pub use self::write::{Access, FIELD_MANAGER};
 use crate::model::Kind;
 
 /// The most calls at once. Each is a connection, so a burst must not open hundreds.

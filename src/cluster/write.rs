@@ -12,7 +12,7 @@ use crate::model::user::{Permission, Right};
 use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
 /// The name of Holdfast's field manager. The API server takes it from the client's user agent.
-pub(super) const FIELD_MANAGER: &str = "holdfast";
+pub const FIELD_MANAGER: &str = "holdfast";
 
 /// A permission: a verb on a kind, or on one of its subresources.
 #[derive(Clone, Copy)]
@@ -49,6 +49,12 @@ impl Cluster {
     /// The same, for a caller who wants more than the metadata of what was written.
     pub async fn patch_as<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, patch: Value) -> Result<T, Error> {
         self.exchange(&Call::object(&read.to_ref(kind), patching(Patch::Merge(unchanged_since(read, patch))))).await
+    }
+
+    /// Applies a merge patch that does not depend on what was read. A UID in it must be the object's.
+    pub async fn merge(&self, object: &Ref, patch: Value, dry_run: bool) -> Result<(), Error> {
+        let params = PatchParams { dry_run, ..PatchParams::default() };
+        self.send(Call::object(object, Operation::Patch { patch: Patch::Merge(patch), params })).await
     }
 
     pub async fn set_finalizer(&self, kind: Kind, read: &Meta, name: &str, is_wanted: bool) -> Result<Meta, Error> {
@@ -110,9 +116,10 @@ impl Cluster {
         self.send(creation(kind, namespace, object, false)).await
     }
 
-    /// Has the API server admit a creation, and store nothing. A name that is taken is no error: that is found last.
-    pub async fn rehearse_creation(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {
-        unless(Error::is_conflict, self.send(creation(kind, namespace, object, true)).await).map(drop)
+    /// Has the API server admit a creation, and store nothing. Returns the object as it would be stored. None if
+    /// its name is taken, which is found last.
+    pub async fn rehearse_creation(&self, kind: Kind, namespace: &str, object: Value) -> Result<Option<Value>, Error> {
+        unless(Error::is_conflict, self.exchange(&creation(kind, namespace, object, true)).await)
     }
 
     /// As [`Self::create`], but returns false if the name is taken.
@@ -153,6 +160,14 @@ impl Cluster {
     /// Deletes an object. The server's RBAC allows that for a KeptVolume alone.
     pub async fn delete(&self, object: &Ref, uid: &str, dry_run: bool) -> Result<(), Error> {
         self.send(Call::object(object, Operation::Delete(delete_options(uid, dry_run)))).await
+    }
+
+    /// Deletes an object and leaves its dependents. It fails with a conflict if the object has changed since it was read.
+    pub async fn orphan(&self, kind: Kind, read: &Meta, dry_run: bool) -> Result<(), Error> {
+        let resource_version = Some(read.resource_version.clone()).filter(|version| !version.is_empty());
+        let preconditions = Some(Preconditions { uid: Some(read.uid.clone()), resource_version });
+        let options = DeleteParams { dry_run, preconditions, ..DeleteParams::orphan() };
+        self.send(Call::object(&read.to_ref(kind), Operation::Delete(options))).await
     }
 
     /// Evicts a pod. Only the commands do this. A PodDisruptionBudget answers 429.

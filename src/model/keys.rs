@@ -10,6 +10,8 @@ pub const AUTO_RESTORE: &str = "holdfast.dev/auto-restore";
 pub const KEPT_FROM: &str = "holdfast.dev/kept-from";
 /// On a volume: the chart's admission policy holds it when its claim goes.
 pub const COVERED: &str = "holdfast.dev/covered";
+/// On the ConfigMap in which `resize` has saved a StatefulSet.
+pub const RESIZING: &str = "holdfast.dev/resizing";
 
 pub const APPROVE: &str = "holdfast.dev/approve-deletion";
 pub const APPROVED_BY: &str = "holdfast.dev/approved-by";

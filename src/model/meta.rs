@@ -37,6 +37,16 @@ fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timesta
 }
 
 impl Meta {
+    /// Its labels that a claim would lose with this workload, and that keep a disk for longer.
+    pub fn labels_to_hand_down(&self, claim: &Self) -> StringMap {
+        let is_lost = |key: &&str| match *key {
+            keys::PROTECT => self.is_protected() && !claim.is_protected(),
+            _ => self.trash_scope() > Some(TrashScope::Off) && claim.trash_scope().is_none(),
+        };
+        let lost = [keys::PROTECT, keys::TRASH_SCOPE].into_iter().filter(is_lost);
+        lost.filter_map(|key| Some((key.into(), self.label(key)?.into()))).collect()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

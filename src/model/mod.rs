@@ -30,6 +30,7 @@ pub mod registration;
 mod room;
 pub mod rule;
 pub mod saved_claim;
+pub mod saved_set;
 mod scope;
 pub mod secret;
 pub mod secret_user;

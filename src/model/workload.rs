@@ -105,6 +105,8 @@ struct TemplateSpec {
 pub struct WorkloadStatus {
     pub ready_replicas: u32,
     pub available_replicas: u32,
+    replicas: u32,
+    updated_replicas: u32,
     observed_generation: i64,
     update_revision: String,
 }
@@ -197,6 +199,16 @@ impl Workload {
     pub fn node_rules(&self) -> [Affinity; 2] {
         let TemplateSpec { node_selector, affinity, .. } = &self.spec.template.spec;
         [Affinity::of_selector(node_selector), affinity.node_affinity.clone()]
+    }
+
+    /// Whether its controller has seen its present spec.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation >= self.metadata.generation
+    }
+
+    /// Whether a StatefulSet has pods of an earlier template.
+    pub fn is_rolling_out(&self) -> bool {
+        self.status.updated_replicas < self.status.replicas
     }
 
     pub fn starts_in_order(&self) -> bool {

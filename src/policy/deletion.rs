@@ -8,8 +8,9 @@ use super::context::Context;
 use super::trash::belonging::Belonging;
 use super::trash::{fate, scope};
 use super::{Change, Facts, Known, each, lineage};
+use crate::model::meta::StringMap;
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Application, Claim, Kind, Meta, Workload, WorkloadNote};
+use crate::model::{Application, Claim, Kind, Meta, Ref, Workload, WorkloadNote};
 
 /// Whether the request deletes what is already being deleted, which changes nothing. A second request can
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
@@ -151,4 +152,17 @@ pub fn notes(context: &Context, taken: &[Claim], now: Timestamp) -> Known<Vec<(C
     let is_news =
         |(claim, note): &(&Claim, WorkloadNote)| !note.is_empty() || !WorkloadNote::on(&claim.metadata).is_empty();
     Ok(claims.into_iter().zip(notes).filter(is_news).map(|(claim, note)| (claim.clone(), note)).collect())
+}
+
+/// The labels that an orphaning deletion hands down to each claim of its workload. Whoever makes that again may leave
+/// them out.
+pub fn heirs(context: &Context) -> Known<Vec<(Ref, StringMap)>> {
+    let Context { request, facts, .. } = *context;
+    let workload = if is_orphaning(context)? { facts.workload(&request.subject)? } else { None };
+    let Some(workload) = workload else { return Ok(Vec::new()) };
+    let heir = |claim: &Claim| {
+        let labels = workload.metadata.labels_to_hand_down(&claim.metadata);
+        (!labels.is_empty() && !claim.is_ephemeral()).then(|| (claim.to_ref(), labels))
+    };
+    Ok(lineage::claims_of(facts, workload)?.into_iter().filter_map(heir).collect())
 }

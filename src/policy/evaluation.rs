@@ -178,6 +178,9 @@ impl Evaluation<'_> {
         if self.verdict.mode.acts() && !self.verdict.in_terminating_namespace {
             self.verdict.notes = deletion::notes(&self.context, &self.verdict.claims, now)?;
         }
+        if self.context.config.strictest_mode_in(self.context.namespace).acts() {
+            self.verdict.heirs = deletion::heirs(&self.context)?;
+        }
         Ok(())
     }
 }

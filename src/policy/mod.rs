@@ -18,6 +18,7 @@ mod operators;
 pub mod owners;
 pub mod protection;
 mod request;
+pub mod resize;
 pub mod restore;
 mod rules;
 pub mod secrets;

@@ -86,6 +86,11 @@ impl Blocker {
         let (owner, resources) = (lineage.unknown.cloned(), lineage.resources());
         Self { object, ordinal: None, owner, resources, is_wanted_by_resource: false }
     }
+
+    /// Whether this is a replica of a StatefulSet that no operator runs.
+    pub fn is_plain_replica(&self) -> bool {
+        self.ordinal.is_some() && self.owner.is_none() && self.resources.is_empty()
+    }
 }
 
 impl Objection {

@@ -7,6 +7,7 @@ use super::objection::{Excuse, Objection};
 use super::trash::Occasion;
 use super::trash::fate::{Disk, Fate};
 use super::{Change, Request};
+use crate::model::meta::StringMap;
 use crate::model::{Claim, Config, Decision, Kind, Meta, Mode, OwnerRef, Ref, Rule, Volume, WorkloadNote, tracking};
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,8 @@ pub struct Verdict {
     pub departed_owners: Vec<OwnerRef>,
     /// What a deleted workload leaves on its claims.
     pub notes: Vec<(Claim, WorkloadNote)>,
+    /// The labels that an orphaned workload's claims get from it.
+    pub heirs: Vec<(Ref, StringMap)>,
     pub in_terminating_namespace: bool,
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,

@@ -9,15 +9,19 @@ mod volumes;
 mod waiting;
 mod wrong_disks;
 
+use std::collections::HashMap;
+
 use serde::de::DeserializeOwned;
 
 pub use self::waiting::Waiting;
-use crate::cluster::{Error, Query};
+use crate::cluster::{Error, Query, if_allowed};
 use crate::facts::{Reader, note_if_forbidden};
+use crate::model::names::split_ordinal;
+use crate::model::text::digest;
 use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Config, Kind, Ref, Workload};
+use crate::model::{Claim, Config, Kind, PartialObject, Ref, Workload, keys};
 use crate::policy::hazards::volumes::held;
-use crate::policy::hazards::{Hazard, claims, sets};
+use crate::policy::hazards::{Hazard, claims, sets, sizes};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each, if_readable};
 
@@ -50,7 +54,16 @@ impl<'a> Scan<'a> {
         self.judge_waiting(waiting).await?;
         self.hazards.extend(self.reader.held_volumes(self.namespace).await?.iter().filter_map(held));
         self.judge_waits(waits, leaving).await?;
+        self.unfinished_resizes().await?;
         self.open_backup_restores().await
+    }
+
+    /// Whoever may not list ConfigMaps could not have begun a resize, or finish one.
+    async fn unfinished_resizes(&mut self) -> Result<(), Error> {
+        let (cluster, query) =
+            (&self.reader.cluster, Query::new(Kind::ConfigMap, self.namespace).labels(keys::RESIZING));
+        let maps = if_allowed(cluster.list(&query.metadata_only(), |map: PartialObject| Some(map.metadata)).await)?;
+        self.judge(&maps.unwrap_or_default(), |facts, map| sizes::unfinished_resize(facts, map, cluster.now())).await
     }
 
     /// Finds the hazards of claims and StatefulSets, and returns the pods and claims that wait for a volume.
@@ -62,8 +75,24 @@ impl<'a> Scan<'a> {
         let pending =
             self.reader.cluster.for_each(&pods.fields("status.phase=Pending"), |pod| waiting.see_pod(&pod, now)).await;
         note_if_forbidden(pending, &mut self.unread)?;
+        // By a digest of what its claims' names begin with, the size of each template.
+        let mut template_sizes: HashMap<u64, u64> = HashMap::new();
+        let pick = |set: WorkloadFields| {
+            let set = set.of_kind(Kind::StatefulSet);
+            for Claim { metadata, spec, .. } in &set.spec.volume_claim_templates {
+                let stem = format!("{}-{}", metadata.name, set.metadata.name);
+                template_sizes
+                    .insert(digest((&set.metadata.namespace, stem.as_str())), spec.resources.requests.bytes());
+            }
+            Some(set).filter(Workload::is_short_of_pods)
+        };
+        let sets = self.list(&sets, pick).await?;
+        let mut undersized = Vec::new();
         let pick = |claim: Claim| {
             waiting.see_claim(&claim, now);
+            let stem = split_ordinal(&claim.metadata.name).map(|(stem, _)| digest((&claim.metadata.namespace, stem)));
+            let declared = stem.and_then(|stem| template_sizes.get(&stem));
+            undersized.extend((declared > Some(&claim.spec.resources.requests.bytes())).then(|| claim.to_ref()));
             claims::is_suspect(&claim).then(|| claim.abridged())
         };
         match self.list(&claims, pick).await? {
@@ -71,8 +100,7 @@ impl<'a> Scan<'a> {
             None => waiting = Waiting::default(),
         }
 
-        let pick = |set: WorkloadFields| Some(set.of_kind(Kind::StatefulSet)).filter(Workload::is_short_of_pods);
-        let sets = self.list(&sets, pick).await?;
+        self.judge(&undersized, sizes::undersized).await?;
         let of_set = |facts: &Facts, set: &Workload| Ok(sets::check(facts, set)?.map(|(hazard, _)| hazard));
         self.judge(&sets.unwrap_or_default(), of_set).await?;
         Ok(waiting)

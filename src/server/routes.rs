@@ -31,6 +31,7 @@ enum Endpoint {
     Requests,
     Claims,
     Namespaces,
+    Templates,
     Secrets,
     Velero,
     Mutate,
@@ -50,6 +51,7 @@ pub fn router(admission: Arc<Admission>, report: Arc<Report>) -> Router {
         .route("/mutate/claims", route(Endpoint::Claims))
         .route("/mutate/namespaces", route(Endpoint::Namespaces))
         .route("/mutate/requests", route(Endpoint::Requests))
+        .route("/mutate/templates", route(Endpoint::Templates))
         .route("/validate", route(Endpoint::Validate(None)))
         .route("/validate/labels", route(Endpoint::Labels))
         .route("/validate/secrets", route(Endpoint::Secrets))
@@ -97,6 +99,7 @@ impl Webhook {
                 Endpoint::Namespaces => Box::pin(admission.stamp_namespace(&body, arrival)).await?,
                 Endpoint::Secrets => Box::pin(admission.note_secret(&body, arrival)).await?,
                 Endpoint::Velero => Box::pin(admission.check_backup_restore(&body, arrival)).await?,
+                Endpoint::Templates => admission.advise_on_templates(&body)?,
                 Endpoint::Labels => admission.check_labels(&body)?,
                 Endpoint::Requests => admission.stamp_request(&body)?,
                 Endpoint::Mutate => Box::pin(admission.mutate(parse(body)?, arrival)).await,

@@ -8,10 +8,12 @@ use tokio::time::Instant;
 use super::permissions::{self, ROLE_HINT};
 use super::{Error, Progress, Trash, obstacles};
 use crate::cluster::Query;
+use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::after;
+use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Entry, Kind, Meta, Reason, Ref, Volume, keys};
-use crate::policy::restore::{Removal, fit};
+use crate::policy::restore::{Removal, fit, obstacle};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
 use crate::policy::{Facts, lineage};
@@ -29,8 +31,9 @@ pub struct Plan {
     woke_at: Option<Instant>,
 }
 
-/// Checks everything that can be checked, and writes nothing. None if it has only just been done.
-pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<Plan>, Error> {
+/// Checks everything that can be checked, and writes nothing. None if it has only just been done. `together` are all the
+/// claims that the command replaces.
+pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool) -> Result<Option<Plan>, Error> {
     let cluster = &trash.reader.cluster;
     let refuse = |why: &str| Err(Error::Refused(format!("{target} {why}")));
     permissions::check(cluster, &target.namespace, &permissions::to_remove_claims(trash.role), ROLE_HINT).await?;
@@ -80,7 +83,12 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
     let removal = Removal { claim: &claim, context: trash.context(None) };
     trash.reader.ask_if_allowed(|facts| removal.keepable(facts)).await??;
-    let removal = trash.reader.ask_if_allowed(|facts| removal.plan(facts, &[])).await??;
+    let removal = trash.reader.ask_if_allowed(|facts| removal.plan(facts, together)).await??;
+    trash
+        .reader
+        .ask_if_allowed(|facts| obstacle::strands_replica(facts, target, together))
+        .await?
+        .map_or(Ok(()), Err)?;
     obstacles::check_removal(cluster, &claim, &removal.evicted).await?;
     let steps = [
         vec![format!("keep volume {volume} in the trash")],
@@ -89,6 +97,17 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, again: bool) -> Result<Option<
     ]
     .concat();
     Ok(Some(plan(volume, &claim.metadata.uid, steps)))
+}
+
+/// The claims that a StatefulSet makes for this pod, whether or not the pod exists at present.
+pub async fn claims_of(trash: Trash<'_>, pod: &Ref) -> Result<Vec<Ref>, Error> {
+    let no_replica = || format!("{pod} is not a StatefulSet's replica with claims, so nothing would make new ones");
+    let (name, ordinal) = split_ordinal(&pod.name).ok_or_else(no_replica)?;
+    let set: Option<WorkloadFields> = trash.reader.cluster.get(&Kind::StatefulSet.named(&pod.namespace, name)).await?;
+    let set = set.map(|set| set.of_kind(Kind::StatefulSet));
+    let claims =
+        set.iter().flat_map(|set| set.claims_of(ordinal)).map(|claim| Kind::Claim.named(&pod.namespace, &claim));
+    Ok(Some(claims.collect::<Vec<_>>()).filter(|claims| !claims.is_empty()).ok_or_else(no_replica)?)
 }
 
 /// Words the refusal for a claim that no set makes, with its operator's own way if there is one.
@@ -110,11 +129,13 @@ async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, 
 }
 
 impl Plan {
-    /// Takes the next step.
-    pub async fn step(&mut self, trash: Trash<'_>) -> Result<Progress, Error> {
+    /// Takes the next step. With `stops_no_pod`, it is finished once the old claim is terminating.
+    pub async fn step(&mut self, trash: Trash<'_>, stops_no_pod: bool) -> Result<Progress, Error> {
         let (cluster, target) = (&trash.reader.cluster, &self.target);
         let claim: Option<Claim> = cluster.get(target).await?;
+        let is_live = |old: &Claim| old.metadata.uid == self.old_uid && !old.metadata.is_terminating();
         match claim {
+            _ if stops_no_pod && !claim.as_ref().is_some_and(is_live) => Ok(Progress::Finished),
             Some(old) if old.metadata.uid == self.old_uid => {
                 let removal = Removal { claim: &old, context: trash.context(None) };
                 let next = |facts: &Facts| {

@@ -45,6 +45,7 @@ mod records;
 mod repair;
 mod replace;
 mod replicas;
+mod resize;
 mod restore;
 mod retries;
 mod rotations;

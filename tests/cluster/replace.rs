@@ -1,5 +1,6 @@
 //! `holdfast replace`.
 
+use holdfast_support::manifests::*;
 use holdfast_support::{Namespace, items, json};
 
 use crate::{cluster, unguarded};
@@ -56,4 +57,33 @@ fn checks_the_disruption_budget_and_the_label_before_it_touches_the_claim() {
 
     ns.running_pod("app", "data");
     ns.holdfast("replace pvc/data --yes").fails_with("nothing would make a new one");
+}
+
+/// A set with the claims `data` and `wal` on the node `old`, and room on the node `new`.
+pub fn on_a_node_to_retire(ns: &Namespace) -> String {
+    let (old, placement) = ns.own_node("old");
+    let templates = ["data", "wal"].map(|name| claim(name, "local"));
+    ns.run(&with(
+        statefulset("db", 2, "local"),
+        json!({"spec": {"volumeClaimTemplates": templates, "template": {"spec": placement}}}),
+    ));
+    ns.own_node("new");
+    old
+}
+
+#[test]
+fn several_claims_of_one_replica_go_together_and_one_that_would_strand_it_is_refused() {
+    let ns = cluster().namespace();
+    let node = on_a_node_to_retire(&ns);
+    let old = ["data-db-1", "wal-db-1"].map(|claim| ns.volume_of(claim));
+    assert!(ns.delete("pvc/data-db-1").refused_by("claim-needed").contains("`holdfast replace`"));
+    ns.kubectl(&format!("cordon {node}")).ok();
+    ns.holdfast("replace pvc/data-db-1 --yes").fails_with("replace both: holdfast replace pod/db-1");
+    ns.holdfast("replace pvc/data-db-0 pvc/wal-db-1 --yes").fails_with("one replica at a time");
+    assert!(!old.iter().any(|volume| ns.is_kept(volume)));
+
+    ns.holdfast("replace pvc/data-db-1 pvc/wal-db-1 --yes").ok();
+    assert_ne!(ns.wait_phase("pod/db-1", "Running")["spec"]["nodeName"], node);
+    old.iter().for_each(|volume| ns.assert_in_trash(volume));
+    assert!(ns.hazards().is_empty());
 }

@@ -49,6 +49,7 @@ fn every_command_says_when_there_is_no_cluster() {
         "trash",
         "restore pvc/a",
         "replace pvc/a",
+        "resize sts/a --to 1Gi",
         "check",
     ] {
         let run = |flags: &str| Ran::of(&mut holdfast(&sandbox, &format!("{command} {flags}")));

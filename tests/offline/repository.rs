@@ -17,8 +17,20 @@ fn source_of(folder: &Path) -> String {
 
 #[test]
 fn imports_point_down_and_the_policy_has_no_client_clock_or_log() {
-    let layers =
-        ["cli", "server", "admission", "controllers", "scan", "trash", "report", "facts", "cluster", "policy", "model"];
+    let layers = [
+        "cli",
+        "server",
+        "admission",
+        "controllers",
+        "scan",
+        "resize",
+        "trash",
+        "report",
+        "facts",
+        "cluster",
+        "policy",
+        "model",
+    ];
     for (depth, layer) in layers.iter().enumerate() {
         let source = source_of(&repository().join("src").join(layer));
         let mut banned: Vec<String> = layers[..depth].iter().map(|above| format!("crate::{above}")).collect();

@@ -106,3 +106,19 @@ webhooks:
           object != null && (oldObject == null
           || !(object.?metadata.?annotations[?'holdfast.dev/earlier-namespaces'].orValue('')
           in ['', oldObject.?metadata.?annotations[?'holdfast.dev/earlier-namespaces'].orValue('')]))
+
+  # An update changes a StatefulSet's claim templates, which Kubernetes is about to refuse. Holdfast only adds a warning,
+  # with the command that works.
+  - name: templates.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/mutate/templates") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [statefulsets]}
+    {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
+    matchConditions:
+      - name: changes-a-template
+        expression: >-
+          object != null && oldObject != null
+          && object.?spec.?volumeClaimTemplates.orValue([]).map(t, [t.?metadata.orValue({}), t.?spec.orValue({})])
+          != oldObject.?spec.?volumeClaimTemplates.orValue([]).map(t, [t.?metadata.orValue({}), t.?spec.orValue({})])

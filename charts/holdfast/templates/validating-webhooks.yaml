@@ -270,6 +270,27 @@ webhooks:
         expression: >-
           {{- include "holdfast.cel.isNotOrphaning" . | nindent 10 }}
 
+  # A labelled StatefulSet or known kind is deleted and leaves its claims, which then get its labels.
+  - name: orphans.holdfast.dev
+    {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [statefulsets]}
+      {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
+    {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
+    matchConditions:
+      - name: labelled
+        expression: >-
+          oldObject != null
+          && ['holdfast.dev/protect', 'holdfast.dev/trash'].exists(k, k in oldObject.?metadata.?labels.orValue({}))
+      - name: orphaning
+        expression: >-
+          !{{ include "holdfast.cel.isNotOrphaning" . | nindent 10 | trim }}
+      - name: not-terminating
+        expression: >-
+          {{- include "holdfast.cel.isLive" . | nindent 10 }}
+
   # The CRD of a known kind is deleted; or a storage system's own object for a disk, or the CRD of those.
   - name: custom.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/validate") | nindent 4 }}

@@ -11,6 +11,7 @@ pub mod records;
 pub mod remarks;
 pub mod replacement;
 pub mod sets;
+pub mod sizes;
 pub mod stuck;
 pub mod velero;
 pub mod volumes;
@@ -55,6 +56,8 @@ spelled! {
         StaleAttachment = "stale-attachment",
         HeldVolume = "held-volume",
         AbandonedRestore = "abandoned-restore",
+        UnfinishedResize = "unfinished-resize",
+        UndersizedClaim = "undersized-claim",
         SharedDisk = "shared-disk",
         DamagedRecord = "damaged-record",
         LeftRetained = "left-retained",
@@ -92,6 +95,7 @@ impl HazardKind {
                 | Self::CrossedVolumes
                 | Self::ChangedSecret
                 | Self::RefusedDeletion
+                | Self::UndersizedClaim
                 | Self::SharedDisk
                 | Self::DamagedRecord
                 | Self::LeftRetained

@@ -9,7 +9,7 @@ mod group;
 pub mod handover;
 mod home;
 mod new_claim;
-mod obstacle;
+pub mod obstacle;
 mod order;
 mod plan;
 mod removal;

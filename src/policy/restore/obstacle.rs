@@ -89,3 +89,25 @@ pub fn unusable(facts: &Facts, volume: &Volume) -> Known<Option<String>> {
     }
     Ok(None)
 }
+
+/// Why a replica could not start again if only the `replaced` of its claims got new disks: another of them is on a node
+/// that takes no pods. What the user may not read is passed over.
+pub fn strands_replica(facts: &Facts, claim: &Ref, replaced: &[Ref]) -> Known<Option<String>> {
+    for set in facts.sets_making(claim)? {
+        let Some(ordinal) = set.ordinal_of(&claim.name) else { continue };
+        let others = set.claims_of(ordinal).filter(|name| replaced.iter().all(|it| it.name != *name));
+        for other in facts.claims_named(&claim.namespace, others)? {
+            let affinity = if_readable(facts.volume_of(other))?.flatten().map(|volume| &volume.spec.node_affinity);
+            let Some(affinity) = affinity.filter(|affinity| !affinity.is_empty()) else { continue };
+            if if_readable(facts.nodes())?.is_some_and(|nodes| !nodes.iter().any(|node| node.can_serve([affinity]))) {
+                let pod = Kind::Pod.named(&claim.namespace, &set.pod_name(ordinal));
+                return Ok(Some(format!(
+                    "{} would stay on a node that takes no pods, so {pod} could not start; replace both: holdfast replace {}",
+                    other.to_ref(),
+                    pod.args()
+                )));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -12,6 +12,7 @@ mod hazards;
 mod lifecycle;
 mod model;
 mod objects;
+mod resize;
 mod rules;
 mod scopes;
 mod tick;

@@ -196,6 +196,12 @@ impl Verdict {
     fn instruction(&self, objection: &Objection) -> String {
         let subject = &self.subject;
         match objection {
+            Objection::ClaimNeeded { workloads } if workloads.iter().any(Blocker::is_plain_replica) => {
+                format!(
+                    "`holdfast replace` gives it a fresh disk. Otherwise delete the workload first, or {}",
+                    self.approval_hint()
+                )
+            }
             Objection::ClaimNeeded { .. } | Objection::ClaimInUse { .. } => {
                 format!("Delete the workload first, or {}", self.approval_hint())
             }

@@ -43,8 +43,8 @@ async fn rehearse_claim(trash: Trash<'_>, DiskPlan { source, goal, .. }: &DiskPl
     let claim = json!({"metadata": metadata, "spec": source.claim_spec()});
     match trash.reader.cluster.rehearse_creation(Kind::Claim, &target.namespace, claim).await {
         // The quota still counts the claim in the way.
-        Err(error) if goal.agreed_occupant.is_some() && error.to_string().contains("exceeded quota") => Ok(()),
-        result => Ok(result?),
+        Err(error) if goal.agreed_occupant.is_some() && error.exceeds_quota() => Ok(()),
+        result => Ok(result.map(drop)?),
     }
 }
 

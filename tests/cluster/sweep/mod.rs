@@ -58,6 +58,7 @@ sweeps!(
     a_prune_and_a_revert_with_a_password,
     a_teams_restore_over_an_empty_disk,
     a_replace,
+    a_resize,
     a_namespaces_deletion_through_an_outage,
     an_expiry
 );

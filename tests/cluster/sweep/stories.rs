@@ -1,10 +1,12 @@
 //! What people do. Whatever goes wrong on the way, each story ends the same.
 
 use holdfast_support::manifests::*;
+use holdfast_support::resizer::GROWING;
 use holdfast_support::{Namespace, Value, eventually, items, json, text};
 
 use super::play::{ADMINISTRATOR, MEMBER, Play};
 use crate::gitops::{ARGO_CD, aged};
+use crate::resize::{RESIZE, assert_resized, fingerprint};
 use crate::restore::{assert_runs_on, replaced_by_an_empty_disk};
 use crate::secrets::{NEW, OLD, password, reading, secret};
 
@@ -75,6 +77,17 @@ pub fn a_replace(play @ Play { ns, .. }: &Play) {
     // A second run is taken for the rerun of one that was killed at its very end.
     ns.holdfast("replace pvc/data-db-0 --yes").ok();
     crate::replace::assert_replaced_once(ns, &old);
+}
+
+pub fn a_resize(play @ Play { ns, .. }: &Play) {
+    ns.run(&with(disposable_set("db", 1, GROWING), json!({"metadata": {"labels": {"holdfast.dev/trash": "all"}}})));
+    let before = fingerprint(ns);
+    play.begin();
+    play.holdfast(ADMINISTRATOR, RESIZE);
+    assert_resized(ns, &before);
+    let owner = ns.uid("sts/db");
+    ns.wait("pvc/data-db-0", |claim| claim["metadata"]["ownerReferences"][0]["uid"] == owner);
+    assert!(!ns.is_terminating("pvc/data-db-0"));
 }
 
 pub fn a_namespaces_deletion_through_an_outage(play @ Play { ns, .. }: &Play) {

@@ -14,6 +14,7 @@ pub mod pki;
 pub mod process;
 pub mod provisioner;
 pub mod proxy;
+pub mod resizer;
 pub mod server;
 mod shared;
 pub mod stand_in;

@@ -67,6 +67,12 @@ pub fn disposable_set(name: &str, replicas: u32, class: &str) -> Value {
     with(statefulset(name, replicas, class), json!({"spec": {"persistentVolumeClaimRetentionPolicy": policy}}))
 }
 
+/// A StatefulSet with this size in its first template.
+pub fn resized(mut set: Value, size: &str) -> Value {
+    set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] = json!(size);
+    set
+}
+
 pub fn job(name: &str, claim: &str) -> Value {
     let spec = with(pod_spec(&[claim]), json!({"restartPolicy": "Never"}));
     json!({"kind": "Job", "metadata": {"name": name}, "spec": {"template": {"spec": spec}}})

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::stand_in::{STUCK, persist};
-use crate::{items, manifests, text};
+use crate::{items, manifests, resizer, text};
 
 pub const NAME: &str = "stand-in.test";
 pub const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
@@ -57,6 +57,8 @@ impl Provisioner {
             ("local", "WaitForFirstConsumer", "Delete"),
             ("immediate", "Immediate", "Delete"),
             ("pool", "Immediate", "Delete"),
+            (resizer::GROWING, "Immediate", "Delete"),
+            (resizer::OFFLINE, "Immediate", "Delete"),
             ("retained", "Immediate", "Retain"),
         ] {
             admin.apply(&json!({

@@ -37,7 +37,10 @@ impl StandIn {
     pub fn play_provisioner(&self, admin: &Api, provisioner: &Arc<Provisioner>) {
         provisioner.create_classes(admin);
         let (for_claims, for_volumes) = (provisioner.clone(), provisioner.clone());
-        self.follow(provisioner.api.clone(), "pvc", move |_, claim| for_claims.on_claim(claim));
+        self.follow(provisioner.api.clone(), "pvc", move |api, claim| {
+            for_claims.on_claim(claim);
+            crate::resizer::on_claim(api, claim);
+        });
         self.follow(provisioner.api.clone(), "pv", move |_, volume| for_volumes.on_volume(volume));
     }
 
