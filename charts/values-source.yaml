@@ -96,7 +96,7 @@ values:
     schema: {type: array, items: {type: string, pattern: '^[A-Za-z0-9._/-]+$', not: {pattern: '(zone|region)$'}}}
     otherwise: see below
     about: |
-      Node labels that name a single node. A volume that is tied to a value which no Node has is on a dead node.
+      Node labels that name a single node. Holdfast needs them only to see that [a node is dead](rules.md#what-passes-on-the-first-try), and finds those that hold the node's name by itself.
   - key: config.repair.wakeStatefulSets
     schema: {type: boolean}
     otherwise: "`true`"
@@ -129,7 +129,7 @@ values:
       The shortest that `auto` keeps a disk.
   - key: config.trash.scratch.owners
     schema: {type: array, items: {type: string, pattern: '^[A-Za-z0-9.-]+$'}}
-    otherwise: "`Pod`, `Job`, `Workflow.argoproj.io`, `PipelineRun.tekton.dev`, `TaskRun.tekton.dev`, `DataUpload.velero.io`"
+    otherwise: "`Pod`, `Job`, `Workflow.argoproj.io`, `PipelineRun.tekton.dev`, `TaskRun.tekton.dev`, `DataUpload.velero.io`, `DataDownload.velero.io`"
     about: |
       A claim whose owners are all of these kinds is scratch. A list replaces the default.
   - key: config.trash.scratch.labels
@@ -182,7 +182,7 @@ values:
     schema: {type: array, items: *namespace}
     default: []
     about: |
-      Namespaces that Holdfast leaves alone, with their volumes. `kube-system` and the release's own always are.
+      Namespaces that Holdfast leaves alone, with their volumes. `kube-system`, `kube-node-lease` and the release's own always are.
   - key: backstop.enabled
     schema: {type: boolean}
     default: true
@@ -259,7 +259,7 @@ values:
     schema: {type: boolean}
     default: true
     about: |
-      Whether a volume's approval is stamped. [GKE Autopilot](install.md#install) needs `false`.
+      Whether a volume's approval is stamped, and the server's writes to volumes are confined. [GKE Autopilot](install.md#install) needs `false`.
   - key: admin.port
     schema: *port
     default: 8080

@@ -29,7 +29,7 @@ pub struct Snapshot {
     users: HashMap<Ref, Vec<Object>>,
     /// By namespace: the custom resources that may want a claim without naming it.
     other_users: HashMap<String, Vec<Arc<Workload>>>,
-    /// By each of the config's node keys, and its value.
+    /// By each label that can tie a volume to them, and its value.
     nodes: HashMap<(String, String), Vec<Object>>,
 }
 
@@ -70,7 +70,7 @@ impl Snapshot {
                 }
             }
             Object::Node(node) => {
-                for (key, value) in config.node_keys.iter().filter_map(|key| node.metadata.labels.get_key_value(key)) {
+                for (key, value) in config.pins_of(&node.metadata) {
                     self.nodes.entry((key.clone(), value.clone())).or_default().push(object.clone());
                 }
             }

@@ -36,6 +36,12 @@ struct Requirement {
     values: Vec<String>,
 }
 
+/// Whether a node label is one that many nodes share. An autoscaled zone can be empty for a while, and its disks are alive.
+pub fn names_a_zone(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key.ends_with("zone") || key.ends_with("region")
+}
+
 /// One node on which a local volume can be reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeRef {

@@ -21,12 +21,14 @@ impl Scan<'_> {
         let (config, namespace, now) = (self.config, self.namespace, self.reader.cluster.now());
         // These sets hold digests. What they suggest is confirmed by reads, so a collision invents no hazard.
         let [mut nodes, mut names, mut disks, mut shared_disks] = <[HashSet<u64>; 4]>::default();
+        let mut node_keys: BTreeSet<String> = config.node_keys.iter().cloned().collect();
         let note_node = |PartialObject { metadata }: PartialObject| {
-            let by_label = config.node_keys.iter().map(|key| digest((key, metadata.label(key).unwrap_or_default())));
-            let pins = by_label.chain([digest(("", &metadata.name))]);
+            node_keys.extend(config.pins_of(&metadata).map(|(key, _)| key.clone()));
+            let pins = config.pins_of(&metadata).map(digest).chain([digest(("", &metadata.name))]);
             (!metadata.is_terminating()).then(|| nodes.extend(pins))
         };
         let knows_nodes = self.list(&Query::new(Kind::Node, "").metadata_only(), note_node).await?.is_some();
+        let node_keys = Vec::from_iter(node_keys);
         let is_gone = |pin: &NodeRef| match pin {
             NodeRef::Name(name) => knows_nodes && !nodes.contains(&digest(("", name))),
             NodeRef::Label { key, value } => knows_nodes && !nodes.contains(&digest((key, value))),
@@ -49,7 +51,7 @@ impl Scan<'_> {
             if entry.is_some_and(|entry| entry.phase() == Phase::Kept) {
                 kept.extend(backings.iter().map(|backing| (digest(backing), volume.metadata.name.clone())));
             }
-            let only_nodes = volume.spec.node_affinity.only_nodes(&config.node_keys);
+            let only_nodes = volume.spec.node_affinity.only_nodes(&node_keys);
             let is_suspect = volume.metadata.is_terminating()
                 || (!only_nodes.is_empty() && only_nodes.iter().all(is_gone))
                 || records::check(&volume, config, now).is_some();

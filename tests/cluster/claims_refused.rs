@@ -177,3 +177,23 @@ fn rejects_a_volume_that_is_tied_to_an_empty_zone_or_an_unready_node() {
         ns.delete(&format!("pvc/{claim}")).refused_by("claim-in-use");
     }
 }
+
+#[test]
+fn a_node_that_has_lost_its_drivers_label_is_not_dead() {
+    let (ns, key) = (cluster().namespace(), "disks.example.com/node");
+    let [(node, placement), (neighbour, _)] = ["a", "b"].map(|suffix| ns.own_node(suffix));
+    [&node, &neighbour].iter().for_each(|name| ns.label(&format!("node/{name}"), key, name.as_str()));
+    let tied = json!({"spec": {"nodeAffinity": pinned_to(key, &node)}});
+    ns.create(&with(volume(&ns.name, &ns.name, "1Gi"), tied)).ok();
+    ns.run(&with(statefulset("db", 1, &ns.name), json!({"spec": {"template": {"spec": placement}}})));
+    let hazard = || ns.hazards().into_iter().find(|found| found["object"]["name"] == ns.name).unwrap();
+
+    ns.label(&format!("node/{node}"), key, json!(null));
+    ns.delete("pvc/data-db-0").refused_by("claim-needed");
+    assert_eq!(hazard()["hazard"], "unlabelled-node");
+    ns.shell(hazard()["fix"].as_str().unwrap()).ok().says("db-0");
+
+    ns.delete(&format!("node/{node}")).ok();
+    assert_eq!(hazard()["hazard"], "dead-node-volume");
+    ns.delete("pvc/data-db-0").warns("claim-needed");
+}

@@ -15,9 +15,10 @@ use crate::scan::{Scan, Waiting};
 use crate::trash::Server;
 
 const TIMER: Duration = Duration::from_secs(600);
-const HAZARDS: [HazardKind; 5] = [
+const HAZARDS: [HazardKind; 6] = [
     HazardKind::DoomedVolume,
     HazardKind::DeadNodeVolume,
+    HazardKind::UnlabelledNode,
     HazardKind::StaleAttachment,
     HazardKind::SharedDisk,
     HazardKind::CrossedVolumes,

@@ -123,6 +123,11 @@ impl Config {
         Ok(config)
     }
 
+    /// The labels by which a volume can be tied to this node alone: the listed ones, and any that holds its name.
+    pub fn pins_of<'a>(&'a self, node: &'a super::Meta) -> impl Iterator<Item = (&'a String, &'a String)> {
+        node.labels.iter().filter(|(key, value)| self.node_keys.contains(key) || **value == node.name)
+    }
+
     pub fn action(&self, rule: Rule) -> Action {
         self.rules.get(&rule).copied().unwrap_or(rule.default_action())
     }
@@ -176,9 +181,7 @@ fn read_yaml(file: &[u8]) -> Result<Value, String> {
 }
 
 fn check_node_key(key: &str) -> Result<(), String> {
-    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    if name.ends_with("zone") || name.ends_with("region") {
-        // An autoscaled zone can be empty for a while, and its disks are alive.
+    if super::affinity::names_a_zone(key) {
         return Err(format!("nodeKeys: {key:?} names a zone or region, not one node"));
     }
     if !is_made_of(key, "-_./") {

@@ -38,6 +38,7 @@ spelled! {
         StrandedSet = "stranded-set",
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
+        UnlabelledNode = "unlabelled-node",
         MissingClaim = "missing-claim",
         AttachedElsewhere = "attached-elsewhere",
         UnreachableVolume = "unreachable-volume",
@@ -113,6 +114,7 @@ impl HazardKind {
             | Self::StrandedSet
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume
+            | Self::UnlabelledNode
             | Self::MissingClaim
             | Self::AttachedElsewhere
             | Self::KeptFromVolume

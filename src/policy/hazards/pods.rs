@@ -38,7 +38,7 @@ pub fn missing_claim(facts: &Facts, pod: &str, claim: &Ref, can_be_restored: Opt
 }
 
 /// An unscheduled pod with a volume that no usable node can reach, or with volumes that no one node can. A volume
-/// whose only node is gone is left to [`super::volumes::on_dead_node`].
+/// whose only node is gone or unlabelled is left to [`super::volumes::on_dead_node`].
 pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Hazard>> {
     let Some(pod) = facts.pod(pod)?.filter(|pod| pod.is_pending() && pod.node().is_none()) else { return Ok(None) };
     let claims = facts.claims_named(&pod.metadata.namespace, pod.claims())?;
@@ -50,7 +50,7 @@ pub fn placement(facts: &Facts, pod: &Ref, config: &Config) -> Known<Option<Haza
         return Ok(None);
     }
     match tied.iter().find(|(_, volume)| !nodes.iter().any(|node| node.can_serve([&volume.spec.node_affinity]))) {
-        Some((_, volume)) if dead_node::of_volume(facts, volume, config)?.is_some() => Ok(None),
+        Some((_, volume)) if dead_node::why_unreachable(facts, volume, config)?.is_some() => Ok(None),
         Some((claim, volume)) => {
             let is_replica = !facts.sets_making(&claim.to_ref())?.is_empty();
             let give_up = is_replica.then(|| format!("holdfast replace {}", claim.to_ref().args()));

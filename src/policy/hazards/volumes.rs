@@ -1,7 +1,9 @@
 //! Hazards of volumes and their attachments.
 
 use super::{Hazard, HazardKind};
+use crate::model::text::shell;
 use crate::model::{Attachment, Config, Entry, Kind, ReclaimPolicy, Volume};
+use crate::policy::dead_node::Unreachable;
 use crate::policy::wording::commands;
 use crate::policy::{Facts, Known, dead_node};
 
@@ -25,9 +27,20 @@ pub fn doomed(facts: &Facts, volume: &Volume) -> Known<Option<Hazard>> {
     Ok(Some(HazardKind::DoomedVolume.on_volume(volume, outcome, fix)))
 }
 
-/// A volume that is tied to a node which is gone. One in the trash is left to expire.
+/// A volume that is tied to a node which is gone, or which has lost its label. One in the trash is left to expire.
 pub fn on_dead_node(facts: &Facts, volume: &Volume, config: &Config) -> Known<Option<Hazard>> {
-    let Some(node) = dead_node::of_volume(facts, volume, config)? else { return Ok(None) };
+    let node = match dead_node::why_unreachable(facts, volume, config)? {
+        Some(Unreachable::Dead(node)) => node,
+        Some(Unreachable::Unlabelled { node, key, value }) if Entry::keeping(volume).is_none() => {
+            let outcome = format!(
+                "it is on node {node}, which lacks its label {key}={value}, so no new pod can use it; its driver sets \
+                 that label when it registers there, so look at the driver's pod"
+            );
+            let fix = format!("kubectl get pods -A --field-selector={}", shell(&format!("spec.nodeName={node}")));
+            return Ok(Some(HazardKind::UnlabelledNode.on_volume(volume, outcome, fix)));
+        }
+        _ => return Ok(None),
+    };
     let (outcome, doomed) = match facts.claim_of(volume)?.map(|claim| claim.to_ref()) {
         Some(claim) => (
             format!(

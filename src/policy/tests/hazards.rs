@@ -156,7 +156,7 @@ fn of_volumes_and_their_records() {
         ("healthy", tied_to(db(), "a"), ""),
         ("terminating under a live claim", db().terminate(VOLUME), "data-loss doomed-volume"),
         ("terminating after its claim", db().terminate(VOLUME).terminate(CLAIM), ""),
-        ("on a node that is gone", tied_to(db(), "gone"), "outage dead-node-volume"),
+        ("on a node that is gone", tied_to(db().remove("node/a"), "gone"), "outage dead-node-volume"),
         ("that, in the trash", tied_to(db().keep(|_| ()).release(), "gone"), ""),
         ("with an unreadable record", db().annotate(VOLUME, json!({keys::TRASH_RECORD: "{"})), "stuck damaged-record"),
         ("bound by hand", db().keep(|record| record.claim.uid = "old".into()), "stuck left-retained"),
@@ -178,5 +178,32 @@ fn of_volumes_and_their_records() {
         let spec = json!({"spec": {"nodeName": node, "source": {"persistentVolumeName": volume}}});
         let attachment: Attachment = serde_json::from_value(spec).unwrap();
         assert_eq!(names(db().answer(|facts| volumes::stale_attachment(facts, &attachment))), expected);
+    }
+}
+
+#[test]
+fn a_node_is_dead_only_on_evidence() {
+    let (listed, other) = ("openebs.io/nodeid", "disks.example.com/node");
+    let tied = |objects: Objects, key, value| objects.spec(VOLUME, json!({"nodeAffinity": pinned_to(key, value)}));
+    let labelled =
+        |objects: Objects, key: &str, value| objects.patch("node/a", json!({"metadata": {"labels": {key: value}}}));
+    let idle = || db().remove(POD);
+    let made_on_a = || idle().annotate(CLAIM, json!({keys::SELECTED_NODE: "a"}));
+    let (dead, unlabelled) = ("outage dead-node-volume", "outage unlabelled-node");
+    for (case, objects, expected) in [
+        ("no trace of it", tied(idle(), listed, "id-1"), dead),
+        ("a node has that name", tied(idle(), listed, "a"), unlabelled),
+        ("a pod runs on the disk", tied(db(), listed, "id-1"), unlabelled),
+        ("that pod's node is gone", tied(db().remove("node/a"), listed, "id-1"), dead),
+        ("the disk was made on a node that lacks the label", tied(made_on_a(), listed, "id-1"), unlabelled),
+        ("that node is a new machine", tied(labelled(made_on_a(), listed, "id-2"), listed, "id-1"), dead),
+        ("another label that holds nodes' names", tied(labelled(idle(), other, "a"), other, "b"), dead),
+        ("another label that holds something else", tied(labelled(idle(), other, "rack-1"), other, "rack-2"), ""),
+        ("another label that no node has", tied(idle(), other, "b"), ""),
+        ("a zone with no nodes", tied(labelled(idle(), "zone", "a"), "zone", "b"), ""),
+    ] {
+        let volume: Volume = objects.get(VOLUME);
+        let found = objects.answer(|facts| volumes::on_dead_node(facts, &volume, &Config::default()));
+        assert_eq!(names(found), expected, "{case}");
     }
 }

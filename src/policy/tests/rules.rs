@@ -28,7 +28,7 @@ fn db() -> Objects {
 }
 
 fn on_dead_node(objects: Objects) -> Objects {
-    objects.spec(VOLUME, json!({"nodeAffinity": pinned_to("kubernetes.io/hostname", "gone")}))
+    objects.remove("node/a").spec(VOLUME, json!({"nodeAffinity": pinned_to("kubernetes.io/hostname", "a")}))
 }
 
 fn disposable() -> Objects {
