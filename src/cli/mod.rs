@@ -103,7 +103,7 @@ fn fail(failure: anyhow::Error) -> ExitCode {
 
 fn with_examples_as_invoked(command: clap::Command) -> clap::Command {
     let examples = command.get_after_help().map(|help| output::as_invoked(&help.to_string()).into_owned());
-    command.after_help(examples.unwrap_or_default()).mut_subcommands(with_examples_as_invoked)
+    command.after_help(examples.unwrap_or_default()).args_override_self(true).mut_subcommands(with_examples_as_invoked)
 }
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {

@@ -29,15 +29,23 @@ pub(super) struct Call<'a> {
     operation: Operation,
     /// Set for an owner of any kind, which `kind` then does not describe.
     owner: Option<&'a OwnerRef>,
+    pub impersonated: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
     pub fn collection(kind: Kind, namespace: &'a str, operation: Operation) -> Self {
-        Self { kind, namespace, name: "", operation, owner: None }
+        Self { kind, namespace, name: "", operation, owner: None, impersonated: None }
     }
 
     pub fn object(object: &'a Ref, operation: Operation) -> Self {
-        Self { kind: object.kind, namespace: &object.namespace, name: &object.name, operation, owner: None }
+        Self {
+            kind: object.kind,
+            namespace: &object.namespace,
+            name: &object.name,
+            operation,
+            owner: None,
+            impersonated: None,
+        }
     }
 
     /// Gets an owner's metadata.
@@ -49,6 +57,7 @@ impl<'a> Call<'a> {
             name: &owner.name,
             operation,
             owner: Some(owner),
+            impersonated: None,
         }
     }
 
@@ -103,7 +112,11 @@ impl<'a> Call<'a> {
             }
             Operation::Delete(params) => api.delete(name, params),
         };
-        request.map_err(|error| Problem::Unreachable(error.to_string()))
+        let mut request = request.map_err(|error| Problem::Unreachable(error.to_string()))?;
+        if let Some(user) = self.impersonated {
+            request.headers_mut().insert("impersonate-user", user.parse().map_err(|_| Problem::Undecodable)?);
+        }
+        Ok(request)
     }
 
     /// Words a problem as `cannot get pods/db-0 in shop: ...`.

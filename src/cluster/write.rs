@@ -144,6 +144,18 @@ impl Cluster {
         }
     }
 
+    /// Whether the policy that confines the server is in force. It refuses the server this one dry run too, to show that.
+    /// Anyone but the server must impersonate its account.
+    pub async fn confines_server(&self, namespace: &str, impersonated: Option<&str>) -> Result<bool, Error> {
+        let event = json!({"metadata": {"name": "holdfast-check"}, "involvedObject": {"namespace": namespace}});
+        let mut call = creation(Kind::Event, namespace, event, true);
+        call.impersonated = impersonated;
+        match self.send(call).await {
+            Err(Error { problem: Problem::Refused { message, .. }, .. }) if message.contains("[confined]") => Ok(true),
+            result => result.map(|()| false),
+        }
+    }
+
     /// Asks the server for a summary of the KeptVolumes that the namespace should have. None if it gives no answer.
     pub async fn kept_summary(&self, namespace: &str) -> Result<Option<String>, Error> {
         match self.rehearse_claim(namespace, json!({"generateName": QUESTION})).await {

@@ -125,6 +125,11 @@ impl Claim {
         self.volume().is_none() && !meta.is_terminating() && meta.annotation(keys::ASKED_PROVISIONER).is_some()
     }
 
+    /// Whether Velero's data mover has made it, with the labels of the claim that it restores, and must delete it again.
+    pub fn is_data_movers(&self) -> bool {
+        self.metadata.controller().is_some_and(|owner| owner.group() == "velero.io" && owner.kind == "DataDownload")
+    }
+
     /// An ephemeral volume's claim is `<pod>-<volume>`. A pod also owns its StatefulSet's claim during a
     /// scale-down, but that one is `<template>-<pod>`.
     pub fn is_ephemeral(&self) -> bool {

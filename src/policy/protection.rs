@@ -6,12 +6,13 @@ use super::{Facts, Known, if_readable, lineage};
 use crate::model::{Action, Claim, Config, Entry, Kind, Ref, Rule, Workload};
 
 /// The objects whose label protects this claim: itself, its StatefulSets and custom resources, and its namespace.
-/// An ephemeral volume's claim inherits no protection.
+/// An ephemeral volume's claim inherits no protection, and a data mover's has none of its own either.
 pub fn labels_over(facts: &Facts, claim: &Claim) -> Known<Vec<Ref>> {
-    let mut labelled: Vec<Ref> = claim.metadata.is_protected().then(|| claim.to_ref()).into_iter().collect();
+    let has_own_label = claim.metadata.is_protected() && !claim.is_data_movers();
+    let mut labelled: Vec<Ref> = has_own_label.then(|| claim.to_ref()).into_iter().collect();
     // Anyone who may edit a claim can make it look ephemeral, but a real one was never protected.
     let entry = || Ok(if_readable(facts.volume_of(claim))?.flatten().and_then(Entry::of));
-    if !claim.is_ephemeral() || entry()?.is_some_and(|entry| entry.record.was_protected()) {
+    if !(claim.is_ephemeral() || claim.is_data_movers()) || entry()?.is_some_and(|entry| entry.record.was_protected()) {
         let workloads = lineage::stateful_workloads_of(facts, claim)?.into_iter().flatten();
         labelled.extend(workloads.filter(|found| found.metadata.is_protected()).map(Workload::to_ref).sorted().dedup());
         let namespace = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten().map(|found| &found.metadata);

@@ -277,7 +277,14 @@ fn uninstall(ns: &Namespace, after: &str) {
     let run_hook = || ns.holdfast(&format!("{hook} --kubeconfig {kubeconfig}")).ok();
     run_hook().says("stays as it is");
     cluster.stop_server();
-    for object in ["validating/holdfast", "mutating/holdfast", "crd/keptvolumes.holdfast.dev", "cm/holdfast"] {
+    for object in [
+        "validating/holdfast",
+        "mutating/holdfast",
+        "crd/keptvolumes.holdfast.dev",
+        "cm/holdfast",
+        "policy/holdfast-server",
+        "binding/holdfast-server",
+    ] {
         home.delete(object).ok();
     }
     run_hook().says("holds disks until");

@@ -13,6 +13,7 @@ mod claims_allowed;
 mod claims_refused;
 mod clocks;
 mod conditions;
+mod confinement;
 mod diagnostics;
 mod explain;
 mod faults;

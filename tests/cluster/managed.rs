@@ -42,6 +42,9 @@ fn helm_4_upgrades_on_aks_and_autopilot_gets_no_mutating_webhook_for_volumes() {
     helm("upgrade", "--set config.mode=warn --force-conflicts").ok();
 
     helm("upgrade", "--set webhook.mutateVolumes=false,webhook.annotations.team=platform").ok();
+    assert!(
+        !home.get("policy/holdfast-server")["spec"]["matchConstraints"].to_string().contains("\"persistentvolumes\"")
+    );
     let rules = home.get("mutating/holdfast")["webhooks"].clone();
     assert!(items(&rules).iter().all(|webhook| !webhook["rules"].to_string().contains("persistentvolumes")));
     assert_eq!(home.get("validating/holdfast")["metadata"]["annotations"]["team"], "platform");

@@ -96,3 +96,15 @@ fn a_terminating_namespace_lets_a_protected_claim_go_into_the_trash() {
     ns.wait_phase(&format!("pv/{volume}"), "Released");
     assert!(ns.is_kept(&volume) && ns.has_disk(&volume));
 }
+
+#[test]
+fn veleros_data_mover_can_delete_its_copy_of_a_protected_claim() {
+    let ns = cluster().namespace();
+    let download = ns.custom_resource("DataDownload.velero.io", "restore-1", json!({}));
+    let labels = json!({"metadata": {"labels": {"holdfast.dev/protect": "true", "holdfast.dev/trash": "all"}}});
+    ns.create(&with(with(claim("restore-1", "immediate"), labels), controlled_by(&download))).ok();
+    let volume = format!("pv/{}", ns.volume_of("restore-1"));
+    ns.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).ok();
+    ns.as_user("system:serviceaccount:velero:velero", &[]).delete("pvc/restore-1").ok();
+    ns.wait_gone("pvc/restore-1");
+}

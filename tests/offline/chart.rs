@@ -151,3 +151,22 @@ fn what_every_signed_in_user_may_read_names_nobody() {
     let has = ["alice", "bob", "operators: false", "retention: 9h"].map(|part| published.contains(part));
     assert_eq!(has, [false, false, true, true]);
 }
+
+#[test]
+fn no_webhook_looks_unsafe_to_gke_and_the_values_for_autopilot_name_no_volumes_where_it_rejects_them() {
+    let chart = Rendered::new(&json!({"config": {"trash": {"secrets": true}}}));
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+        for webhook in items(&chart.one(kind)["webhooks"]) {
+            assert!(webhook["namespaceSelector"].to_string().contains("kube-node-lease"), "{webhook}");
+            for rule in items(&webhook["rules"]) {
+                assert!(rule["scope"] == "Cluster" || rule["scope"] == "Namespaced", "{rule}");
+                assert!(!items(&rule["resources"]).contains(&json!("nodes")), "{rule}");
+            }
+        }
+    }
+    let autopilot = Rendered::new(&json!({"webhook": {"mutateVolumes": false}, "backstop": {"enabled": false}}));
+    let policies = autopilot.all("ValidatingAdmissionPolicy").map(|policy| &policy["spec"]["matchConstraints"]);
+    for named in policies.chain([&autopilot.one("MutatingWebhookConfiguration")["webhooks"]]) {
+        assert!(!named.to_string().contains("\"persistentvolumes"), "{named}");
+    }
+}

@@ -166,3 +166,8 @@ object != null && object.?metadata.?labels.orValue({}).exists(k, k.startsWith('h
 + {{ toJson $effective }}[?request.kind.?group.orValue('') + '/' + request.kind.kind].orValue('')
 + ')$'))
 {{- end }}
+
+{{/* The Secrets that no disk depends on. src/model/secret.rs has the same list. */}}
+{{- define "holdfast.cel.ignoredSecretTypes" -}}
+['kubernetes.io/service-account-token', 'kubernetes.io/dockercfg', 'kubernetes.io/dockerconfigjson', 'helm.sh/release.v1']
+{{- end }}

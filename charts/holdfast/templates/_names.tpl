@@ -30,7 +30,7 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
 {{- define "holdfast.excluded" -}}
-{{- concat (list "kube-system" .Release.Namespace) .Values.excludedNamespaces | uniq | join "," -}}
+{{- concat (list "kube-system" "kube-node-lease" .Release.Namespace) .Values.excludedNamespaces | uniq | join "," -}}
 {{- end }}
 
 {{/* Whether Secrets are kept. */}}

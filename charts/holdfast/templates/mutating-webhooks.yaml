@@ -12,15 +12,10 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        scope: "*"
-        operations: [CREATE, UPDATE]
-        {{- if .Values.webhook.mutateVolumes }}
-        resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
-        {{- else }}
-        resources: [persistentvolumeclaims, persistentvolumeclaims/status]
-        {{- end }}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE, UPDATE], resources: [persistentvolumeclaims, persistentvolumeclaims/status]}
+      {{- if .Values.webhook.mutateVolumes }}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [CREATE, UPDATE], resources: [persistentvolumes, persistentvolumes/status]}
+      {{- end }}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
       - name: approval-changes
@@ -39,7 +34,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [pods]}
     {{- if eq (include "holdfast.action" (list . "claim-terminating")) "warn" }}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
     {{- else }}
@@ -83,7 +78,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     reinvocationPolicy: IfNeeded
 

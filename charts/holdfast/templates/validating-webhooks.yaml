@@ -5,6 +5,7 @@ metadata:
   {{- include "holdfast.clusterMetadata" (list . "") | nindent 2 }}
   annotations:
     holdfast.dev/config: {{ .Release.Namespace }}/{{ include "holdfast.name" . }}
+    holdfast.dev/account: system:serviceaccount:{{ .Release.Namespace }}:{{ include "holdfast.name" . }}
     holdfast.dev/backstop: {{ .Values.backstop.enabled | quote }}
     {{- include "holdfast.webhook.annotations" . | nindent 4 }}
 webhooks:
@@ -15,7 +16,7 @@ webhooks:
     failurePolicy: {{ include "holdfast.failurePolicy.claims" . }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce") | nindent 4 }}
     matchConditions:
       - name: by-a-person
@@ -34,7 +35,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce") | nindent 4 }}
     matchConditions:
       - name: not-emptying-a-namespace
@@ -53,7 +54,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [persistentvolumeclaims]}
     {{- if eq (include "holdfast.mode" .) "off" }}
     {{- include "holdfast.webhook.namespaces" (list . "warn" "audit") | nindent 4 }}
     {{- else }}
@@ -77,7 +78,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ min 2 .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [persistentvolumeclaims]}
     {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
     matchConditions:
       - name: emptying-a-namespace
@@ -94,9 +95,9 @@ webhooks:
     failurePolicy: {{ include "holdfast.failurePolicy.protected" . }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumeclaims]}
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [DELETE], resources: [namespaces]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [statefulsets]}
       {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     objectSelector:
@@ -122,7 +123,7 @@ webhooks:
     failurePolicy: {{ include "holdfast.failurePolicy.volumes" . }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumes]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [DELETE], resources: [persistentvolumes]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
       {{- if eq (include "holdfast.action" (list . "volume-bound")) "off" }}
@@ -149,7 +150,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [persistentvolumes]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [DELETE], resources: [persistentvolumes]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
       - name: exempt-or-kept
@@ -180,11 +181,8 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        scope: "*"
-        operations: [UPDATE]
-        resources: [persistentvolumeclaims, persistentvolumeclaims/status, persistentvolumes, persistentvolumes/status]
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [persistentvolumeclaims, persistentvolumeclaims/status]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [UPDATE], resources: [persistentvolumes, persistentvolumes/status]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
     matchConditions:
       - name: not-control-plane
@@ -206,7 +204,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [pods]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
     matchConditions:
       {{- if eq (include "holdfast.action" (list . "claim-terminating")) "off" }}
@@ -224,7 +222,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [pods]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn" "audit") | nindent 4 }}
     matchConditions:
       {{- if eq (include "holdfast.action" (list . "force-delete")) "off" }}
@@ -251,8 +249,8 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [namespaces]}
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [DELETE], resources: [namespaces]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [statefulsets]}
       {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
     matchConditions:
@@ -297,7 +295,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [customresourcedefinitions]}
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], scope: Cluster, operations: [DELETE], resources: [customresourcedefinitions]}
       {{- range .Files.Get "files/disks.yaml" | fromYamlArray }}
       - {apiGroups: [{{ .group }}], apiVersions: ["*"], scope: Namespaced, operations: [DELETE], resources: [{{ .plural }}]}
       {{- end }}
@@ -317,7 +315,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [UPDATE], resources: [statefulsets, statefulsets/scale]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [statefulsets, statefulsets/scale]}
     {{- include "holdfast.webhook.protectableNamespaces" . | nindent 4 }}
     matchConditions:
       - name: loses-an-ordinal
@@ -338,8 +336,8 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [deployments]}
-      - {apiGroups: [batch], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [cronjobs]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [deployments]}
+      - {apiGroups: [batch], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [cronjobs]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
     matchConditions:
       - name: names-a-claim
@@ -361,14 +359,13 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 1
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [secrets]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [secrets]}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
     matchConditions:
       - name: worth-keeping
         expression: >-
           oldObject != null
-          && !(oldObject.?type.orValue('') in ['kubernetes.io/service-account-token', 'kubernetes.io/dockercfg',
-          'kubernetes.io/dockerconfigjson', 'helm.sh/release.v1'])
+          && !(oldObject.?type.orValue('') in {{ include "holdfast.cel.ignoredSecretTypes" . }})
       - name: not-emptying-a-namespace
         expression: >-
           {{- include "holdfast.cel.isNotEmptyingNamespace" . | nindent 10 }}
@@ -379,7 +376,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [DELETE], resources: [statefulsets]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [DELETE], resources: [statefulsets]}
       {{- include "holdfast.webhook.workloadRules" (list . "DELETE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.namespaces" (list . "enforce" "warn") | nindent 4 }}
     matchConditions:
@@ -403,11 +400,12 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [namespaces, persistentvolumeclaims, persistentvolumes]}
-      - {apiGroups: [""], apiVersions: [v1], scope: "*", operations: [UPDATE], resources: [pods, nodes]}
-      - {apiGroups: [apps], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [statefulsets, deployments, daemonsets]}
-      - {apiGroups: [batch], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
-      - {apiGroups: [storage.k8s.io], apiVersions: [v1], scope: "*", operations: [CREATE, UPDATE], resources: [storageclasses]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [CREATE, UPDATE], resources: [namespaces, persistentvolumes]}
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [pods]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [CREATE, UPDATE], resources: [statefulsets, deployments, daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], scope: Namespaced, operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], scope: Cluster, operations: [CREATE, UPDATE], resources: [storageclasses]}
       {{- include "holdfast.webhook.workloadRules" (list . "CREATE" "UPDATE") | trim | nindent 6 }}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:

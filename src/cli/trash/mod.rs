@@ -46,7 +46,7 @@ pub struct Args {
     /// Include the volumes of protected claims that still exist
     #[arg(long, global = true)]
     ahead: bool,
-    /// Choose the copies of Secrets, and no disks. A purge then also removes copies that a kept disk needs
+    /// Choose the copies of Secrets, and no disks
     #[arg(long, global = true)]
     secrets: bool,
     #[command(flatten)]
@@ -59,6 +59,8 @@ pub struct Args {
 enum Command {
     /// Destroy kept disks now. This cannot be undone
     #[command(after_help = "\
+With --secrets it also removes copies that a kept disk needs.
+
 To tear a cluster down and leave no disk behind:
   helm uninstall holdfast -n holdfast
   kubectl delete namespace NAME...
@@ -93,8 +95,8 @@ Examples:
         /// retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
-        /// Has no effect, since this command asks no question
-        #[arg(short, long)]
+        /// Accepted as by the other commands, though this one asks no question
+        #[arg(short, long, hide = true)]
         yes: bool,
     },
 }

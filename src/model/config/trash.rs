@@ -85,6 +85,7 @@ impl Default for Scratch {
             "PipelineRun.tekton.dev",
             "TaskRun.tekton.dev",
             "DataUpload.velero.io",
+            "DataDownload.velero.io",
         ];
         let labels = ["volsync.backube/cleanup", "spark-app-selector"];
         Self { owners: owners.map(String::from).into(), labels: labels.map(String::from).into() }

@@ -33,7 +33,7 @@ pub fn job_over_set_of(facts: &Facts, claim: &Claim, config: &Config) -> Known<O
 /// The scope that the claim's label sets, or else its workloads', its namespace's, its class's or the config's.
 pub fn of(facts: &Facts, claim: &Claim, class: &str, config: &Config, now: Timestamp) -> Known<TrashScope> {
     let meta = &claim.metadata;
-    if let Some(scope) = meta.trash_scope() {
+    if let Some(scope) = meta.trash_scope().filter(|_| !claim.is_data_movers()) {
         return Ok(scope);
     }
     let namespace =
