@@ -16,6 +16,20 @@ tests:
             exp_annotations:
               summary: No Holdfast replica is up. People cannot delete claims, and nothing else is guarded.
 
+  - name: not registered once no replica sees the webhooks
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_registered{instance="a"}', values: 0x20}
+      - {series: 'holdfast_registered{instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: HoldfastNotRegistered}
+      - eval_time: 16m
+        alertname: HoldfastNotRegistered
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Holdfast's validating webhooks are missing, so no deletion is refused.
+
   - name: lasting read errors, not a blip and not writes
     interval: 1m
     input_series:

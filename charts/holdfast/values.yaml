@@ -6,7 +6,7 @@ config:
   # Rules (docs/rules.md).
   mode: "enforce"
 
-# Namespaces that Holdfast leaves alone, with their volumes. `kube-system` and the release's own always are.
+# Namespaces that Holdfast leaves alone, with their volumes. `kube-system`, `kube-node-lease` and the release's own always are.
 excludedNamespaces: []
 
 backstop:
@@ -47,7 +47,7 @@ webhook:
   failClosed: null
   # On both webhook configurations. The default stops AKS (docs/install.md) from editing them.
   annotations: {admissions.enforcer/disabled: "true"}
-  # Whether a volume's approval is stamped. GKE Autopilot (docs/install.md) needs `false`.
+  # Whether a volume's approval is stamped, and the server's writes to volumes are confined. GKE Autopilot (docs/install.md) needs `false`.
   mutateVolumes: true
 
 admin:

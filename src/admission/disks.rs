@@ -52,8 +52,10 @@ impl Admission {
                 .answer_despite_errors(&mut pending.facts, disks_at(Occasion::ForcedDeletion))
                 .await;
         }
-        let (given_up, is_by_deployer) = (verdict.given_up(), verdict.is_by_deployer);
-        verdict.set_disks(disks.into_iter().flatten().map(|disk| Disk { given_up, is_by_deployer, ..disk }).collect());
+        let (given_up, is_by_deployer, is_typed) = (verdict.given_up(), verdict.is_by_deployer, verdict.is_typed);
+        verdict.set_disks(
+            disks.into_iter().flatten().map(|disk| Disk { given_up, is_by_deployer, is_typed, ..disk }).collect(),
+        );
         if !request.may_delete_claims() {
             return None;
         }

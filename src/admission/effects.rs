@@ -68,7 +68,7 @@ impl Admission {
             duration_micros: took.as_micros() as u64,
             ..AuditRecord::new(review.operation, subject, actor)
         };
-        self.server.report.audit.write(&record);
+        self.server.report.log(&record);
 
         let is_notable = !review.dry_run && (verdict.is_notable() || outcome.decision != Decision::Allow);
         if let Some((object, uid)) = verdict.event_target.as_ref().filter(|_| is_notable) {

@@ -1,12 +1,16 @@
 //! `holdfast check`, which is also what `helm test` runs.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::output::print;
 use super::target::not_found;
 use super::{Globals, Result};
+use crate::cluster::{Cluster, Error};
 use crate::model::Kind;
 use crate::model::registration::Configuration;
+use crate::trash::permissions::may;
+
+const NOT_CONFINED: &str = "The server's account is not confined; `helm upgrade` puts its policy and binding back";
 
 /// Check that the API server reaches Holdfast, that disks would be held if it went down, and that its account is confined
 #[derive(clap::Args)]
@@ -48,16 +52,35 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     ensure!(is_reached, "Holdfast is down: the API server reaches no replica. {backstop}");
     ensure!(is_in_force == has_backstop, "{backstop}");
-    let not_confined = "The server's account is not confined; `helm upgrade` puts its policy and binding back";
-    let impersonated = Some(account.context(not_confined)?).filter(|account| *account != session.user.name);
-    let confinement = match cluster.confines_server(namespace, impersonated.as_deref()).await {
-        Ok(true) => "The server's account is confined",
-        Ok(false) => bail!(not_confined),
+    let impersonated = Some(account.context(NOT_CONFINED)?).filter(|account| *account != session.user.name);
+    let confinement = match check_account(cluster, namespace, impersonated.as_deref()).await {
+        Ok(problem) => problem
+            .map_or(Ok("The server's account is confined, and has the permissions that it needs"), |it| {
+                Err(anyhow!(it))
+            })?,
         Err(error) if error.is_forbidden() && impersonated.is_some() => {
-            "You may not impersonate the server's account, so only `helm test` can check that it is confined"
+            "You may not impersonate the server's account, so only `helm test` can check that"
         }
         Err(error) => bail!(error),
     };
     print(&format!("Holdfast is registered, and the API server reaches it.\n{backstop}.\n{confinement}."));
     Ok(())
+}
+
+/// What is wrong with the server's account, if anything is.
+async fn check_account(
+    cluster: &Cluster,
+    namespace: &str,
+    impersonated: Option<&str>,
+) -> Result<Option<String>, Error> {
+    let reads =
+        [Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Deployment, Kind::Namespace, Kind::Node];
+    let reads = reads.into_iter().flat_map(|kind| [may("get", kind, ""), may("list", kind, "")]);
+    for access in reads.chain([may("patch", Kind::Volume, ""), may("create", Kind::Event, "")]) {
+        if !cluster.allows_as(impersonated, &access, "").await? {
+            let (verb, resource) = (access.verb, access.kind.api().plural);
+            return Ok(Some(format!("The server may not {verb} {resource}; `helm upgrade` puts its roles back")));
+        }
+    }
+    Ok((!cluster.confines_server(namespace, impersonated).await?).then(|| NOT_CONFINED.into()))
 }

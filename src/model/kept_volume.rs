@@ -23,12 +23,17 @@ pub struct KeptVolume {
     pub status: Status,
 }
 
+/// The answer to a dismissal.
+pub const DISMISSAL: &str = "it is dismissed, and stays in the trash until its time is over";
+
 /// What a team asks for.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ask {
     pub restore_as: Option<String>,
     pub purge: bool,
+    /// The loss was meant.
+    pub dismiss: bool,
     /// A duration from the time of the request.
     pub keep_for: Option<String>,
 }
@@ -162,13 +167,13 @@ impl KeptVolume {
                 Err("the request lapsed before a claim was bound; ask again")
             }
             Some(StampedRequest { spec, .. })
-                if [spec.restore_as.is_some(), spec.purge, spec.keep_for.is_some()]
+                if [spec.restore_as.is_some(), spec.purge, spec.dismiss, spec.keep_for.is_some()]
                     .iter()
                     .filter(|is_asked| **is_asked)
                     .count()
                     > 1 =>
             {
-                Err("ask for a restore or a purge, not both, and for more time by itself")
+                Err("ask for a restore or a purge, not both, and for anything else by itself")
             }
             stamp => Ok(stamp),
         }

@@ -12,6 +12,9 @@ pub const KEPT_FROM: &str = "holdfast.dev/kept-from";
 pub const COVERED: &str = "holdfast.dev/covered";
 /// On the ConfigMap in which `resize` has saved a StatefulSet.
 pub const RESIZING: &str = "holdfast.dev/resizing";
+/// On a ConfigMap of the history, which has the number of its week in the annotation.
+pub const HISTORY: &str = "holdfast.dev/history";
+pub const HISTORY_WEEK: &str = "holdfast.dev/week";
 
 pub const APPROVE: &str = "holdfast.dev/approve-deletion";
 pub const APPROVED_BY: &str = "holdfast.dev/approved-by";

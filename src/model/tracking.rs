@@ -61,6 +61,11 @@ pub fn source_of(object: &Meta) -> Option<String> {
     candidates.into_iter().find_map(|(kind, name)| Some(format!("{kind} {}", clip(&name?, 320))))
 }
 
+/// Whether it is one of a Helm release's own objects, which Helm deletes in the name of whoever runs it.
+pub fn is_in_release(object: &Meta) -> bool {
+    object.annotation("meta.helm.sh/release-name").is_some()
+}
+
 /// Whether Argo CD or Flux tracks the object.
 pub fn is_tracked(object: &Meta) -> bool {
     let has_label = |key: &&str| object.label(key).is_some();

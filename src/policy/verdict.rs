@@ -53,6 +53,8 @@ pub struct Verdict {
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,
     pub is_by_deployer: bool,
+    /// A person deletes a claim itself, and not as one of a release's objects.
+    pub is_typed: bool,
     /// Argo CD or Flux tracks its object, and its user may be their account, which `deployers` lacks.
     pub is_by_unlisted_account: bool,
 }
@@ -63,11 +65,14 @@ impl Verdict {
         Self { subject: request.subject.clone(), uid: request.uid.clone(), mode, ..Self::default() }
     }
 
-    /// Notes whether the request is a deployer's. `subject` is the live object.
+    /// Notes whether the request is a deployer's, or a person's own. `subject` is the live object.
     pub fn identify_deployer(&mut self, request: &Request, subject: &Meta, config: &Config) {
         let (user, is_removal) =
             (&request.user, matches!(request.change, Change::Delete { .. } | Change::Scale { .. }));
         self.is_by_deployer = is_removal && config.is_deployer(user, subject);
+        self.is_typed = request.deletes(Kind::Claim)
+            && !(user.is_service_account() || user.is_control_plane() || self.is_by_deployer)
+            && !tracking::is_in_release(subject);
         self.is_by_unlisted_account = is_removal
             && tracking::is_tracked(subject)
             && !(self.is_by_deployer
@@ -113,7 +118,9 @@ impl Verdict {
     /// How the request gives its disks up on purpose, if it does.
     pub fn given_up(&self) -> Option<&'static str> {
         let word = self.waiver.as_ref().map(Waiver::as_str).or(self.is_scale_down.then_some("scale-down"));
-        word.filter(|_| self.decision() != Decision::Deny)
+        // Deleting such a claim is the fix that `scan` prints.
+        let is_on_dead_node = self.findings.iter().any(|finding| matches!(finding.excuse, Some(Excuse::DeadNode(_))));
+        word.or(is_on_dead_node.then_some("dead-node")).filter(|_| self.decision() != Decision::Deny)
     }
 
     pub fn is_approved(&self) -> bool {

@@ -63,7 +63,7 @@ impl Report {
     ) {
         let (object_uid, claims) = (objects[0].1.into(), claim.map(Ref::qualified).into_iter().collect());
         let record = AuditRecord { object_uid, rules: vec![name.into()], claims, message: message.into(), ..record };
-        self.audit.write(&record);
+        self.log(&record);
         let reason = &event_reason(&format!("{}-{name}", record.operation.to_lowercase()));
         let (user, window) = (if record.user == HOLDFAST { "" } else { &record.user }, Duration::from_secs(1));
         for (object, uid) in objects {

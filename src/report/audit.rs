@@ -68,7 +68,7 @@ pub struct AuditRecord<'a> {
 }
 
 spelled! {
-    Source { Log = "log", TrashRecord = "trash-record", Event = "event" }
+    Source { Log = "log", TrashRecord = "trash-record", History = "history", Event = "event" }
 }
 
 /// Reads a whole number, also one that a log shipper has rewritten as `2100.0` or `"2100"`.
@@ -93,6 +93,8 @@ pub struct AuditedVolume {
     pub path: Option<String>,
     /// A [`DiskFate`]. It is text, so that a log with a later release's fates still opens.
     pub fate: String,
+    #[serde(skip)]
+    pub created_at: Option<Timestamp>,
 }
 
 impl AuditedVolume {
@@ -102,6 +104,7 @@ impl AuditedVolume {
 
     pub fn of(volume: &Volume, fate: DiskFate) -> Box<Self> {
         let mut audited = Self::new(&volume.metadata.name, &volume.spec.capacity.storage, fate);
+        audited.created_at = volume.metadata.creation_timestamp;
         for backing in volume.backings() {
             match backing {
                 Backing::Csi { driver, handle } => (audited.driver, audited.handle) = (Some(driver), Some(handle)),

@@ -43,6 +43,7 @@ pub struct Metrics {
     /// Empty replacements, and disks that are about to expire.
     alerts: [Family<[(&'static str, String); 1], Gauge>; 2],
     pub held_volumes: Gauge,
+    pub registered: Gauge,
     pub audit_lost: Counter,
     pub events_dropped: Counter,
 }
@@ -101,11 +102,11 @@ impl Metrics {
                 new(r, "expiring_volumes", "Volumes in the trash that are about to expire"),
             ],
             held_volumes: new(r, "held_volumes", "Volumes whose claim is gone, and that only the backstop keeps"),
+            registered: new(r, "registered", "Whether the validating webhook configuration exists"),
             audit_lost: new(r, "audit_records_lost", "Audit records dropped because standard output was blocked"),
             events_dropped: new(r, "events_dropped", "Events that could not be written"),
             registry,
         };
-        metrics.set_hazards(HazardKind::ALL, &[]);
         metrics.set_trash([]);
         ["full", "terminating", "error"].into_iter().for_each(|reason| metrics.count_missed_keep(reason, false));
         metrics

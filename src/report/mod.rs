@@ -4,6 +4,7 @@ mod actions;
 pub mod audit;
 pub mod audit_reader;
 mod events;
+pub mod history;
 mod metrics;
 mod throttle;
 mod writer;
@@ -18,5 +19,14 @@ pub use self::writer::NonBlockingWriter;
 pub struct Report {
     pub audit: AuditLog,
     pub events: Events,
+    pub history: history::History,
     pub metrics: Metrics,
+}
+
+impl Report {
+    /// Writes a record about a disk to the audit log, and to the history if it belongs there.
+    pub fn log(&self, record: &audit::AuditRecord) {
+        self.audit.write(record);
+        self.history.note_if_ending(record);
+    }
 }

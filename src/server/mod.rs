@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -30,8 +31,9 @@ pub use self::options::Options;
 pub use self::replica::Replica;
 use self::tls::Tls;
 use self::tls_files::TlsFiles;
-use crate::cluster::{ClientKind, Cluster, Credentials};
+use crate::cluster::{ClientKind, Cluster, Credentials, Query, WatchEvent};
 use crate::controllers;
+use crate::model::{Kind, PartialObject};
 use crate::report::{Metrics, NonBlockingWriter};
 use crate::trash::Server;
 
@@ -67,6 +69,7 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     admin::start(admin_socket, lifecycle.clone(), tls.clone(), report.clone())?;
     let webhook = tokio::spawn(listener::serve(webhook_socket, Some(tls.clone()), replica.routes(), lifecycle.clone()));
     tokio::spawn(files.reload_for_ever());
+    tokio::spawn(follow_registration(cluster.clone(), options.webhook_name.clone(), report.metrics.registered.clone()));
     if options.tls_cert.is_none() {
         tokio::spawn(self_managed::run(options.clone(), cluster, tls));
     }
@@ -90,6 +93,17 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     report.audit.0.drain(FLUSH);
     diagnostics.drain(FLUSH);
     Ok(())
+}
+
+/// Keeps the gauge at 1 while the validating webhook configuration exists.
+async fn follow_registration(cluster: Cluster, name: String, gauge: Gauge) {
+    let query = Query::new(Kind::ValidatingWebhooks, "").fields(format!("metadata.name={name}")).metadata_only();
+    let see = |event: WatchEvent<PartialObject>| match event {
+        WatchEvent::Listing | WatchEvent::Deleted(_) => _ = gauge.set(0),
+        WatchEvent::Present(_) => _ = gauge.set(1),
+        WatchEvent::Listed => {}
+    };
+    cluster.watch_forever(query, see).await
 }
 
 /// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one

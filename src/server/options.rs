@@ -34,7 +34,7 @@ pub struct Options {
     /// Accept only clients with a certificate from this CA
     #[arg(long, value_name = "FILE")]
     pub client_ca: Option<PathBuf>,
-    /// Self-managed: the name of both webhook configurations
+    /// The name of both webhook configurations
     #[arg(long, value_name = "NAME", default_value = "holdfast")]
     pub webhook_name: String,
     /// Self-managed: the CA's Secret, in the pod's own namespace

@@ -11,8 +11,9 @@ use super::secrets;
 use super::uptime::Uptime;
 use crate::cluster::{self, Query};
 use crate::facts::Reader;
-use crate::model::{Config, Kind, Ref, Volume};
+use crate::model::{Config, Entry, Kind, Ref, Volume};
 use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
+use crate::report::audit::AuditRecord;
 use crate::report::{Actor, Report, Throttle};
 
 const SECRETS_NOT_KEPT: &str =
@@ -165,6 +166,10 @@ impl<'a> Trash<'a> {
         if let Some(server) = self.server() {
             server.cap.note_version(&written.metadata);
             server.reader.index.note(&written, true);
+            let released = |volume: &Volume| Entry::of(volume).filter(|entry| entry.record.released_at.is_some());
+            if let Some(entry) = released(&written).filter(|_| released(volume).is_none()) {
+                server.report.history.note(&AuditRecord::of_deletion(&entry));
+            }
         }
         if let Some((step, record)) = step.zip(write.record(volume)) {
             let lacks_secrets =

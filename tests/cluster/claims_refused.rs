@@ -196,4 +196,5 @@ fn a_node_that_has_lost_its_drivers_label_is_not_dead() {
     ns.delete(&format!("node/{node}")).ok();
     assert_eq!(hazard()["hazard"], "dead-node-volume");
     ns.delete("pvc/data-db-0").warns("claim-needed");
+    assert_eq!(ns.record_of(&ns.name)["givenUp"], "dead-node");
 }

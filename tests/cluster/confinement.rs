@@ -73,6 +73,14 @@ fn the_server_can_make_only_the_writes_that_it_needs_and_nobody_else_is_held_to_
         assert_is_confined(server.patch(&dry(object), patch));
     }
 
+    assert_eq!(cluster.server().metric("registered", &[]), 1.0);
+    ns.delete("validating/holdfast").ok();
+    eventually("the broken glass to show", || cluster.server().metric("registered", &[]) == 0.0);
+    cluster.register(cluster.server().port, Some(&plane.authority.bundle()));
+    eventually("the gauge to rise", || cluster.server().metric("registered", &[]) == 1.0);
+
     ns.delete("binding/holdfast-server").ok();
     eventually("check to notice", || ns.holdfast("check").stderr.contains("account is not confined"));
+    ns.delete("clusterrolebinding/holdfast").ok();
+    eventually("check to notice", || ns.holdfast("check").stderr.contains("The server may not get"));
 }

@@ -38,6 +38,7 @@ mod operators;
 mod orphans;
 mod outage;
 mod ownership;
+mod past;
 mod promises;
 mod protected;
 mod purge;

@@ -60,5 +60,5 @@ fn without_the_mutating_webhook_a_volumes_approval_is_stamped_by_hand() {
     ns.delete(&format!("pv/{volume}")).refused_by("volume-bound");
     let stamp = r#"holdfast.dev/approved-by=me holdfast.dev/approved-at="$(date -u +%FT%TZ)""#;
     ns.shell(&format!("kubectl annotate --overwrite pv/{volume} {stamp}; kubectl delete pv/{volume}")).ok();
-    ns.wait_destroyed(&volume);
+    ns.wait_gone(&format!("pv/{volume}"));
 }

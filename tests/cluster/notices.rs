@@ -1,7 +1,7 @@
 //! People hear of an accident before their disk is destroyed.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, items, json, text};
+use holdfast_support::{Cluster, Namespace, Setup, Value, eventually, items, json, stays, text};
 
 use crate::accidents::auto;
 
@@ -27,7 +27,7 @@ fn an_empty_replacement_is_shown_everywhere_until_either_answer_is_given() {
         for command in ["scan", "status", "explain sts/db"] {
             ns.holdfast(command)
                 .says(&format!("its former disk, volume {old}"))
-                .says("or give it up: holdfast trash purge");
+                .says("or give it up: holdfast trash dismiss");
         }
         let is_on = |kind: &str| {
             ns.events().iter().any(|event| {
@@ -43,9 +43,57 @@ fn an_empty_replacement_is_shown_everywhere_until_either_answer_is_given() {
         let [hazard] = items(&ns.holdfast_as("team", "scan -o json").json()["hazards"]).to_vec().try_into().unwrap();
         ns.holdfast_as("team", &format!("{} --yes", text(&hazard[answer]).trim_start_matches("holdfast "))).ok();
         assert_eq!(ns.volume_of("data-db-0") == old, answer == "fix");
-        assert_eq!(ns.hazards(), [] as [Value; 0]);
+        assert!(ns.has_disk(&old) && ns.hazards().is_empty());
         eventually("the gauge to fall", || gauge(&ns, "empty_replacements") == 0.0);
     }
+}
+
+#[test]
+fn a_fresh_start_that_a_person_typed_is_listed_and_pages_nobody_but_an_uninstall_does() {
+    for (is_typed, severity) in [(true, "stuck"), (false, "data-loss")] {
+        let ns = auto().namespace().with("trash", "all");
+        if is_typed {
+            ns.bound_claim("data");
+            ns.delete("pvc/data").ok();
+        } else {
+            ns.helm_release(4, &[claim("data", "immediate")]).ok();
+            ns.volume_of("data");
+            ns.helm(4, "uninstall app").ok();
+        }
+        ns.wait_gone("pvc/data");
+        ns.bound_claim("data");
+        ns.wait_event("EmptyReplacement");
+        assert_eq!(ns.hazards()[0]["severity"], severity);
+        match is_typed {
+            true => stays("it raises no alert", 2, || gauge(&ns, "empty_replacements") == 0.0),
+            false => eventually("the alert", || gauge(&ns, "empty_replacements") == 1.0),
+        }
+        ns.holdfast("trash dismiss pvc/data").ok();
+        assert!(ns.hazards().is_empty() && ns.holdfast("trash").stdout.contains("dismissed"));
+        ns.holdfast("audit --claim data").says("was meant");
+    }
+}
+
+#[test]
+fn a_claim_that_a_tool_has_put_on_its_copy_is_no_hazard() {
+    let ns = auto().namespace();
+    // An object's age is stored in whole seconds.
+    let next_second = || std::thread::sleep(std::time::Duration::from_secs(1));
+    let old = ns.bound_claim("data");
+    next_second();
+    let copy = ns.bound_claim("copy");
+    next_second();
+    let (tool, volume) = (ns.as_user("system:serviceaccount:tools:migrate", &[]), format!("pv/{copy}"));
+    tool.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).ok();
+    for object in ["pvc/copy", "pvc/data"] {
+        tool.delete(object).ok();
+        ns.wait_gone(object);
+    }
+    ns.assert_in_trash(&old);
+    tool.patch(&volume, json!({"spec": {"claimRef": null}})).ok();
+    tool.create(&with(claim("data", "immediate"), json!({"spec": {"volumeName": copy}}))).ok();
+    assert_eq!(ns.volume_of("data"), copy);
+    assert!(ns.hazards().iter().all(|found| found["hazard"] != "empty-replacement"));
 }
 
 #[test]
@@ -68,9 +116,9 @@ fn a_previews_disk_gets_its_event_and_raises_no_alert() {
 fn a_kept_volume_has_an_event_when_it_enters_the_trash_and_before_it_expires() {
     let ns = auto().namespace().with("trash", "all");
     let volume = ns.bound_claim("data");
-    ns.delete("pvc/data").ok();
+    ns.as_user("system:serviceaccount:ci:job", &[]).delete("pvc/data").ok();
     let message = text(&ns.wait_event("DiskKept")["message"]);
-    assert!(message.starts_with("claim data was deleted by developer, and its disk is destroyed at 20"), "{message}");
+    assert!(message.contains("deleted by system:serviceaccount:ci:job, and its disk is destroyed at 20"), "{message}");
 
     let long_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(60);
     ns.patch(&format!("pv/{volume}"), trash_record(&with(ns.record_of(&volume), json!({"releasedAt": long_ago})))).ok();

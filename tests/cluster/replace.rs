@@ -76,7 +76,7 @@ fn several_claims_of_one_replica_go_together_and_one_that_would_strand_it_is_ref
     let ns = cluster().namespace();
     let node = on_a_node_to_retire(&ns);
     let old = ["data-db-1", "wal-db-1"].map(|claim| ns.volume_of(claim));
-    assert!(ns.delete("pvc/data-db-1").refused_by("claim-needed").contains("`holdfast replace`"));
+    assert!(ns.delete("pvc/data-db-1").refused_by("claim-needed").contains("`holdfast replace --help`"));
     ns.kubectl(&format!("cordon {node}")).ok();
     ns.holdfast("replace pvc/data-db-1 --yes").fails_with("replace both: holdfast replace pod/db-1");
     ns.holdfast("replace pvc/data-db-0 pvc/wal-db-1 --yes").fails_with("one replica at a time");

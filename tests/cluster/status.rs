@@ -66,3 +66,21 @@ fn tells_each_disks_fate_before_and_after_an_install_and_the_webhook_agrees() {
     ns.holdfast_as("nobody", "status -A").fails_with("cannot list persistentvolumeclaims");
     ns.holdfast("status -n typo").fails_with("namespace typo does not exist");
 }
+
+#[test]
+fn a_parked_database_is_no_orphan() {
+    let ns = crate::cluster().namespace();
+    ns.running_db(1);
+    ns.scale("sts/db", 0).ok();
+    ns.wait_gone("pod/db-0");
+    for name in ["uploads", "archive"] {
+        ns.bound_claim(name);
+    }
+    ns.label("pvc/archive", "holdfast.dev/protect", "true");
+    ns.run(&with(deployment("web", "uploads"), json!({"metadata": {"labels": {"holdfast.dev/trash": "all"}}})));
+    ns.holdfast("status").ok().says("statefulset/db, parked").says("protected").says("immediate");
+    ns.delete("deploy/web").ok();
+    eventually("its pod to go", || ns.list("pod").is_empty());
+    let unused = ns.holdfast("status --unused").ok().says("nothing since 20").says("Unused in all: 2 claims (2Gi).");
+    assert!(!unused.stdout.contains("data-db-0"), "{}", unused.stdout);
+}

@@ -31,7 +31,7 @@ fn helm_3_and_4_render_the_same_objects_and_the_same_text_every_time() {
         let objects =
             |text: &str| serde_saphyr::from_multiple::<Value>(text).unwrap().into_iter().collect::<HashSet<_>>();
         assert_eq!(objects(&third), objects(&fourth));
-        assert!(!fourth.contains("caBundle") && !fourth.contains("kind: Secret"));
+        assert!(!fourth.contains("caBundle:") && !fourth.contains("kind: Secret"));
     }
 }
 
@@ -78,7 +78,9 @@ fn the_server_can_delete_only_kept_volumes_change_no_template_and_read_one_secre
     }
     let with_files = Rendered::new(&everything());
     assert!(with_files.all("Role").all(|role| !role.to_string().contains("secrets")));
-    assert!(!with_files.one("ClusterRole").to_string().contains("webhook"));
+    let mut on_webhooks =
+        items(&with_files.one("ClusterRole")["rules"]).iter().filter(|it| it.to_string().contains("webhook"));
+    assert!(on_webhooks.all(|rule| rule["verbs"] == json!(["get", "list", "watch"])));
 }
 
 #[test]
@@ -136,7 +138,7 @@ fn the_monitoring_objects_carry_the_files_and_find_the_service() {
             .iter()
             .all(|(key, value)| service["metadata"]["labels"][key] == *value)
     );
-    assert_eq!(items(&chart.one("PrometheusRule")["spec"]["groups"][0]["rules"]).len(), 7);
+    assert_eq!(items(&chart.one("PrometheusRule")["spec"]["groups"][0]["rules"]).len(), 8);
     let dashboard = chart.all("ConfigMap").find_map(|map| map["data"]["holdfast.json"].as_str()).unwrap();
     assert_eq!(serde_json::from_str::<Value>(dashboard).unwrap()["title"], "Holdfast");
 }

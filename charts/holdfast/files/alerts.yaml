@@ -9,6 +9,13 @@ groups:
           severity: critical
         annotations:
           summary: No Holdfast replica is up. People cannot delete claims, and nothing else is guarded.
+      - alert: HoldfastNotRegistered
+        expr: max(holdfast_registered) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Holdfast's validating webhooks are missing, so no deletion is refused.
       - alert: HoldfastReadErrors
         expr: sum by (reason) (rate(holdfast_api_errors_total{verb=~"get|list|list-next|watch"}[5m])) > 0
         for: 10m

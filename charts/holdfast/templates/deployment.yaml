@@ -62,8 +62,8 @@ spec:
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
-            {{- if eq $certificates.mode "self-managed" }}
             - --webhook-name={{ $name }}
+            {{- if eq $certificates.mode "self-managed" }}
             - --ca-secret={{ $name }}-ca
             - --ca-lifetime={{ $certificates.caLifetime }}
             {{- else }}

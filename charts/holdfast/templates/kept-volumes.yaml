@@ -52,6 +52,11 @@ spec:
                   description: >-
                     Keeps the disk for this long from now, such as 48h, but at most for the namespace's retention from the
                     deletion.
+                dismiss:
+                  type: boolean
+                  description: >-
+                    Says that the loss was meant. The disk stays until its deadline, raises no alert, and never comes back by
+                    itself.
                 purge:
                   type: boolean
                   description: Destroys the disk now, which cannot be undone. The state must be kept.

@@ -64,6 +64,7 @@ webhooks:
           object != null && oldObject != null
           && (object.?spec.?restoreAs.orValue('') != oldObject.?spec.?restoreAs.orValue('')
           || object.?spec.?keepFor.orValue('') != oldObject.?spec.?keepFor.orValue('')
+          || object.?spec.?dismiss.orValue(false) != oldObject.?spec.?dismiss.orValue(false)
           || object.?spec.?purge.orValue(false) != oldObject.?spec.?purge.orValue(false)
           || object.?metadata.?annotations[?'holdfast.dev/request'].orValue('')
           != oldObject.?metadata.?annotations[?'holdfast.dev/request'].orValue(''))

@@ -81,12 +81,10 @@ rules:
     resourceNames: {{ include "holdfast.workloadDefinitions" . }}
     verbs: [get]
   {{- include "holdfast.workloadPermissions" (list . "get" "list" "watch") | trim | nindent 2 }}
-  {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
-    verbs: [get, list, watch, patch]
-  {{- end }}
+    verbs: [get, list, watch{{ if $selfManaged }}, patch{{ end }}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -95,18 +93,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
-{{- if $selfManaged }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "holdfast.metadata" (list . "") | nindent 2 }}
 rules:
-  # The Secret is made by server-side apply, for which `create` can be limited to a name.
+  # These are made by server-side apply, for which `create` can be limited to a name. src/report/history.rs has the names too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ range until 14 }}holdfast-history-{{ . }}, {{ end }}]
+    verbs: [get, create, patch]
+  {{- if $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}-ca]
     verbs: [get, list, watch, create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -115,4 +118,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
-{{- end }}

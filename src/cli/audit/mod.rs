@@ -26,7 +26,7 @@ use crate::report::audit_reader::AuditReader;
 /// Show who deleted what, from the audit log in the cluster, in files or on standard input
 #[derive(clap::Args)]
 #[command(after_help = "\
-In a cluster it reads the running replicas' logs. Where those do not reach back, or you may not read them, it adds what the trash's records and Holdfast's Events still know.
+In a cluster it reads the running replicas' logs. Where those do not reach back, or you may not read them, it adds what the history, the trash's records and Holdfast's Events still know.
 
 Examples:
   holdfast audit --decision deny --since 24h
@@ -177,6 +177,7 @@ fn trace(record: &AuditRecord) -> Option<&'static str> {
     match record.source? {
         Source::Log => None,
         Source::TrashRecord => Some(" (from the trash's record)"),
+        Source::History => Some(" (from the history)"),
         Source::Event => Some(" (from an Event)"),
     }
 }
@@ -187,7 +188,8 @@ fn object(record: &AuditRecord) -> String {
         "persistentvolumes" => "pv",
         plural => plural.trim_end_matches('s'),
     };
-    format!("{}/{kind}/{}", record.namespace, record.name).trim_start_matches('/').to_owned()
+    let namespace = if kind == "pv" { home(record) } else { &record.namespace };
+    format!("{namespace}/{kind}/{}", record.name).trim_start_matches('/').to_owned()
 }
 
 /// Records are shown as they are read, so the columns have fixed widths.

@@ -71,7 +71,7 @@ async fn read_cluster(previous: bool, globals: &Globals, reader: &mut AuditReade
         Some(started) => format!("A replica started at {}, so the log is not whole before then", show_time(started)),
     };
 
-    let mut traces = Traces::read(&session, globals.namespace.as_deref()).await?;
+    let mut traces = Traces::read(&session, &namespace, globals.namespace.as_deref()).await?;
     let mut goes_on = traces.take_before(starts().min().unwrap_or(Timestamp::MAX)).all(&mut *sink);
     for (_, replica) in replicas.iter().flatten() {
         let mut logged = |record: AuditRecord<'static>| {

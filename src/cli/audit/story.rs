@@ -1,6 +1,6 @@
 //! `holdfast audit --claim`: one short line for each thing that a person did, and for what became of the disk.
 
-use super::{object, trace};
+use super::{home, object, trace};
 use crate::cli::output::table;
 use crate::model::text::clip;
 use crate::model::units::show_time;
@@ -9,18 +9,20 @@ use crate::report::audit::AuditRecord;
 
 pub fn tell(records: &[AuditRecord]) -> String {
     let lines: Vec<_> = records.iter().filter_map(|record| Some((record, deed(record)?))).collect();
-    let rows = lines.chunk_by(|(a, one), (b, other)| a.user == b.user && one == other).map(|alike| {
-        let ((record, deed), times) = (&alike[0], alike.len());
-        let user = if User::named(&record.user).is_control_plane() { record.user.rsplit(':').next() } else { None };
-        let repeats =
-            if times > 1 && record.decision == Decision::Deny { format!(", {times} times") } else { String::new() };
-        [
-            show_time(record.time),
-            user.unwrap_or(&record.user).into(),
-            format!("{deed}{repeats}{}", trace(record).unwrap_or_default()),
-        ]
-    });
-    table(["TIME", "WHO", "WHAT"], rows)
+    let rows =
+        lines.chunk_by(|(a, one), (b, other)| a.user == b.user && home(a) == home(b) && one == other).map(|alike| {
+            let ((record, deed), times) = (&alike[0], alike.len());
+            let user = if User::named(&record.user).is_control_plane() { record.user.rsplit(':').next() } else { None };
+            let repeats =
+                if times > 1 && record.decision == Decision::Deny { format!(", {times} times") } else { String::new() };
+            [
+                show_time(record.time),
+                home(record).into(),
+                user.unwrap_or(&record.user).into(),
+                format!("{deed}{repeats}{}", trace(record).unwrap_or_default()),
+            ]
+        });
+    table(["TIME", "NAMESPACE", "WHO", "WHAT"], rows)
 }
 
 /// None for a dry run, and for a request that changed nothing about the claim.
@@ -53,6 +55,7 @@ fn step(name: &str) -> Option<&'static str> {
         "keep-secret" => "kept a copy of {}",
         "miss" | "miss-secret" => "could not keep {}",
         "extend" => "gave {} more time",
+        "dismiss" => "said that the loss of {} was meant",
         "expire" => "destroyed {}, as its time was over",
         "purge" => "purged {}",
         "replace" => "gave up {} for a fresh one",

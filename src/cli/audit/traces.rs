@@ -1,4 +1,4 @@
-//! What the trash's records and Holdfast's Events still know, where no replica's log has it.
+//! What the history, the trash's records and Holdfast's Events still know, where no replica's log has it.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,7 @@ use crate::facts::Reader;
 use crate::model::text::digest;
 use crate::model::{Decision, Entry, Kind, RecordedEvent, Volume, keys};
 use crate::report::audit::{AuditRecord, Source};
+use crate::report::history::Week;
 
 /// Audit records from outside the log, by [`identity`].
 pub struct Traces(HashMap<u64, AuditRecord<'static>>);
@@ -26,7 +27,7 @@ fn identity(record: &AuditRecord) -> u64 {
 
 impl Traces {
     /// Reads those of one namespace, or of all. A user who may not read them all gets those of their own namespace.
-    pub async fn read(session: &Session, namespace: Option<&str>) -> Result<Self> {
+    pub async fn read(session: &Session, installed_in: &str, namespace: Option<&str>) -> Result<Self> {
         let scopes = namespace.map_or(vec!["", &session.namespace], |named| vec![named]);
         let (mut events, mut trash) = (None, None);
         for scope in scopes {
@@ -38,8 +39,22 @@ impl Traces {
                 trash = if_allowed(in_trash(&reader, scope).await)?;
             }
         }
+        let weeks = Query::new(Kind::ConfigMap, installed_in).labels(keys::HISTORY);
+        let in_week = |week: Week| {
+            let wanted = week.records().filter(|record| namespace.is_none_or(|named| home(record) == named));
+            Some(wanted.map(|record| AuditRecord { source: Some(Source::History), ..record }).collect_vec())
+        };
+        let history = if_allowed(session.reader.cluster.list(&weeks, in_week).await)?.map(|weeks| weeks.concat());
         // A trash record takes the place of an Event, which anyone who may create Events could have written.
-        Ok(Self(events.into_iter().chain(trash).flatten().map(|record| (identity(&record), record)).collect()))
+        Ok(Self(
+            events
+                .into_iter()
+                .chain(history)
+                .chain(trash)
+                .flatten()
+                .map(|record| (identity(&record), record))
+                .collect(),
+        ))
     }
 
     /// Drops what this record of the log already says.

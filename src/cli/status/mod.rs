@@ -30,11 +30,15 @@ It changes nothing, and works where Holdfast is not installed.
 
 Examples:
   holdfast status -A
+  holdfast status -A --unused
   holdfast status -n shop -o json")]
 pub struct Args {
     /// In every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Only the claims that no workload or pod names
+    #[arg(long)]
+    unused: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -53,6 +57,8 @@ struct Status {
     hazards: Vec<Hazard>,
     #[serde(skip)]
     is_team: bool,
+    #[serde(skip)]
+    only_unused: bool,
     /// Released `Retain` volumes, which nothing will ever destroy.
     #[serde(rename = "leftBehind")]
     left_behind: Tally,
@@ -106,7 +112,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     let is_installed = installation.source != ConfigSource::NotInstalled;
     let outage = installation.outage(&session).await?;
     let judge = Judge { config: is_installed.then_some(config), outage, advised: &advised, usage: &volumes.usage, now };
-    let rows = judge.rows(&reader.over(snapshot.clone()), claims, &mut unread).await?;
+    let mut rows = judge.rows(&reader.over(snapshot.clone()), claims, &mut unread).await?;
+    rows.retain(|row| !args.unused || row.is_unused());
     let missed = rows.iter().filter_map(|row| volumes.missed.get(&Kind::Claim.named(&row.namespace, &row.claim)));
     let mut hazards = replacements(&session.reader, missed.flatten().collect(), config).await?;
     respell(&mut hazards);
@@ -131,6 +138,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         hazards,
         secrets: config.trash.secrets,
         is_team: views.is_some(),
+        only_unused: args.unused,
         left_behind: volumes.left_behind,
         trash: (snapshot.has_listed(Kind::Volume) || views.is_some()).then_some(volumes.trash),
         advice: (covers.count > 0).then_some(Advice {

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cluster::Error;
 use crate::facts::{Packed, Reader};
-use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User};
+use crate::model::{Claim, Config, Decision, Entry, OwnerRef, Rule, User, WorkloadNote};
 use crate::policy::hazards::outage::Outage;
 use crate::policy::lineage::Lineage;
 use crate::policy::trash::Occasion;
@@ -17,7 +18,7 @@ use crate::policy::trash::cap::{Usage, needs_room};
 use crate::policy::trash::fate::{self, Disk, DiskFate, Fate};
 use crate::policy::trash::lifecycle::Authority;
 use crate::policy::trash::scope;
-use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners};
+use crate::policy::{self, Facts, Known, Need, Object, Request, each, if_readable, owners, protection};
 
 /// How many claims share their facts. Those are dropped afterwards.
 const CLAIMS_AT_ONCE: usize = 200;
@@ -29,8 +30,14 @@ pub struct Row {
     pub claim: String,
     volume: Option<String>,
     pub bytes: u64,
+    pub storage_class: Option<Box<str>>,
     /// None if the pods or workloads could not be read.
     pub used_by: Option<Box<[String]>>,
+    /// The workloads that name it, if nothing uses it now.
+    pub parked: Box<[String]>,
+    /// When its last workload was deleted, if nothing names it and Holdfast saw that.
+    pub unused_since: Option<Timestamp>,
+    pub protected: bool,
     pub terminating: bool,
     /// What a person's deletion of it would get. None if that could not be worked out.
     pub deletion: Option<Decision>,
@@ -50,6 +57,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// Whether no workload or pod names it.
+    pub fn is_unused(&self) -> bool {
+        self.used_by.as_ref().is_some_and(|users| users.is_empty()) && self.parked.is_empty()
+    }
+
     /// Sorts the worst first: a disk that is destroyed, by a deletion that nothing refuses, and large.
     fn rank(&self) -> impl Ord {
         let is_refused = self.deletion == Some(Decision::Deny);
@@ -91,10 +103,23 @@ impl Judge<'_> {
             volume: claim.volume().map(String::from),
             bytes: claim.spec.resources.requests.bytes(),
             used_by: if_readable(users_of(facts, claim))?.map(Box::from_iter),
+            storage_class: claim.spec.storage_class_name.as_deref().map(Box::from),
+            protected: if_readable(protection::labels_over(facts, claim))?.is_some_and(|labels| !labels.is_empty()),
             terminating: meta.is_terminating(),
             deletion: Some(Decision::Allow),
             ..Row::default()
         };
+        if row.is_unused() {
+            let naming = [
+                facts.sets_making(&claim.to_ref()),
+                facts.workloads_naming(&claim.to_ref()),
+                facts.resources_naming(&claim.to_ref()),
+            ];
+            let naming = each(naming.map(if_readable))?.into_iter().flatten().flatten();
+            row.parked = naming.map(|workload| workload.to_ref().short()).sorted().dedup().collect();
+            let note = WorkloadNote::on(meta);
+            row.unused_since = (row.is_unused() && !note.is_empty()).then_some(note.at);
+        }
         if let Some((config, outage)) = self.config.zip(self.outage) {
             row.deletion = Some(outage.decision(facts, &claim.to_ref(), config)?);
         } else if let Some(config) = self.config {

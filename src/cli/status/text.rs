@@ -10,7 +10,7 @@ use crate::cli::output::table;
 use crate::cli::trash::NOTHING_SHOWN;
 use crate::model::Decision;
 use crate::model::text::{counted, few, printable};
-use crate::model::units::{Tally, show_bytes, show_duration};
+use crate::model::units::{Tally, show_bytes, show_duration, show_time};
 use crate::policy::trash::fate::DiskFate;
 
 fn amount(tally: Tally, noun: &str) -> String {
@@ -22,13 +22,17 @@ pub fn describe(status: &Status) -> String {
         Vec::from_iter(status.down.as_ref().map(|down| format!("{}.\n  fix: {}\n", down.outcome, down.fix)));
     let Totals { destroyed, scratch, kept, retained, .. } = status.totals;
     if status.claims.is_empty() {
-        lines.push("There are no claims.".into());
+        lines.push(if status.only_unused { "No claim is unused." } else { "There are no claims." }.into());
     } else {
-        let header = ["NAMESPACE", "CLAIM", "SIZE", "USED BY", "DELETION", "DISK, IF THE CLAIM GOES"];
+        let header = ["NAMESPACE", "CLAIM", "SIZE", "CLASS", "USED BY", "DELETION", "DISK, IF THE CLAIM GOES"];
         lines.extend([table(header, status.claims.iter().map(cells)), String::new()]);
         let scratch = (scratch.count > 0).then_some(("Scratch", scratch));
         let totals = [("Destroyed", destroyed), ("Kept", kept), ("Retained", retained)].into_iter().chain(scratch);
         lines.push(totals.map(|(fate, tally)| format!("{fate}: {}.", amount(tally, "claim"))).join(" "));
+    }
+    if status.only_unused {
+        let all = status.claims.iter().map(|row| Tally { count: 1, bytes: row.bytes }).sum();
+        lines.extend((!status.claims.is_empty()).then(|| format!("Unused in all: {}.", amount(all, "claim"))));
     }
     if status.totals.covered.count > 0 {
         lines.push(format!("The backstop covers {}.", amount(status.totals.covered, "claim")));
@@ -68,15 +72,19 @@ pub fn describe(status: &Status) -> String {
     lines.join("\n")
 }
 
-fn cells(row: &Row) -> [String; 6] {
+fn cells(row: &Row) -> [String; 7] {
     let used_by = match &row.used_by {
         None => "unknown".into(),
-        Some(users) if users.is_empty() => "nothing".into(),
+        _ if !row.parked.is_empty() => format!("{}, parked", few(&row.parked)),
+        _ if row.is_unused() => {
+            row.unused_since.map_or("nothing".into(), |at| format!("nothing since {}", show_time(at)))
+        }
         Some(users) => few(users),
     };
     let deletion = match row.deletion {
         _ if row.terminating => "under way",
         None => "unknown",
+        Some(Decision::Deny) if row.protected => "protected",
         Some(Decision::Deny) => "refused",
         Some(Decision::Warn | Decision::Allow) => "passes",
     };
@@ -93,5 +101,6 @@ fn cells(row: &Row) -> [String; 6] {
     if row.unless_retained {
         disk += " (if its volume is Retain, it stays for good)";
     }
-    [row.namespace.clone(), row.claim.clone(), show_bytes(row.bytes), used_by, deletion.into(), disk]
+    let class = row.storage_class.as_deref().filter(|class| !class.is_empty()).unwrap_or("none").into();
+    [row.namespace.clone(), row.claim.clone(), show_bytes(row.bytes), class, used_by, deletion.into(), disk]
 }

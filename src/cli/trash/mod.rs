@@ -1,6 +1,6 @@
 //! `holdfast trash`.
 
-mod extend;
+mod amend;
 mod purge;
 mod row;
 mod secrets;
@@ -86,6 +86,15 @@ Examples:
         #[command(flatten)]
         confirmation: Confirmation,
     },
+    /// Say that a loss was meant. The disk stays until its deadline, raises no alert, and never comes back by itself
+    #[command(after_help = "Examples:\n  holdfast trash dismiss pvc/data-db-0 -n shop")]
+    Dismiss {
+        #[command(flatten)]
+        which: Which,
+        /// Accepted as by the other commands, though this one asks no question
+        #[arg(short, long, hide = true)]
+        yes: bool,
+    },
     /// Keep disks in the trash for longer
     #[command(after_help = "Examples:\n  holdfast trash extend --all -n shop --for 14d")]
     Extend {
@@ -111,10 +120,12 @@ struct Which {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
-    let which = args
-        .command
-        .as_ref()
-        .map(|(Command::Purge { which, .. } | Command::Extend { which, .. } | Command::SetAside { which, .. })| which);
+    let which = args.command.as_ref().map(
+        |(Command::Purge { which, .. }
+         | Command::Extend { which, .. }
+         | Command::Dismiss { which, .. }
+         | Command::SetAside { which, .. })| which,
+    );
     let is_by_name = |which: &&Which| !which.all && (!which.targets.is_empty() || !args.selection.is_narrowed());
     let named = which.filter(is_by_name).map(|which| which.targets.parse(&[Kind::Claim, Kind::Volume, Kind::Secret]));
     let named = named.transpose()?.unwrap_or_default();
@@ -189,8 +200,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
         permissions::check(&reader.cluster, "", &[permissions::WRITE_VOLUMES], permissions::ROLE_HINT).await?;
     }
     match command {
-        // Keeping longer and setting aside lose nothing, so a claim's name means all of its volumes.
-        Command::Extend { duration, .. } => extend::run(trash, &rows, duration).await?,
+        // These three lose nothing, so a claim's name means all of its volumes.
+        Command::Extend { duration, .. } => {
+            amend::each(&rows, async |row| amend::extend(trash, row, duration).await).await?
+        }
+        Command::Dismiss { .. } => amend::each(&rows, async |row| amend::dismiss(trash, row).await).await?,
         Command::SetAside { confirmation, .. } => {
             set_aside::run(trash, &rows, !named.is_empty(), &confirmation).await?
         }

@@ -9,7 +9,7 @@ use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
 use crate::model::entry::State;
-use crate::model::kept_volume::{Ask, StampedRequest};
+use crate::model::kept_volume::{Ask, DISMISSAL, StampedRequest};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::Facts;
@@ -58,6 +58,10 @@ pub async fn serve(
         Ask { purge: true, .. } => {
             trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)
         }
+        Ask { dismiss: true, .. } => match trash.apply(volume, Event::Dismiss).await {
+            Ok(_) => return answer(server, &view, Some(DISMISSAL), false).await.map(|_| Requeue::Never),
+            Err(error) => Err(error),
+        },
         Ask { keep_for: Some(text), .. } => match units::duration(&text) {
             Ok(duration) => match trash.apply(volume, Event::Extend(duration, trash.authority())).await {
                 Ok(extended) => {

@@ -24,7 +24,7 @@ use crate::report::audit::AuditRecord;
 use crate::report::{Event, HOLDFAST};
 use crate::trash::{Cause, Server};
 
-/// A disk that is kept for less is a preview's or a build's, and raises no alert.
+/// A disk that is kept for less is a preview's or a build's, and raises no alert. Nor does a loss that was typed.
 const WORTH_AN_ALERT: Duration = Duration::from_hours(24);
 
 pub struct Notices<'a> {
@@ -105,7 +105,7 @@ impl<'a> Notices<'a> {
         self.queue.track(&volume.to_ref(), |state| {
             let claim = state.successor.as_deref().map_or_else(|| digest(entry.claim()), digest);
             let wait = warn_at(&entry).map(|at| until(at, self.server.now()));
-            let is_loud = is_lost && entry.record.retention() >= WORTH_AN_ALERT;
+            let is_loud = is_lost && !entry.record.typed && entry.record.retention() >= WORTH_AN_ALERT;
             *state = State {
                 warn_at: warn_at(&entry),
                 claim: is_lost.then_some(claim),

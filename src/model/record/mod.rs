@@ -21,6 +21,9 @@ use super::{Application, Config, Group, Kind, Meta, OwnerRef, ReclaimPolicy, Ref
 
 const VERSION: u32 = 1;
 
+/// How a disk was given up, if someone said afterwards that its loss was meant.
+pub const DISMISSED: &str = "dismissed";
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -47,12 +50,16 @@ pub struct Record {
     pub namespace_labels: Option<StringMap>,
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
     pub namespace_annotations: StringMap,
-    /// How its claim was given up on purpose: `approval`, `operator`, `exemption` or `scale-down`.
+    /// How its claim was given up on purpose: `approval`, `operator`, `exemption`, `scale-down` or `dead-node`; or
+    /// afterwards, `dismissed` or `set-aside`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<String>,
     /// A deployer deleted its claim, or whatever took that along.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_deployer: bool,
+    /// A person deleted the claim itself. Any other loss is collateral.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub typed: bool,
     /// Its claim's application. None if no review saw the claim go, or a release up to 0.4 kept it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application: Option<Application>,

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Hazard, HazardKind};
+use super::{Hazard, HazardKind, Severity};
 use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Claim, Entry, NamespaceId, Ref};
+use crate::model::{Claim, Entry, NamespaceId, Ref, Volume};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::restore::{NewClaim, WhyStays, fit, is_restored};
 use crate::policy::trash::lifecycle::Context;
@@ -67,17 +67,26 @@ impl Replacement {
     }
 }
 
+/// Whether someone has put the claim on a disk that they filled before they deleted the old claim, as tools that move
+/// data do: it was provisioned by then, and for another claim.
+fn is_copy(volume: &Volume, claim: &Claim, entry: &Entry) -> bool {
+    let (meta, old) = (&volume.metadata, &entry.volume.metadata);
+    meta.annotation("pv.kubernetes.io/provisioned-by").is_some()
+        && !meta.name.contains(&claim.metadata.uid)
+        && meta.creation_timestamp < claim.metadata.creation_timestamp
+        && meta.creation_timestamp > old.creation_timestamp
+        && meta.creation_timestamp <= Some(entry.record.kept_at)
+}
+
 /// Looks at the claim that is in the place of the entry's: the one of its name, or its [`successor`].
 pub fn check(facts: &Facts, entry: &Entry, claim: &Ref, context: Context) -> Known<Option<Replacement>> {
     let Some(claim) = facts.claim(claim)?.filter(|_| entry.is_lost()) else { return Ok(None) };
     let (meta, volume, config) = (&claim.metadata, entry.volume.to_ref(), context.config);
     let is_elsewhere = claim.volume().is_some_and(|name| name != volume.name) && !meta.is_terminating();
     // Where a folder is named after its claim, the new volume has the old data.
-    let is_same_disk = || {
-        Ok(if_readable(facts.volume_of(claim))?
-            .flatten()
-            .is_some_and(|new| new.shares_disk_with(&entry.volume, &config.node_keys)))
-    };
+    let has_the_data =
+        |new: &Volume| new.shares_disk_with(&entry.volume, &config.node_keys) || is_copy(new, claim, entry);
+    let is_same_disk = || Ok(if_readable(facts.volume_of(claim))?.flatten().is_some_and(has_the_data));
     if !is_elsewhere || is_restored(facts, claim)? || is_same_disk()? {
         return Ok(None);
     }
@@ -103,9 +112,10 @@ pub fn check(facts: &Facts, entry: &Entry, claim: &Ref, context: Context) -> Kno
         show_bytes(entry.volume.bytes()),
         show_time(entry.record.kept_at)
     );
-    let [restore, purge] =
-        ["restore", "trash purge"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
-    let hazard =
-        Hazard { give_up: Some(purge), ..HazardKind::EmptyReplacement.on_claim(claim, outcome, restore + &rename) };
+    let [restore, dismiss] =
+        ["restore", "trash dismiss"].map(|verb| format!("holdfast {verb} {} -n {}", volume.args(), meta.namespace));
+    let hazard = HazardKind::EmptyReplacement.on_claim(claim, outcome, restore + &rename);
+    let severity = if entry.record.typed { Severity::Stuck } else { hazard.severity };
+    let hazard = Hazard { give_up: Some(dismiss), severity, ..hazard };
     Ok(Some(Replacement { hazard, is_harmless, is_private }))
 }

@@ -146,6 +146,8 @@ pub struct Disk {
     pub given_up: Option<&'static str>,
     /// Whether a deployer deletes its claim, or whatever takes that along. The review sets it.
     pub is_by_deployer: bool,
+    /// Whether a person deletes the claim itself. The review sets it.
+    pub is_typed: bool,
     /// The review sets it, unless an earlier one has recorded it.
     pub belonging: Option<Belonging>,
     /// Whether a claim like its own would get it back by itself. The review sets it, if it can tell.
@@ -268,6 +270,7 @@ pub fn disk_of(
         purged_since,
         volume: question.volume.cloned(),
         given_up: None,
+        is_typed: false,
         is_by_deployer: false,
         belonging: None,
         comes_back: None,

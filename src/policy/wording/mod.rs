@@ -18,9 +18,13 @@ use super::verdict::Finding;
 use super::{Objection, Verdict, Waiver};
 use crate::model::text::{clip, few, listed, printable};
 use crate::model::units::show_time;
-use crate::model::{Decision, Entry, Kind, Ref, keys};
+use crate::model::{Decision, Entry, Kind, Ref, keys, tracking};
 
 const TEARDOWN: &str = "For a teardown, see `holdfast trash purge --help`";
+
+const FRESH_DISK: &str = "For a fresh disk, see `holdfast replace --help`. ";
+
+const LEFT_ITS_CHART: &str = "If it is only leaving its chart, annotate it `helm.sh/resource-policy: keep`. ";
 
 const UNLISTED: &str = "If this account applies a repository, add it to `deployers` in Holdfast's config.";
 
@@ -196,14 +200,14 @@ impl Verdict {
     fn instruction(&self, objection: &Objection) -> String {
         let subject = &self.subject;
         match objection {
-            Objection::ClaimNeeded { workloads } if workloads.iter().any(Blocker::is_plain_replica) => {
-                format!(
-                    "`holdfast replace` gives it a fresh disk. Otherwise delete the workload first, or {}",
-                    self.approval_hint()
-                )
-            }
             Objection::ClaimNeeded { .. } | Objection::ClaimInUse { .. } => {
-                format!("Delete the workload first, or {}", self.approval_hint())
+                let is_replicas = matches!(objection, Objection::ClaimNeeded { workloads } if workloads.iter().any(Blocker::is_plain_replica));
+                let other_way = match self.claims.first() {
+                    Some(claim) if tracking::is_in_release(&claim.metadata) => LEFT_ITS_CHART,
+                    _ if is_replicas => FRESH_DISK,
+                    _ => "",
+                };
+                format!("{other_way}Delete the workload first, or {}", self.approval_hint())
             }
             Objection::ClaimTerminating { claims } => format!(
                 "The pod would never start. Wait until the claim is gone, or save its data: holdfast restore {}",

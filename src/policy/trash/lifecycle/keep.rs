@@ -118,7 +118,7 @@ impl Keep<'_> {
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
         let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
         (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
-        record.by_deployer = self.disk.is_by_deployer;
+        (record.by_deployer, record.typed) = (self.disk.is_by_deployer, self.disk.is_typed);
         if let Some(Belonging { application, group }) = self.disk.belonging.clone() {
             (record.application, record.group) = (Some(application), group);
         }
@@ -166,6 +166,7 @@ impl Keep<'_> {
             if is_following_up || self.disk.occasion == Occasion::Protection {
                 (record.kept_by, record.reason) = (earlier.kept_by.clone(), earlier.reason.clone());
                 (record.given_up, record.by_deployer) = (earlier.given_up.clone(), earlier.by_deployer);
+                record.typed = earlier.typed;
             }
         }
         if let Some(deadline) = deadline.filter(|_| self.disk.occasion != Occasion::Protection) {

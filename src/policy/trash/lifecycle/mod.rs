@@ -22,6 +22,7 @@ pub use self::step::TrashStep;
 pub use self::write::Write;
 use super::fate::Loss;
 use crate::model::entry::{Phase, State, Stored};
+use crate::model::record::DISMISSED;
 use crate::model::units::{after, until};
 use crate::model::{Claim, Config, Entry, Reason, Record, Volume};
 use crate::policy::{Facts, Known};
@@ -40,6 +41,8 @@ pub enum Event<'a> {
     Tick,
     /// It is to be kept for at least this long from now.
     Extend(Duration, Authority),
+    /// Someone says that its loss was meant.
+    Dismiss,
     /// The replica that `replace` took it from has its new disk.
     Replaced,
     /// Its application has run on another disk, with the claim of this UID.
@@ -124,19 +127,23 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
             return Ok(restore::begin(volume, record, event, context));
         }
         (Event::Adopt(record), _) => {
-            let record = Record { volume_uid: volume.metadata.uid.clone(), ..record.clone() };
+            let given_up = record.given_up.clone().or(Some("set-aside".into()));
+            let record = Record { volume_uid: volume.metadata.uid.clone(), given_up, ..record.clone() };
             return Ok(Next::Write(Write::Save(record), Some(TrashStep::Keep)));
         }
         (Event::Cover(cover), _) => return Ok(cover.next(volume, context)),
         (Event::LetGo(loss), _) if volume.is_covered() => return Ok(cover::let_go(loss)),
         (_, Stored::Entry(entry)) => *entry,
-        (Event::Extend(..) | Event::Purge(_), _) => return Ok(Next::Refuse(format!("is {}", Phase::Damaged))),
+        (Event::Extend(..) | Event::Dismiss | Event::Purge(_), _) => {
+            return Ok(Next::Refuse(format!("is {}", Phase::Damaged)));
+        }
         _ => return Ok(Next::Leave),
     };
     Ok(match event {
         Event::Tick => tick::next(facts, &entry, context)?,
         Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
+        Event::Dismiss => dismiss(entry),
         Event::Replaced if entry.state != State::Reused => {
             Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
         }
@@ -189,6 +196,18 @@ fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority,
         }
         phase => Next::Refuse(format!("is {phase}")),
     })
+}
+
+fn dismiss(entry: Entry) -> Next {
+    match entry.phase() {
+        _ if entry.state == State::Ahead => Next::Refuse("has not been deleted".into()),
+        phase @ (Phase::Restoring | Phase::Reused) => Next::Refuse(format!("is {phase}")),
+        _ if entry.record.is_on_purpose() => Next::Leave,
+        _ => Next::Write(
+            Write::Save(Record { given_up: Some(DISMISSED.into()), ..entry.record }),
+            Some(TrashStep::Dismiss),
+        ),
+    }
 }
 
 fn set_aside(entry: &Entry) -> Next {

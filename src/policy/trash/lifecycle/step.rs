@@ -1,5 +1,6 @@
 //! The steps of a kept volume's life, as the audit log, Events and metrics name them.
 
+use crate::model::record::DISMISSED;
 use crate::model::rule::spelled;
 use crate::model::units::{show_duration, show_time};
 use crate::model::{Reason, Record};
@@ -11,6 +12,7 @@ spelled! {
         Miss = "miss",
         Release = "release",
         Extend = "extend",
+        Dismiss = "dismiss",
         Expire = "expire",
         Purge = "purge",
         Replace = "replace",
@@ -45,6 +47,7 @@ impl TrashStep {
             _ if new.restore.is_none() && was_restoring => Self::Withdraw,
             _ if is_replaced(new) && !old.is_some_and(is_replaced) => Self::Replace,
             Some(old) if old.kept_at == new.kept_at && old.retention_seconds < new.retention_seconds => Self::Extend,
+            Some(old) if old.given_up.is_none() && new.given_up.as_deref() == Some(DISMISSED) => Self::Dismiss,
             Some(old) if old.claim.uid == new.claim.uid && old.is_ahead() == new.is_ahead() => return None,
             _ if new.is_ahead() => Self::KeepAhead,
             _ => Self::Keep,
@@ -63,6 +66,7 @@ impl TrashStep {
             (Self::Release, _) => "its claim is gone, and its time in the trash starts".into(),
             (Self::Extend, Some(expiry)) => format!("it is kept until {}", show_time(expiry)),
             (Self::Extend, None) => format!("it is kept for {}", show_duration(record.retention())),
+            (Self::Dismiss, _) => "its loss was meant, so it raises nothing and does not come back by itself".into(),
             (Self::Expire, _) => "its time in the trash is over, and its disk goes".into(),
             (Self::Purge, _) => "it is purged, and its disk goes".into(),
             (Self::Restore, _) if record.is_restoring_by_itself() => {
