@@ -13,12 +13,12 @@ use crate::facts::Reader;
 use crate::model::entry::State;
 use crate::model::meta::StringMap;
 use crate::model::text::few;
-use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, WorkloadNote};
+use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume, WorkloadNote};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{self, Disk, Fate, Loss};
-use crate::policy::trash::lifecycle::is_left_to_backstop;
+use crate::policy::trash::lifecycle::{Event, Next};
 use crate::policy::{Facts, Need, Object, Verdict, each, wording};
 use crate::trash::{Cause, Trash};
 
@@ -127,8 +127,7 @@ impl Admission {
             }
             verdict.disk_warnings(self.now())
         } else if let Some(entry) = verdict.volume.as_ref().and_then(Entry::keeping) {
-            let has_claim = pending.facts.claim_of(&entry.volume).is_ok_and(|claim| claim.is_some());
-            let is_held = entry.state == State::Held || (has_claim && is_left_to_backstop(&entry, &self.server.config));
+            let is_held = entry.state == State::Held || self.leave_to_backstop(pending, &entry.volume).await;
             vec![wording::kept_volume_deleted(&entry.volume.metadata.name, is_held)]
         } else {
             // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
@@ -138,6 +137,18 @@ impl Admission {
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
         outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
+    }
+
+    /// Returns whether the backstop now holds a kept volume that is being deleted.
+    async fn leave_to_backstop(&self, pending: &Pending<'_>, volume: &Volume) -> bool {
+        let reader = self.reader_for(pending.request, pending.arrival.answer_by());
+        let trash = Trash { reader: &reader, ..self.server.trash(&pending.request.user.name, Cause::Review) };
+        match trash.decide(volume, Event::Delete).await {
+            Ok(Next::Write(..)) => {
+                pending.dry_run || trash.apply_afresh(volume, Event::Delete).await.is_ok_and(|it| it.is_covered())
+            }
+            _ => false,
+        }
     }
 
     /// Leaves a deleted workload's note on its claims, which an uninstall deletes next. Returns a warning if that failed.

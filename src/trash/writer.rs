@@ -114,7 +114,7 @@ impl<'a> Trash<'a> {
     }
 
     /// As [`Self::apply`], and once more if the volume has changed since it was read.
-    pub(super) async fn apply_afresh(self, volume: &Volume, event: Event<'_>) -> Result<Volume, Error> {
+    pub async fn apply_afresh(self, volume: &Volume, event: Event<'_>) -> Result<Volume, Error> {
         match self.apply(volume, event).await {
             Err(Error::Cluster(error)) if error.is_conflict() => {
                 let again = self.reader.cluster.get::<Volume>(&volume.to_ref()).await?;

@@ -1,7 +1,7 @@
 //! Why deleting a claim that is needed or in use can still be right.
 
 use super::Context;
-use crate::model::{Claim, OwnerRef};
+use crate::model::{Claim, Entry, OwnerRef};
 use crate::policy::collection::Collection;
 use crate::policy::objection::Excuse;
 use crate::policy::trash::scope;
@@ -43,7 +43,12 @@ pub fn of_claim(context: &Context, claim: &Claim) -> Known<Option<Excuse>> {
     if let Some(node) = if_readable(dead_node)?.flatten() {
         return Ok(Some(Excuse::DeadNode(node)));
     }
-    // A claim can name a volume that it has yet to be bound to, as one does that has just been given a kept disk.
-    let has_no_data = claim.volume().is_none() || (claim.status.phase == "Pending" && matches!(volume, Some(None)));
+    let has_no_data = match claim.volume() {
+        // It has just been given a kept disk, which stays in the trash if the claim goes before the two are bound.
+        Some(name) if matches!(volume, Some(None)) => {
+            claim.status.phase == "Pending" && facts.volume(name)?.and_then(Entry::keeping).is_some()
+        }
+        named => named.is_none(),
+    };
     Ok((has_no_data && owners::sets_wanting(facts, claim)?.is_empty()).then_some(Excuse::NoData))
 }

@@ -11,11 +11,12 @@ use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::{Loss, disk_of};
 use crate::policy::trash::lifecycle::{Authority, Context, Cover, Event, Keep, Next, Sharing, next};
 
-const EVENTS: [&str; 17] = [
+const EVENTS: [&str; 18] = [
     "keep",
     "no-room",
     "tick",
     "extend",
+    "delete",
     "dismiss",
     "replaced",
     "stop-clock",
@@ -53,6 +54,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
         Event::LetGo(&Loss::Full(1)),
         Event::Tick,
         Event::Extend(Duration::from_hours(99), Authority::Administrator),
+        Event::Delete,
         Event::Dismiss,
         Event::Replaced,
         Event::StopClock(&wanted),

@@ -58,6 +58,8 @@ pub enum Event<'a> {
     /// Its restore has bound it, and has done everything else.
     Finish,
     Purge(Authority),
+    /// Its deletion is being let through, and may yet fail.
+    Delete,
     /// It is a new volume for a disk that is being set aside, and takes over this record.
     Adopt(&'a Record),
     /// Its disk is to be set aside on another volume, or has been.
@@ -143,6 +145,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         Event::Tick => tick::next(facts, &entry, context)?,
         Event::LetGo(Loss::Full(_)) if entry.state == State::Ahead => Next::Write(Write::Undo, Some(TrashStep::Undo)),
         Event::Extend(duration, authority) => extend(facts, entry, duration, authority, context)?,
+        Event::Delete => leave_to_backstop(&entry, context.config),
         Event::Dismiss => dismiss(entry),
         Event::Replaced if entry.state != State::Reused => {
             Next::Write(Write::Save(entry.record.because(Reason::Replaced { finished_at: Some(context.now) })), None)
@@ -171,10 +174,15 @@ fn destroy(entry: &Entry, step: TrashStep, context: Context) -> Next {
     }
 }
 
-/// Whether the backstop can take over a kept volume that is deleted before its claim has gone.
-pub fn is_left_to_backstop(entry: &Entry, config: &Config) -> bool {
+/// Hands a kept volume that is deleted before its claim has gone to the backstop, which holds it. With `Retain` it would go
+/// with its claim, and leave the disk with nothing to find it by. This cannot wait until the deletion has landed, since a
+/// terminating volume cannot get its provisioner's finalizer back.
+fn leave_to_backstop(entry: &Entry, config: &Config) -> Next {
     let is_bound = matches!(entry.state, State::Ahead | State::Bound) && !entry.is_restoring();
-    is_bound && entry.keeps_disk() && config.backstop && entry.volume.is_marked()
+    match is_bound && entry.keeps_disk() && config.backstop && entry.volume.is_marked() {
+        true => Next::Write(Write::Undo, Some(TrashStep::Undo)),
+        false => Next::Leave,
+    }
 }
 
 /// A team gets no more than its namespace's retention, counted from the deletion.

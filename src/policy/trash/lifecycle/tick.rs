@@ -1,6 +1,6 @@
 //! What happens to a kept volume by itself: its clock, its expiry, and the end of what nobody carried through.
 
-use super::{Context, Next, TrashStep, Write, cover, destroy, group, is_left_to_backstop, restore, staying_claim};
+use super::{Context, Next, TrashStep, Write, cover, destroy, group, restore, staying_claim};
 use crate::model::entry::State;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Reason, Record};
@@ -8,10 +8,6 @@ use crate::policy::{Facts, Known, deployers, protection};
 
 pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     let (Entry { volume, record, state }, Context { config, now, .. }) = (entry, context);
-    // With `Retain`, the volume would go with its claim, and leave the disk with nothing to find it by.
-    if volume.metadata.is_terminating() && is_left_to_backstop(entry, config) {
-        return Ok(Next::Write(Write::Undo, Some(TrashStep::Undo)));
-    }
     if let Some(record) = in_full_if_workload_stays(facts, entry, context)? {
         return Ok(Next::Write(Write::Save(record), Some(TrashStep::Extend)));
     }
