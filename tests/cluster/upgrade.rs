@@ -24,6 +24,9 @@ fn claim_for(ns: &Namespace, record: &Value, name: &str, hours_ago: i64) -> (Str
     }
     entry.get_mut("rememberedUntil").into_iter().for_each(|time| *time = json!(then + SignedDuration::from_hours(24)));
     let claim = json!({"name": name, "uid": ns.uid(&format!("pvc/{name}")), "spec": {"volumeName": volume}});
+    for uid in ["/namespaceUid", "/restore/namespaceUid"] {
+        entry.pointer_mut(uid).into_iter().for_each(|uid| *uid = json!(ns.uid(&ns.object())));
+    }
     let entry = with(entry, json!({"volumeUid": ns.uid(&format!("pv/{volume}")), "claim": claim}));
     (volume, trash_record(&entry))
 }
@@ -75,6 +78,49 @@ fn from_0_2() {
 #[test]
 fn from_0_3() {
     restores_expires_and_refuses_as_before("0.3.0", &format!("-f {}", of_release("0.3.0", "values.yaml")));
+}
+
+#[test]
+fn from_0_4() {
+    restores_expires_and_refuses_as_before("0.4.0", &format!("-f {}", of_release("0.4.0", "values.yaml")));
+}
+
+#[test]
+fn what_0_4_marked_protected_was_asked_for_or_was_giving_back_is_honoured() {
+    let (cluster, release) = (Cluster::bare(Setup::default()), "0.4.0");
+    let (ns, values) = (cluster.namespace_named("shop"), json!({"config": {"trash": {"minRetention": "1s"}}}));
+    cluster.prepare(values.clone());
+    let (mark, in_mark) = (fixture(release, "mark.json"), "holdfast.dev/covered-record");
+    let (marked, patch) = claim_for(&ns, &mark["annotations"][in_mark], "marked", 0);
+    let annotations = json!({in_mark: patch["metadata"]["annotations"]["holdfast.dev/trash-record"]});
+    ns.patch(&format!("pv/{marked}"), json!({"metadata": {"labels": mark["labels"], "annotations": annotations}})).ok();
+    let protected = kept_as(&ns, release, "protected", "protected", 0);
+    ns.label("pvc/protected", "holdfast.dev/protect", "true");
+    let [restored, purged] =
+        [("restore", "restoring"), ("purge", "unwanted")].map(|(request, name)| requested(&ns, release, request, name));
+    // A record's time is that of the deletion, so these disks are old enough to come back.
+    let [pruned, returning] = [("pruned", "pruned"), ("returning", "data-db-1")].map(|(state, name)| {
+        let (volume, patch) = claim_for(&ns, &fixture(release, "trash-records.json")[state], name, -1);
+        ns.patch(&format!("pv/{volume}"), patch).ok();
+        ns.delete(&format!("pvc/{name}")).ok();
+        ns.wait_phase(&format!("pv/{volume}"), "Released");
+        volume
+    });
+    let probe = json!({"metadata": {"name": null, "generateName": "holdfast-check-", "labels": mark["labels"]}});
+    eventually("the backstop to be in force", || !ns.create_dry(&with(claim("", ""), probe.clone())).is_ok());
+    ns.delete("pvc/marked").ok();
+
+    cluster.install(values);
+    ns.wait_destroyed(&purged);
+    ns.wait(&format!("kept/{restored}"), |view| view["status"]["state"] == "restoring");
+    ns.create(&claim("restoring", "immediate")).ok();
+    assert_eq!(ns.volume_of("restoring"), restored);
+    ns.assert_restores("marked", &marked);
+    assert!(ns.is_kept(&protected) && ns.policy_of(&protected) == "Retain");
+    let argo_cd = ns.as_user(crate::gitops::ARGO_CD, &[]);
+    argo_cd.apply(&claim("pruned", "immediate"));
+    argo_cd.apply(&with(disposable_set("db", 1, "immediate"), json!({"spec": {"ordinals": {"start": 1}}})));
+    assert_eq!([ns.volume_of("pruned"), ns.volume_of("data-db-1")], [pruned, returning]);
 }
 
 #[test]
@@ -207,8 +253,9 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     ns.holdfast_as("member", "restore pvc/kept --yes").ok();
     assert_eq!(ns.get("pvc/kept")["metadata"]["labels"]["tier"], "gold");
     ns.holdfast("restore --all --yes").ok();
-    // By its time, which is all that an old record has, it is from an earlier namespace.
-    ns.holdfast("restore pvc/retained --yes").ok().says("from an earlier namespace of this name");
+    // By its time, which is all that a record before 0.4 has, it is from an earlier namespace.
+    let said = ns.holdfast("restore pvc/retained --yes").ok().stdout;
+    assert_eq!(said.contains("from an earlier namespace of this name"), release < "0.4", "{said}");
     for (name, volume, policy) in [
         ("bound", &bound, "Delete"),
         ("kept", &kept, "Delete"),

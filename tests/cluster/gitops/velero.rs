@@ -25,7 +25,7 @@ fn a_restore_that_would_wait_is_told_both_answers_and_setting_aside_frees_it() {
     ns.delete(&ns.object()).ok();
     ns.assert_in_trash(&volume);
     ns.wait_gone(&ns.object());
-    let record = with(ns.record_of(&volume), json!({"volumeUid": null}));
+    let record = with(ns.record_of(&volume), json!({"volumeUid": null, "givenUp": "set-aside"}));
 
     assert_eq!(restore_from_backup(&velero, &ns.name, "from-csi", 0), "");
     let warnings = restore_from_backup(&velero, &ns.name, "native", 1);

@@ -60,5 +60,6 @@ sweeps!(
     a_replace,
     a_resize,
     a_namespaces_deletion_through_an_outage,
+    a_teams_dismissal,
     an_expiry
 );

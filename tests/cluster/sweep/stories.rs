@@ -104,6 +104,17 @@ pub fn a_namespaces_deletion_through_an_outage(play @ Play { ns, .. }: &Play) {
     eventually("the restore to finish", || !ns.is_kept(&volume) && ns.policy_of(&volume) == "Delete");
 }
 
+pub fn a_teams_dismissal(play @ Play { ns, .. }: &Play) {
+    let member = ns.grant("edit", MEMBER);
+    eventually("the role to be aggregated", || member.call("GET", "kept", &Value::Null).is_ok());
+    let old = crate::trash::kept_claim(ns, "data");
+    ns.bound_claim("data");
+    ns.wait(&format!("kept/{old}"), |view| view["status"]["expiresAt"].is_string());
+    play.begin();
+    play.holdfast(MEMBER, "trash dismiss pvc/data");
+    assert!(ns.record_of(&old)["givenUp"] == "dismissed" && ns.has_disk(&old) && ns.hazards().is_empty());
+}
+
 pub fn an_expiry(play @ Play { ns, .. }: &Play) {
     ns.set("retention", "2s");
     let volume = ns.bound_claim("data");
