@@ -1,11 +1,11 @@
 //! `holdfast check`, which is also what `helm test` runs.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::output::print;
 use super::target::not_found;
 use super::{Globals, Result};
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Cluster, Error, if_allowed};
 use crate::model::Kind;
 use crate::model::registration::Configuration;
 use crate::trash::permissions::may;
@@ -52,35 +52,31 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     };
     ensure!(is_reached, "Holdfast is down: the API server reaches no replica. {backstop}");
     ensure!(is_in_force == has_backstop, "{backstop}");
-    let impersonated = Some(account.context(NOT_CONFINED)?).filter(|account| *account != session.user.name);
-    let confinement = match check_account(cluster, namespace, impersonated.as_deref()).await {
-        Ok(problem) => problem
-            .map_or(Ok("The server's account is confined, and has the permissions that it needs"), |it| {
-                Err(anyhow!(it))
-            })?,
-        Err(error) if error.is_forbidden() && impersonated.is_some() => {
-            "You may not impersonate the server's account, so only `helm test` can check that"
-        }
-        Err(error) => bail!(error),
+    let account = account.context(NOT_CONFINED)?;
+    let other = Some(account.as_str()).filter(|account| *account != session.user.name);
+    let of_account = match if_allowed(problem_with_account(cluster, namespace, other).await)? {
+        Some(Some(problem)) => bail!(problem),
+        Some(None) => "The server's account is confined, and has the permissions that it needs",
+        None => "You may not impersonate the server's account, so only `helm test` can check that",
     };
-    print(&format!("Holdfast is registered, and the API server reaches it.\n{backstop}.\n{confinement}."));
+    print(&format!("Holdfast is registered, and the API server reaches it.\n{backstop}.\n{of_account}."));
     Ok(())
 }
 
-/// What is wrong with the server's account, if anything is.
-async fn check_account(
+/// What is wrong with the server's account, if anything is. `account` is None if the command runs under it.
+async fn problem_with_account(
     cluster: &Cluster,
     namespace: &str,
-    impersonated: Option<&str>,
+    account: Option<&str>,
 ) -> Result<Option<String>, Error> {
-    let reads =
+    let kinds =
         [Kind::Claim, Kind::Volume, Kind::Pod, Kind::StatefulSet, Kind::Deployment, Kind::Namespace, Kind::Node];
-    let reads = reads.into_iter().flat_map(|kind| [may("get", kind, ""), may("list", kind, "")]);
+    let reads = kinds.into_iter().flat_map(|kind| [may("get", kind, ""), may("list", kind, "")]);
     for access in reads.chain([may("patch", Kind::Volume, ""), may("create", Kind::Event, "")]) {
-        if !cluster.allows_as(impersonated, &access, "").await? {
+        if !cluster.allows_user(account, &access, "").await? {
             let (verb, resource) = (access.verb, access.kind.api().plural);
             return Ok(Some(format!("The server may not {verb} {resource}; `helm upgrade` puts its roles back")));
         }
     }
-    Ok((!cluster.confines_server(namespace, impersonated).await?).then(|| NOT_CONFINED.into()))
+    Ok((!cluster.confines_server(namespace, account).await?).then(|| NOT_CONFINED.into()))
 }

@@ -195,16 +195,22 @@ impl Cluster {
     }
 
     pub async fn allows(&self, access: &Access, namespace: &str) -> Result<bool, Error> {
-        self.allows_as(None, access, namespace).await
+        self.allows_user(None, access, namespace).await
     }
 
-    pub async fn allows_as(&self, impersonated: Option<&str>, access: &Access, namespace: &str) -> Result<bool, Error> {
+    /// The same for another user, if one is named.
+    pub async fn allows_user(&self, user: Option<&str>, access: &Access, namespace: &str) -> Result<bool, Error> {
         let api = access.kind.api();
         let attributes = json!({
             "verb": access.verb, "group": api.group, "resource": api.plural,
             "subresource": access.subresource, "namespace": namespace,
         });
-        self.review_access(Kind::AccessReview, json!({"resourceAttributes": attributes}), impersonated).await
+        match user {
+            Some(user) => {
+                self.review_access(Kind::SubjectReview, json!({"user": user, "resourceAttributes": attributes})).await
+            }
+            None => self.review_access(Kind::AccessReview, json!({"resourceAttributes": attributes})).await,
+        }
     }
 
     /// Whether another user has a permission.
@@ -220,13 +226,11 @@ impl Cluster {
         };
         attributes["namespace"] = json!(namespace);
         let spec = json!({"user": user.name, "groups": user.groups, "resourceAttributes": attributes});
-        self.review_access(Kind::SubjectReview, spec, None).await
+        self.review_access(Kind::SubjectReview, spec).await
     }
 
-    async fn review_access(&self, kind: Kind, spec: Value, impersonated: Option<&str>) -> Result<bool, Error> {
-        let mut call = creation(kind, "", json!({"spec": spec}), false);
-        call.impersonated = impersonated;
-        let answer: Value = self.exchange(&call).await?;
+    async fn review_access(&self, kind: Kind, spec: Value) -> Result<bool, Error> {
+        let answer: Value = self.exchange(&creation(kind, "", json!({"spec": spec}), false)).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 

@@ -65,6 +65,7 @@ impl World {
             (Command::RestoreVolume | Command::PurgeLatest, None) => return,
             (Command::PurgeAll, _) => "trash purge --all --yes --timeout 1m".into(),
             (Command::ExtendAll, _) => "trash extend --all --for 5m".into(),
+            (Command::DismissAll, _) => "trash dismiss --all".into(),
             (Command::CancelAll, _) => "restore --all --cancel --yes --timeout 1m".into(),
             (Command::Replace, _) => "replace pvc/data-db-0 --yes --again --timeout 1m".into(),
         };
@@ -81,6 +82,9 @@ impl World {
                 self.note_request(is_restore, is_purge);
                 if is_restore || arguments.starts_with("replace") {
                     Shape::ALL.map(Shape::claims).concat().iter().for_each(|claim| self.note_approval(claim));
+                }
+                if arguments.starts_with("trash dismiss") {
+                    self.lock().oracle.disks.values_mut().for_each(|disk| disk.may_be_meant = true);
                 }
                 self.changed.subscribe().changed().await.ok();
             }
@@ -120,6 +124,7 @@ fn check_line(State { store, oracle, .. }: &mut State, line: &str, began: Timest
         ["Volume", volume, ..] => {
             if let Some(disk) = oracle.disks.get_mut(&disk(volume)) {
                 disk.kept_until = disk.kept_until.max(time_after(line, "it is kept until "));
+                disk.is_given_up |= line.contains("it is dismissed") && disk.released_at.is_some_and(|at| at < began);
             }
         }
         _ => {}

@@ -61,6 +61,7 @@ pub enum Command {
     ExtendAll,
     Replace,
     CancelAll,
+    DismissAll,
 }
 
 /// What a team writes into every KeptVolume.
@@ -169,7 +170,17 @@ fn anything(rng: &mut Rng, shape: Shape) -> Action {
             user: pick(rng, &[ADMINISTRATOR, TEAM]),
             command: pick(
                 rng,
-                &[RestoreAll, RestoreAll, RestoreVolume, PurgeAll, PurgeLatest, ExtendAll, Replace, CancelAll],
+                &[
+                    RestoreAll,
+                    RestoreAll,
+                    RestoreVolume,
+                    PurgeAll,
+                    PurgeLatest,
+                    ExtendAll,
+                    Replace,
+                    CancelAll,
+                    DismissAll,
+                ],
             ),
             killed_after_writes: (rng.u8(..3) == 0).then(|| rng.usize(1..8)),
         },

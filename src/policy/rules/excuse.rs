@@ -44,9 +44,9 @@ pub fn of_claim(context: &Context, claim: &Claim) -> Known<Option<Excuse>> {
         return Ok(Some(Excuse::DeadNode(node)));
     }
     let has_no_data = match claim.volume() {
-        // It has just been given a kept disk, which stays in the trash if the claim goes before the two are bound.
-        Some(name) if matches!(volume, Some(None)) => {
-            claim.status.phase == "Pending" && facts.volume(name)?.and_then(Entry::keeping).is_some()
+        // It has just been given a kept disk, which stays in the trash if the claim goes before its restore has finished.
+        Some(name) if claim.status.phase == "Pending" => {
+            if_readable(facts.volume(name))?.flatten().and_then(Entry::of).is_some_and(|entry| entry.is_restoring())
         }
         named => named.is_none(),
     };

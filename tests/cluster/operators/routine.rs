@@ -60,15 +60,14 @@ fn an_operator_remakes_its_protected_set_unless_a_claim_would_go() {
 }
 
 #[test]
-fn a_velero_backups_clone_is_scratch_but_a_downloads_disk_is_not() {
+fn veleros_temporary_claims_are_scratch() {
     let ns = cluster().namespace().with("trash", "auto");
     let clone = owned_claim(&ns, "clone", &create(&ns, DATA_UPLOAD, "up", json!({})));
     let download = owned_claim(&ns, "download", &ns.custom_resource("DataDownload.velero.io", "down", json!({})));
     let velero = ns.as_user("system:serviceaccount:velero:velero", &[]);
     velero.delete("pvc/clone").passes_quietly();
     velero.delete("pvc/download").ok();
-    ns.wait_destroyed(&clone);
-    ns.assert_in_trash(&download);
+    [clone, download].iter().for_each(|volume| ns.wait_destroyed(volume));
 }
 
 #[test]
