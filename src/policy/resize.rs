@@ -8,7 +8,7 @@ use super::wording::commands;
 use crate::model::claim::ClaimSpec;
 use crate::model::quota::Demand;
 use crate::model::saved_set::Resize;
-use crate::model::text::few;
+use crate::model::text::{few, shell};
 use crate::model::units::quantity;
 use crate::model::{Claim, Ref, Workload, keys, tracking};
 
@@ -145,11 +145,18 @@ impl Resize {
     pub fn advice(&self, set: &Workload) -> Vec<String> {
         let (meta, change) = (&set.metadata, format!("the size of template {} to {}", self.template, self.size));
         match tracking::source_of(meta) {
-            Some(source) if tracking::is_tracked(meta) => vec![
-                format!("Commit first: in {source}, set {change}. Every sync fails while git has the smaller size."),
-                "If it syncs with `force` or `Replace=true`, suspend it before that commit, or it deletes the set."
-                    .into(),
-            ],
+            Some(source) if tracking::is_tracked(meta) => {
+                let commit = format!(
+                    "Commit first: in {source}, set {change}. Every sync fails while git has the smaller size."
+                );
+                let suspend =
+                    "If it syncs with `force` or `Replace=true`, suspend it before that commit, or it deletes the set.";
+                let label = |part: &str| meta.label(&format!("helm.toolkit.fluxcd.io/{part}")).map(shell);
+                let retry = label("name").zip(label("namespace")).map(|(name, namespace)| {
+                    format!("A HelmRelease gives up after a failed upgrade, so afterwards run: flux reconcile helmrelease {name} -n {namespace} --reset")
+                });
+                [commit, suspend.into()].into_iter().chain(retry).collect()
+            }
             Some(source) => vec![format!("In the values of {source}, set {change}, or its next upgrade fails.")],
             None if meta.annotations.keys().any(|key| key.ends_with(keys::LAST_APPLIED)) => {
                 vec![format!("In its manifest, set {change}, or the next `kubectl apply` fails.")]

@@ -59,3 +59,15 @@ fn how_far_a_claim_has_grown() {
         assert_eq!(choose(&set, None, "2Gi").unwrap().growth_of(&objects.get::<Claim>(CLAIM)), expected);
     }
 }
+
+#[test]
+fn a_helm_release_of_flux_is_told_to_try_again() {
+    let labels = json!({"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace": "apps"});
+    let release = json!({"meta.helm.sh/release-name": "db", "meta.helm.sh/release-namespace": "shop"});
+    let objects = sized("1Gi", "1Gi").patch(SET, json!({"metadata": {"labels": labels, "annotations": release}}));
+    let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+    let advice = choose(&set, None, "2Gi").unwrap().advice(&set);
+    assert!(
+        advice[0].starts_with("Commit first") && advice[2].ends_with("flux reconcile helmrelease db -n apps --reset")
+    );
+}
