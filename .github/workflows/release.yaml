@@ -53,6 +53,8 @@ jobs:
     permissions:
       contents: write
       packages: write
+      id-token: write
+      attestations: write
     env:
       GH_TOKEN: ${{ github.token }}
       REGISTRY: ghcr.io
@@ -62,7 +64,16 @@ jobs:
         with:
           path: out
           merge-multiple: true
-      - name: Publish the image and the chart
+      - uses: sigstore/cosign-installer@v3
+      # The binary is static, so the lock file lists all that is in the image.
+      - uses: anchore/sbom-action@v0
+        with:
+          file: Cargo.lock
+          output-file: out/holdfast.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
+      - name: Publish and sign the image and the chart
+        id: publish
         run: |
           version=${GITHUB_REF_NAME#v}
           image=$REGISTRY/${GITHUB_REPOSITORY,,}
@@ -77,7 +88,22 @@ jobs:
           helm=$(scripts/tool helm-4)/helm
           sed -i "s|^  repository: holdfast$|  repository: $image|" charts/holdfast/values.yaml
           "$helm" package charts/holdfast --destination out
-          "$helm" push "out/holdfast-$version.tgz" "oci://$REGISTRY/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          charts=$REGISTRY/${GITHUB_REPOSITORY_OWNER,,}/charts
+          "$helm" push "out/holdfast-$version.tgz" "oci://$charts"
+
+          digest=$(docker buildx imagetools inspect "$image:$version" --format '{{json .Manifest}}' | jq -r .digest)
+          cosign sign --yes --recursive "$image@$digest"
+          cosign attest --yes --type spdxjson --predicate out/holdfast.spdx.json "$image@$digest"
+          cosign sign --yes "$charts/holdfast:$version"
+          printf 'image=%s\ndigest=%s\n' "$image" "$digest" >>"$GITHUB_OUTPUT"
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.publish.outputs.image }}
+          subject-digest: ${{ steps.publish.outputs.digest }}
+          push-to-registry: true
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-path: out/*gz
       - name: Publish the plugin
         run: |
           rm out/image-*.tar
