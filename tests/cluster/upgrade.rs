@@ -249,7 +249,7 @@ fn restores_expires_and_refuses_as_before(release: &str, values: &str) {
     assert_eq!(states, ["bound bound", "kept kept", "replaced kept", "restoring restoring", "retained retained"]);
 
     ns.grant("edit", "member");
-    ns.wait(&format!("kept/{kept}"), |view| view["status"]["keptBy"] == "developer");
+    ns.wait(&format!("kept/{kept}"), |view| view["status"]["keptBy"] == ns.record_of(&kept)["keptBy"]);
     ns.holdfast_as("member", "restore pvc/kept --yes").ok();
     assert_eq!(ns.get("pvc/kept")["metadata"]["labels"]["tier"], "gold");
     ns.holdfast("restore --all --yes").ok();

@@ -112,7 +112,9 @@ pub fn a_teams_dismissal(play @ Play { ns, .. }: &Play) {
     ns.wait(&format!("kept/{old}"), |view| view["status"]["expiresAt"].is_string());
     play.begin();
     play.holdfast(MEMBER, "trash dismiss pvc/data");
-    assert!(ns.record_of(&old)["givenUp"] == "dismissed" && ns.has_disk(&old) && ns.hazards().is_empty());
+    assert!(ns.record_of(&old)["givenUp"] == "dismissed" && ns.has_disk(&old));
+    // A server that was killed is a hazard until it is back.
+    eventually("no hazard", || ns.hazards().is_empty());
 }
 
 pub fn an_expiry(play @ Play { ns, .. }: &Play) {
