@@ -107,7 +107,10 @@ pub fn a_namespaces_deletion_through_an_outage(play @ Play { ns, .. }: &Play) {
 pub fn a_teams_dismissal(play @ Play { ns, .. }: &Play) {
     let member = ns.grant("edit", MEMBER);
     eventually("the role to be aggregated", || member.call("GET", "kept", &Value::Null).is_ok());
-    let old = crate::trash::kept_claim(ns, "data");
+    let old = ns.bound_claim("data");
+    ns.delete("pvc/data").ok();
+    ns.assert_in_trash(&old);
+    ns.wait_gone("pvc/data");
     ns.bound_claim("data");
     ns.wait(&format!("kept/{old}"), |view| view["status"]["expiresAt"].is_string());
     play.begin();
