@@ -46,7 +46,7 @@ fn a_restore_that_the_server_finishes_has_its_labels_and_is_not_undone_by_a_seco
     ns.wait_ready("sts/db");
     ns.assert_in_trash(&old);
     let empty = ns.volume_of("data-db-0");
-    // Keep, reserve, approve, delete, evict. A write that meets one of the server's is made again.
+    // Keep, reserve, approve, delete, evict.
     let (pod, mut writes) = (ns.uid("pod/db-0"), 5);
     while ns
         .find("pod/db-0")

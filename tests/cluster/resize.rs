@@ -156,7 +156,7 @@ fn a_driver_that_needs_a_restart_gets_none_and_the_command_is_printed() {
 
 /// Kills a resize just after it has deleted the set.
 fn leave_deleted(ns: &Namespace) {
-    while ns.find("sts/db").is_some() && !ns.is_terminating("sts/db") {
+    while ns.find("sts/db").is_some_and(|set| set["metadata"]["deletionTimestamp"].is_null()) {
         assert!(kill_after_write_as(ns, ns.cluster.plane.admin_user(), RESIZE, 1));
     }
     ns.wait_gone("sts/db");

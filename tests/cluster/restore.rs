@@ -19,15 +19,14 @@ pub fn kill_after_write(ns: &Namespace, arguments: &str, nth: usize) -> bool {
 }
 
 pub fn kill_after_write_as(ns: &Namespace, user: Value, arguments: &str, nth: usize) -> bool {
-    let (plane, mut writes) = (&ns.cluster.plane, 0);
+    let plane = &ns.cluster.plane;
     let proxy = Proxy::start(plane);
     proxy.inject(move |request| {
         let is_write = !request.starts_with("GET")
             && !request.contains("selfsubject")
             && !request.contains(r#""dryRun":["All"]"#)
             && !request.contains("dryRun=All");
-        writes += usize::from(is_write);
-        if is_write && writes == nth { Fault::Swallow } else { Fault::None }
+        if is_write { Fault::SwallowSuccess(nth) } else { Fault::None }
     });
     let kubeconfig = plane.kubeconfig(&proxy.listener.url(), user, &ns.name);
     let process = plane.sandbox.spawn(ns.command(holdfast_binary(), arguments).env("KUBECONFIG", kubeconfig));

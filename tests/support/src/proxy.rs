@@ -156,6 +156,9 @@ pub enum Fault {
     Stall,
     /// The request takes effect, and its answer never comes.
     Swallow,
+    /// The same, for the last of so many requests with this fault that succeed. One that fails, as in a conflict with
+    /// another writer, is answered and does not count.
+    SwallowSuccess(usize),
     /// The request takes effect, and its connection breaks.
     Lose,
     /// The answer comes this many milliseconds late.
@@ -178,9 +181,9 @@ impl Proxy {
     pub fn start(plane: &ControlPlane) -> Self {
         let plan: Arc<Mutex<Plan>> = Arc::new(Mutex::new(Box::new(|_| Fault::None)));
         let swallowed = Arc::new(AtomicUsize::new(0));
-        let shared = (plan.clone(), swallowed.clone(), plane.admin.clone());
+        let shared = (plan.clone(), swallowed.clone(), Arc::new(AtomicUsize::new(0)), plane.admin.clone());
         let listener = Listener::https(plane, move |request| {
-            let (plan, swallowed, api) = shared.clone();
+            let (plan, swallowed, successes, api) = shared.clone();
             async move {
                 let (mut head, body) = request.into_parts();
                 let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
@@ -216,6 +219,13 @@ impl Proxy {
                     }
                     Fault::Lose => return forward.await.and(Err(kube::Error::Service("injected".into()))),
                     Fault::Stall => {}
+                    Fault::SwallowSuccess(nth) => {
+                        let response = forward.await?;
+                        if !response.status().is_success() || successes.fetch_add(1, Ordering::SeqCst) + 1 < nth {
+                            return Ok(response);
+                        }
+                        swallowed.fetch_add(1, Ordering::SeqCst);
+                    }
                     Fault::Swallow => {
                         forward.await.ok();
                         swallowed.fetch_add(1, Ordering::SeqCst);
