@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::{Config, Entry, Volume};
+use crate::policy::trash::fate::Loss;
 use crate::policy::trash::lifecycle::{self, Context, Cover, Event, Next};
 
 const WEB: &str = "deployment/web";
@@ -84,4 +85,12 @@ fn a_volume_that_someone_has_freed_is_not_held() {
     let mut world = World::new("");
     assert!(world.reconcile().volume().is_covered());
     assert!(!world.change(|objects| objects.spec(VOLUME, json!({"claimRef": {"uid": null}}))).volume().is_covered());
+}
+
+#[test]
+fn a_volume_that_finds_no_room_gets_no_first_mark_while_its_deletion_lands() {
+    let mut world = World::new("");
+    assert!(world.apply(Event::LetGo(&Loss::Full(1))));
+    assert!(!world.apply(Event::LetGo(&Loss::Full(1))));
+    assert_eq!(world.reconcile().carries(), (false, false));
 }

@@ -120,3 +120,10 @@ pub(super) fn let_go(loss: &Loss) -> Next {
         _ => Next::Write(Write::Unmark { has_no_room: matches!(loss, Loss::Full(_)) }, None),
     }
 }
+
+/// Whether a volume that finds no room in the trash could get its first mark before its claim's deletion lands. The
+/// backstop would then hold it past the cap.
+pub(super) fn may_be_marked_meanwhile(volume: &Volume, loss: &Loss, Context { config, now, .. }: Context) -> bool {
+    let is_noted = volume.metadata.time(keys::NO_ROOM_AT).is_some_and(|at| now < after(at, config.trash.undo_after));
+    config.backstop && matches!(loss, Loss::Full(_)) && !is_noted
+}

@@ -135,6 +135,9 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         }
         (Event::Cover(cover), _) => return Ok(cover.next(volume, context)),
         (Event::LetGo(loss), _) if volume.is_covered() => return Ok(cover::let_go(loss)),
+        (Event::LetGo(loss), Stored::Nothing) if cover::may_be_marked_meanwhile(volume, loss, context) => {
+            return Ok(cover::let_go(loss));
+        }
         (_, Stored::Entry(entry)) => *entry,
         (Event::Extend(..) | Event::Dismiss | Event::Purge(_), _) => {
             return Ok(Next::Refuse(format!("is {}", Phase::Damaged)));
