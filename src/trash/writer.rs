@@ -11,6 +11,7 @@ use super::secrets;
 use super::uptime::Uptime;
 use crate::cluster::{self, Query};
 use crate::facts::Reader;
+use crate::model::record::Driver;
 use crate::model::{Config, Entry, Kind, Ref, Volume};
 use crate::policy::trash::lifecycle::{self, Authority, Context, Event, Next, Sharing, TrashStep, Write};
 use crate::report::audit::AuditRecord;
@@ -63,6 +64,11 @@ pub enum Cause<'a> {
         uid: &'a str,
         at: Timestamp,
     },
+    /// This claim was given a kept volume as it was created. Each step's Event is repeated there.
+    HandOver {
+        object: &'a Ref,
+        uid: &'a str,
+    },
 }
 
 impl Server {
@@ -95,6 +101,15 @@ impl<'a> Trash<'a> {
             Role::Team => Authority::Team { asked_at: self.reader.cluster.now() },
             Role::Server(_, Cause::Request { at, .. }) => Authority::Team { asked_at: at },
             _ => Authority::Administrator,
+        }
+    }
+
+    /// Who drives a restore whose steps this user takes.
+    pub(super) fn driver(self) -> Driver {
+        match self.role {
+            Role::Team | Role::Server(_, Cause::Request { .. }) => Driver::Team(self.user.into()),
+            Role::Server(_, Cause::HandOver { .. }) => Driver::HandOver(self.user.into()),
+            _ => Driver::Administrator,
         }
     }
 
@@ -185,7 +200,7 @@ impl<'a> Trash<'a> {
         let also_on = match cause {
             Cause::Review => return server.report.metrics.count_trash(step),
             Cause::Controller => None,
-            Cause::Request { object, uid, .. } => Some((object, uid)),
+            Cause::Request { object, uid, .. } | Cause::HandOver { object, uid } => Some((object, uid)),
         };
         server.report.record_trash_step(server.actor(self.user), step, (volume, claim), also_on, message);
     }

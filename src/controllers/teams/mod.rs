@@ -15,6 +15,7 @@ use super::queue::{self, Requeue, WorkQueue};
 use super::trash::announce;
 use crate::cluster::{Error, WatchEvent};
 use crate::model::kept_volume::View;
+use crate::model::record::Driver;
 use crate::model::text::{self, digest};
 use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, Ref, Volume, keys};
 use crate::policy::Facts;
@@ -89,7 +90,7 @@ impl<'a> Views<'a> {
     pub fn on_volume(&self, event: &WatchEvent<Volume>) {
         let Some((volume, exists)) = self.object_of(1, event, |state| state.wanted = None) else { return };
         let wanted = Entry::of(volume).filter(|_| exists).map(|entry| {
-            let digest = (entry.record.restore_asked_by().is_none() || entry.record.is_restoring_by_itself())
+            let digest = (!matches!(entry.record.driver(), Some(Driver::Team(_))))
                 .then(|| digest((View::of(&entry), &volume.metadata.uid)));
             (
                 Shown { namespace: entry.record.claim.namespace.into(), digest },

@@ -10,6 +10,7 @@ use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
 use crate::model::entry::State;
 use crate::model::kept_volume::{Ask, DISMISSAL, StampedRequest};
+use crate::model::record::{Driver, Restore};
 use crate::model::units::{self, until};
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::Facts;
@@ -31,13 +32,12 @@ pub async fn serve(
 ) -> Result<Requeue, Error> {
     let (cluster, config) = (&server.reader.cluster, &server.config.trash);
     // The record outlasts a KeptVolume that was deleted half-way.
-    let begun =
-        record.restore.as_ref().filter(|restore| restore.automatic.is_none()).zip(record.restore_asked_by()).map(
-            |(restore, by)| {
-                let spec = Ask { restore_as: Some(restore.name.clone()), ..Ask::default() };
-                StampedRequest { uid: String::new(), by: by.into(), at: restore.started_at, spec }
-            },
-        );
+    let begun = match record.restore.clone() {
+        Some(Restore { driver: Driver::Team(by), name, started_at: at, .. }) => {
+            Some(StampedRequest { uid: String::new(), by, at, spec: Ask { restore_as: Some(name), ..Ask::default() } })
+        }
+        _ => None,
+    };
     let request = match view.request(config.abandon_after, cluster.now()) {
         Ok(asked) => asked.or(begun),
         Err(why) => return close(server, &view, "", Some(why)).await,

@@ -20,6 +20,7 @@ use super::queue::{self, Requeue, WorkQueue};
 use super::repair::{Sweeper, report_hazard};
 use crate::cluster::{Error, WatchEvent};
 use crate::facts::Reader;
+use crate::model::record::{Driver, Restore};
 use crate::model::text::digest;
 use crate::model::units::until;
 use crate::model::{Claim, Entry, Kind, Meta, PartialObject, Record, Ref, Volume, entry, keys};
@@ -182,14 +183,17 @@ impl<'a> Upkeep<'a> {
         })
     }
 
-    /// Carries a restore on. One that was asked for goes on in the asker's name, and leaves its Events on the claim
-    /// too.
+    /// Carries a restore on. Unless an administrator began it, it goes on in its driver's name, and leaves its Events on
+    /// the claim too.
     async fn resume(&self, Entry { volume, record, .. }: &Entry) -> Result<Requeue, Error> {
         let object = &record.restored_claim().to_ref();
         let claim: Option<PartialObject> = self.server.reader.cluster.get(object).await?;
-        let trash = match (&record.restore, record.restore_asked_by(), &claim) {
-            (Some(restore), Some(by), Some(claim)) => {
-                self.server.trash(by, Cause::Request { object, uid: &claim.metadata.uid, at: restore.started_at })
+        let trash = match record.restore.as_ref().zip(claim.as_ref().map(|claim| &claim.metadata.uid)) {
+            Some((Restore { driver: Driver::Team(by), started_at, .. }, uid)) => {
+                self.server.trash(by, Cause::Request { object, uid, at: *started_at })
+            }
+            Some((Restore { driver: Driver::HandOver(by), .. }, uid)) => {
+                self.server.trash(by, Cause::HandOver { object, uid })
             }
             _ => self.trash(),
         };

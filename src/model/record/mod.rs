@@ -3,6 +3,7 @@
 //! Records outlive releases. A field may be added with a default; anything else needs a new version.
 
 mod reason;
+mod restore;
 
 use std::time::Duration;
 
@@ -12,12 +13,13 @@ use serde_json::value::RawValue;
 
 use self::reason::Flags;
 pub use self::reason::Reason;
+pub use self::restore::{Driver, Restore, RestorePhase};
 use super::claim::Storage;
 use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
 use super::tracking::{move_to_release_in, show_drift_to_flux, untrack};
-use super::{Application, Config, Group, Kind, Meta, OwnerRef, ReclaimPolicy, Ref, Volume, units};
+use super::{Application, Config, Group, Kind, Meta, ReclaimPolicy, Ref, Volume, units};
 
 const VERSION: u32 = 1;
 
@@ -76,44 +78,6 @@ pub struct Record {
     /// In a mark: the workloads, as `kind/name`, whose labels decided the claim's scope.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rests_on: Vec<String>,
-}
-
-/// Why an automatic restore began.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub enum Automatic {
-    /// A claim of its name is being created. Release 0.4 had a second word, for a replica's claim.
-    #[serde(rename = "alone", alias = "withSiblings")]
-    NewClaim,
-}
-
-/// A restore under way, to the claim `name`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Restore {
-    pub name: String,
-    pub started_at: Timestamp,
-    /// The claim's namespace. None for the saved claim's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    /// That namespace's UID. None while the restore waits for it to be made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace_uid: Option<String>,
-    /// The owners that the claim gets, as far as they still live.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub owners: Vec<OwnerRef>,
-    /// The labels and annotations of the claim whose place it takes.
-    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
-    pub labels: StringMap,
-    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
-    pub annotations: StringMap,
-    /// Who asked for it through a KeptVolume, or created the claim that set it off. The server then carries it on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub asked_by: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub automatic: Option<Automatic>,
-    /// When a claim that was being created was last given the volume's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handed_over_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -189,13 +153,13 @@ impl Record {
         self.by_deployer || config.lists_deployer(&self.kept_by)
     }
 
-    /// Who asked for the restore that is under way, if the server carries that on.
-    pub fn restore_asked_by(&self) -> Option<&str> {
-        self.restore.as_ref()?.asked_by.as_deref()
+    /// Who drives its restore. None if there is none.
+    pub fn driver(&self) -> Option<&Driver> {
+        self.restore.as_ref().map(|restore| &restore.driver)
     }
 
     pub fn is_restoring_by_itself(&self) -> bool {
-        self.restore.as_ref().is_some_and(|restore| restore.automatic.is_some())
+        matches!(self.driver(), Some(Driver::HandOver(_)))
     }
 
     pub fn restore_target(&self) -> Option<Ref> {

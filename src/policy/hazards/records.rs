@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Hazard, HazardKind};
 use crate::model::entry::{State, Stored};
-use crate::model::record::Restore;
+use crate::model::record::{Driver, Restore};
 use crate::model::units::{after, show_time};
 use crate::model::{Config, ReclaimPolicy, Record, Volume, keys};
 use crate::policy::wording::commands;
@@ -63,9 +63,10 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
             found(HazardKind::LeftRetained, outcome, set_back(ReclaimPolicy::Delete))
         }
         Stored::Entry(entry) if entry.is_restoring() => {
-            let Restore { started_at: began, automatic, .. } = entry.record.restore?;
+            let Restore { started_at: began, driver, .. } = entry.record.restore?;
             // An automatic restore whose claim was never stored ends by itself.
-            let patience = restore_patience(config) + automatic.map_or(Duration::ZERO, |_| config.trash.undo_after);
+            let grace = if let Driver::HandOver(_) = driver { config.trash.undo_after } else { Duration::ZERO };
+            let patience = restore_patience(config) + grace;
             let outcome = format!("a restore that began at {} has not finished", show_time(began));
             found(HazardKind::AbandonedRestore, outcome, format!("holdfast restore {}", object.args()))
                 .filter(|_| now >= after(began, patience))

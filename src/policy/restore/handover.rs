@@ -3,7 +3,7 @@
 use super::automatic::Returns;
 use super::{NewClaim, fit};
 use crate::model::entry::State;
-use crate::model::record::{Automatic, Restore};
+use crate::model::record::{Driver, Restore, RestorePhase};
 use crate::model::{Claim, Entry, Record, User};
 use crate::policy::trash::lifecycle::{Context, offered_until};
 use crate::policy::{Facts, Known};
@@ -26,16 +26,15 @@ pub fn decide(facts: &Facts, claim: &Claim, user: &User, context: Context) -> Kn
         return Ok(HandOver::Nothing);
     }
     let namespace_uid = facts.namespace(&claim.metadata.namespace)?.map(|found| found.metadata.uid.clone());
+    let (driver, phase) = (Driver::HandOver(user.name.clone()), RestorePhase::HandedOver(context.now));
     if let Some(entry) = kept.iter().find(|entry| is_awaited(entry, claim, namespace_uid.as_deref(), context)) {
         let restore = entry.record.restore.clone().unwrap_or_default();
-        return give(facts, entry, Restore { handed_over_at: Some(context.now), ..restore });
+        return give(facts, entry, Restore { phase, ..restore });
     }
 
     let mut new = NewClaim::created_by(facts, claim, user, context.config)?;
     let was_given = kept.iter().any(|Entry { volume, record, .. }| {
-        claim.volume() == Some(&volume.metadata.name)
-            && record.is_restoring_by_itself()
-            && record.restore_asked_by() == Some(&user.name)
+        claim.volume() == Some(&volume.metadata.name) && record.driver() == Some(&driver)
     });
     if was_given {
         new.spec.volume_name.clear();
@@ -43,22 +42,14 @@ pub fn decide(facts: &Facts, claim: &Claim, user: &User, context: Context) -> Kn
     let Some(entry) = Returns::new(facts, context).disk_for(&new)? else {
         return Ok(if was_given { HandOver::TakeBack } else { HandOver::Nothing });
     };
-    let restore = Restore {
-        name: new.object.name,
-        started_at: context.now,
-        namespace_uid,
-        asked_by: Some(user.name.clone()),
-        automatic: Some(Automatic::NewClaim),
-        handed_over_at: Some(context.now),
-        ..Restore::default()
-    };
-    give(facts, entry, restore)
+    let (name, started_at) = (new.object.name, context.now);
+    give(facts, entry, Restore { name, started_at, namespace_uid, driver, phase, ..Restore::default() })
 }
 
 /// Whether a team has asked for the entry's restore, and that waits for this claim.
 fn is_awaited(entry: &Entry, claim: &Claim, namespace_uid: Option<&str>, context: Context) -> bool {
     let Entry { volume, record, state } = entry;
-    let is_a_teams = |restore: &&Restore| restore.asked_by.is_some() && restore.automatic.is_none();
+    let is_a_teams = |restore: &&Restore| matches!(restore.driver, Driver::Team(_));
     let Some(restore) = record.restore.as_ref().filter(is_a_teams) else { return false };
     // A volume that is reserved already binds to the claim by itself.
     let is_its_own =

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use super::{Removal, Source, Stage, obstacle};
 use crate::model::entry::State;
-use crate::model::record::{Restore, SavedClaim};
+use crate::model::record::{Driver, Restore, SavedClaim};
 use crate::model::tracking::{names_a_manager, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Entry, Kind, Meta, Pod, Record, Ref, keys};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::Disk;
-use crate::policy::trash::lifecycle::{Authority, Context};
+use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, if_readable};
 
 /// How long the volume controller is left alone with a new claim. A write would only get in its way.
@@ -81,8 +81,7 @@ pub struct Planner<'a> {
     pub source: &'a Source,
     /// The claim that has the target's name.
     pub occupant: Option<&'a Claim>,
-    pub user: &'a str,
-    pub authority: Authority,
+    pub driver: &'a Driver,
     /// Whether a disk that is being made for the occupant is still worth waiting for.
     pub is_patient: bool,
     pub context: Context<'a>,
@@ -93,7 +92,7 @@ impl Planner<'_> {
         let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
         let (object, state) = (volume.to_ref(), self.source.state());
         // The server checked that the volume is the team's, but may since have read another record on it.
-        if self.is_for_team() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
+        if self.is_served() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
             return Ok(Step::Refuse(format!("{object} is no longer kept for this namespace")));
         }
         if record.restore_target().is_some_and(|other| other != *target) {
@@ -175,8 +174,9 @@ impl Planner<'_> {
         }
     }
 
-    fn is_for_team(&self) -> bool {
-        self.authority != Authority::Administrator
+    /// Whether the server writes to the volume. It reserves none, and binds one only to a claim that exists.
+    fn is_served(&self) -> bool {
+        *self.driver != Driver::Administrator
     }
 
     /// Refuses a step that would let an operator make the claim, and write over the disk.
@@ -193,9 +193,10 @@ impl Planner<'_> {
     /// hand the volume to the next claim of the name.
     fn stop_clock(&self, facts: &Facts) -> Known<Option<Step>> {
         let record = self.record(facts)?;
-        let terms =
-            |record: &Record| record.restore.as_ref().map(|it| (it.asked_by.is_some(), it.namespace_uid.clone()));
-        Ok(match self.is_for_team() {
+        let terms = |record: &Record| {
+            record.restore.as_ref().map(|it| (it.driver == Driver::Administrator, it.namespace_uid.clone()))
+        };
+        Ok(match self.is_served() {
             _ if Entry::of(&self.source.volume).is_some_and(|stored| terms(&stored.record) == terms(&record)) => None,
             true if self.is_claim_first(facts) => Some(self.unless_overwritten(facts, Step::CreateClaim)?),
             true => Some(self.unless_overwritten(facts, Step::StopClock(record))?),
@@ -206,14 +207,14 @@ impl Planner<'_> {
     /// The next step towards the claim's name being sure to get this volume. None once it is.
     fn promise(&self, facts: &Facts) -> Known<Option<Step>> {
         let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
-        let (is_team, is_terminating) = (self.is_for_team(), volume.metadata.is_terminating());
-        if is_team && is_terminating {
+        let (is_served, is_terminating) = (self.is_served(), volume.metadata.is_terminating());
+        if is_served && is_terminating {
             let why = "its volume is terminating, so restoring it takes a cluster's administrator";
             return Ok(Some(Step::Refuse(why.into())));
         }
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         let is_waiting = self.is_patient && self.occupant.is_some_and(Claim::is_being_provisioned);
-        if (is_team || is_waiting)
+        if (is_served || is_waiting)
             && !is_terminating
             && let Some(step) = self.stop_clock(facts)?
         {
@@ -229,10 +230,10 @@ impl Planner<'_> {
         };
         Ok(Some(match self.occupant.filter(is_too_small) {
             _ if is_waiting => Step::Wait(format!("the disk that is being made for {target}")),
-            Some(claim) if is_team => {
+            Some(claim) if is_served => {
                 Removal { claim, context: self.context }.next(facts, "it asks for less than the restored one")?
             }
-            _ if is_team => return Ok(None),
+            _ if is_served => return Ok(None),
             _ if self.is_claim_first(facts) => self.unless_overwritten(facts, Step::CreateClaim)?,
             _ => self.unless_overwritten(facts, Step::Reserve(self.record(facts)?))?,
         }))
@@ -252,8 +253,11 @@ impl Planner<'_> {
             name: target.name.clone(),
             namespace: Some(target.namespace.clone()).filter(|namespace| *namespace != record.claim.namespace),
             owners: occupant.owners,
-            asked_by: self.is_for_team().then(|| self.user.into()),
-            automatic: record.restore.as_ref().and_then(|begun| begun.automatic).filter(|_| self.is_for_team()),
+            driver: match (self.driver, record.driver()) {
+                // A team that asks for a disk which is returning already changes nothing about that.
+                (Driver::Team(_), Some(begun @ Driver::HandOver(_))) => begun.clone(),
+                (driver, _) => driver.clone(),
+            },
             started_at: record.restore.as_ref().map_or(self.context.now, |begun| begun.started_at),
             ..Restore::default()
         };

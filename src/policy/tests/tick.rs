@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::objects::*;
-use crate::model::record::{Automatic, Restore};
+use crate::model::record::{Driver, Restore, RestorePhase};
 use crate::model::{Config, Reason, ReclaimPolicy, Volume, keys};
 use crate::policy::trash::lifecycle::{Context, Event, Next, TrashStep, Write, next};
 
@@ -36,8 +36,8 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         let restore = Restore {
             name: "data-db-0".into(),
             started_at: seconds(-3600),
-            asked_by: Some("dev".into()),
-            handed_over_at: Some(seconds(handed_over)),
+            driver: Driver::Team("dev".into()),
+            phase: RestorePhase::HandedOver(seconds(handed_over)),
             ..Restore::default()
         };
         db().keep(|record| record.restore = Some(restore)).release()
@@ -46,7 +46,7 @@ fn each_state_of_a_kept_volume_has_its_next_step() {
         let restore = Restore {
             name: "data-db-0".into(),
             started_at: NOW,
-            automatic: Some(Automatic::NewClaim),
+            driver: Driver::HandOver("dev".into()),
             ..Restore::default()
         };
         db().keep(|record| (record.claim.uid, record.restore) = ("old".into(), Some(restore)))

@@ -2,6 +2,7 @@
 
 use crate::model::entry::State;
 use crate::model::kept_volume::Ask;
+use crate::model::record::Driver;
 use crate::model::units::after;
 use crate::model::{Claim, Entry, KeptVolume, Kind, Reason, Ref};
 use crate::policy::restore::choice::ONE_DELETION;
@@ -31,7 +32,7 @@ impl Cancellation {
         if entry.state == State::Returned || claim.as_ref().is_some_and(is_given) {
             let finish = format!("holdfast restore {}", volume.args());
             return Err(format!("{target} has {volume} already, so that restore can only be finished: {finish}").into());
-        } else if trash.is_team() && restore.asked_by.is_none() {
+        } else if trash.is_team() && restore.driver == Driver::Administrator {
             return Err(
                 format!("a cluster's administrator is restoring {volume}, and only one can call that off").into()
             );

@@ -7,12 +7,13 @@ use tokio::time::Instant;
 
 use super::operators;
 use crate::model::kept_volume::Ask;
+use crate::model::record::Driver;
 use crate::model::{Claim, KeptVolume, Kind, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::claims::orphan_note;
 use crate::policy::restore::{DiskPlan, Goal, Planner, Source, Stage, Step};
 use crate::policy::trash::Occasion;
-use crate::policy::trash::lifecycle::{Authority, Event};
+use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::{self, TeamRequest};
 use crate::trash::{Error, Progress, Role, Sources, Trash, twin};
 
@@ -103,13 +104,13 @@ impl Restore {
     ) -> Result<Progress, Error> {
         let (cluster, target) = (&trash.reader.cluster, self.goal.target.clone());
         let is_patient = self.began_at.get_or_insert_with(Instant::now).elapsed() < patience;
-        let (goal, user, authority, context) = (&self.goal, trash.user, trash.authority(), trash.context(None));
+        let (goal, driver, context) = (&self.goal, &trash.driver(), trash.context(None));
         let next = |facts: &Facts| {
             let occupant = facts.claim(&target)?;
-            Planner { goal, source, occupant, user, authority, is_patient, context }.next(facts, stage)
+            Planner { goal, source, occupant, driver, is_patient, context }.next(facts, stage)
         };
         let step = trash.reader.ask_further(&mut facts, next).await?;
-        if authority != Authority::Administrator {
+        if *driver != Driver::Administrator {
             self.known = facts.only(&Kind::Namespace.global(&target.namespace));
         }
         let is_claim_first = matches!(step, Step::CreateClaim) && source.record.restore.is_none();

@@ -6,17 +6,22 @@ use jiff::Timestamp;
 
 use super::{Authority, Context, Event, Next, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
-use crate::model::record::Restore;
+use crate::model::record::{Driver, Restore, RestorePhase};
 use crate::model::units::after;
 use crate::model::{Claim, Config, Entry, Record, Volume};
 use crate::policy::{Facts, Known};
+
+/// Whether the record has a restore that the server drives.
+fn is_served(record: &Record) -> bool {
+    matches!(record.driver(), Some(Driver::Team(_) | Driver::HandOver(_)))
+}
 
 /// Stores a record that has a restore in it.
 pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -> Next {
     let stored = Entry::of(volume);
     // Otherwise a team could stop the clock for ever, by asking again and again.
     let is_too_late = |entry: &Entry| !entry.is_restoring() && context.has_expired(entry);
-    if record.restore_asked_by().is_some() && stored.as_ref().is_some_and(is_too_late) {
+    if is_served(record) && stored.as_ref().is_some_and(is_too_late) {
         return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
     }
     // The disk has moved to a new volume, its twin.
@@ -45,7 +50,7 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
 pub fn call_off(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
     let Some(restore) = entry.record.restore.as_ref().filter(|_| entry.is_restoring()) else { return Ok(Next::Leave) };
     let is_team = authority != Authority::Administrator;
-    if entry.state == State::Returned || (is_team && restore.asked_by.is_none()) || is_handed_over(facts, entry)? {
+    if entry.state == State::Returned || (is_team && !is_served(&entry.record)) || is_handed_over(facts, entry)? {
         return Ok(Next::Leave);
     }
     let expected = claim_expected_until(restore, context.config).filter(|until| is_team && context.now < *until);
@@ -55,14 +60,14 @@ pub fn call_off(facts: &Facts, entry: &Entry, authority: Authority, context: Con
 /// Puts the volume back in the trash, with its record as it was. An administrator may still want it, so its time then
 /// starts again; a team may not extend that time.
 fn withdraw(Entry { record, .. }: &Entry) -> Next {
-    let released_at = record.released_at.filter(|_| record.restore_asked_by().is_some());
+    let released_at = record.released_at.filter(|_| is_served(record));
     Next::Write(Write::Withdraw(Record { released_at, restore: None, ..record.clone() }), Some(TrashStep::Withdraw))
 }
 
 pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
     let (Entry { volume, record, state }, claim_ref) = (entry, entry.volume.spec.claim_ref.clone().unwrap_or_default());
     let Some(restore) = &record.restore else { return Ok(Next::Leave) };
-    if restore.automatic.is_some() && is_handed_over(facts, entry)? {
+    if record.is_restoring_by_itself() && is_handed_over(facts, entry)? {
         return Ok(Next::ResumeRestore);
     }
     Ok(match state {
@@ -81,8 +86,10 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
 /// Until when the restore gives its volume to a new claim. The creation that began an automatic restore either lands
 /// at once, or has been refused.
 pub fn offered_until(restore: &Restore, config: &Config) -> Timestamp {
-    let patience = if restore.automatic.is_some() { creation_time(config) } else { config.trash.abandon_after };
-    after(restore.started_at, patience)
+    match restore.driver {
+        Driver::HandOver(_) => after(restore.started_at, creation_time(config)),
+        Driver::Administrator | Driver::Team(_) => after(restore.started_at, config.trash.abandon_after),
+    }
 }
 
 /// How long after its review a claim may still be stored.
@@ -93,7 +100,10 @@ fn creation_time(config: &Config) -> Duration {
 /// Until when a claim that has been given the volume's name may still be stored. It would stay Pending for good if the
 /// restore ended before that.
 fn claim_expected_until(restore: &Restore, config: &Config) -> Option<Timestamp> {
-    restore.handed_over_at.map(|at| after(at, creation_time(config)))
+    match restore.phase {
+        RestorePhase::Begun => None,
+        RestorePhase::HandedOver(at) => Some(after(at, creation_time(config))),
+    }
 }
 
 /// When the restore is given up, unless its claim has come.
@@ -104,7 +114,7 @@ fn deadline(restore: &Restore, config: &Config) -> Timestamp {
 /// Whether a live claim has been given this volume's name, in the namespace that the server is restoring it to. That
 /// claim can get no other disk, so it would stay Pending for good if the restore were given up.
 fn is_handed_over(facts: &Facts, Entry { volume, record, .. }: &Entry) -> Known<bool> {
-    let restore = record.restore.as_ref().filter(|restore| restore.asked_by.is_some());
+    let restore = record.restore.as_ref().filter(|_| is_served(record));
     let Some((restore, target)) = restore.zip(record.restore_target()) else { return Ok(false) };
     let claim = facts.claim(&target)?.filter(|it| it.metadata.uid != record.claim.uid && !it.metadata.is_terminating());
     Ok(claim.is_some_and(|claim| claim.volume() == Some(&volume.metadata.name))
@@ -123,7 +133,7 @@ pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool
     let is_same_namespace = match &restore.namespace_uid {
         Some(uid) => namespace.is_some_and(|found| found.uid == *uid),
         // An administrator's command has only stopped its clock, and is going to make the namespace.
-        None if *state != State::Reserved && restore.asked_by.is_none() => true,
+        None if *state != State::Reserved && restore.driver == Driver::Administrator => true,
         None => namespace
             .is_some_and(|found| found.creation_timestamp <= Some(after(restore.started_at, super::CLOCK_SKEW))),
     };
@@ -131,7 +141,7 @@ pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool
     // claim shows nothing, since its successor may have been given this volume already.
     let has_another_disk =
         |claim: &Claim| !claim.metadata.is_terminating() && claim.volume() != Some(&volume.metadata.name);
-    let is_missed = restore.automatic.is_some() && facts.claim(&target)?.is_some_and(has_another_disk);
+    let is_missed = record.is_restoring_by_itself() && facts.claim(&target)?.is_some_and(has_another_disk);
     Ok(context.now >= deadline(restore, context.config)
         || is_missed
         || !is_same_namespace
