@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::claim::ClaimSpec;
 use crate::model::meta::StringMap;
-use crate::model::{Claim, Config, Meta, Pod, Volume, keys, mark};
+use crate::model::{Claim, Config, Mark, Meta, Pod, Volume, keys};
 
 pub struct Packed(Box<str>);
 
@@ -36,7 +36,7 @@ impl Packed {
     pub fn volume(volume @ Volume { metadata, spec, status, .. }: &Volume) -> Self {
         // A mark's record is large. It is dropped unless it says something that the labels and the config do not.
         let needs_mark =
-            metadata.is_terminating() || mark::record_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
+            metadata.is_terminating() || Mark::stored_on(volume).is_some_and(|mark| !mark.rests_on.is_empty());
         let spec = json!({
             "capacity": spec.capacity, "storageClassName": spec.storage_class_name, "claimRef": spec.claim_ref,
             "persistentVolumeReclaimPolicy": spec.policy, "nodeAffinity": spec.node_affinity,

@@ -131,12 +131,12 @@ impl Entry {
     /// must then not be stored again.
     pub fn abridged(mut self) -> Self {
         self.volume.metadata.annotations.retain(|key, _| key == keys::SET_ASIDE || key == keys::MOVED_FROM);
-        let Record { claim, namespace_labels, namespace_annotations, .. } = &mut self.record;
-        let maps = [&mut claim.labels, &mut claim.annotations, namespace_annotations];
+        let Record { claim, namespace, .. } = &mut self.record;
+        let maps = [&mut claim.labels, &mut claim.annotations, &mut namespace.annotations];
         let is_read = |key: &str| {
             [keys::MODE, keys::AUTO_RESTORE, keys::MANAGED_BY].contains(&key) || application::is_telling(key)
         };
-        for map in maps.into_iter().chain(namespace_labels) {
+        for map in maps.into_iter().chain(&mut namespace.labels) {
             *map = std::mem::take(map).into_iter().filter(|(key, _)| is_read(key)).collect();
         }
         self

@@ -56,6 +56,7 @@ pub use event::RecordedEvent;
 pub use group::Group;
 pub use kept_volume::KeptVolume;
 pub use kind::{Kind, Ref};
+pub use mark::Mark;
 pub use meta::{DataObject, Meta, OwnerRef, PartialObject};
 pub use namespace_id::NamespaceId;
 pub use node::{Attachment, Node};

@@ -22,6 +22,6 @@ impl NamespaceId {
     }
 
     pub fn owns_disk(&self, record: &Record, config: &Config) -> bool {
-        self.owns(record.namespace_uid.as_deref(), record.kept_at, config)
+        self.owns(record.namespace.uid.as_deref(), record.kept_at, config)
     }
 }

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::application::is_telling;
 use super::meta::StringMap;
+use super::record::seal;
 use super::tracking::names_a_manager;
-use super::{Record, Volume, keys};
+use super::{Mark, Record, Volume, keys};
 
 /// What a mark and a trash record may take together. The rest is left to others.
 const MOST_BYTES: usize = 192 * 1024;
@@ -32,14 +33,26 @@ impl Volume {
     }
 }
 
+impl Mark {
+    /// The same mark, cut down as a record is. Its workloads are dropped last.
+    pub fn within(mut self, room: usize) -> Self {
+        let own_bytes = seal(&self).len() - self.record.encode().len();
+        self.record = self.record.within(room.saturating_sub(own_bytes));
+        if seal(&self).len() > room {
+            self.rests_on.clear();
+        }
+        self
+    }
+}
+
 impl Record {
     /// The same record, with labels and annotations dropped until it is no longer than `room` when encoded. The largest
     /// are dropped first, and those of Holdfast and of deployers last.
     pub fn within(mut self, room: usize) -> Self {
         let Some(mut excess) = self.excess(room) else { return self };
         let mut maps: Vec<&mut StringMap> =
-            vec![&mut self.claim.labels, &mut self.claim.annotations, &mut self.namespace_annotations];
-        maps.extend(&mut self.namespace_labels);
+            vec![&mut self.claim.labels, &mut self.claim.annotations, &mut self.namespace.annotations];
+        maps.extend(&mut self.namespace.labels);
         maps.extend(self.restore.iter_mut().flat_map(|restore| [&mut restore.labels, &mut restore.annotations]));
         let mut entries = Vec::new();
         for (index, map) in maps.iter().enumerate() {
@@ -59,7 +72,7 @@ impl Record {
         if self.excess(room).is_some() {
             let spec = &mut self.claim.spec;
             (spec.selector, spec.data_source, spec.data_source_ref, spec.resources.limits) = Default::default();
-            (self.claim.owners, self.rests_on, self.group) = Default::default();
+            (self.claim.owners, self.group) = Default::default();
             self.restore.iter_mut().for_each(|restore| restore.owners.clear());
         }
         self

@@ -161,7 +161,7 @@ impl Judge<'_> {
         {
             let is_its_own = |(name, uid): &(String, Option<String>)| {
                 *name == claim.metadata.namespace
-                    && (uid.is_none() || *uid == disk.namespace_uid() || config.trash.trust_namespace_names)
+                    && (uid.is_none() || *uid == disk.saved_namespace.uid || config.trash.trust_namespace_names)
             };
             let usage: Usage = self.usage.iter().filter(|(key, _)| is_its_own(key)).map(|(_, usage)| *usage).sum();
             usage.limit(most, vec![disk]);

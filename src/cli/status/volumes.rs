@@ -24,8 +24,8 @@ impl Volumes {
         }
         let Some(entry) = Entry::of(volume) else { return };
         if !staying.contains(&entry.record.claim.uid) {
-            let Record { claim, namespace_uid, .. } = &entry.record;
-            self.usage.entry((claim.namespace.clone(), namespace_uid.clone())).or_default().add(&entry);
+            let Record { claim, namespace, .. } = &entry.record;
+            self.usage.entry((claim.namespace.clone(), namespace.uid.clone())).or_default().add(&entry);
         }
         if entry.is_in_trash() {
             self.trash.add(volume.bytes());

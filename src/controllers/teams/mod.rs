@@ -95,7 +95,7 @@ impl<'a> Views<'a> {
             (
                 Shown { namespace: entry.record.claim.namespace.into(), digest },
                 entry.record.kept_at,
-                entry.record.namespace_uid.map(Box::from),
+                entry.record.namespace.uid.map(Box::from),
             )
         });
         self.queue.track(&volume.to_ref(), |state| self.after(state, |state| state.wanted = wanted));

@@ -18,7 +18,7 @@ use crate::controllers::queue::{Requeue, WorkQueue};
 use crate::model::entry::State;
 use crate::model::text::digest;
 use crate::model::units::{Tally, until};
-use crate::model::{Claim, Entry, Kind, Meta, Record, Ref, Volume, mark};
+use crate::model::{Claim, Entry, Kind, Mark, Meta, Ref, Volume};
 use crate::policy::trash::lifecycle::{Cover, Event, Next};
 use crate::policy::{Facts, Need, Users};
 use crate::trash::Server;
@@ -275,7 +275,7 @@ impl<'a> Covers<'a> {
     async fn cover_of(&self, claim: &Claim, volume: &Volume, namespace: Meta) -> Result<(Cover, bool), Error> {
         let Server { reader, config, .. } = self.upkeep.server;
         let question = |facts: &Facts| Cover::of(facts, claim, config, reader.cluster.now());
-        let standing = mark::standing_on(volume);
+        let standing = Mark::on(volume);
         let depends = self.labels.borrow().depends_on_workloads(&claim.metadata)
             || standing.as_ref().is_some_and(|mark| !mark.rests_on.is_empty());
         if !depends {
@@ -283,7 +283,7 @@ impl<'a> Covers<'a> {
             facts.learn(Need::Users(Users::Templates, claim.to_ref()), Vec::new());
             let cover = reader.answer(&mut facts, question).await?;
             // The watch may be behind. So before a mark is removed or changed, the workloads are listed.
-            let term = |mark: &Record| (mark.retention_seconds, mark.min_retention_seconds);
+            let term = |mark: &Mark| (mark.record.retention_seconds, mark.min_retention_seconds);
             if standing.as_ref().is_none_or(|mark| Some(term(mark)) == cover.mark.as_ref().map(term)) {
                 return Ok((cover, false));
             }

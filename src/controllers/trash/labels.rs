@@ -7,13 +7,12 @@ use jiff::Timestamp;
 
 use crate::facts::Snapshot;
 use crate::model::entry::State;
-use crate::model::record::SavedClaim;
-use crate::model::saved_claim::saved_annotations;
+use crate::model::record::{SavedClaim, SavedNamespace};
 use crate::model::text::digest;
 use crate::model::volume::ClaimRef;
 use crate::model::workload::possible_sets;
-use crate::model::{Claim, Config, Entry, Kind, Meta, PartialObject, Reason, ReclaimPolicy, Record, Ref, Volume};
-use crate::model::{WorkloadNote, mark};
+use crate::model::{Claim, Config, Entry, Kind, Meta, PartialObject, Reason, ReclaimPolicy, Ref, Volume};
+use crate::model::{Mark, WorkloadNote};
 use crate::policy::trash::lifecycle::Cover;
 use crate::policy::{Facts, Need, Object};
 
@@ -27,18 +26,11 @@ pub struct Carried {
 
 impl Carried {
     pub fn on(volume: &Volume) -> Self {
-        let namespace = |record: &Record| {
-            digest((
-                record.namespace_uid.as_ref(),
-                record.namespace_labels.clone().unwrap_or_default(),
-                &record.namespace_annotations,
-            ))
-        };
         let is_protected = |entry: &Entry| entry.state == State::Ahead && entry.record.why() == Reason::Protected;
         let record = Entry::of(volume).filter(is_protected).map(|entry| entry.record);
         Self {
-            mark: mark::standing_on(volume).map(|mark| digest_mark(&mark, namespace(&mark))),
-            record: record.map(|record| digest_claim(&record.claim, namespace(&record))),
+            mark: Mark::on(volume).map(|mark| digest_mark(&mark, digest(&mark.record.namespace))),
+            record: record.map(|record| digest_claim(&record.claim, digest(&record.namespace))),
         }
     }
 }
@@ -47,8 +39,8 @@ fn digest_claim(claim: &SavedClaim, namespace: u64) -> u64 {
     digest((serde_json::to_string(claim).unwrap_or_default(), namespace))
 }
 
-fn digest_mark(mark: &Record, namespace: u64) -> u64 {
-    digest((digest_claim(&mark.claim, namespace), mark.retention_seconds, mark.min_retention_seconds, &mark.rests_on))
+fn digest_mark(Mark { record, min_retention_seconds, rests_on }: &Mark, namespace: u64) -> u64 {
+    digest((digest_claim(&record.claim, namespace), record.retention_seconds, min_retention_seconds, rests_on))
 }
 
 /// What a live claim calls for, if its volume's own policy would destroy the disk.
@@ -82,8 +74,7 @@ fn note(all: &mut Workloads, workload: Ref, is: Option<u64>) -> bool {
 impl Labels {
     /// Returns whether that changes the cover of claims which have been seen already.
     pub fn see_namespace(&mut self, namespace: &Meta, exists: bool) -> bool {
-        let labels =
-            digest((Some(&namespace.uid), &namespace.labels, saved_annotations(&namespace.annotations, |_| false)));
+        let labels = digest(SavedNamespace::of(namespace));
         let was = self.namespaces.remove(namespace.name.as_str());
         if !exists || namespace.is_terminating() {
             return false;

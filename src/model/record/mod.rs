@@ -4,24 +4,24 @@
 
 mod reason;
 mod restore;
+mod seal;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use self::reason::Flags;
 pub use self::reason::Reason;
 pub use self::restore::{Driver, Restore, RestorePhase};
+pub use self::seal::{RecordError, checksum, seal, unseal};
 use super::claim::Storage;
 use super::meta::StringMap;
 use super::names::split_ordinal;
 pub use super::saved_claim::SavedClaim;
+use super::saved_claim::saved_annotations;
 use super::tracking::{move_to_release_in, show_drift_to_flux, untrack};
 use super::{Application, Config, Group, Kind, Meta, ReclaimPolicy, Ref, Volume, units};
-
-const VERSION: u32 = 1;
 
 /// How a disk was given up, if someone said afterwards that its loss was meant.
 pub const DISMISSED: &str = "dismissed";
@@ -44,14 +44,8 @@ pub struct Record {
     /// The provisioner's finalizers, which it takes off a `Retain` volume. They go back with the policy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finalizers: Vec<String>,
-    /// The UID of the claim's namespace. None if that could not be read, or a release up to 0.3 kept it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace_uid: Option<String>,
-    /// The labels of the claim's namespace. None if they could not be read, or the first release kept it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace_labels: Option<StringMap>,
-    #[serde(default, skip_serializing_if = "StringMap::is_empty")]
-    pub namespace_annotations: StringMap,
+    #[serde(flatten)]
+    pub namespace: SavedNamespace,
     /// How its claim was given up on purpose: `approval`, `operator`, `exemption`, `scale-down` or `dead-node`; or
     /// afterwards, `dismissed` or `set-aside`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,31 +66,27 @@ pub struct Record {
     pub superseded_by: Option<String>,
     #[serde(flatten)]
     pub flags: Flags,
-    /// In a mark: the retention is the volume's age when it is held, from this up to `retention_seconds`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub min_retention_seconds: Option<u64>,
-    /// In a mark: the workloads, as `kind/name`, whose labels decided the claim's scope.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rests_on: Vec<String>,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Sealed<'a> {
-    version: u32,
-    /// Over the exact text of `entry`. It detects edits, not forgery.
-    sum: String,
-    #[serde(borrow)]
-    entry: &'a RawValue,
+/// What a record saves of its claim's namespace.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SavedNamespace {
+    /// None if the namespace could not be read, or a release up to 0.3 kept the disk.
+    #[serde(rename = "namespaceUid", skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// None if the namespace could not be read, or the first release kept the disk.
+    #[serde(rename = "namespaceLabels", skip_serializing_if = "Option::is_none")]
+    pub labels: Option<StringMap>,
+    #[serde(rename = "namespaceAnnotations", skip_serializing_if = "StringMap::is_empty")]
+    pub annotations: StringMap,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum RecordError {
-    #[error("is unreadable")]
-    Unreadable,
-    #[error("was edited")]
-    Edited,
-    #[error("has version {0}, which needs a newer Holdfast")]
-    Version(u32),
+impl SavedNamespace {
+    pub fn of(namespace: &Meta) -> Self {
+        let annotations = saved_annotations(&namespace.annotations, |_| false);
+        Self { uid: Some(namespace.uid.clone()), labels: Some(namespace.labels.clone()), annotations }
+    }
 }
 
 impl Record {
@@ -114,26 +104,11 @@ impl Record {
     }
 
     pub fn decode(text: &str) -> Result<Self, RecordError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let Versioned { version } = serde_json::from_str(text).map_err(|_| RecordError::Unreadable)?;
-        if version != VERSION {
-            return Err(RecordError::Version(version));
-        }
-        let sealed: Sealed = serde_json::from_str(text).map_err(|_| RecordError::Unreadable)?;
-        if sealed.sum != checksum(sealed.entry.get()) {
-            return Err(RecordError::Edited);
-        }
-        serde_json::from_str(sealed.entry.get()).map_err(|_| RecordError::Unreadable)
+        unseal(text)
     }
 
     pub fn encode(&self) -> String {
-        // Only a map whose keys are not strings could fail to serialize.
-        let entry = serde_json::value::to_raw_value(self).unwrap_or_default();
-        serde_json::to_string(&Sealed { version: VERSION, sum: checksum(entry.get()), entry: &entry })
-            .unwrap_or_default()
+        seal(self)
     }
 
     /// Its claim's application, or else what the saved labels and annotations show of that.
@@ -142,10 +117,9 @@ impl Record {
     }
 
     /// The name, labels and annotations that its claim's namespace had.
-    pub fn namespace(&self) -> Meta {
-        let (labels, annotations) =
-            (self.namespace_labels.clone().unwrap_or_default(), self.namespace_annotations.clone());
-        Meta { name: self.claim.namespace.clone(), labels, annotations, ..Meta::default() }
+    pub fn namespace_meta(&self) -> Meta {
+        let SavedNamespace { labels, annotations, .. } = self.namespace.clone();
+        Meta { name: self.claim.namespace.clone(), labels: labels.unwrap_or_default(), annotations, ..Meta::default() }
     }
 
     /// Whether a deployer caused the loss. A record of a release up to 0.4 has only the user's name to show that.
@@ -190,9 +164,10 @@ impl Record {
     pub fn after_restore(&self, uid: &str) -> Self {
         let kept_at = self.restore.as_ref().map_or(self.kept_at, |restore| restore.started_at);
         let claim = SavedClaim { uid: uid.into(), ..self.restored_claim() };
-        let namespace_uid = self.restore.as_ref().and_then(|restore| restore.namespace_uid.clone());
+        let uid = self.restore.as_ref().and_then(|restore| restore.namespace_uid.clone());
+        let namespace = SavedNamespace { uid, ..self.namespace.clone() };
         let (restore, released_at, application, group, superseded_by) = Default::default();
-        Self { claim, kept_at, namespace_uid, restore, released_at, application, group, superseded_by, ..self.clone() }
+        Self { claim, kept_at, namespace, restore, released_at, application, group, superseded_by, ..self.clone() }
     }
 
     /// What the saved claim asked for, but no more than the volume holds.
@@ -208,12 +183,6 @@ impl Record {
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.released_at.filter(|_| self.policy.destroys()).map(|released| units::after(released, self.retention()))
     }
-}
-
-/// The first 64 bits of SHA-256, in hex.
-pub fn checksum(text: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ impl Home {
     pub fn of(facts: &Facts, record: &Record, config: &Config, is_going: bool) -> Known<Self> {
         let read = if_readable(facts.namespace(&record.claim.namespace))?;
         let live = read.flatten().filter(|found| !is_going && !found.metadata.is_terminating());
-        let saved = PartialObject { metadata: record.namespace() };
+        let saved = PartialObject { metadata: record.namespace_meta() };
         let title = match live.map(|found| &found.metadata) {
             Some(live) if NamespaceId::of(live).owns_disk(record, config) => Title::Own,
             Some(live) if is_stamped_for(live, record) => Title::Stamped,
@@ -50,11 +50,11 @@ impl Home {
 /// The source is compared again, since nobody removes a forged stamp while Holdfast is down.
 fn is_stamped_for(namespace: &Meta, record: &Record) -> bool {
     let mut uids = namespace.annotation(keys::EARLIER_NAMESPACES).into_iter().flat_map(|uids| uids.split(','));
-    uids.any(|uid| Some(uid) == record.namespace_uid.as_deref()) && has_source_of(namespace, record)
+    uids.any(|uid| Some(uid) == record.namespace.uid.as_deref()) && has_source_of(namespace, record)
 }
 
 fn has_source_of(namespace: &Meta, record: &Record) -> bool {
-    Application::of(namespace).shares_source_with(&Application::of(&record.namespace()))
+    Application::of(namespace).shares_source_with(&Application::of(&record.namespace_meta()))
 }
 
 /// The stamp of a namespace that a deployer is creating. It must be shown each record of that namespace's name.
@@ -63,7 +63,7 @@ pub struct Stamp(Vec<(Reverse<Timestamp>, String)>);
 
 impl Stamp {
     pub fn see(&mut self, namespace: &Meta, record: &Record) {
-        let uid = record.namespace_uid.clone().filter(|_| record.policy.destroys() && has_source_of(namespace, record));
+        let uid = record.namespace.uid.clone().filter(|_| record.policy.destroys() && has_source_of(namespace, record));
         self.0.extend(uid.map(|uid| (Reverse(record.kept_at), uid)));
     }
 

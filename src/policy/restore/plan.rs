@@ -76,11 +76,11 @@ impl NamespacePlan {
     fn new(facts: &Facts, name: &str, sources: &[&Source]) -> Planned<Option<Self>> {
         let found = facts.namespace(name)?.map(|found| &found.metadata);
         let own = sources.iter().map(|source| &source.record).filter(|record| record.claim.namespace == name);
-        let newest = own.max_by_key(|record| (record.namespace_labels.is_some(), record.kept_at));
+        let newest = own.max_by_key(|record| (record.namespace.labels.is_some(), record.kept_at));
         let (mut labels, mut annotations) = match (found, newest) {
             (Some(found), _) if !found.is_terminating() => return Ok(Ok(None)),
             (Some(found), Some(_)) => (Some(found.labels.clone()), saved_annotations(&found.annotations, |_| false)),
-            (None, Some(newest)) => (newest.namespace_labels.clone(), newest.namespace_annotations.clone()),
+            (None, Some(newest)) => (newest.namespace.labels.clone(), newest.namespace.annotations.clone()),
             (Some(_), None) => return Ok(Err(format!("namespace {name} is terminating"))),
             (None, None) => return Ok(Err(format!("namespace {name} does not exist; create it first"))),
         };

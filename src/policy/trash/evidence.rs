@@ -6,7 +6,7 @@
 use itertools::Itertools;
 
 use super::scope;
-use crate::model::{Claim, Config, Record, Workload};
+use crate::model::{Claim, Config, Mark, Workload};
 use crate::policy::{Facts, Known, if_readable};
 
 fn names(workloads: &[&Workload]) -> Vec<String> {
@@ -14,7 +14,7 @@ fn names(workloads: &[&Workload]) -> Vec<String> {
 }
 
 /// Whether the mark still counts against whatever the labels and the config say now.
-pub fn mark_stands(facts: &Facts, claim: &Claim, mark: &Record, config: &Config) -> Known<bool> {
+pub fn mark_stands(facts: &Facts, claim: &Claim, mark: &Mark, config: &Config) -> Known<bool> {
     let Some(namespace) = if_readable(facts.namespace(&claim.metadata.namespace))?.flatten() else { return Ok(true) };
     if mark.rests_on.is_empty() || claim.metadata.trash_scope().is_some() || !config.mode_in(Some(namespace)).acts() {
         return Ok(false);

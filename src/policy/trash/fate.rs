@@ -10,13 +10,12 @@ use super::belonging::Belonging;
 use super::scope::{self, is_scratch};
 use super::{Occasion, evidence};
 use crate::model::entry::Stored;
-use crate::model::meta::StringMap;
+use crate::model::record::SavedNamespace;
 use crate::model::rule::spelled;
-use crate::model::saved_claim::saved_annotations;
 use crate::model::{
     Claim, Config, Deadline, Entry, Kind, Mode, NamespaceId, PartialObject, Reason, Ref, TrashScope, Volume,
 };
-use crate::model::{keys, mark, units};
+use crate::model::{Mark, keys, mark, units};
 use crate::policy::restore::WhyStays;
 use crate::policy::{Facts, Known, each, if_readable, protection};
 
@@ -140,8 +139,7 @@ pub struct Disk {
     pub in_terminating_namespace: bool,
     /// None if it could not be read.
     pub namespace: Option<NamespaceId>,
-    pub namespace_labels: Option<StringMap>,
-    pub namespace_annotations: StringMap,
+    pub saved_namespace: SavedNamespace,
     /// How its claim is being given up on purpose, if it is. The review sets it.
     pub given_up: Option<&'static str>,
     /// Whether a deployer deletes its claim, or whatever takes that along. The review sets it.
@@ -174,10 +172,6 @@ impl Disk {
 
     pub fn gets_a_record(&self) -> bool {
         matches!(self.fate, Fate::ToKeep(_) | Fate::Kept(_) | Fate::Retained { is_recorded: true })
-    }
-
-    pub fn namespace_uid(&self) -> Option<String> {
-        self.namespace.as_ref().map(|namespace| namespace.uid.clone())
     }
 
     pub fn volume_name(&self) -> &str {
@@ -275,10 +269,7 @@ pub fn disk_of(
         belonging: None,
         comes_back: None,
         namespace: namespace.map(|found| NamespaceId::of(&found.metadata)),
-        namespace_annotations: namespace
-            .map(|found| saved_annotations(&found.metadata.annotations, |_| false))
-            .unwrap_or_default(),
-        namespace_labels: namespace.map(|namespace| namespace.metadata.labels.clone()),
+        saved_namespace: namespace.map(|found| SavedNamespace::of(&found.metadata)).unwrap_or_default(),
     };
     disk.set_fate(disk.fate.clone());
     Ok(Some(disk))
@@ -319,12 +310,12 @@ impl Question<'_> {
         let Self { facts, claim, config, .. } = *self;
         let shortest = Term::fixed(config.trash.min_retention.min(config.trash.retention));
         let configured = self.configured_term(occasion)?.or_else(|loss| self.owed().map(|_| shortest).ok_or(loss));
-        let Some((volume, mark)) = self.volume.and_then(|volume| Some((volume, mark::standing_on(volume)?))) else {
+        let Some((volume, mark)) = self.volume.and_then(|volume| Some((volume, Mark::on(volume)?))) else {
             return Ok(configured);
         };
         let most = match self.namespace {
             Some(_) => config.trash.retention_in(self.namespace, &volume.spec.storage_class_name),
-            None => mark.retention(),
+            None => mark.record.retention(),
         };
         let marked = Term { most, least: mark.min_retention_seconds.map(Duration::from_secs) };
         let keeps_as_much = |term: &Term| term.most >= marked.most && (term.least.is_none() || marked.least.is_some());

@@ -11,7 +11,7 @@ use super::{Context, Keep, Next, TrashStep, Write};
 use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
 use crate::model::units::after;
-use crate::model::{Claim, Config, Entry, Reason, Record, Volume, keys, mark};
+use crate::model::{Claim, Config, Entry, Mark, Reason, Record, Volume, keys};
 use crate::policy::trash::fate::{self, Disk, Loss};
 use crate::policy::trash::{Occasion, evidence};
 use crate::policy::{Facts, Known, protection};
@@ -22,7 +22,7 @@ const AFTER_SET_BACK: Duration = Duration::from_hours(24);
 /// What a live claim's volume should carry.
 #[derive(Default)]
 pub struct Cover {
-    pub mark: Option<Record>,
+    pub mark: Option<Mark>,
     /// Its disk, if that is to be kept ahead.
     pub protected: Option<Disk>,
     /// An uninstall would destroy its disk, which is not scratch.
@@ -74,7 +74,7 @@ impl Cover {
         match (record, &self.mark, given_up_until) {
             (write @ Next::Write(..), ..) => write,
             (_, _, Some(due)) => Next::Wait(due),
-            (_, Some(wanted), _) if mark::standing_on(volume).as_ref() != Some(wanted) => {
+            (_, Some(wanted), _) if Mark::on(volume).as_ref() != Some(wanted) => {
                 Next::Write(Write::Mark(wanted.clone()), None)
             }
             (_, None, _) if volume.is_marked() => Next::Write(Write::Unmark { has_no_room: false }, None),
@@ -84,24 +84,21 @@ impl Cover {
 }
 
 /// The mark of a volume whose disk an ordinary deletion would keep. It does not change as time passes.
-fn mark_of(facts: &Facts, disk: &Disk, config: &Config) -> Known<Option<Record>> {
+fn mark_of(facts: &Facts, disk: &Disk, config: &Config) -> Known<Option<Mark>> {
     let (Some(volume), Some(term)) = (&disk.volume, disk.term) else { return Ok(None) };
-    let rests_on = match mark::standing_on(volume) {
+    let rests_on = match Mark::on(volume) {
         Some(mark) if evidence::mark_stands(facts, &disk.claim, &mark, config)? => mark.rests_on,
         _ => evidence::deciding_workloads(facts, &disk.claim, config)?,
     };
     let existed_at = disk.claim.metadata.creation_timestamp.unwrap_or_default();
-    let mark = Record {
+    let record = Record {
         policy: Entry::of(volume).map_or(volume.spec.policy, |entry| entry.record.policy),
-        namespace_uid: disk.namespace_uid(),
-        namespace_labels: disk.namespace_labels.clone(),
-        namespace_annotations: disk.namespace_annotations.clone(),
-        min_retention_seconds: term.least.map(|least| least.as_secs()),
+        namespace: disk.saved_namespace.clone(),
         finalizers: Vec::new(),
-        rests_on,
         ..Record::new(volume, SavedClaim::of(&disk.claim), term.most, existed_at)
     };
-    Ok(Some(mark.within(volume.room_for_mark())))
+    let min_retention_seconds = term.least.map(|least| least.as_secs());
+    Ok(Some(Mark { record, min_retention_seconds, rests_on }.within(volume.room_for_mark())))
 }
 
 /// Gives the volume of a claim that is staying its reclaim policy back, unless a refusal has promised to keep it.

@@ -7,7 +7,7 @@ use crate::model::entry::{State, Stored};
 use crate::model::record::SavedClaim;
 use crate::model::text::clip;
 use crate::model::units::after;
-use crate::model::{Deadline, Entry, Reason, ReclaimPolicy, Record, User, Volume, mark};
+use crate::model::{Deadline, Entry, Mark, Reason, ReclaimPolicy, Record, User, Volume};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
@@ -122,10 +122,11 @@ impl Keep<'_> {
         if let Some(Belonging { application, group }) = self.disk.belonging.clone() {
             (record.application, record.group) = (Some(application), group);
         }
-        record.namespace_uid = self.disk.namespace_uid().or_else(|| mark::record_on(volume)?.namespace_uid);
-        record.namespace_labels = self.disk.namespace_labels.clone().or_else(|| earlier?.namespace_labels.clone());
-        (record.namespace_annotations, record.given_up) =
-            (self.disk.namespace_annotations.clone(), self.disk.given_up.map(String::from));
+        (record.namespace, record.given_up) = (self.disk.saved_namespace.clone(), self.disk.given_up.map(String::from));
+        if self.disk.namespace.is_none() {
+            record.namespace.uid = Mark::stored_on(volume).and_then(|mark| mark.record.namespace.uid);
+            record.namespace.labels = earlier.and_then(|earlier| earlier.namespace.labels.clone());
+        }
         if let Some(earlier) = earlier {
             (record.policy, record.finalizers) = (earlier.policy, earlier.finalizers.clone());
         }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::sharing::Unshared;
 use crate::model::entry::{State, Stored};
-use crate::model::{Deadline, Entry, ReclaimPolicy, Record, Volume, keys, mark};
+use crate::model::record::{SavedNamespace, seal};
+use crate::model::{Deadline, Entry, Mark, ReclaimPolicy, Record, Volume, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -27,8 +28,8 @@ pub enum Write {
     Destroy(Unshared),
     /// Ends a hold, and leaves the disk to the other volume that has it.
     Retain,
-    /// Gives a live volume the backstop's mark, with this record in it.
-    Mark(Record),
+    /// Gives a live volume the backstop's mark.
+    Mark(Mark),
     Unmark {
         has_no_room: bool,
     },
@@ -49,7 +50,7 @@ impl Write {
     /// The merge patch that carries it out on the volume that it was decided for.
     pub fn patch(&self, volume: &Volume, now: Timestamp) -> Value {
         let record = match (self, self.record(volume)) {
-            (Self::Mark(record), _) => return marking(json!({}), volume, Some(record)),
+            (Self::Mark(mark), _) => return marking(json!({}), volume, Some(mark)),
             (Self::Unmark { has_no_room }, _) => {
                 return marking(
                     json!({"metadata": {"annotations": {keys::NO_ROOM_AT: has_no_room.then_some(now)}}}),
@@ -92,13 +93,12 @@ impl Write {
             Self::Finish if volume.is_marked() => {
                 let restored =
                     record.after_restore(volume.spec.claim_ref.as_ref().map_or("", |claim_ref| &claim_ref.uid));
-                let mut mark = Record::new(volume, restored.claim, record.retention(), now);
-                mark.namespace_uid = restored.namespace_uid;
-                if mark.claim.namespace == record.claim.namespace {
-                    (mark.namespace_labels, mark.namespace_annotations) =
-                        (record.namespace_labels, record.namespace_annotations);
-                }
-                patch = marking(patch, volume, Some(&mark));
+                let namespace = match restored.claim.namespace == record.claim.namespace {
+                    true => restored.namespace,
+                    false => SavedNamespace { uid: restored.namespace.uid, ..SavedNamespace::default() },
+                };
+                let record = Record { namespace, ..Record::new(volume, restored.claim, record.retention(), now) };
+                patch = marking(patch, volume, Some(&Mark::new(record)));
             }
             Self::Retain => {
                 patch = marking(patch, volume, None);
@@ -131,15 +131,15 @@ fn storing(record: &Record, volume: &Volume) -> Value {
     });
     let mark_bytes = volume.metadata.annotation(keys::COVERED_RECORD).map_or(0, str::len);
     match mark_bytes > volume.room_for_mark() {
-        true => marking(patch, volume, mark::standing_on(volume).as_ref()),
+        true => marking(patch, volume, Mark::on(volume).as_ref()),
         false => patch,
     }
 }
 
-fn marking(mut patch: Value, volume: &Volume, mark: Option<&Record>) -> Value {
+fn marking(mut patch: Value, volume: &Volume, mark: Option<&Mark>) -> Value {
     patch["metadata"]["labels"][keys::COVERED] = json!(mark.map(|_| "true"));
     patch["metadata"]["annotations"][keys::COVERED_RECORD] =
-        json!(mark.map(|mark| mark.clone().within(volume.room_for_mark()).encode()));
+        json!(mark.map(|mark| seal(&mark.clone().within(volume.room_for_mark()))));
     patch
 }
 
