@@ -173,9 +173,7 @@ impl<'a> Views<'a> {
                 next = if matches!(one, Requeue::Never) { next } else { one };
             }
             if matches!(next, Requeue::Resync { .. }) {
-                // A restore that is still waiting must renew the record of the disk that it displaces before
-                // `trash.undoAfter` takes that record off.
-                self.queue.enqueue(volume, self.server.config.trash.undo_after / 3);
+                self.queue.enqueue(volume, self.server.config.trash.keep_renewal_interval());
             }
             Ok(next)
         };

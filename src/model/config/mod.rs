@@ -2,6 +2,7 @@
 
 mod any_case;
 mod trash;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

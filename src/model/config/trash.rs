@@ -21,7 +21,7 @@ pub struct TrashConfig {
     pub auto_restore: AutoRestore,
     pub max_per_namespace: Option<usize>,
     #[serde(deserialize_with = "duration")]
-    pub undo_after: Duration,
+    pub(super) undo_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub abandon_after: Duration,
     /// Whether the Secrets that a disk depends on are kept too.

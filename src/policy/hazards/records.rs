@@ -65,7 +65,7 @@ pub fn check(volume: &Volume, config: &Config, now: Timestamp) -> Option<Hazard>
         Stored::Entry(entry) if entry.is_restoring() => {
             let Restore { started_at: began, driver, .. } = entry.record.restore?;
             // An automatic restore whose claim was never stored ends by itself.
-            let grace = if let Driver::HandOver(_) = driver { config.trash.undo_after } else { Duration::ZERO };
+            let grace = if let Driver::HandOver(_) = driver { config.trash.creation_wait() } else { Duration::ZERO };
             let patience = restore_patience(config) + grace;
             let outcome = format!("a restore that began at {} has not finished", show_time(began));
             found(HazardKind::AbandonedRestore, outcome, format!("holdfast restore {}", object.args()))

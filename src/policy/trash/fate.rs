@@ -246,7 +246,7 @@ pub fn disk_of(
         .min();
     let purged_since = match occasion.is_command() {
         true => Timestamp::MAX,
-        false => going_since.unwrap_or(now).checked_sub(config.trash.undo_after).unwrap_or(Timestamp::MIN),
+        false => going_since.unwrap_or(now).checked_sub(config.trash.deletion_wait()).unwrap_or(Timestamp::MIN),
     };
     let question = Question { facts, claim, volume: volume.flatten(), namespace, purged_since, config, now };
     let term = question.term(occasion)?;

@@ -70,7 +70,7 @@ impl Cover {
         };
         // Its disk has just been given up, and its claim's deletion may yet land.
         let given_up_until =
-            [keys::PURGED_AT, keys::NO_ROOM_AT].iter().filter_map(|key| pause(key, config.trash.undo_after)).max();
+            [keys::PURGED_AT, keys::NO_ROOM_AT].iter().filter_map(|key| pause(key, config.trash.deletion_wait())).max();
         match (record, &self.mark, given_up_until) {
             (write @ Next::Write(..), ..) => write,
             (_, _, Some(due)) => Next::Wait(due),
@@ -121,6 +121,7 @@ pub(super) fn let_go(loss: &Loss) -> Next {
 /// Whether a volume that finds no room in the trash could get its first mark before its claim's deletion lands. The
 /// backstop would then hold it past the cap.
 pub(super) fn may_be_marked_meanwhile(volume: &Volume, loss: &Loss, Context { config, now, .. }: Context) -> bool {
-    let is_noted = volume.metadata.time(keys::NO_ROOM_AT).is_some_and(|at| now < after(at, config.trash.undo_after));
+    let is_noted =
+        volume.metadata.time(keys::NO_ROOM_AT).is_some_and(|at| now < after(at, config.trash.deletion_wait()));
     config.backstop && matches!(loss, Loss::Full(_)) && !is_noted
 }

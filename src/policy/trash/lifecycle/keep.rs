@@ -12,9 +12,6 @@ use crate::policy::trash::Occasion;
 use crate::policy::trash::belonging::Belonging;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
-/// Reviews of a claim's deletion that are at most this far apart belong to one deletion.
-const SAME_DELETION: Duration = Duration::from_secs(10);
-
 /// What a disk's fate calls for on its volume.
 pub enum Due<'a> {
     /// Its record is to be written, with this retention.
@@ -37,7 +34,7 @@ pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> 
     // The server undoes a keep that no deletion follows, so a command renews it until the claim is terminating.
     let is_current = record.claim.uid == claim.uid
         && !record.is_ahead()
-        && (claim.is_terminating() || now < after(record.kept_at, config.trash.undo_after / 2));
+        && (claim.is_terminating() || now < after(record.kept_at, config.trash.keep_renewal_age()));
     let is_written = match disk.occasion {
         Occasion::Restore => is_current,
         Occasion::Displacement => is_current && (record.why() == Reason::Displaced || claim.is_terminating()),
@@ -55,7 +52,7 @@ pub fn lacks_keep(volume: &Volume) -> bool {
 
 /// Whether the disk stays even if the record that is due cannot be written.
 pub fn is_safe_unwritten(disk: &Disk, Context { config, now, .. }: Context) -> bool {
-    let soon = Some(after(now, config.trash.undo_after));
+    let soon = Some(after(now, config.trash.deletion_wait()));
     let lasts = |Entry { record, .. }| record.was_protected() || record.promised_until() > soon;
     matches!(disk.fate, Fate::Retained { .. }) || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts)
 }
@@ -105,7 +102,7 @@ impl Keep<'_> {
     /// Whether the entry is of this very deletion, which the API server reviews again if the claim has changed
     /// meanwhile. Both reviews' warnings reach the user, and must name one time.
     fn repeats(&self, Entry { record, state, .. }: &Entry, Context { config, now, .. }: Context) -> bool {
-        let just_now = after(record.kept_at, SAME_DELETION.min(config.trash.undo_after / 3));
+        let just_now = after(record.kept_at, config.trash.repeated_review_wait());
         self.disk.occasion.is_deletion()
             && *state == State::Bound
             && (record.kept_by.as_str(), record.given_up.as_deref()) == (self.by, self.disk.given_up)

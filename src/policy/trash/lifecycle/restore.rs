@@ -1,7 +1,5 @@
 //! A kept volume while a restore wants it.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::{Authority, Context, Event, Next, TrashStep, Write, staying_claim};
@@ -87,14 +85,9 @@ pub fn tick(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
 /// at once, or has been refused.
 pub fn offered_until(restore: &Restore, config: &Config) -> Timestamp {
     match restore.driver {
-        Driver::HandOver(_) => after(restore.started_at, creation_time(config)),
+        Driver::HandOver(_) => after(restore.started_at, config.trash.creation_wait()),
         Driver::Administrator | Driver::Team(_) => after(restore.started_at, config.trash.abandon_after),
     }
-}
-
-/// How long after its review a claim may still be stored.
-fn creation_time(config: &Config) -> Duration {
-    config.trash.undo_after.min(config.trash.abandon_after)
 }
 
 /// Until when a claim that has been given the volume's name may still be stored. It would stay Pending for good if the
@@ -102,7 +95,7 @@ fn creation_time(config: &Config) -> Duration {
 fn claim_expected_until(restore: &Restore, config: &Config) -> Option<Timestamp> {
     match restore.phase {
         RestorePhase::Begun => None,
-        RestorePhase::HandedOver(at) => Some(after(at, creation_time(config))),
+        RestorePhase::HandedOver(at) => Some(after(at, config.trash.creation_wait())),
     }
 }
 

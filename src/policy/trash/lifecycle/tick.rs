@@ -28,7 +28,7 @@ pub fn next(facts: &Facts, entry: &Entry, context: Context) -> Known<Next> {
             return Ok(Next::Write(Write::Save(record), Some(TrashStep::Release)));
         }
         State::Released => context.due(entry),
-        _ if !record.is_ahead() => Some(after(record.kept_at, config.trash.undo_after)),
+        _ if !record.is_ahead() => Some(after(record.kept_at, config.trash.deletion_wait())),
         // A volume stays kept ahead for as long as its claim is protected, so it has no deadline.
         _ if record.why() == Reason::Protected => None,
         _ => Some(record.promised_until().unwrap_or(now)),
@@ -53,7 +53,7 @@ fn in_full_if_workload_stays(facts: &Facts, entry: &Entry, context: Context) -> 
     let (Entry { volume, record, state }, Context { config, now, .. }) = (entry, context);
     let is_time = match state {
         State::Bound => {
-            now >= after(record.kept_at, config.trash.undo_after)
+            now >= after(record.kept_at, config.trash.workload_prune_wait())
                 && record.was_wanted()
                 && staying_claim(facts, entry)?.is_none()
         }
