@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::meta::{Meta, StringMap};
 use super::units::{quantity, show_bytes};
-use super::{Claim, Kind};
+use super::{Claim, Kind, Ref};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -54,17 +54,30 @@ impl Demand {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{quota} limits {resource} to {hard}, and this takes {takes}; raise it first")]
+pub struct Excess {
+    quota: Ref,
+    resource: String,
+    hard: String,
+    takes: String,
+}
+
 impl Quota {
     /// Why these demands together do not fit, if they do not. A quota with a scope is left to the API server.
-    pub fn excess(&self, demands: &[Demand]) -> Option<String> {
+    pub fn excess(&self, demands: &[Demand]) -> Option<Excess> {
         let is_scoped = !self.spec.scopes.is_empty() || self.spec.scope_selector.is_some();
         self.status.hard.iter().filter(|_| !is_scoped).find_map(|(resource, hard)| {
             let more = u64::try_from(demands.iter().map(|demand| demand.of(resource)).sum::<i128>()).ok()?;
             let needed = self.status.used.get(resource).and_then(|used| quantity(used))?.saturating_add(more);
-            let shown = if resource.ends_with("storage") { show_bytes(needed) } else { needed.to_string() };
+            let takes = if resource.ends_with("storage") { show_bytes(needed) } else { needed.to_string() };
             let quota = self.metadata.to_ref(Kind::Quota);
-            (more > 0 && needed > quantity(hard)?)
-                .then(|| format!("{quota} limits {resource} to {hard}, and this takes {shown}; raise it first"))
+            (more > 0 && needed > quantity(hard)?).then(|| Excess {
+                quota,
+                resource: resource.clone(),
+                hard: hard.clone(),
+                takes,
+            })
         })
     }
 }

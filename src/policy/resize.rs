@@ -1,7 +1,5 @@
 //! Whether a StatefulSet's disks can be grown, what that takes, and what to tell someone who tries by hand.
 
-use std::fmt;
-
 use itertools::Itertools;
 
 use super::wording::commands;
@@ -16,35 +14,34 @@ pub const RECIPES: &str = "docs/changing-a-disk.md in Holdfast's manual";
 /// The condition of a claim whose disk has grown, and whose file system grows once a node mounts it.
 const AWAITS_NODE: &str = "FileSystemResizePending";
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    /// The resource that controls the set.
+    #[error("{0} controls it, so change the size there")]
     Operated(String),
-    /// The names of the set's templates.
+    #[error("it has no claim template")]
+    NoTemplate,
+    #[error("say which claim template with --template: it has {}", .0.join(", "))]
     WhichTemplate(Vec<String>),
-    /// What is larger already, and its size.
+    #[error("{0} has {1}, and a disk cannot shrink; see {RECIPES}")]
     Shrinks(String, String),
+    #[error("a rollout is under way, so some pods are of an earlier template; finish it first")]
     RollingOut,
+    #[error("{0} is being deleted")]
     Terminating(Ref),
+    #[error("{0} has no disk yet, so it cannot grow; wait for it, or delete it")]
     Unbound(Ref),
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Operated(owner) => write!(f, "{owner} controls it, so change the size there"),
-            Self::WhichTemplate(names) if names.is_empty() => write!(f, "it has no claim template"),
-            Self::WhichTemplate(names) => {
-                write!(f, "say which claim template with --template: it has {}", names.join(", "))
-            }
-            Self::Shrinks(what, size) => write!(f, "{what} has {size}, and a disk cannot shrink; see {RECIPES}"),
-            Self::RollingOut => {
-                write!(f, "a rollout is under way, so some pods are of an earlier template; finish it first")
-            }
-            Self::Terminating(object) => write!(f, "{object} is being deleted"),
-            Self::Unbound(claim) => write!(f, "{claim} has no disk yet, so it cannot grow; wait for it, or delete it"),
-        }
-    }
+    #[error("another resize has not finished; run that first: {0}")]
+    Unfinished(String),
+    #[error("{0} does not hold a saved StatefulSet; look at it, and then delete it")]
+    NotSaved(Ref),
+    #[error(
+        "a webhook would change the pod template of the new set, which would restart its pods; roll that out first"
+    )]
+    PodsWouldRestart,
+    #[error(
+        "the claims have grown, but a deployer has made it again with the smaller size; change it there, and run this again"
+    )]
+    RemadeSmaller,
 }
 
 /// Chooses the template that the user means.
@@ -52,6 +49,7 @@ pub fn choose(set: &Workload, template: Option<&str>, size: &str) -> Result<Resi
     let names = set.spec.volume_claim_templates.iter().map(|template| template.metadata.name.clone()).collect_vec();
     match names.iter().filter(|name| template.is_none_or(|meant| meant == *name)).exactly_one() {
         Ok(name) => Ok(Resize { set: set.to_ref(), template: name.clone(), size: size.into() }),
+        Err(_) if names.is_empty() => Err(Refusal::NoTemplate),
         Err(_) => Err(Refusal::WhichTemplate(names.clone())),
     }
 }

@@ -14,8 +14,8 @@ use crate::model::saved_set::{Resize, SavedSet};
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Ref, Workload};
 use crate::policy::resize::{self, Refusal};
-use crate::trash::Error;
 use crate::trash::permissions::{self, may};
+use crate::trash::{self, Error};
 
 pub struct Plan {
     pub resize: Resize,
@@ -32,6 +32,10 @@ fn workload(manifest: &Value) -> Workload {
     WorkloadFields::deserialize(manifest).unwrap_or_default().of_kind(Kind::StatefulSet)
 }
 
+fn refused(set: &Ref, why: Refusal) -> Error {
+    trash::Refusal::Resize(set.clone(), why).into()
+}
+
 /// What an earlier run has saved of a set, with the resize that it was making.
 async fn read_saved(cluster: &Cluster, set: &Ref) -> Result<Option<(PartialObject, Resize, SavedSet)>, Error> {
     let object = Resize::config_map_of(set);
@@ -39,7 +43,7 @@ async fn read_saved(cluster: &Cluster, set: &Ref) -> Result<Option<(PartialObjec
     let head = PartialObject::deserialize(&map).unwrap_or_default();
     let (resize, saved) = Resize::of_config_map(&head.metadata)
         .zip(SavedSet::in_config_map(&map))
-        .ok_or_else(|| format!("{object} does not hold a saved StatefulSet; look at it, and then delete it"))?;
+        .ok_or_else(|| refused(set, Refusal::NotSaved(object)))?;
     Ok(Some((head, resize, saved)))
 }
 
@@ -53,16 +57,14 @@ pub async fn plan(cluster: &Cluster, object: &Ref, template: Option<&str>, size:
 
     let (live, earlier) = (cluster.get::<Value>(object).await?, read_saved(cluster, object).await?);
     let manifest = live.as_ref().or(earlier.as_ref().map(|(.., saved)| &saved.manifest));
-    let manifest = manifest.ok_or_else(|| format!("{object} does not exist in namespace {}", object.namespace))?;
-    let (set, refused) = (workload(manifest), |why: Refusal| format!("cannot resize {object}: {why}"));
+    let manifest = manifest.ok_or_else(|| trash::Refusal::Missing(object.clone()))?;
+    let (set, refused) = (workload(manifest), |why: Refusal| refused(object, why));
     let resize = resize::choose(&set, template, size).map_err(refused)?;
     match &earlier {
         Some((_, begun, _)) if (&begun.template, begun.bytes()) != (&resize.template, resize.bytes()) => {
-            return Err(
-                format!("another resize of {object} has not finished; run that first: {}", begun.command()).into()
-            );
+            return Err(refused(Refusal::Unfinished(begun.command())));
         }
-        None if set.metadata.is_terminating() => return Err(refused(Refusal::Terminating(object.clone())).into()),
+        None if set.metadata.is_terminating() => return Err(refused(Refusal::Terminating(object.clone()))),
         _ => {}
     }
     let pick = |claim: Claim| resize.covers(&set, &claim).then(|| claim.abridged());

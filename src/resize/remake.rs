@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{read_saved, workload};
+use super::{read_saved, refused, workload};
 use crate::cluster::{self, Cluster, FIELD_MANAGER, Query, unless};
 use crate::model::saved_set::{Resize, SavedSet};
 use crate::model::units::after;
 use crate::model::workload::RetentionPolicy;
 use crate::model::{Kind, Meta, PartialObject};
-use crate::trash::{Error, Progress};
+use crate::policy::resize::Refusal;
+use crate::trash::{self, Error, Progress};
 
 const RETENTION: &str = "persistentVolumeClaimRetentionPolicy";
 /// The garbage collector frees only the pods that it knows a set to have adopted, and deletes the rest
@@ -54,10 +55,7 @@ impl Remake {
         successor["metadata"] = json!({"generateName": "holdfast-check-", "labels": manifest["metadata"]["labels"]});
         match cluster.rehearse_creation(Kind::StatefulSet, namespace, successor).await {
             Ok(Some(stored)) if stored["spec"]["template"] != manifest["spec"]["template"] => {
-                Err(Error::Refused(format!(
-                    "a webhook would change the pod template of the new {}, which would restart its pods; roll that out first",
-                    resize.set
-                )))
+                Err(refused(&resize.set, Refusal::PodsWouldRestart))
             }
             _ => Ok(Self::AroundItsPods),
         }
@@ -67,7 +65,7 @@ impl Remake {
     pub async fn step(self, cluster: &Cluster, resize: &Resize) -> Result<Progress, Error> {
         let (object, earlier) = (&resize.set, read_saved(cluster, &resize.set).await?);
         let Some(live) = cluster.get::<Value>(object).await? else {
-            let (.., saved) = earlier.ok_or_else(|| format!("{object} has gone"))?;
+            let (.., saved) = earlier.ok_or_else(|| trash::Refusal::Gone(object.clone()))?;
             cluster
                 .create_if_missing(Kind::StatefulSet, &object.namespace, resize.successor_of(&saved.manifest))
                 .await?;
@@ -169,8 +167,6 @@ async fn finish(
     unless(cluster::Error::is_stale, cluster.delete(&map.to_ref(Kind::ConfigMap), &map.uid, false).await)?;
     match resize.is_declared_by(&set) {
         true => Ok(Progress::Finished),
-        false => Err(Error::Refused(format!(
-            "the claims have grown, but a deployer has made {object} again with the smaller size; change it there, and run this again"
-        ))),
+        false => Err(refused(object, Refusal::RemadeSmaller)),
     }
 }

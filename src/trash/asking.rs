@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Error, Progress};
+use super::{Error, Progress, Refusal};
 use crate::cluster::{Cluster, Query};
 use crate::model::kept_volume::{self, Ask};
 use crate::model::units::until;
@@ -14,8 +14,6 @@ use crate::policy::secrets::Notes;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::fate::Disk;
 
-pub const SERVER_IS_DOWN: &str = "Holdfast's server is not answering, and only it or a cluster's administrator can \
-                                  write to volumes; nothing expires meanwhile";
 /// A request on a claim counts for this long.
 const REQUEST_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -29,7 +27,7 @@ pub struct TeamRequest {
 impl TeamRequest {
     /// Makes a request that the server answers at once, and returns its message.
     pub async fn answer(&mut self, cluster: &Cluster, object: &Ref, ask: &Ask) -> Result<String, Error> {
-        let view = cluster.get(object).await?.ok_or_else(|| format!("{object} has gone"))?;
+        let view = cluster.get(object).await?.ok_or_else(|| Refusal::Gone(object.clone()))?;
         self.ask(cluster, view, ask).await?;
         let deadline = cluster.deadline();
         while tokio::time::Instant::now() < deadline
@@ -37,11 +35,11 @@ impl TeamRequest {
         {
             match (view.has_request(), view.status.refused, view.status.message.unwrap_or_default()) {
                 (true, ..) => tokio::time::sleep(Duration::from_millis(100)).await,
-                (false, true, why) => return Err(Error::Refused(why)),
+                (false, true, why) => return Err(Refusal::Answered(why).into()),
                 (false, false, message) => return Ok(message),
             }
         }
-        Err(Error::Refused(format!("Holdfast has not answered the request on {object}")))
+        Err(Refusal::Unanswered(object.clone()).into())
     }
 
     pub fn is_made(&self) -> bool {
@@ -57,15 +55,13 @@ impl TeamRequest {
         }
         if self.asked_on.as_ref() == Some(&view.metadata.uid) {
             let why = view.status.message.filter(|_| view.status.refused);
-            return Err(Error::Refused(
-                why.unwrap_or_else(|| format!("someone else has changed the request on {object}")),
-            ));
+            return Err(why.map_or(Refusal::Changed(object), Refusal::Answered).into());
         }
         let write = |ask: &Ask| json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": ask});
         let view: KeptVolume = cluster.patch_as(Kind::KeptVolume, &view.metadata, write(ask)).await?;
         if view.stamp().is_none() {
             cluster.patch(Kind::KeptVolume, &view.metadata, write(&Ask::default())).await?;
-            return Err(Error::Refused(SERVER_IS_DOWN.into()));
+            return Err(Refusal::ServerIsDown.into());
         }
         self.asked_on = Some(view.metadata.uid);
         Ok(Some(Progress::Did(format!("asked Holdfast through {object}"))))
@@ -102,7 +98,7 @@ pub async fn ask_for_secrets(cluster: &Cluster, claim: &Meta, named: &[&str]) ->
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Err(Error::Refused(format!("Holdfast has not answered the request on {object}")))
+    Err(Refusal::Unanswered(object.clone()).into())
 }
 
 /// The keep that a claim's annotation asks for, and when it was asked for. None once that is too long ago.
@@ -122,9 +118,7 @@ pub(super) async fn ask_to_keep(cluster: &Cluster, disk: &Disk, reason: &str) ->
         Some((_, at)) if until(cluster.now(), at) < REQUEST_LIFETIME / 3 => {
             Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))
         }
-        Some(_) => Err(Error::Refused(format!(
-            "Holdfast did not keep volume {volume} of {object}; the claim's Events say why, such as a trash that is full"
-        ))),
+        Some(_) => Err(Refusal::Unanswered(object).into()),
         None => {
             let word = if occasion == Occasion::Replace { "replace" } else { "restore" };
             cluster.approve(&object, uid, Some(reason)).await?;

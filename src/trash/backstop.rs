@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Error, Trash};
+use super::{Error, Refusal, Trash};
 use crate::cluster::{Cluster, Query, unless};
 use crate::model::units::show_time;
 use crate::model::{Kind, Meta, PartialObject, Volume, keys};
@@ -68,13 +68,8 @@ impl Lift {
 }
 
 fn check_can_be_kept(held: &Volume) -> Result<(), Error> {
-    let object = held.to_ref();
     match held.metadata.is_terminating() {
-        true => Err(Error::Refused(format!(
-            "{object} is terminating, so only the backstop keeps its disk; first run `holdfast restore {0}` or \
-             `holdfast trash purge {0}`",
-            object.args()
-        ))),
+        true => Err(Refusal::OnlyHeld(held.to_ref()).into()),
         false => Ok(()),
     }
 }

@@ -6,6 +6,7 @@ mod cap;
 mod keep;
 pub mod obstacles;
 pub mod permissions;
+mod refusal;
 pub mod replace;
 pub mod restore;
 pub mod secrets;
@@ -15,6 +16,7 @@ mod twin;
 pub mod uptime;
 mod writer;
 
+pub use self::refusal::Refusal;
 pub use self::source::Sources;
 pub use self::writer::{Cause, Role, Server, Trash};
 use crate::cluster;
@@ -24,13 +26,13 @@ use crate::cluster;
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] cluster::Error),
-    #[error("{0}")]
-    Refused(String),
+    #[error(transparent)]
+    Refused(Box<Refusal>),
 }
 
-impl From<String> for Error {
-    fn from(why: String) -> Self {
-        Self::Refused(why)
+impl<T: Into<Refusal>> From<T> for Error {
+    fn from(why: T) -> Self {
+        Self::Refused(why.into().into())
     }
 }
 

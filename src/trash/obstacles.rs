@@ -1,16 +1,13 @@
-//! What would leave a restore or replace stuck after it has stopped a pod. Each is found before the first write,
-//! and its message names the object and a step that works.
+//! What would leave a restore or replace stuck after it has stopped a pod. Each is found before the first write.
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::Error;
+use super::{Error, Refusal};
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
 use crate::model::quota::{Demand, Quota};
-use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, keys};
-use crate::policy::wording::commands;
 
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection";
@@ -35,7 +32,7 @@ pub async fn check_removal(cluster: &Cluster, claim: &Claim, evicted: &[Pod]) ->
 /// API server.
 pub async fn check_quotas(cluster: &Cluster, namespace: &str, demands: &[Demand]) -> Result<(), Error> {
     let excesses = cluster.list(&Query::new(Kind::Quota, namespace), |quota: Quota| quota.excess(demands)).await;
-    if_allowed(excesses)?.into_iter().flatten().next().map_or(Ok(()), |why| Err(Error::Refused(why)))
+    if_allowed(excesses)?.into_iter().flatten().next().map_or(Ok(()), |why| Err(why.into()))
 }
 
 /// Refuses if another controller's finalizer will hold the claim once its pods are gone.
@@ -48,18 +45,11 @@ async fn check_finalizers(cluster: &Cluster, claim: &Claim) -> Result<(), Error>
             _ => Vec::new(),
         };
         if !pending.is_empty() {
-            return Err(Error::Refused(format!(
-                "{object} is the source of the pending {}, which would hold it; wait for that, or give it up: {}",
-                few(&pending),
-                commands::kubectl("delete", &pending)
-            )));
+            return Err(Refusal::IsSource { claim: object, pending }.into());
         }
         // The provisioner leaves this one on after a clone has finished, and takes it off at the deletion.
         if finalizer != CLONE_SOURCE {
-            return Err(Error::Refused(format!(
-                "finalizer {finalizer} would hold {object}; have its controller let go, or remove it: {}",
-                commands::remove_finalizer(&object, index, finalizer)
-            )));
+            return Err(Refusal::Finalizer { claim: object, index, name: finalizer.clone() }.into());
         }
     }
     Ok(())
@@ -86,19 +76,12 @@ async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>
 /// Refuses if a disruption budget keeps any of these pods, or lets only some of them go. They must all stop before
 /// their claim can.
 async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
-    let refuse = |budget: Ref, why: String| {
-        let relax =
-            format!(r#"kubectl patch {} -p '{{"spec":{{"minAvailable":0,"maxUnavailable":null}}}}'"#, budget.args());
-        Err(Error::Refused(format!("disruption budget {} {why}; relax it until this is done: {relax}", budget.name)))
-    };
     for pod in pods {
         let Err(error) = cluster.evict(&pod.to_ref(), &pod.metadata.uid, true).await else { continue };
         match error.problem.disruption_budget() {
             Some(name) => {
-                return refuse(
-                    Kind::DisruptionBudget.named(&pod.metadata.namespace, name),
-                    format!("does not let {} go", pod.to_ref()),
-                );
+                let budget = Kind::DisruptionBudget.named(&pod.metadata.namespace, name);
+                return Err(Refusal::BudgetKeepsPod { budget, pod: pod.to_ref() }.into());
             }
             None if error.is_stale() => {}
             None => return Err(error.into()),
@@ -117,8 +100,8 @@ async fn check_evictions(cluster: &Cluster, pods: &[Pod]) -> Result<(), Error> {
             |found: PartialObject| ready.iter().any(|pod| pod.metadata.uid == found.metadata.uid).then_some(());
         let covered = cluster.list(&query, is_evicted).await?.len();
         if covered > allowed {
-            let why = format!("lets only {allowed} of the {covered} pods go that must all stop");
-            return refuse(Kind::DisruptionBudget.named(namespace, &metadata.name.unwrap_or_default()), why);
+            let budget = Kind::DisruptionBudget.named(namespace, &metadata.name.unwrap_or_default());
+            return Err(Refusal::BudgetTooSmall { budget, allowed, covered }.into());
         }
     }
     Ok(())

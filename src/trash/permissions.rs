@@ -6,8 +6,7 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::asking::SERVER_IS_DOWN;
-use super::{Error, Role};
+use super::{Error, Refusal, Role};
 use crate::cluster::{self, Access, Cluster, Problem};
 use crate::model::Kind;
 
@@ -39,7 +38,7 @@ pub async fn role(cluster: &Cluster, namespace: &str) -> Result<Role<'static>, E
         return Ok(Role::Administrator);
     }
     match cluster.until(Instant::now() + PROBE_TIMEOUT).reaches_webhook(namespace).await {
-        Ok(false) | Err(cluster::Error { problem: Problem::Timeout, .. }) => Err(Error::Refused(SERVER_IS_DOWN.into())),
+        Ok(false) | Err(cluster::Error { problem: Problem::Timeout, .. }) => Err(Refusal::ServerIsDown.into()),
         // A quota or a policy may refuse the probe. A request that gets no stamp still shows that the server is down.
         _ => Ok(Role::Team),
     }
@@ -57,7 +56,7 @@ pub fn to_remove_claims(role: Role) -> Vec<Access> {
 }
 
 /// Refuses unless the user has all of these, naming those that are missing and then giving the hint.
-pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: &str) -> Result<(), Error> {
+pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: &'static str) -> Result<(), Error> {
     let scope = |access: &Access| if access.kind.is_namespaced() { namespace } else { "" };
     let allowed = try_join_all(needed.iter().map(|access| cluster.allows(access, scope(access)))).await?;
     let mut missing = needed.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed).map(|(access, _)| {
@@ -66,6 +65,6 @@ pub async fn check(cluster: &Cluster, namespace: &str, needed: &[Access], hint: 
     });
     match missing.join(", ") {
         missing if missing.is_empty() => Ok(()),
-        missing => Err(Error::Refused(format!("you may not {missing}; {hint}"))),
+        missing => Err(Refusal::Forbidden { missing, hint }.into()),
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::permissions::{self, ROLE_HINT};
-use super::{Error, Progress, Trash, obstacles};
+use super::{Error, Progress, Refusal, Trash, obstacles};
 use crate::cluster::Query;
 use crate::model::names::split_ordinal;
 use crate::model::text::shell;
@@ -35,7 +35,6 @@ pub struct Plan {
 /// claims that the command replaces.
 pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool) -> Result<Option<Plan>, Error> {
     let cluster = &trash.reader.cluster;
-    let refuse = |why: &str| Err(Error::Refused(format!("{target} {why}")));
     permissions::check(cluster, &target.namespace, &permissions::to_remove_claims(trash.role), ROLE_HINT).await?;
     let claim: Option<Claim> = cluster.get(target).await?;
     let wait = format!("wait for a new {target} to be Bound");
@@ -70,7 +69,7 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool)
         return Ok(None);
     }
 
-    let Some(claim) = claim else { return refuse(&format!("does not exist in {}", target.namespace)) };
+    let claim = claim.ok_or_else(|| Refusal::Missing(target.clone()))?;
     if !trash
         .reader
         .ask_if_allowed(|facts| fit::sets_making(facts, target))
@@ -78,9 +77,9 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool)
         .iter()
         .any(|set| set.wanted_ordinal(&target.name).is_some())
     {
-        return refuse(&why_not_replaceable(trash, &claim).await?);
+        return Err(why_not_replaceable(trash, &claim).await?.into());
     }
-    let Some(volume) = claim.volume() else { return refuse("has no disk yet") };
+    let volume = claim.volume().ok_or_else(|| Refusal::Unbound(target.clone()))?;
     let removal = Removal { claim: &claim, context: trash.context(None) };
     trash.reader.ask_if_allowed(|facts| removal.keepable(facts)).await??;
     let removal = trash.reader.ask_if_allowed(|facts| removal.plan(facts, together)).await??;
@@ -101,7 +100,7 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool)
 
 /// The claims that a StatefulSet makes for this pod, whether or not the pod exists at present.
 pub async fn claims_of(trash: Trash<'_>, pod: &Ref) -> Result<Vec<Ref>, Error> {
-    let no_replica = || format!("{pod} is not a StatefulSet's replica with claims, so nothing would make new ones");
+    let no_replica = || Refusal::NoReplica(pod.clone());
     let (name, ordinal) = split_ordinal(&pod.name).ok_or_else(no_replica)?;
     let set: Option<WorkloadFields> = trash.reader.cluster.get(&Kind::StatefulSet.named(&pod.namespace, name)).await?;
     let set = set.map(|set| set.of_kind(Kind::StatefulSet));
@@ -110,8 +109,8 @@ pub async fn claims_of(trash: Trash<'_>, pod: &Ref) -> Result<Vec<Ref>, Error> {
     Ok(Some(claims.collect::<Vec<_>>()).filter(|claims| !claims.is_empty()).ok_or_else(no_replica)?)
 }
 
-/// Words the refusal for a claim that no set makes, with its operator's own way if there is one.
-async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, Error> {
+/// The refusal for a claim that no set makes, with its operator's own way if there is one.
+async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<Refusal, Error> {
     let advice = |facts: &Facts| {
         let chains = lineage::stateful_workloads_of(facts, claim)?;
         let pod = facts.pods_using(claim)?.first().map_or("POD", |pod| &pod.metadata.name);
@@ -121,11 +120,10 @@ async fn why_not_replaceable(trash: Trash<'_>, claim: &Claim) -> Result<String, 
                 [("{name}", &*resource.metadata.name), ("{namespace}", namespace), ("{claim}", name), ("{pod}", pod)];
             let advice = resource.kind.custom()?.replace_advice.clone()?;
             let advice = words.iter().fold(advice, |advice, (key, word)| advice.replace(key, &shell(word)));
-            Some(format!("belongs to {}, whose operator has its own way to a fresh disk: {advice}", resource.to_ref()))
+            Some(Refusal::Operated { claim: claim.to_ref(), resource: resource.to_ref(), advice })
         }))
     };
-    let otherwise = || "is not the claim of a StatefulSet's replica, so nothing would make a new one".into();
-    Ok(trash.reader.ask_if_allowed(advice).await?.unwrap_or_else(otherwise))
+    Ok(trash.reader.ask_if_allowed(advice).await?.unwrap_or_else(|| Refusal::NoReplicasClaim(claim.to_ref())))
 }
 
 impl Plan {

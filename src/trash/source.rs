@@ -6,8 +6,8 @@ use super::{Error, Trash};
 use crate::cluster::{self, Query};
 use crate::model::names::split_ordinal;
 use crate::model::{Claim, Entry, Kind, Reason, Record, Ref, Volume};
-use crate::policy::restore::Source;
 use crate::policy::restore::choice::ONE_DELETION;
+use crate::policy::restore::{Refusal, Source};
 use crate::policy::{Facts, each};
 
 impl Trash<'_> {
@@ -15,9 +15,11 @@ impl Trash<'_> {
     pub async fn source(self, name: &str, listed: Option<&Volume>) -> Result<Option<Source>, Error> {
         let volume = match listed {
             Some(volume) => volume.clone(),
-            None => {
-                self.reader.volume_maybe_held(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?
-            }
+            None => self
+                .reader
+                .volume_maybe_held(name)
+                .await?
+                .ok_or_else(|| super::Refusal::Missing(Kind::Volume.global(name)))?,
         };
         Ok(self.reader.ask(|facts| Source::candidate(facts, &volume, self.user, self.context(None))).await??)
     }
@@ -80,7 +82,7 @@ impl Sources {
         trash: Trash<'_>,
         namespace: &str,
         claim: Option<&str>,
-    ) -> Result<Vec<(Ref, Result<Source, String>)>, cluster::Error> {
+    ) -> Result<Vec<(Ref, Result<Source, Refusal>)>, cluster::Error> {
         let volumes = self.0.iter().filter_map(|(volume, record)| {
             let claim_ref = volume.spec.claim_ref.as_ref().map(|claim_ref| claim_ref.to_ref());
             let saved = record.iter().map(|record| &record.claim);
@@ -131,18 +133,12 @@ impl Sources {
     }
 
     /// Refuses if a restore has begun to bring another volume back as this claim.
-    pub fn check_no_rival(&self, source: &Source, target: &Ref) -> Result<(), String> {
+    pub fn check_no_rival(&self, source: &Source, target: &Ref) -> Result<(), Refusal> {
         let is_rival = |(volume, record): &&(Volume, Option<Record>)| {
             volume.metadata.name != source.volume.metadata.name
                 && record.as_ref().is_some_and(|record| record.restore_target().as_ref() == Some(target))
         };
         let rival = self.0.iter().find(is_rival).filter(|_| source.record.restore.is_none());
-        rival.map(|(rival, _)| rival.to_ref()).map_or(Ok(()), |rival| {
-            Err(format!(
-                "{rival} is already being restored as {target}; finish that with `holdfast restore {0}`, call it off with \
-                 `holdfast restore {0} --cancel`, or restore this one --as another name",
-                rival.args()
-            ))
-        })
+        rival.map_or(Ok(()), |(rival, _)| Err(Refusal::Rival { rival: rival.to_ref(), claim: target.clone() }))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Error, Progress, Role, Trash, asking};
+use super::{Error, Progress, Refusal, Role, Trash, asking};
 use crate::cluster::{self, unless};
 use crate::model::{Claim, Kind, Ref, Workload, keys};
 use crate::policy::approval;
@@ -49,7 +49,7 @@ impl Trash<'_> {
                 self.keep(&mut disks, &reason).await?;
                 match &disks[0] {
                     disk @ Disk { fate: Fate::Destroyed(loss), .. } => {
-                        return Err(format!("{disk} cannot be kept, as {loss}").into());
+                        return Err(Refusal::NotKept(disk.to_string(), loss.clone()).into());
                     }
                     disk => format!("kept volume {} in the trash", disk.volume_name()),
                 }
@@ -94,7 +94,7 @@ impl Trash<'_> {
                 format!("freed {} from its stopped pod", claim.to_ref())
             }
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
-            Step::Refuse(why) | Step::Yield(why) => return Err(Error::Refused(why)),
+            Step::Refuse(why) | Step::Yield(why) => return Err(why.into()),
             Step::Done
             | Step::StopClock(_)
             | Step::Reserve(_)
@@ -113,7 +113,7 @@ impl Trash<'_> {
         if matches!(self.role, Role::Server(..)) {
             let disk = self.reader.ask(|facts| fate::disk_of(facts, claim, Occasion::Deletion, config, now)).await?;
             if let Some(disk) = disk.filter(|disk| disk.fate == Fate::Destroyed(Loss::Purged)) {
-                return Err(format!("{disk} was purged, and only a cluster's administrator can take that back").into());
+                return Err(Refusal::Purged(disk.to_string()).into());
             }
         }
         let step = self

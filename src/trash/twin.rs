@@ -8,7 +8,7 @@ use crate::model::volume::ClaimRef;
 use crate::model::{Entry, Kind, ReclaimPolicy, Record, Ref, Volume, keys};
 use crate::policy::restore::Source;
 use crate::policy::trash::lifecycle::Event;
-use crate::trash::{Error, Progress, Trash};
+use crate::trash::{Error, Progress, Refusal, Trash};
 
 /// Makes the new volume, reserved as `record` says, and sets the old one to go without its disk. Returns the new name.
 pub async fn move_disk(trash: Trash<'_>, source: &Source, record: &Record) -> Result<String, Error> {
@@ -55,7 +55,7 @@ impl Trash<'_> {
         // With no record, its deletion is that of any `Retain` volume, and leaves the disk.
         let old = self.apply(&old, Event::SetAside).await?;
         if old.spec.policy.destroys() {
-            return Err(format!("{} is no longer Retain, so it is left alone", old.to_ref()).into());
+            return Err(Refusal::Changed(old.to_ref()).into());
         }
         unless(cluster::Error::is_stale, cluster.delete(&old.to_ref(), &old.metadata.uid, false).await)?;
         Ok(Progress::Finished)
@@ -71,8 +71,7 @@ async fn create(
     aside: Option<String>,
 ) -> Result<Volume, Error> {
     let cluster = &trash.reader.cluster;
-    let gone = |volume: &str| Error::Refused(format!("volume {volume} has gone"));
-    let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| gone(&old.metadata.name))?;
+    let mut manifest: Value = cluster.get(&old.to_ref()).await?.ok_or_else(|| Refusal::Gone(old.to_ref()))?;
     let (mut labels, mut annotations) = (old.metadata.labels.clone(), old.metadata.annotations.clone());
     labels.retain(|key, _| !key.starts_with(keys::PREFIX));
     annotations.retain(|key, _| !key.starts_with(keys::PREFIX) && key != keys::BOUND_BY_CONTROLLER);
@@ -83,5 +82,5 @@ async fn create(
     manifest["spec"]["persistentVolumeReclaimPolicy"] = json!(ReclaimPolicy::Retain);
     manifest["status"] = json!({});
     cluster.create_if_missing(Kind::Volume, "", manifest).await?;
-    cluster.get(twin).await?.ok_or_else(|| gone(&twin.name))
+    Ok(cluster.get(twin).await?.ok_or_else(|| Refusal::Gone(twin.clone()))?)
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Error;
 use super::cap::Cap;
 use super::secrets;
 use super::uptime::Uptime;
+use super::{Error, Refusal};
 use crate::cluster::{self, Query};
 use crate::facts::Reader;
 use crate::model::record::Driver;
@@ -123,7 +123,7 @@ impl<'a> Trash<'a> {
     pub async fn apply(self, volume: &Volume, event: Event<'_>) -> Result<Volume, Error> {
         match self.decide(volume, event).await? {
             Next::Write(write, step) => Ok(self.write(volume, &write, step).await?),
-            Next::Refuse(why) => Err(Error::Refused(format!("{} {why}", volume.to_ref()))),
+            Next::Refuse(why) => Err(Refusal::Lifecycle(volume.to_ref(), why).into()),
             _ => Ok(volume.clone()),
         }
     }

@@ -13,7 +13,7 @@ use crate::model::text::{counted, few};
 use crate::model::{KeptVolume, Kind, Volume};
 use crate::policy::trash::lifecycle::{Event, Next, Sharing, Write};
 use crate::trash::asking::TeamRequest;
-use crate::trash::{Error, Progress, Trash};
+use crate::trash::{Error, Progress, Refusal, Trash};
 
 /// Purges the entries. One that cannot be purged is an error: at once if the user named it, and otherwise after the rest.
 pub async fn run(
@@ -168,7 +168,7 @@ async fn await_destruction(cluster: &Cluster, row: &Row) -> Result<Progress, Err
         None => Ok(Progress::Finished),
         Some(volume) if volume.status.phase == "Available" => Ok(Progress::Finished),
         Some(volume) if volume.status.phase == "Failed" => {
-            Err(Error::Refused(format!("the disk of {object} could not be destroyed: {}", volume.status.message)))
+            Err(Refusal::NotDestroyed(object, volume.status.message).into())
         }
         Some(volume) if !volume.is_released() => {
             Ok(Progress::Waiting(format!("claim {} and its pods to go", row.claim)))

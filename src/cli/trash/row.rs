@@ -16,7 +16,7 @@ use crate::model::{Config, Entry, Kind, Reason, Record, Ref, Volume};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, each, if_readable};
-use crate::trash::Error;
+use crate::trash::{Error, Refusal};
 
 const HEADER: [&str; 11] =
     ["NAMESPACE", "CLAIM", "VOLUME", "SIZE", "STATE", "LIVED", "DELETED", "BY", "WHY", "RETURNS", "EXPIRES"];
@@ -130,7 +130,7 @@ impl Row {
     }
 
     pub fn has_changed(&self) -> Error {
-        Error::Refused(format!("volume {} has changed since it was listed; run the command again", self.volume))
+        Refusal::Changed(self.listed.to_ref()).into()
     }
 }
 

@@ -10,7 +10,7 @@ use crate::cli::confirmation::{Confirmation, show_plan};
 use crate::cli::output::print;
 use crate::model::text::counted;
 use crate::model::{Entry, Kind};
-use crate::policy::trash::lifecycle::{Event, Next};
+use crate::policy::trash::lifecycle::{Event, Next, Refusal};
 use crate::trash::Trash;
 use crate::trash::permissions::{self, may};
 
@@ -34,7 +34,7 @@ pub async fn run(trash: Trash<'_>, rows: &[Row], is_named: bool, confirmation: &
             }
             (Next::Refuse(why), _) if is_named => bail!("volume {} {why}; it is left alone", row.volume),
             (next, _) => {
-                let why = next.refusal().map_or_else(|| format!("is {}", row.state), String::from);
+                let why = next.refusal().cloned().unwrap_or(Refusal::InPhase(row.state));
                 left.push((row, why.clone()));
                 format!("leave alone {what}, which {why}")
             }

@@ -38,7 +38,7 @@ impl<'a> KeepRequests<'a> {
         let trash = self.server.trash(&by, Cause::Request { object, uid, at });
         match trash.keep_disk(&claim, occasion, &reason.unwrap_or_default()).await {
             Err(trash::Error::Cluster(error)) => return Err(error),
-            Err(trash::Error::Refused(why)) => tell(self.server, (object, uid), &by, true, &why),
+            Err(trash::Error::Refused(why)) => tell(self.server, (object, uid), &by, true, &why.to_string()),
             Ok(_) => {}
         }
         // The approval served only to name the user. The command approves again when it deletes the claim.

@@ -71,7 +71,7 @@ pub async fn serve(
                 }
                 Err(error) => Err(error),
             },
-            Err(why) => Err(why.into()),
+            Err(why) => return close(server, &view, &by, Some(&why)).await,
         },
         _ => return close(server, &view, &by, None).await,
     };
@@ -94,7 +94,7 @@ pub async fn serve(
         Ok(_) => cluster.delete(object, uid, false).await.map(|()| Requeue::Never),
         Err(trash::Error::Refused(why)) => {
             let again = withdraw(trash, volume).await?;
-            close(server, &view, &by, Some(&why)).await.map(|closed| again.unwrap_or(closed))
+            close(server, &view, &by, Some(&why.to_string())).await.map(|closed| again.unwrap_or(closed))
         }
         Err(trash::Error::Cluster(error)) => Err(error),
     }

@@ -203,7 +203,7 @@ impl<'a> Upkeep<'a> {
             Err(trash::Error::Cluster(error)) => return Err(error),
             Ok(Progress::Waiting(_)) if record.is_restoring_by_itself() => Requeue::At(2 * SOON),
             Err(trash::Error::Refused(why)) => {
-                report_hazard(self.server, &records::refused_restore(volume, &why)).await?;
+                report_hazard(self.server, &records::refused_restore(volume, &why.to_string())).await?;
                 Requeue::At(records::restore_patience(trash.config))
             }
             // It stays a hazard until someone runs the command again.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::Source;
+use super::{Refusal, Source};
 use crate::model::units::{after, show_time};
 use crate::model::{Claim, Reason, Ref, Volume, keys};
 
@@ -19,7 +19,7 @@ pub struct Candidates {
 }
 
 /// A claim's volumes, each as a source or with the reason that it is none.
-pub type Volumes = Vec<Result<Source, String>>;
+pub type Volumes = Vec<Result<Source, Refusal>>;
 
 /// The disks that `--all` chooses, and those that it leaves out.
 #[derive(Default)]
@@ -59,8 +59,8 @@ pub fn all(claims: Vec<(Ref, Volumes, Option<Claim>)>, undone: Vec<Timestamp>, s
 
 impl Candidates {
     /// The volumes that a restore of this claim could mean. It fails if none of them can be restored.
-    pub fn new(volumes: Volumes, live: Option<Claim>, since: Option<Timestamp>) -> Result<Self, String> {
-        let (sources, refusals): (Vec<Source>, Vec<String>) = volumes.into_iter().partition_result();
+    pub fn new(volumes: Volumes, live: Option<Claim>, since: Option<Timestamp>) -> Result<Self, Refusal> {
+        let (sources, refusals): (Vec<Source>, Vec<Refusal>) = volumes.into_iter().partition_result();
         if let Some(why) = refusals.into_iter().next().filter(|_| sources.is_empty()) {
             return Err(why);
         }

@@ -1,9 +1,10 @@
-//! What would make a restore useless or harmful. Each message names the object, and a step that works.
+//! What would make a restore useless or harmful.
 
+use super::refusal::{Refusal, Unusable};
 use super::{RemovalPlan, Source};
 use crate::model::custom::Initialises;
 use crate::model::text::shell;
-use crate::model::{Claim, Kind, Ref, Volume, Workload, keys};
+use crate::model::{Claim, Kind, Ref, Volume, Workload};
 use crate::policy::{Facts, Known, each, if_readable};
 
 fn initialises(kind: Kind) -> Option<&'static Initialises> {
@@ -15,7 +16,7 @@ fn initialises(kind: Kind) -> Option<&'static Initialises> {
 ///
 /// The claim's own controller may go on running if no claim has the name, because the restore then creates the claim
 /// first.
-pub fn initialiser(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Known<Option<String>> {
+pub fn initialiser(facts: &Facts, source: &Source, target: &Ref, occupant: Option<&Claim>) -> Known<Option<Refusal>> {
     let Source { volume, record, .. } = source;
     let is_made = |claim: &Claim| {
         claim.volume() == Some(&volume.metadata.name)
@@ -36,19 +37,11 @@ pub fn initialiser(facts: &Facts, source: &Source, target: &Ref, occupant: Optio
         record.claim.owners.iter().chain(occupant.into_iter().flat_map(|claim| &claim.metadata.owner_references));
     let related: Vec<Kind> = owners.filter_map(|owner| owner.kind_among(&kinds)).collect();
     if let Some((kind, _)) = kinds.iter().zip(&found).find(|(kind, found)| found.is_none() && related.contains(kind)) {
-        let plural = kind.api().plural;
-        return Ok(Some(format!("you may not list {plural}, so nothing shows that none would write over {target}")));
+        return Ok(Some(Refusal::InitialiserUnreadable { plural: kind.api().plural, claim: target.clone() }));
     }
     let resources: Vec<&Workload> = found.into_iter().flatten().flatten().collect();
     let stops: Vec<String> = resources.iter().copied().map(stop_command).collect();
-    Ok(resources.first().map(|first| {
-        format!(
-            "the operator of {} could make {target} first, and write over the disk; pause or delete that until the \
-             restore is done, which leaves its other claims: {}",
-            first.to_ref(),
-            stops.join(" && ")
-        )
-    }))
+    Ok(resources.first().map(|first| Refusal::Initialiser { resource: first.to_ref(), claim: target.clone(), stops }))
 }
 
 fn stop_command(resource: &Workload) -> String {
@@ -60,31 +53,23 @@ fn stop_command(resource: &Workload) -> String {
 }
 
 /// Objects to stopping a pod whose successor would get a new name, and so a new claim, in place of the restored one.
-pub fn in_vain(facts: &Facts, removal: &RemovalPlan) -> Option<String> {
+pub fn in_vain(facts: &Facts, removal: &RemovalPlan) -> Option<Refusal> {
     let running = removal.evicted.iter().filter(|pod| !pod.is_finished());
     let owner = running.filter_map(|pod| pod.metadata.controller()).find(|owner| owner.reuses_claims(facts.kinds))?;
-    let resource = format!("{} -n {}", shell(&owner.short()), shell(&removal.claim.metadata.namespace));
-    Some(format!(
-        "{owner} would give a new pod a new claim, so stopping this one gains nothing; have its disks kept, scale it to \
-         zero, and then restore: kubectl label {resource} --overwrite {}=all && kubectl scale {resource} --replicas=0",
-        keys::TRASH_SCOPE
-    ))
+    Some(Refusal::InVain { owner: owner.clone(), namespace: removal.claim.metadata.namespace.clone() })
 }
 
 /// Why no pod could start on the volume. What the user may not read is passed over.
-pub fn unusable(facts: &Facts, volume: &Volume) -> Known<Option<String>> {
+pub fn unusable(facts: &Facts, volume: &Volume) -> Known<Option<Unusable>> {
     let (object, affinity) = (volume.to_ref(), &volume.spec.node_affinity);
     if !affinity.is_empty()
         && if_readable(facts.nodes())?.is_some_and(|nodes| !nodes.iter().any(|node| affinity.matches(&node.metadata)))
     {
-        return Ok(Some(format!("no node can reach {object}, which needs {affinity}; bring such a node back")));
+        return Ok(Some(Unusable::NoNode { volume: object, affinity: affinity.to_string() }));
     }
     for secret in volume.mount_secrets() {
         if if_readable(facts.meta(&secret))?.is_some_and(|found| found.is_none()) {
-            return Ok(Some(format!(
-                "{object} needs {secret} in {}, which is gone; create it again",
-                secret.namespace
-            )));
+            return Ok(Some(Unusable::NoSecret { volume: object, secret }));
         }
     }
     Ok(None)
@@ -92,7 +77,7 @@ pub fn unusable(facts: &Facts, volume: &Volume) -> Known<Option<String>> {
 
 /// Why a replica could not start again if only the `replaced` of its claims got new disks: another of them is on a node
 /// that takes no pods. What the user may not read is passed over.
-pub fn strands_replica(facts: &Facts, claim: &Ref, replaced: &[Ref]) -> Known<Option<String>> {
+pub fn strands_replica(facts: &Facts, claim: &Ref, replaced: &[Ref]) -> Known<Option<Refusal>> {
     for set in facts.sets_making(claim)? {
         let Some(ordinal) = set.ordinal_of(&claim.name) else { continue };
         let others = set.claims_of(ordinal).filter(|name| replaced.iter().all(|it| it.name != *name));
@@ -101,11 +86,7 @@ pub fn strands_replica(facts: &Facts, claim: &Ref, replaced: &[Ref]) -> Known<Op
             let Some(affinity) = affinity.filter(|affinity| !affinity.is_empty()) else { continue };
             if if_readable(facts.nodes())?.is_some_and(|nodes| !nodes.iter().any(|node| node.can_serve([affinity]))) {
                 let pod = Kind::Pod.named(&claim.namespace, &set.pod_name(ordinal));
-                return Ok(Some(format!(
-                    "{} would stay on a node that takes no pods, so {pod} could not start; replace both: holdfast replace {}",
-                    other.to_ref(),
-                    pod.args()
-                )));
+                return Ok(Some(Refusal::StrandsReplica { claim: other.to_ref(), pod }));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::refusal::{Misfit, Refusal};
 use super::{Action, Goal, Removal, RemovalPlan, SecretStep, Source, fit, obstacle, order};
 use crate::model::meta::StringMap;
 use crate::model::quota::Demand;
@@ -42,7 +43,7 @@ pub struct DiskPlan {
 }
 
 /// A plan, or why there can be none.
-type Planned<T> = Known<Result<T, String>>;
+type Planned<T> = Known<Result<T, Refusal>>;
 
 impl Plan {
     /// Plans to bring each source back as the claim that it is listed under.
@@ -81,8 +82,8 @@ impl NamespacePlan {
             (Some(found), _) if !found.is_terminating() => return Ok(Ok(None)),
             (Some(found), Some(_)) => (Some(found.labels.clone()), saved_annotations(&found.annotations, |_| false)),
             (None, Some(newest)) => (newest.namespace.labels.clone(), newest.namespace.annotations.clone()),
-            (Some(_), None) => return Ok(Err(format!("namespace {name} is terminating"))),
-            (None, None) => return Ok(Err(format!("namespace {name} does not exist; create it first"))),
+            (Some(_), None) => return Ok(Err(Refusal::NamespaceTerminating(name.into()))),
+            (None, None) => return Ok(Err(Refusal::NamespaceMissing(name.into()))),
         };
         let deleted_by = newest.map_or("", |record| &record.kept_by);
         untrack(labels.as_mut().unwrap_or(&mut StringMap::new()), &mut annotations, deleted_by);
@@ -108,8 +109,8 @@ impl DiskPlan {
     pub fn new(facts: &Facts, source: &Source, target: &Ref, together: &[Ref], context: Context) -> Planned<Self> {
         let (Source { volume, record, .. }, object) = (source, source.volume.to_ref());
         let create = Action::Create { claim: target.clone(), policy: record.policy };
-        if let Some(begun) = record.restore_target().filter(|begun| begun != target).map(|begun| begun.qualified()) {
-            return Ok(Err(format!("{object} is being restored as claim {begun}; finish that first")));
+        if let Some(claim) = record.restore_target().filter(|begun| begun != target) {
+            return Ok(Err(Refusal::RestoringAs { volume: object, claim }));
         }
         // Whatever is in a terminating namespace is gone before the restore gets there.
         if facts.namespace(&target.namespace)?.is_some_and(|found| found.metadata.is_terminating()) {
@@ -152,10 +153,8 @@ impl DiskPlan {
             }
         }
         match obstacle::unusable(facts, volume)? {
-            Some(why) if plan.evicts() => {
-                return Ok(Err(format!("{why}, or restore it --as another name, which stops no pod")));
-            }
-            why => plan.notes.extend(why),
+            Some(why) if plan.evicts() => return Ok(Err(Refusal::Unusable(why))),
+            why => plan.notes.extend(why.map(|why| why.to_string())),
         }
         plan.actions.push(create);
         Ok(Ok(plan))
@@ -195,9 +194,9 @@ impl DiskPlan {
                 ));
             }
             let Some(lack) = fit::shortfall(&template.spec, &source.volume) else { continue };
-            let misfit = format!("{object} does not fit the claim template of {}, which asks for {lack}", set.to_ref());
+            let misfit = Misfit { volume: object.clone(), set: set.to_ref(), lack: lack.to_string() };
             if !fit::has_same_mode(&template.spec, &source.volume) {
-                return Ok(Err(format!("{misfit}; restore it --as another name and copy the data")));
+                return Ok(Err(Refusal::OtherMode(misfit)));
             }
             plan.notes.push(format!("{misfit}; the claim comes back as it was"));
             if set.wanted_ordinal(&target.name).is_some() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Step};
+use super::{Action, Refusal, Step};
 use crate::model::text::few;
 use crate::model::{Claim, Kind, Meta, Pod, Ref, keys};
 use crate::policy::trash::Occasion;
@@ -50,7 +50,7 @@ impl Removal<'_> {
     }
 
     /// The claim's volume if it has one, or why its disk cannot be kept.
-    pub fn keepable(self, facts: &Facts) -> Known<Result<Option<Ref>, String>> {
+    pub fn keepable(self, facts: &Facts) -> Known<Result<Option<Ref>, Refusal>> {
         Ok(match self.keep(facts, Occasion::Restore, "")? {
             Some(Step::Refuse(why)) => Err(why),
             _ => Ok(self.claim.volume().map(|name| Kind::Volume.global(name))),
@@ -59,7 +59,7 @@ impl Removal<'_> {
 
     /// Lists the steps of the removal, or says why a disk would be lost. The `spared` claims are left out, because they
     /// have plans of their own.
-    pub fn plan(self, facts: &Facts, spared: &[Ref]) -> Known<Result<RemovalPlan, String>> {
+    pub fn plan(self, facts: &Facts, spared: &[Ref]) -> Known<Result<RemovalPlan, Refusal>> {
         let mut actions =
             Vec::from_iter((!self.claim.metadata.is_terminating()).then(|| Action::Delete(self.claim.to_ref())));
         let mut evicted = self.holders(facts)?;
@@ -87,9 +87,11 @@ impl Removal<'_> {
         let Some(disk) = fate::disk_of(facts, claim, occasion, context.config, context.now)? else { return Ok(None) };
         Ok(match &disk.fate {
             Fate::Destroyed(loss) => {
-                let rescue = format!("; rescue it too: holdfast restore {}", claim.to_ref().args());
-                let advice = if claim.metadata.is_terminating() { &rescue } else { "" };
-                Some(Step::Refuse(format!("{disk} of {} cannot be kept, as {loss}{advice}", claim.to_ref())))
+                let (disk, loss) = (disk.to_string(), loss.clone());
+                Some(Step::Refuse(match claim.metadata.is_terminating() {
+                    true => Refusal::NeedsRescue { disk, claim: claim.to_ref(), loss },
+                    false => Refusal::Unkeepable { disk, claim: claim.to_ref(), loss },
+                }))
             }
             _ if matches!(lifecycle::due(&disk, context), Due::Nothing) => None,
             _ => Some(Step::Keep(disk.into(), reason.into())),

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::fit;
+use super::refusal::{NoSource, Refusal};
 use crate::model::claim::ClaimSpec;
 use crate::model::custom::Initialises;
 use crate::model::entry::{State, Stored};
@@ -25,10 +26,10 @@ pub struct Source {
 impl Source {
     /// Makes a source from a volume and `holder`, the claim that it is bound to, or says why the volume cannot be
     /// restored. None if both are live, so that there is nothing to restore.
-    pub fn of(volume: &Volume, holder: Option<&Claim>, user: &str, context: Context) -> Result<Option<Self>, String> {
-        let refuse = |why: &str| Err(format!("{} {why}", volume.to_ref()));
+    pub fn of(volume: &Volume, holder: Option<&Claim>, user: &str, context: Context) -> Result<Option<Self>, Refusal> {
+        let refuse = |why: NoSource| Err(Refusal::NoSource(volume.to_ref(), why));
         if let Stored::Damaged(error) = Stored::on(volume) {
-            return refuse(&format!("has a trash record that {error}; `holdfast scan` says how to drop it"));
+            return refuse(NoSource::Damaged(error));
         }
         let (state, record) = Entry::of(volume).map(|entry| (entry.state, entry.record)).unzip();
         let is_in_use = holder.is_some_and(|claim| !claim.metadata.is_terminating());
@@ -37,21 +38,18 @@ impl Source {
         }
         let is_going = holder.is_none() && state != Some(State::Held);
         if is_going && volume.metadata.is_terminating() {
-            return refuse("is terminating and its claim is gone, so it is about to go too");
+            return refuse(NoSource::Going);
         }
         if is_going && volume.spec.policy.destroys() {
-            return refuse("is released and not kept: its provisioner is destroying the disk");
+            return refuse(NoSource::BeingDestroyed);
         }
         if volume.metadata.is_terminating() && volume.may_lose_disk_with_object() {
-            return refuse(
-                "is terminating, and its storage may destroy the disk if that moves to a new volume; copy the data \
-                 with the storage's own tools",
-            );
+            return refuse(NoSource::GoesWithItsObject);
         }
         let Some(claim_ref) =
             volume.spec.claim_ref.as_ref().filter(|claim_ref| record.is_some() || !claim_ref.uid.is_empty())
         else {
-            return refuse("belonged to no claim");
+            return refuse(NoSource::Unclaimed);
         };
 
         let is_stray = record.is_none() && holder.is_none();
@@ -77,7 +75,7 @@ impl Source {
 
     /// The same as [`Self::of`], going by the live claim. That counts as deleted from the moment that its namespace is,
     /// although the namespace controller may take minutes to get to it.
-    pub fn read(facts: &Facts, volume: &Volume, user: &str, context: Context) -> Known<Result<Option<Self>, String>> {
+    pub fn read(facts: &Facts, volume: &Volume, user: &str, context: Context) -> Known<Result<Option<Self>, Refusal>> {
         let mut holder = facts.claim_of(volume)?.cloned();
         if let Some(Claim { metadata, .. }) = holder.as_mut().filter(|claim| !claim.metadata.is_terminating()) {
             let namespace = facts.namespace(&metadata.namespace)?;
@@ -92,7 +90,7 @@ impl Source {
         volume: &Volume,
         user: &str,
         context: Context,
-    ) -> Known<Result<Option<Self>, String>> {
+    ) -> Known<Result<Option<Self>, Refusal>> {
         let mut source = Self::read(facts, volume, user, context)?;
         if let Ok(Some(source)) = &mut source {
             let namespace = facts.namespace(&source.record.claim.namespace)?;

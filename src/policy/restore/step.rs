@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use super::{Removal, Source, Stage, obstacle};
+use super::{Refusal, Removal, Source, Stage, obstacle};
 use crate::model::entry::State;
 use crate::model::record::{Driver, Restore, SavedClaim};
 use crate::model::tracking::{names_a_manager, untrack};
@@ -55,9 +55,9 @@ pub enum Step {
     /// [`Self::Hold`].
     FreeClaim(Box<Claim>),
     Wait(String),
-    /// Another restore has won the claim's name. The reservation is given up, with this message.
-    Yield(String),
-    Refuse(String),
+    /// Another restore has won the claim's name. The reservation is given up.
+    Yield(Refusal),
+    Refuse(Refusal),
     Done,
 }
 
@@ -93,10 +93,10 @@ impl Planner<'_> {
         let (object, state) = (volume.to_ref(), self.source.state());
         // The server checked that the volume is the team's, but may since have read another record on it.
         if self.is_served() && (Entry::of(volume).is_none() || record.claim.namespace != target.namespace) {
-            return Ok(Step::Refuse(format!("{object} is no longer kept for this namespace")));
+            return Ok(Step::Refuse(Refusal::NotKeptHere(object)));
         }
-        if record.restore_target().is_some_and(|other| other != *target) {
-            return Ok(Step::Refuse(format!("someone else is restoring {object} under another name")));
+        if let Some(claim) = record.restore_target().filter(|other| other != target) {
+            return Ok(Step::Refuse(Refusal::RestoringAs { volume: object, claim }));
         }
         let is_taken = matches!(state, State::Reserved | State::Returned);
         if matches!(stage, Stage::Asked | Stage::Begun) {
@@ -110,9 +110,8 @@ impl Planner<'_> {
         // Before the reservation and again before the deletion, for a claim that was bound in between.
         if let Some(claim) = in_the_way.filter(|claim| self.source.displaces_disk_of(claim)) {
             if self.has_lost_to(facts, claim)? {
-                let rival = &claim.spec.volume_name;
-                let why = format!("another restore has put volume {rival} on {target}, so {object} stays in the trash");
-                return Ok(Step::Yield(why));
+                let rival = claim.spec.volume_name.clone();
+                return Ok(Step::Yield(Refusal::LostToRival { rival, claim: target.clone(), volume: object }));
             }
             if let Some(keep) = removal(claim).keep(facts, Occasion::Displacement, &reason)? {
                 return Ok(keep);
@@ -209,8 +208,7 @@ impl Planner<'_> {
         let (Source { volume, record, .. }, target) = (self.source, &self.goal.target);
         let (is_served, is_terminating) = (self.is_served(), volume.metadata.is_terminating());
         if is_served && is_terminating {
-            let why = "its volume is terminating, so restoring it takes a cluster's administrator";
-            return Ok(Some(Step::Refuse(why.into())));
+            return Ok(Some(Step::Refuse(Refusal::TerminatingForTeam)));
         }
         // A provisioner abandons a disk that it is still making once the claim binds to another.
         let is_waiting = self.is_patient && self.occupant.is_some_and(Claim::is_being_provisioned);

@@ -8,7 +8,7 @@ use crate::model::{Claim, Entry, KeptVolume, Kind, Reason, Ref};
 use crate::policy::restore::choice::ONE_DELETION;
 use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::TeamRequest;
-use crate::trash::{Error, Progress, Sources, Trash};
+use crate::trash::{Error, Progress, Refusal, Sources, Trash};
 
 pub struct Cancellation {
     pub volume: Ref,
@@ -30,12 +30,9 @@ impl Cancellation {
         let is_given =
             |claim: &Claim| claim.volume() == Some(&volume.name) && claim.metadata.uid != entry.record.claim.uid;
         if entry.state == State::Returned || claim.as_ref().is_some_and(is_given) {
-            let finish = format!("holdfast restore {}", volume.args());
-            return Err(format!("{target} has {volume} already, so that restore can only be finished: {finish}").into());
+            return Err(Refusal::PastCallingOff { claim: target, volume }.into());
         } else if trash.is_team() && restore.driver == Driver::Administrator {
-            return Err(
-                format!("a cluster's administrator is restoring {volume}, and only one can call that off").into()
-            );
+            return Err(Refusal::AdministratorsRestore(volume).into());
         }
         let is_displaced = |Entry { record, .. }: &Entry| {
             record.why() == Reason::Displaced
@@ -54,7 +51,7 @@ impl Cancellation {
     pub async fn step(&mut self, trash: Trash<'_>) -> Result<Progress, Error> {
         let (cluster, volume) = (&trash.reader.cluster, trash.reader.volume(&self.volume.name).await?);
         let Some(entry) = volume.as_ref().and_then(Entry::of).filter(|entry| entry.state != State::Returned) else {
-            return Err(format!("the restore of {} has gone on meanwhile", self.volume).into());
+            return Err(Refusal::Changed(self.volume.clone()).into());
         };
         if !entry.is_restoring() {
             return trash.release_if_live(&self.target).await.map(|()| Progress::Finished);

@@ -15,7 +15,7 @@ use crate::policy::restore::{DiskPlan, Goal, Planner, Source, Stage, Step};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::{self, TeamRequest};
-use crate::trash::{Error, Progress, Role, Sources, Trash, twin};
+use crate::trash::{Error, Progress, Refusal, Role, Sources, Trash, twin};
 
 /// A restore under way.
 pub struct Restore {
@@ -42,7 +42,7 @@ impl Trash<'_> {
         patience: Duration,
     ) -> Result<Progress, Error> {
         let source = self.source_for(target, volume.clone(), &mut facts).await?;
-        let source = source.ok_or("its claim is live, so there is nothing to restore".to_owned())?;
+        let source = source.ok_or(Refusal::ClaimIsLive)?;
         let is_begun = source.record.restore_target().as_ref() == Some(target);
         if !is_begun {
             Sources::restoring_as(self, target).await?.check_no_rival(&source, target)?;
@@ -82,7 +82,7 @@ impl Restore {
             };
             (volume, view)
         } else {
-            (reader.volume(name).await?.ok_or_else(|| format!("volume {name} does not exist"))?, None)
+            (reader.volume(name).await?.ok_or_else(|| Refusal::Missing(Kind::Volume.global(name)))?, None)
         };
         let mut facts = std::mem::take(&mut self.known);
         let Some(source) = trash.source_for(&self.goal.target, volume, &mut facts).await? else {
@@ -124,9 +124,7 @@ impl Restore {
             }
         }
         match trash.awaits(&step, &target) {
-            Some(_) if is_claim_first => Err(Error::Refused(
-                "its operator would write over the disk if it made the claim, so run `holdfast restore` instead".into(),
-            )),
+            Some(_) if is_claim_first => Err(Refusal::NeedsClaimFirst.into()),
             Some(what) => Ok(Progress::Waiting(what)),
             None => self.take(trash, step, source).await,
         }
@@ -186,7 +184,7 @@ impl Restore {
             // The server withdraws a team's reservation whenever it refuses the request.
             Step::Yield(why) if matches!(trash.role, Role::Administrator) => {
                 trash.apply(volume, Event::Withdraw(trash.authority())).await?;
-                Err(Error::Refused(why))
+                Err(why.into())
             }
             step => trash.take(step).await,
         }
@@ -223,7 +221,7 @@ impl Restore {
             |claim: Claim| claim.volume() == Some(&self.volume) && claim.is_bound() && !claim.metadata.is_terminating();
         match claim.is_some_and(is_restored) {
             true => Ok(Progress::Finished),
-            false => Err(Error::Refused(format!("volume {} has left the trash, but not by this restore", self.volume))),
+            false => Err(Refusal::LeftTheTrash(self.volume.clone()).into()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::model::{Claim, Entry, User};
 use crate::policy::restore::handover::{self, HandOver};
 use crate::policy::trash::lifecycle::Event;
-use crate::trash::{Error, Trash};
+use crate::trash::{Error, Refusal, Trash};
 
 const ATTEMPTS: usize = 4;
 
@@ -23,7 +23,7 @@ impl Trash<'_> {
                 noted => return noted.map(|()| decided),
             }
         }
-        Err(Error::Refused(format!("the volume for {} keeps changing, so it is not handed over", claim.to_ref())))
+        Err(Refusal::Changed(claim.to_ref()).into())
     }
 
     /// Stores the hand-over on the volume. A withdrawal that was decided before this review then fails with a conflict,

@@ -8,7 +8,7 @@ use crate::cluster::Query;
 use crate::model::{Claim, Kind, Record, Ref, keys};
 use crate::policy::restore::Source;
 use crate::policy::restore::choice::{self, Candidates, Choice, Volumes};
-use crate::trash::{Error, Sources, Trash};
+use crate::trash::{Error, Refusal, Sources, Trash};
 
 pub struct Search<'a> {
     pub trash: Trash<'a>,
@@ -104,17 +104,18 @@ impl Search<'_> {
         if let Some(volumes) = self.volumes(sources, namespace, Some(&claim.name)).await?.remove(claim) {
             return Ok(Candidates::new(volumes, live, self.since)?.sources);
         }
-        Err(Error::Refused(if target != *claim && self.live(claim).await?.is_some() {
-            format!("{claim} is not deleted, and has no earlier disk in the trash; to move its disk, delete it first")
+        let refusal = if target != *claim && self.live(claim).await?.is_some() {
+            Refusal::NotDeleted
         } else if live.is_some() {
             return Ok(Vec::new());
         } else if !(self.includes)(None) {
-            format!("no disk of {claim} in the trash matches; `holdfast trash` lists them")
+            Refusal::NoneMatches
         } else if self.trash.is_team() {
-            format!("no volume of {claim} is shown in {namespace}; a cluster's administrator may still find one")
+            Refusal::NoneShown
         } else {
-            format!("no volume of {claim} in {namespace} is left; `holdfast trash -A` lists what is kept")
-        }))
+            Refusal::NoneLeft
+        };
+        Err(refusal(claim.clone()).into())
     }
 
     /// The name that a claim comes back under.

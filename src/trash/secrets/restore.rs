@@ -13,7 +13,7 @@ use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
 use crate::policy::restore::{Parties, SecretAction, SecretStep, Source};
 use crate::policy::secrets::{Dependent, Use};
 use crate::policy::{Facts, each};
-use crate::trash::{Error, Trash};
+use crate::trash::{Error, Refusal, Trash};
 
 pub const NOT_KEPT: &str = "No Secret was kept with its disk, as after an outage of Holdfast. If it has a generated \
                             password or key, put the old one back yourself.";
@@ -123,17 +123,19 @@ impl Trash<'_> {
     pub async fn put_secret_back(self, step: &SecretStep) -> Result<bool, Error> {
         let (cluster, SecretStep { kept, target, .. }) = (&self.reader.cluster, step);
         let copies = Copies { cluster, home: &kept.copy.namespace };
-        let gone = |what: &str| Error::Refused(format!("{what} of {target} has gone"));
-        let namespace = cluster.live_namespace(&target.namespace).await?.ok_or_else(|| gone("the namespace"))?;
+        let namespace = cluster
+            .live_namespace(&target.namespace)
+            .await?
+            .ok_or_else(|| Refusal::Gone(Kind::Namespace.global(&target.namespace)))?;
         let (namespace, listed) = (NamespaceId::of(&namespace), copies.list(&target.namespace).await?);
-        let old: Secret = cluster.get(&kept.to_ref()).await?.ok_or_else(|| gone("the copy"))?;
+        let old: Secret = cluster.get(&kept.to_ref()).await?.ok_or_else(|| Refusal::Gone(kept.to_ref()))?;
         let live: Option<Secret> = cluster.get(target).await?;
 
         let before = copies.versions(self, &listed, target, live.as_ref().map(|live| (live, &namespace))).await?;
         match before.live.as_ref().map(|live| SecretAction::Overwrite(live.version.data)) {
             _ if live.as_ref().is_some_and(|live| live.data == old.data) => return Ok(false),
             Some(needed) if needed != step.action => {
-                return Err(format!("{target} has changed since the plan was made; run the command again").into());
+                return Err(Refusal::Changed(target.clone()).into());
             }
             _ => {}
         }
@@ -141,7 +143,7 @@ impl Trash<'_> {
         step.prepare(&mut prepared, after(now, self.config.trash.retention), now);
         let mut room = self.server().map_or(Room::UNLIMITED, |_| Room::beside(&listed, &namespace, self.config));
         if !copies.save(&before, &prepared, live.as_ref(), &mut room).await? {
-            return Err(format!("there is no room for a copy of the data that {target} has now").into());
+            return Err(Refusal::NoRoomForCopy(target.clone()).into());
         }
         self.write_secret(step, &old, live.as_ref()).await.map(|()| true)
     }

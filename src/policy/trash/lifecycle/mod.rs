@@ -4,6 +4,7 @@
 mod cover;
 mod group;
 mod keep;
+mod refusal;
 mod restore;
 mod sharing;
 mod step;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 
 pub use self::cover::Cover;
 pub use self::keep::{Due, Keep, due, is_safe_unwritten, lacks_keep};
+pub use self::refusal::Refusal;
 pub use self::restore::offered_until;
 pub use self::sharing::Sharing;
 pub use self::step::TrashStep;
@@ -88,12 +90,11 @@ pub enum Next {
     CheckSharing,
     /// Its disk would go, but is also that of these volumes.
     Shared(Vec<String>),
-    /// The event is refused. The text finishes a sentence that begins with the volume's name.
-    Refuse(String),
+    Refuse(Refusal),
 }
 
 impl Next {
-    pub fn refusal(&self) -> Option<&str> {
+    pub fn refusal(&self) -> Option<&Refusal> {
         if let Self::Refuse(why) = self { Some(why) } else { None }
     }
 }
@@ -140,7 +141,7 @@ pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> K
         }
         (_, Stored::Entry(entry)) => *entry,
         (Event::Extend(..) | Event::Dismiss | Event::Purge(_), _) => {
-            return Ok(Next::Refuse(format!("is {}", Phase::Damaged)));
+            return Ok(Next::Refuse(Refusal::InPhase(Phase::Damaged)));
         }
         _ => return Ok(Next::Leave),
     };
@@ -205,14 +206,14 @@ fn extend(facts: &Facts, entry: Entry, duration: Duration, authority: Authority,
                 false => Next::Leave,
             }
         }
-        phase => Next::Refuse(format!("is {phase}")),
+        phase => Next::Refuse(Refusal::InPhase(phase)),
     })
 }
 
 fn dismiss(entry: Entry) -> Next {
     match entry.phase() {
-        _ if entry.state == State::Ahead => Next::Refuse("has not been deleted".into()),
-        phase @ (Phase::Restoring | Phase::Reused) => Next::Refuse(format!("is {phase}")),
+        _ if entry.state == State::Ahead => Next::Refuse(Refusal::NotDeleted),
+        phase @ (Phase::Restoring | Phase::Reused) => Next::Refuse(Refusal::InPhase(phase)),
         _ if entry.record.is_on_purpose() => Next::Leave,
         _ => Next::Write(
             Write::Save(Record { given_up: Some(DISMISSED.into()), ..entry.record }),
@@ -223,33 +224,30 @@ fn dismiss(entry: Entry) -> Next {
 
 fn set_aside(entry: &Entry) -> Next {
     match entry.phase() {
-        _ if entry.volume.may_lose_disk_with_object() => {
-            Next::Refuse("is on storage that may destroy a disk when its volume is deleted".into())
-        }
+        _ if entry.volume.may_lose_disk_with_object() => Next::Refuse(Refusal::GoesWithItsObject),
         Phase::Kept | Phase::Retained if entry.state == State::Released => {
             Next::Write(Write::Drop, Some(TrashStep::Drop))
         }
-        phase => Next::Refuse(format!("is {phase}")),
+        phase => Next::Refuse(Refusal::InPhase(phase)),
     }
 }
 
 fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -> Known<Next> {
-    let not_for_a_team = |why: &str| Next::Refuse(format!("{why}, so only a cluster's administrator can purge it"));
     Ok(match (authority, entry.phase()) {
-        (Authority::Team { .. }, _) if entry.record.is_extended() => not_for_a_team("was extended by an administrator"),
+        (Authority::Team { .. }, _) if entry.record.is_extended() => Next::Refuse(Refusal::TeamPurgeOfExtended),
         (Authority::Team { asked_at }, Phase::Kept | Phase::Held)
             if after(asked_at, CLOCK_SKEW) < entry.record.kept_at =>
         {
-            Next::Refuse("was kept after this request was made; ask again".into())
+            Next::Refuse(Refusal::KeptSinceRequest)
         }
         (Authority::Team { .. }, Phase::Kept | Phase::Held) => match destroy(entry, TrashStep::Purge, context) {
-            Next::Shared(_) => not_for_a_team("shares its disk with another volume"),
+            Next::Shared(_) => Next::Refuse(Refusal::TeamPurgeOfShared),
             next => next,
         },
-        (Authority::Team { .. }, phase) => not_for_a_team(&format!("is {phase}")),
+        (Authority::Team { .. }, phase) => Next::Refuse(Refusal::TeamPurgeInPhase(phase)),
         (_, Phase::Kept | Phase::Held) => destroy(entry, TrashStep::Purge, context),
         (_, Phase::Bound) => match destroy(entry, TrashStep::Purge, context) {
-            Next::Shared(others) => Next::Refuse(format!("is still bound, and shares its disk with {}", others[0])),
+            Next::Shared(others) => Next::Refuse(Refusal::BoundAndShared(others[0].clone())),
             next => next,
         },
         (_, Phase::Ahead) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
@@ -258,7 +256,7 @@ fn purge(facts: &Facts, entry: &Entry, authority: Authority, context: Context) -
             Some(_) => Next::Write(Write::Undo, Some(TrashStep::Undo)),
             None => destroy(entry, TrashStep::Purge, context),
         },
-        (_, phase) => Next::Refuse(format!("is {phase}")),
+        (_, phase) => Next::Refuse(Refusal::InPhase(phase)),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Authority, Context, Event, Next, TrashStep, Write, staying_claim};
+use super::{Authority, Context, Event, Next, Refusal, TrashStep, Write, staying_claim};
 use crate::model::entry::State;
 use crate::model::record::{Driver, Restore, RestorePhase};
 use crate::model::units::after;
@@ -20,7 +20,7 @@ pub fn begin(volume: &Volume, record: &Record, event: Event, context: Context) -
     // Otherwise a team could stop the clock for ever, by asking again and again.
     let is_too_late = |entry: &Entry| !entry.is_restoring() && context.has_expired(entry);
     if is_served(record) && stored.as_ref().is_some_and(is_too_late) {
-        return Next::Refuse("has expired, so only a cluster's administrator can still restore it".into());
+        return Next::Refuse(Refusal::Expired);
     }
     // The disk has moved to a new volume, its twin.
     if volume.metadata.is_terminating() && stored.as_ref().is_some_and(|entry| entry.state == State::Held) {
