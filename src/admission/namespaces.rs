@@ -41,8 +41,9 @@ impl Admission {
         let is_declared =
             self.server.config.is_deployer(user, namespace) && Application::of(namespace).source().is_some();
         let name = names::namespace(&namespace.name).ok().filter(|_| is_declared)?;
-        let (cluster, mut stamp) = (self.server.reader.cluster.until(arrival.answer_by()), Stamp::default());
-        let listed = self.server.cap.visit(&cluster, &name, |Entry { record, .. }| stamp.see(namespace, &record)).await;
+        let reader = self.server.reader.with(self.server.reader.cluster.until(arrival.answer_by()));
+        let (version, mut stamp) = (reader.volumes.newest_version(), Stamp::default());
+        let listed = reader.for_each_kept(&name, &version, |Entry { record, .. }| stamp.see(namespace, &record)).await;
         listed.inspect_err(|error| tracing::warn!("{error}")).ok()?;
         stamp.text()
     }

@@ -9,6 +9,7 @@ mod error;
 mod kubeconfig;
 mod list;
 mod metrics;
+mod mirror;
 mod ownership;
 mod page;
 mod request;
@@ -16,7 +17,7 @@ mod transport;
 mod watch;
 mod write;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,9 +34,10 @@ pub use self::discovery::Served;
 pub use self::error::{Error, Problem, if_allowed, unless};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
+pub use self::mirror::{Mirror, Summary};
 use self::transport::Pool;
 pub use self::transport::{ApiServer, ApiServerBody, ClientKind};
-pub use self::watch::WatchEvent;
+pub use self::watch::Change;
 pub use self::write::{Access, FIELD_MANAGER};
 use crate::model::Kind;
 
@@ -68,26 +70,14 @@ struct Shared {
     clock: Clock,
     discovery: Discovery,
     metrics: ApiMetrics,
-    /// When the watch on each kind last heard from the API server.
-    heard_at: Mutex<HashMap<Kind, Instant>>,
 }
 
 impl Cluster {
     fn new(pool: Pool, default_namespace: String, timeout: Duration) -> Self {
         let [calls, bulk_calls, pages] = [CALLS_IN_FLIGHT, BULK_CALLS_IN_FLIGHT, PAGES_IN_FLIGHT].map(Semaphore::new);
-        let (clock, discovery, metrics, heard_at) = Default::default();
-        let shared = Arc::new(Shared {
-            pool,
-            default_namespace,
-            timeout,
-            calls,
-            bulk_calls,
-            pages,
-            clock,
-            discovery,
-            metrics,
-            heard_at,
-        });
+        let (clock, discovery, metrics) = Default::default();
+        let shared =
+            Arc::new(Shared { pool, default_namespace, timeout, calls, bulk_calls, pages, clock, discovery, metrics });
         Self { shared, deadline: None, is_bulk: false, skipped: None, progress: None }
     }
 

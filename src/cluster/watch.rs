@@ -1,4 +1,4 @@
-//! List, then watch, for ever. What it reports only wakes its caller: nothing is decided on it.
+//! Lists, and then watches, for ever. What it reports only wakes its caller.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::next_chunk;
 use super::page::Header;
-use super::{Cluster, Error, Problem, Query};
-use crate::model::Kind;
+use super::{Cluster, Error, Mirror, Problem, Query, Summary};
+use crate::model::{Kind, Meta, Ref};
 
 /// The API server ends each watch after this long, so one that outlives it has a dead connection.
 const WATCH_SECONDS: u32 = 60;
@@ -26,24 +26,16 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A watch that keeps failing may be what is broken, so lists take over.
 const FAILURES_BEFORE_LIST: u32 = 3;
 
-pub enum WatchEvent<T> {
-    Present(T),
-    Deleted(T),
-    /// A list of everything begins. Deletions before it may have been missed.
-    Listing,
-    /// The list has ended, so whatever it did not show is gone.
-    Listed,
-}
-
-impl<T> WatchEvent<T> {
-    /// The object, and whether it still exists. None for the start and the end of a list.
-    pub fn object(&self) -> Option<(&T, bool)> {
-        match self {
-            Self::Present(object) => Some((object, true)),
-            Self::Deleted(object) => Some((object, false)),
-            Self::Listing | Self::Listed => None,
-        }
-    }
+/// What a watch has learnt of one object.
+pub struct Change<'a, T, S> {
+    pub object: Ref,
+    /// None if it has gone.
+    pub now: Option<&'a T>,
+    /// What the mirror had of it, and has now.
+    pub was: Option<S>,
+    pub is: Option<S>,
+    /// It comes from a list of everything, so thousands more may follow at once.
+    pub is_listed: bool,
 }
 
 #[derive(Deserialize)]
@@ -58,18 +50,20 @@ fn watch_length(kind: Kind) -> Duration {
 }
 
 impl Cluster {
-    /// Whether the watch on a kind has heard from the API server lately. If not, what it has shown may be out of date.
-    pub fn is_watch_current(&self, kind: Kind) -> bool {
-        self.shared.heard_at.lock().get(&kind).is_some_and(|at| at.elapsed() < watch_length(kind) + OVERDUE)
-    }
-
-    fn note_heard(&self, kind: Kind) {
-        self.shared.heard_at.lock().insert(kind, Instant::now());
-    }
-
-    /// Reports every object of the query, and then every change to one. It never returns.
-    pub async fn watch_forever<T: DeserializeOwned>(&self, query: Query, mut seen: impl FnMut(WatchEvent<T>)) {
-        let (cluster, mut version) = (self.lenient(), String::new());
+    /// Fills a mirror with the summary of each object that has one, and reports every change. It never returns.
+    pub async fn follow<T: DeserializeOwned + AsRef<Meta>, S: Summary>(
+        &self,
+        mirror: &Mirror<S>,
+        summarize: impl Fn(&T) -> Option<S>,
+        mut changed: impl FnMut(Change<T, S>),
+    ) {
+        let (cluster, query, mut version) = (self.lenient(), &mirror.query, String::new());
+        let mut see = |object: Ref, now: Option<&T>, is_listed: bool| {
+            let is = now.and_then(&summarize);
+            let was = mirror.update(&object, |_| is.clone());
+            changed(Change { object, now, was, is, is_listed });
+        };
+        let heard = || mirror.trust_until(Instant::now() + watch_length(query.kind) + OVERDUE);
         let (mut failures, mut check_at) = (0u32, Instant::now() + CHECK_VERSION_EVERY);
         loop {
             let started = Instant::now();
@@ -77,20 +71,24 @@ impl Cluster {
                 if check_at <= started && !version.is_empty() {
                     // After etcd is restored from a backup, a watch from a later version stays silent.
                     let number = |version: &str| version.parse::<u64>().ok();
-                    if number(&cluster.current_version(&query).await?) < number(&version) {
+                    if number(&cluster.current_version(query).await?) < number(&version) {
                         tracing::warn!(kind = query.kind.api().kind, "resource versions have gone back; listing again");
                         version.clear();
                     }
                     check_at = started + CHECK_VERSION_EVERY;
                 }
                 if version.is_empty() {
-                    seen(WatchEvent::Listing);
-                    version = cluster.visit(&query, &mut |item| seen(WatchEvent::Present(item))).await?;
-                    seen(WatchEvent::Listed);
-                    cluster.note_heard(query.kind);
+                    mirror.begin_list();
+                    let mut see_listed = |item: T| see(item.as_ref().to_ref(query.kind), Some(&item), true);
+                    version = cluster.visit(query, &mut see_listed).await?;
+                    mirror.end_list().into_iter().for_each(|object| see(object, None, true));
+                    heard();
                 }
+                let mut seen = |item: T, exists: bool| {
+                    see(item.as_ref().to_ref(query.kind), exists.then_some(&item), false);
+                };
                 let watching = Instant::now();
-                let result = cluster.watch(&query, &mut version, &mut seen).await;
+                let result = cluster.watch(query, &mut version, &mut seen, heard).await;
                 if watching.elapsed() >= LONGEST_PAUSE {
                     failures = 0;
                 }
@@ -121,7 +119,8 @@ impl Cluster {
         &self,
         query: &Query,
         version: &mut String,
-        seen: &mut impl FnMut(WatchEvent<T>),
+        seen: &mut impl FnMut(T, bool),
+        heard: impl Fn(),
     ) -> Result<(), Error> {
         let length = watch_length(query.kind);
         let call = query.watch_call(WatchParams::default().timeout(length.as_secs() as u32), version);
@@ -133,11 +132,11 @@ impl Cluster {
                     buffer.extend_from_slice(piece);
                     if piece.ends_with(b"\n") {
                         *version = self.deliver(call.kind, &std::mem::take(&mut buffer), seen)?;
-                        self.note_heard(call.kind);
+                        heard();
                     }
                 }
             }
-            self.note_heard(call.kind);
+            heard();
             Ok(())
         };
         let (deadline, mut pool) = (Instant::now() + length + 2 * OVERDUE, self.shared.pool.renewals());
@@ -148,12 +147,12 @@ impl Cluster {
         }
     }
 
-    /// Reports one line of a watch, and returns the version to resume from.
+    /// Reports the object of one line of a watch, with whether it still exists, and returns the version to resume from.
     fn deliver<T: DeserializeOwned>(
         &self,
         kind: Kind,
         line: &[u8],
-        seen: &mut impl FnMut(WatchEvent<T>),
+        seen: &mut impl FnMut(T, bool),
     ) -> Result<String, Problem> {
         let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
         let text = event.object.get();
@@ -161,8 +160,7 @@ impl Cluster {
         match (event.r#type, serde_json::from_str(text)) {
             ("ERROR", _) => return Err(Problem::from_status(code, None, text.as_bytes())),
             ("BOOKMARK", _) => {}
-            ("DELETED", Ok(object)) => seen(WatchEvent::Deleted(object)),
-            (_, Ok(object)) => seen(WatchEvent::Present(object)),
+            (r#type, Ok(object)) => seen(object, r#type != "DELETED"),
             (_, Err(_)) => self.skip(kind, &metadata)?,
         }
         Ok(metadata.resource_version)

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
-use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, error_span};
 
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::Error;
 use crate::model::Ref;
 use crate::model::text::digest;
 
@@ -65,8 +64,6 @@ struct Entry<S> {
     awaits_turn: bool,
     is_running: bool,
     is_failing: bool,
-    /// The watch is listing again, and has not reached this object yet.
-    is_unlisted: bool,
     /// How many reads a resync of it costs.
     reads: usize,
     state: S,
@@ -136,27 +133,10 @@ impl<S: State> WorkQueue<S> {
     /// Updates an object's state from a watch event. If `update` returns a time, the next reconcile is moved to it.
     pub fn track(&self, object: &Ref, update: impl FnOnce(&mut S) -> Option<Requeue>) {
         self.edit(object, |entry| {
-            entry.is_unlisted = false;
             let next = update(&mut entry.state)?;
             (entry.due, entry.awaits_turn) = (None, false);
             Some(next)
         });
-    }
-
-    /// Tracks every object in the queue, for the start or the end of a watch's list.
-    pub fn track_all(&self, update: impl Fn(&mut S) -> Option<Requeue>) {
-        let all: Vec<Arc<Ref>> = self.entries.lock().all.keys().cloned().collect();
-        all.iter().for_each(|object| self.track(object, &update));
-    }
-
-    /// Handles the start or the end of a watch's list. An object that the list did not show may have been deleted, and
-    /// is reconciled.
-    pub fn on_list<T>(&self, event: &WatchEvent<T>, when: Requeue) {
-        let (all, is_start) =
-            (self.entries.lock().all.keys().cloned().collect_vec(), matches!(event, WatchEvent::Listing));
-        for object in all {
-            self.edit(&object, |entry| (replace(&mut entry.is_unlisted, is_start) && !is_start).then_some(when));
-        }
     }
 
     /// Drops an object that needs no more work. If it is being reconciled just now, it is reconciled once more.

@@ -2,6 +2,7 @@
 //! command line.
 
 mod kept;
+mod mirrored;
 mod packed;
 mod reads;
 mod snapshot;
@@ -13,12 +14,12 @@ use futures::{StreamExt, stream};
 use itertools::Either;
 use itertools::Itertools;
 
-use self::kept::Index;
+pub use self::mirrored::{Carried, Live, VolumeSummary, WantedView};
 pub use self::packed::Packed;
 use self::reads::SharedLists;
 pub use self::reads::{TEMPLATED, UNFINISHED};
 pub use self::snapshot::Snapshot;
-use crate::cluster::{Cluster, Error, Problem, if_allowed};
+use crate::cluster::{Cluster, Error, Mirror, Problem, Query, if_allowed};
 use crate::model::{Config, Kind};
 use crate::policy::{Facts, Known, Missing, Need, Object, Users};
 
@@ -29,7 +30,7 @@ const READS_PER_QUESTION: usize = 16;
 pub struct Reader {
     pub cluster: Cluster,
     /// Only the server fills it.
-    pub index: Arc<Index>,
+    pub volumes: Arc<Mirror<VolumeSummary>>,
     lists: Arc<SharedLists>,
     kinds: &'static [Kind],
     snapshot: Option<Arc<Snapshot>>,
@@ -42,7 +43,8 @@ type Batch = Vec<Need>;
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, index: Arc::default(), lists: Arc::default(), kinds: &[], snapshot: None, views: None }
+        let volumes = Mirror::new(Query::new(Kind::Volume, "")).into();
+        Self { cluster, volumes, lists: Arc::default(), kinds: &[], snapshot: None, views: None }
     }
 
     /// The same reader, which also reads the config's known kinds. Call it once in a process.
@@ -56,8 +58,8 @@ impl Reader {
 
     /// A reader that shares this one's lists, with another deadline or other slots for its calls.
     pub fn with(&self, cluster: Cluster) -> Self {
-        let (index, lists, views) = (self.index.clone(), self.lists.clone(), self.views.clone());
-        Self { cluster, index, lists, kinds: self.kinds, snapshot: None, views }
+        let (volumes, lists, views) = (self.volumes.clone(), self.lists.clone(), self.views.clone());
+        Self { cluster, volumes, lists, kinds: self.kinds, snapshot: None, views }
     }
 
     /// The same reader, for many calls that must not delay anyone else's.

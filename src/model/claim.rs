@@ -23,6 +23,12 @@ pub struct Claim {
     pub is_abridged: bool,
 }
 
+impl AsRef<Meta> for Claim {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
 /// The whole spec: it is immutable, so a restored claim must match the manifest that made the first.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

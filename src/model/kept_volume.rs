@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::entry::{Phase, State};
 use super::record::checksum;
-use super::text::{printable, printable_document};
+use super::text::{digest, printable, printable_document};
 use super::units::{after, show_time};
 use super::{Entry, Meta, Record, Volume, keys};
 
@@ -21,6 +21,12 @@ pub struct KeptVolume {
     pub metadata: Meta,
     pub spec: Ask,
     pub status: Status,
+}
+
+impl AsRef<Meta> for KeptVolume {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
 }
 
 /// The answer to a dismissal.
@@ -146,7 +152,21 @@ pub fn summary(entries: impl IntoIterator<Item = Entry>, notes: Vec<String>) -> 
     checksum(&entries.into_iter().map(line).chain(notes).sorted().join("\n"))
 }
 
+/// A digest of what a KeptVolume shows, and of the UID of the volume that owns it.
+pub fn fingerprint(view: &View, owner: &str) -> u64 {
+    digest((view, owner))
+}
+
 impl KeptVolume {
+    /// Its [`fingerprint`], or if it has a request or a finalizer, a digest that the server's answer does not change.
+    pub fn fingerprint(&self) -> u64 {
+        let Meta { uid, owner_references: owners, finalizers, .. } = &self.metadata;
+        match owners.first().filter(|_| !self.has_request() && finalizers.is_empty()) {
+            Some(owner) => fingerprint(&self.status.view, &owner.uid),
+            None => digest((self.metadata.annotation(keys::REQUEST), &self.spec, uid, owners, finalizers)),
+        }
+    }
+
     /// The stamp in its annotation, whatever that is for.
     pub fn stamp(&self) -> Option<StampedRequest> {
         serde_json::from_str(self.metadata.annotation(keys::REQUEST)?).ok()

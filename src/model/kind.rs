@@ -201,6 +201,12 @@ impl Kind {
         Ref { kind: self, namespace: namespace.into(), name: name.into() }
     }
 
+    /// The object whose [`Ref::qualified`] name this is.
+    pub fn qualified(self, name: &str) -> Ref {
+        let (namespace, name) = name.split_once('/').unwrap_or(("", name));
+        self.named(namespace, name)
+    }
+
     pub fn global(self, name: &str) -> Ref {
         self.named("", name)
     }

@@ -177,6 +177,12 @@ pub struct PartialObject {
     pub metadata: Meta,
 }
 
+impl AsRef<Meta> for PartialObject {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
 /// A ConfigMap or a Secret. It is not `Debug`, so that its data cannot get into a log.
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -24,6 +24,12 @@ pub struct Volume {
     pub held_since: Option<Timestamp>,
 }
 
+impl AsRef<Meta> for Volume {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {

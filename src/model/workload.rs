@@ -44,6 +44,12 @@ pub struct WorkloadFields {
     status: WorkloadStatus,
 }
 
+impl AsRef<Meta> for WorkloadFields {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
 impl WorkloadFields {
     pub fn of_kind(self, kind: Kind) -> Workload {
         let Self { metadata, spec, status } = self;

@@ -31,7 +31,7 @@ pub use self::options::Options;
 pub use self::replica::Replica;
 use self::tls::Tls;
 use self::tls_files::TlsFiles;
-use crate::cluster::{ClientKind, Cluster, Credentials, Query, WatchEvent};
+use crate::cluster::{Change, ClientKind, Cluster, Credentials, Mirror, Query};
 use crate::controllers;
 use crate::model::{Kind, PartialObject};
 use crate::report::{Metrics, NonBlockingWriter};
@@ -98,12 +98,8 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
 /// Keeps the gauge at 1 while the validating webhook configuration exists.
 async fn follow_registration(cluster: Cluster, name: String, gauge: Gauge) {
     let query = Query::new(Kind::ValidatingWebhooks, "").fields(format!("metadata.name={name}")).metadata_only();
-    let see = |event: WatchEvent<PartialObject>| match event {
-        WatchEvent::Listing | WatchEvent::Deleted(_) => _ = gauge.set(0),
-        WatchEvent::Present(_) => _ = gauge.set(1),
-        WatchEvent::Listed => {}
-    };
-    cluster.watch_forever(query, see).await
+    let see = |change: Change<PartialObject, ()>| _ = gauge.set(change.now.is_some().into());
+    cluster.follow(&Mirror::new(query), |_| Some(()), see).await
 }
 
 /// Runs the controllers, and starts them again after a panic. Every replica reads the same objects, so otherwise one

@@ -9,16 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rustls::pki_types::CertificateDer;
-use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::authority::{Authority, decode_bundle, encode_bundle};
 use super::{Options, Tls};
-use crate::cluster::{self, Cluster, Query, WatchEvent};
+use crate::cluster::{self, Cluster, Mirror, Query};
 use crate::model::registration::{ClientConfig, Configuration};
-use crate::model::{DataObject, Kind, Meta, Ref};
+use crate::model::{DataObject, Kind, Meta, PartialObject, Ref};
 
 /// The webhook configurations. The first owns the CA's Secret; the validating one cannot, since users delete it in an
 /// emergency.
@@ -50,7 +49,9 @@ pub async fn run(settings: Options, cluster: Cluster, tls: Arc<Tls>) {
     let follow = async |object: Ref| {
         // Selecting by name is what lets RBAC allow a watch on just this object.
         let query = Query::new(object.kind, &object.namespace).fields(format!("metadata.name={}", object.name));
-        cluster.watch_forever(query.metadata_only(), |_: WatchEvent<IgnoredAny>| changed.notify_one()).await;
+        cluster
+            .follow(&Mirror::new(query.metadata_only()), |_: &PartialObject| Some(()), |_| changed.notify_one())
+            .await;
     };
     let timer = (settings.ca_lifetime / 60).min(Duration::from_secs(60));
     let mut manager =

@@ -3,7 +3,6 @@
 //! The cap limits cost, and a keep saves data. So whenever the count cannot be had in time, there is room.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,11 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout_at};
 
-use crate::cluster::{Cluster, Error, Query};
+use crate::cluster::Error;
 use crate::facts::Reader;
 use crate::model::entry::State;
 use crate::model::units::after;
-use crate::model::{Entry, Kind, Meta, Record, Volume, keys};
+use crate::model::{Entry, Record};
 use crate::policy::trash::cap::Usage;
 use crate::policy::trash::lifecycle::staying_claim;
 use crate::policy::{Facts, each};
@@ -28,28 +27,9 @@ pub struct Cap {
     /// One lock for each namespace that is being counted. Counting and keeping are two steps, which a burst of
     /// deletions would otherwise interleave.
     locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
-    /// The newest resource version of a volume that this replica has written or is about to keep.
-    newest_version: AtomicU64,
 }
 
 impl Cap {
-    /// Makes every later list at least as new as this volume.
-    pub fn note_version(&self, volume: &Meta) {
-        self.newest_version.fetch_max(volume.resource_version.parse().unwrap_or(0), Ordering::Relaxed);
-    }
-
-    /// A watch that lists again may have found that resource versions have gone back.
-    pub fn forget_version(&self) {
-        self.newest_version.store(0, Ordering::Relaxed);
-    }
-
-    /// Shows `see` each of a namespace's entries, from the API server's cache.
-    pub async fn visit(&self, cluster: &Cluster, namespace: &str, mut see: impl FnMut(Entry)) -> Result<(), Error> {
-        let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
-        let version = self.newest_version.load(Ordering::Relaxed).max(1).to_string();
-        cluster.for_each_cached(&query, &version, |volume: Volume| _ = Entry::of(&volume).map(&mut see)).await
-    }
-
     /// What the namespace's trash holds, with a lock to hold until the volumes that take room are written. None if
     /// that could not be counted within half of the reader's time. `has_room` says whether a usage leaves enough.
     pub async fn usage(
@@ -84,7 +64,7 @@ impl Cap {
             State::Bound if !counts_all => bound.push(entry),
             _ => usage.add(&entry),
         };
-        self.visit(&reader.cluster, namespace, see).await?;
+        reader.for_each_kept(namespace, &reader.volumes.newest_version(), see).await?;
         loop {
             let mut at_worst = usage;
             bound.iter().for_each(|entry| at_worst.add(entry));

@@ -38,7 +38,9 @@ impl Trash<'_> {
         let cap = self.server().map_or(&own, |server| &server.cap);
         let new: Vec<&mut Disk> =
             disks.iter_mut().filter(|disk| needs_room(disk, self.authority(), self.reader.cluster.now())).collect();
-        new.iter().filter_map(|disk| disk.volume.as_ref()).for_each(|volume| cap.note_version(&volume.metadata));
+        for volume in new.iter().filter_map(|disk| disk.volume.as_ref()) {
+            self.reader.volumes.note_version(&volume.metadata.resource_version);
+        }
         let has_room = |usage: Usage| usage.room(most, &new) >= new.len();
         let first = new.first()?;
         let is_its_own = |record: &Record| first.namespace.as_ref().is_none_or(|id| id.owns_disk(record, self.config));

@@ -106,7 +106,7 @@ impl Sources {
         Ok(sources.collect())
     }
 
-    /// Reads only the volumes that could be restored under this claim's name. The server's index knows them without a
+    /// Reads only the volumes that could be restored under this claim's name. The server's mirror knows them without a
     /// list.
     pub(super) async fn restoring_as(trash: Trash<'_>, target: &Ref) -> Result<Self, cluster::Error> {
         let entries = trash.reader.restoring_as(std::slice::from_ref(target)).await?;

@@ -28,7 +28,6 @@ pub struct Server {
     /// What has just been recorded or done, and need not be again.
     pub recorded: Throttle,
     pub cap: Cap,
-    pub secrets: secrets::Index,
     pub secret_turns: secrets::Turns,
     pub uptime: Uptime,
 }
@@ -73,8 +72,8 @@ pub enum Cause<'a> {
 
 impl Server {
     pub fn new(reader: Reader, config: Config, report: Arc<Report>) -> Self {
-        let (recorded, cap, secrets, secret_turns, uptime) = Default::default();
-        Self { reader, config, report, recorded, cap, secrets, secret_turns, uptime }
+        let (recorded, cap, secret_turns, uptime) = Default::default();
+        Self { reader, config, report, recorded, cap, secret_turns, uptime }
     }
 
     pub fn trash<'a>(&'a self, user: &'a str, cause: Cause<'a>) -> Trash<'a> {
@@ -179,8 +178,7 @@ impl<'a> Trash<'a> {
         let patch = write.patch(volume, cluster.now());
         let written: Volume = cluster.patch_as(Kind::Volume, &volume.metadata, patch).await?;
         if let Some(server) = self.server() {
-            server.cap.note_version(&written.metadata);
-            server.reader.index.note(&written, true);
+            server.reader.volumes.note_written(&written);
             let released = |volume: &Volume| Entry::of(volume).filter(|entry| entry.record.released_at.is_some());
             if let Some(entry) = released(&written).filter(|_| released(volume).is_none()) {
                 server.report.history.note(&AuditRecord::of_deletion(&entry));

@@ -6,12 +6,12 @@ use jiff::SignedDuration;
 use tokio::time::Instant;
 
 use super::{BackOff, actor_in, report_hazard};
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
-use crate::model::workload::possible_sets;
-use crate::model::{Claim, Kind, Ref, Workload, keys};
+use crate::model::workload::{WorkloadFields, possible_sets};
+use crate::model::{Kind, Ref, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, sets};
 use crate::trash::Server;
@@ -52,23 +52,17 @@ impl<'a> Sets<'a> {
         Self { server, queue: WorkQueue::new("sets", 3.0) }
     }
 
-    pub fn on_set(&self, set: &Workload, exists: bool) {
-        match exists && set.is_short_of_pods() {
-            true => self.queue.enqueue(&set.to_ref(), 2 * SOON),
-            false => self.queue.forget(&set.to_ref()),
+    pub fn on_set(&self, object: &Ref, set: Option<&WorkloadFields>) {
+        match set.is_some_and(|set| set.clone().of_kind(Kind::StatefulSet).is_short_of_pods()) {
+            true => self.queue.enqueue(object, 2 * SOON),
+            false => self.queue.forget(object),
         }
     }
 
-    pub fn on_claim(&self, event: &WatchEvent<Claim>) {
-        match event {
-            WatchEvent::Listed => self.queue.track_all(|_| Some(Requeue::At(SOON))),
-            WatchEvent::Deleted(Claim { metadata: claim, .. }) => {
-                self.queue.requeue_group(&claim.namespace, SOON, |set, state| {
-                    state.named_claims.contains(&claim.name) || possible_sets(&claim.name).any(|name| name == set.name)
-                })
-            }
-            _ => {}
-        }
+    pub fn on_claim_gone(&self, claim: &Ref) {
+        self.queue.requeue_group(&claim.namespace, SOON, |set, state| {
+            state.named_claims.contains(&claim.name) || possible_sets(&claim.name).any(|name| name == set.name)
+        })
     }
 
     pub async fn run(&self) {

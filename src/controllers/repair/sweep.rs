@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
 use super::report_hazard;
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::Error;
 use crate::controllers::SOON;
-use crate::model::{PartialObject, Ref, Volume};
+use crate::model::{Ref, Volume};
 use crate::policy::hazards::HazardKind;
 use crate::scan::{Scan, Waiting};
 use crate::trash::Server;
@@ -40,16 +40,9 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    pub fn on_node(&self, event: &WatchEvent<PartialObject>) {
-        if matches!(event, WatchEvent::Deleted(_) | WatchEvent::Listed) {
-            self.wanted.notify_one();
-        }
-    }
-
     /// `on_successor` gets each kept volume whose claim was replaced under another name, with the new claim.
     pub async fn run(&self, on_successor: impl Fn(&Ref, &Ref)) {
         loop {
-            let _ = timeout(TIMER, self.wanted.notified()).await;
             let started = Instant::now();
             if let Err(error) =
                 self.sweep(&on_successor).instrument(tracing::error_span!("reconcile", controller = "sweep")).await
@@ -59,6 +52,7 @@ impl<'a> Sweeper<'a> {
             }
             // However often nodes come and go, sweeping takes a hundredth of the time.
             sleep((started.elapsed() * 100).clamp(5 * SOON, TIMER)).await;
+            let _ = timeout(TIMER, self.wanted.notified()).await;
         }
     }
 

@@ -34,11 +34,11 @@ impl<'a> Terminating<'a> {
         Self { server, queue: WorkQueue::new("terminating", 0.5) }
     }
 
-    pub fn on_claim(&self, claim: &Claim, exists: bool) {
+    pub fn on_claim(&self, object: &Ref, claim: Option<&Claim>) {
+        let Some(claim) = claim else { return self.queue.forget(object) };
         match claim.metadata.deletion_timestamp {
-            _ if !exists => self.queue.forget(&claim.to_ref()),
-            Some(since) => self.queue.enqueue(&claim.to_ref(), until(after(since, SETTLE), self.server.now())),
-            None if claim.metadata.has_finalizer(keys::RESTORING) => self.queue.enqueue(&claim.to_ref(), SETTLE),
+            Some(since) => self.queue.enqueue(object, until(after(since, SETTLE), self.server.now())),
+            None if claim.metadata.has_finalizer(keys::RESTORING) => self.queue.enqueue(object, SETTLE),
             None => {}
         }
     }

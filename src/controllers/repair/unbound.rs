@@ -1,14 +1,12 @@
 //! Frees unbound claims from nodes that are gone.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{BackOff, actor_in, report_hazard};
-use crate::cluster::{Cluster, Error, WatchEvent, unless};
+use crate::cluster::{Change, Cluster, Error, Mirror, Query, unless};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
@@ -23,8 +21,7 @@ const RESYNC: Requeue = Requeue::Resync { after: UNBOUND_TIMER, reads: 2 };
 pub struct Unbound<'a> {
     server: &'a Server,
     queue: WorkQueue<State>,
-    /// The nodes that the watch has shown, and whether it has listed them all. It only says where to look.
-    nodes: RefCell<(HashSet<u64>, bool)>,
+    pub nodes: Mirror<()>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -44,41 +41,24 @@ impl queue::State for State {
 
 impl<'a> Unbound<'a> {
     pub fn new(server: &'a Server) -> Self {
-        Self { server, queue: WorkQueue::new("unbound", 0.5), nodes: RefCell::default() }
+        let nodes = Mirror::new(Query::new(Kind::Node, "").metadata_only());
+        Self { server, queue: WorkQueue::new("unbound", 0.5), nodes }
     }
 
-    fn lacks(&self, node: &str) -> bool {
-        let (names, has_listed) = &*self.nodes.borrow();
-        *has_listed && !names.contains(&digest(node))
-    }
-
-    pub fn on_node(&self, event: WatchEvent<PartialObject>) {
-        match event {
-            WatchEvent::Listing => drop(self.nodes.take()),
-            WatchEvent::Present(PartialObject { metadata }) => {
-                if self.nodes.borrow_mut().0.insert(digest(&metadata.name)) {
-                    self.queue.requeue_group(&metadata.name, Duration::ZERO, |_, state| state.missing.is_some());
-                }
-            }
-            WatchEvent::Deleted(PartialObject { metadata }) => {
-                self.nodes.borrow_mut().0.remove(&digest(&metadata.name));
-                self.queue.requeue_group(&metadata.name, Duration::ZERO, |_, _| true);
-            }
-            WatchEvent::Listed => {
-                self.nodes.borrow_mut().1 = true;
-                self.queue.track_all(|state| self.lacks(&state.node).then_some(Requeue::At(Duration::ZERO)));
-            }
+    pub fn on_node(&self, Change { object, was, is, .. }: &Change<PartialObject, ()>) {
+        if was != is {
+            self.queue.requeue_group(&object.name, Duration::ZERO, |_, state| is.is_none() || state.missing.is_some());
         }
     }
 
     /// Follows a claim for as long as it waits to be provisioned on a node.
-    pub fn on_claim(&self, claim: &Claim, exists: bool) {
-        match claim.awaited_node().filter(|_| exists && !claim.metadata.is_terminating()) {
-            Some(node) => self.queue.track(&claim.to_ref(), |state| {
+    pub fn on_claim(&self, object: &Ref, claim: Option<&Claim>) {
+        match claim.filter(|claim| !claim.metadata.is_terminating()).and_then(Claim::awaited_node) {
+            Some(node) => self.queue.track(object, |state| {
                 state.node = node.into();
-                Some(if self.lacks(node) { Requeue::At(SOON) } else { RESYNC })
+                Some(self.nodes.get(&Kind::Node.global(node)).map_or(Requeue::At(SOON), |()| RESYNC))
             }),
-            None => self.queue.forget(&claim.to_ref()),
+            None => self.queue.forget(object),
         }
     }
 

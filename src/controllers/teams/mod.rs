@@ -3,21 +3,19 @@
 mod keeps;
 mod requests;
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 
 pub use self::keeps::KeepRequests;
-use super::queue::{self, Requeue, WorkQueue};
+use super::mirrors::Mirrors;
+use super::queue::{Requeue, WorkQueue};
 use super::trash::announce;
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::{Change, Error, Mirror, Query, Summary};
+use crate::facts::{VolumeSummary, WantedView};
 use crate::model::kept_volume::View;
-use crate::model::record::Driver;
-use crate::model::text::{self, digest};
-use crate::model::{Claim, Entry, KeptVolume, Kind, NamespaceId, PartialObject, Ref, Volume, keys};
+use crate::model::text::digest;
+use crate::model::{Entry, KeptVolume, Kind, NamespaceId, Ref, Volume};
 use crate::policy::Facts;
 use crate::report::Throttle;
 use crate::trash::Server;
@@ -25,159 +23,97 @@ use crate::trash::Server;
 /// How long the watches get to catch up with the server's own writes, which then need no second reconcile.
 const SETTLE: Duration = Duration::from_millis(100);
 
-pub struct Views<'a> {
+pub struct Teams<'a> {
     server: &'a Server,
-    /// By volume. Its states hold what the watches have shown, so that a KeptVolume which is already right costs no
-    /// read.
-    queue: WorkQueue<State>,
-    /// Those that are not terminating.
-    namespaces: RefCell<HashMap<Box<str>, NamespaceId>>,
-    /// Whether the watches on namespaces, volumes and KeptVolumes have listed. Until all have, nothing is compared.
-    has_listed: [Cell<bool>; 3],
+    mirrors: &'a Mirrors,
+    views: Mirror<Fingerprint>,
+    queue: WorkQueue<()>,
     /// What requests have been found waiting for.
     waits: Throttle,
 }
 
-#[derive(Clone, Default, PartialEq)]
-struct State {
-    /// The KeptVolume that the volume's record calls for, when the volume was kept, and the UID of its namespace.
-    wanted: Option<(Shown, Timestamp, Option<Box<str>>)>,
-    /// More than one only if someone has made a KeptVolume by hand.
-    found: Vec<Shown>,
-    /// The claim that a request waits on.
-    awaited: Option<Box<str>>,
-    /// A digest of the request, so that the server's own answer to it triggers no reconcile.
-    request: Option<u64>,
-}
+#[derive(Clone, Copy, PartialEq)]
+struct Fingerprint(u64);
 
-#[derive(Clone, PartialEq)]
-struct Shown {
-    namespace: Box<str>,
-    /// A digest of the KeptVolume's status and of the volume's UID. None if it has a request, which always needs a
-    /// reconcile.
-    digest: Option<u64>,
-}
-
-impl queue::State for State {
-    fn group(&self, _: &Ref) -> Option<u64> {
-        self.wanted.as_ref().map(|(shown, ..)| digest(&shown.namespace))
-    }
-
-    fn stays_queued(&self) -> bool {
-        self.wanted.is_some() || !self.found.is_empty()
+/// A KeptVolume is found by its name, which is that of its volume.
+impl Summary for Fingerprint {
+    fn groups(&self, name: &str) -> Vec<u64> {
+        vec![digest(name)]
     }
 }
 
-impl<'a> Views<'a> {
-    pub fn new(server: &'a Server) -> Self {
-        let (namespaces, has_listed, waits) = Default::default();
-        Self { server, queue: WorkQueue::new("teams", 20.0), namespaces, has_listed, waits }
+impl<'a> Teams<'a> {
+    pub fn new(server: &'a Server, mirrors: &'a Mirrors) -> Self {
+        let views = Mirror::new(Query::new(Kind::KeptVolume, ""));
+        Self { server, mirrors, views, queue: WorkQueue::new("teams", 20.0), waits: Throttle::default() }
     }
 
-    pub fn on_namespace(&self, event: &WatchEvent<PartialObject>) {
-        if matches!(event, WatchEvent::Listing) {
-            self.namespaces.take();
-        }
-        let Some((PartialObject { metadata }, exists)) = self.object_of(0, event, |_| ()) else { return };
-        let is = (exists && !metadata.is_terminating()).then(|| NamespaceId::of(metadata));
-        let was = self.namespaces.borrow_mut().remove(metadata.name.as_str());
-        self.namespaces.borrow_mut().extend(is.clone().map(|id| (metadata.name.as_str().into(), id)));
-        if was != is {
-            self.queue.requeue_group(&metadata.name, SETTLE, |_, state| !self.unsettled(state).is_empty());
+    pub fn on_namespace(&self, namespace: &Ref) {
+        let views = self.server.reader.volumes.in_group(&namespace.name, |volume, _| Some(volume.name));
+        views.iter().for_each(|name| self.compare(&Kind::KeptVolume.named(&namespace.name, name)));
+    }
+
+    pub fn on_volume(&self, Change { object, is, .. }: &Change<Volume, VolumeSummary>) {
+        let wanted = is.as_ref().and_then(|volume| Self::wanted_for(&object.name, volume));
+        let found = self.views.in_group(&object.name, |view, _| Some(view));
+        wanted.iter().chain(&found).for_each(|view| self.compare(view));
+    }
+
+    /// Wakes the requests that wait for this claim.
+    pub fn on_claim(&self, claim: &Ref) {
+        let volumes = &self.server.reader.volumes;
+        let is_asked_for =
+            |volume: &Ref| volumes.get(volume).and_then(|it| it.view).is_some_and(|it| it.fingerprint.is_none());
+        for volume in volumes.kept_for(claim).into_iter().filter(is_asked_for) {
+            self.queue.enqueue(&Kind::KeptVolume.named(&claim.namespace, &volume.name), Duration::ZERO);
         }
     }
 
-    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Some((volume, exists)) = self.object_of(1, event, |state| state.wanted = None) else { return };
-        let wanted = Entry::of(volume).filter(|_| exists).map(|entry| {
-            let digest = (!matches!(entry.record.driver(), Some(Driver::Team(_))))
-                .then(|| digest((View::of(&entry), &volume.metadata.uid)));
-            (
-                Shown { namespace: entry.record.claim.namespace.into(), digest },
-                entry.record.kept_at,
-                entry.record.namespace.uid.map(Box::from),
-            )
-        });
-        self.queue.track(&volume.to_ref(), |state| self.after(state, |state| state.wanted = wanted));
+    fn wanted_for(name: &str, volume: &VolumeSummary) -> Option<Ref> {
+        Some(Kind::KeptVolume.named(&volume.view.as_ref()?.namespace, name))
     }
 
-    pub fn on_view(&self, event: &WatchEvent<KeptVolume>) {
-        let Some((view, exists)) = self.object_of(2, event, |state| state.found.clear()) else { return };
-        let meta = &view.metadata;
-        let owner = meta.owner_references.first().filter(|_| !view.has_request() && meta.finalizers.is_empty());
-        let digest = owner.map(|owner| digest((&view.status.view, &owner.uid)));
-        let see = |state: &mut State| {
-            state.found.retain(|other| *other.namespace != meta.namespace);
-            state.found.extend(exists.then(|| Shown { namespace: meta.namespace.as_str().into(), digest }));
-            state.found.shrink_to_fit();
-            state.awaited = view.spec.restore_as.as_deref().map(Box::from).or(state.awaited.take());
+    /// Schedules a KeptVolume's reconcile, or calls that off if the mirrors now agree.
+    fn compare(&self, view: &Ref) {
+        self.queue.track(view, |()| Some(if self.is_settled(view) { Requeue::Never } else { Requeue::At(SETTLE) }));
+    }
+
+    /// Whether the mirrors show that a KeptVolume is as its volume calls for, and has no request. Until they have listed,
+    /// nothing is compared.
+    fn is_settled(&self, object: &Ref) -> bool {
+        let (volumes, namespaces) = (&self.server.reader.volumes, &self.mirrors.namespaces);
+        let is_shown = |WantedView { namespace, namespace_uid, kept_at, .. }: &WantedView| {
+            let owner = namespaces.get(&Kind::Namespace.global(namespace)).filter(|_| *namespace == object.namespace);
+            owner.is_some_and(|owner| owner.id.owns(namespace_uid.as_deref(), *kept_at, &self.server.config))
         };
-        let request = meta.annotation(keys::REQUEST).filter(|_| exists && meta.finalizers.is_empty());
-        let request = request.map(|stamp| text::digest((stamp, &view.spec, &meta.uid, &meta.owner_references)));
-        self.queue.track(&Kind::Volume.global(&meta.name), |state| {
-            let is_news = std::mem::replace(&mut state.request, request) != request || request.is_none();
-            self.after(state, see).filter(|_| is_news)
-        });
-    }
-
-    pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
-        self.queue
-            .requeue_group(&claim.namespace, Duration::ZERO, |_, state| state.awaited.as_deref() == Some(&claim.name));
-    }
-
-    /// A watch event's object, and whether it exists. As a list begins, `forget` drops what that watch has shown.
-    fn object_of<'e, T>(
-        &self,
-        watch: usize,
-        event: &'e WatchEvent<T>,
-        forget: fn(&mut State),
-    ) -> Option<(&'e T, bool)> {
-        if event.object().is_none() {
-            let has_listed = matches!(event, WatchEvent::Listed);
-            self.has_listed[watch].set(has_listed);
-            self.queue.track_all(|state| {
-                self.after(state, |state| {
-                    if !has_listed {
-                        forget(state)
-                    }
-                })
-            });
-        }
-        event.object()
-    }
-
-    /// Changes a state, and schedules a reconcile if a KeptVolume may then be wrong.
-    fn after(&self, state: &mut State, change: impl FnOnce(&mut State)) -> Option<Requeue> {
-        change(state);
-        Some(if self.unsettled(state).is_empty() { Requeue::Never } else { Requeue::At(SETTLE) })
-    }
-
-    /// The namespaces in which the volume's KeptVolume is missing, is wrong or has a request.
-    fn unsettled(&self, State { wanted, found, .. }: &State) -> Vec<Box<str>> {
-        let is_seen = |(shown, kept_at, uid): &&(Shown, Timestamp, Option<Box<str>>)| {
-            let owns = |namespace: &NamespaceId| namespace.owns(uid.as_deref(), *kept_at, &self.server.config);
-            self.namespaces.borrow().get(&shown.namespace).is_some_and(owns)
-        };
-        let wanted = wanted.as_ref().filter(is_seen).map(|(shown, ..)| shown);
-        let is_settled = |shown: &&Shown| shown.digest.is_some() && wanted == Some(shown) && found.contains(shown);
-        let unsettled = wanted.into_iter().chain(found).filter(|shown| !is_settled(shown));
-        let unsettled: BTreeSet<_> = unsettled.map(|shown| shown.namespace.clone()).collect();
-        unsettled.into_iter().filter(|_| self.has_listed.iter().all(Cell::get)).collect()
+        let wanted = volumes.get(&Kind::Volume.global(&object.name)).and_then(|volume| volume.view);
+        let wanted = wanted.filter(|view| is_shown(view)).map(|view| view.fingerprint.map(Fingerprint));
+        wanted == self.views.get(object).map(Some)
+            || !(volumes.has_listed() && namespaces.has_listed() && self.views.has_listed())
     }
 
     pub async fn run(&self) {
-        let reconcile = async |volume: &Ref, state: &mut State| {
-            let mut next = Requeue::Never;
-            for namespace in self.unsettled(state) {
-                let one = self.reconcile(&Kind::KeptVolume.named(&namespace, &volume.name)).await?;
-                next = if matches!(one, Requeue::Never) { next } else { one };
+        let Server { reader, config, .. } = self.server;
+        let on_view = |Change { object, was, is, .. }: Change<KeptVolume, Fingerprint>| {
+            if was != is {
+                self.compare(&object);
             }
+        };
+        let compare_all = async {
+            tokio::join!(reader.volumes.listed(), self.mirrors.namespaces.listed(), self.views.listed());
+            let wanted = reader.volumes.in_namespace("", Self::wanted_for);
+            wanted.iter().chain(&self.views.names()).for_each(|view| self.compare(view));
+        };
+        let reconcile = async |view: &Ref, (): &mut ()| {
+            let next = if self.is_settled(view) { Requeue::Never } else { self.reconcile(view).await? };
             if matches!(next, Requeue::Resync { .. }) {
-                self.queue.enqueue(volume, self.server.config.trash.keep_renewal_interval());
+                self.queue.enqueue(view, config.trash.keep_renewal_interval());
             }
             Ok(next)
         };
-        self.queue.run(reconcile).await;
+        let watch =
+            reader.cluster.follow(&self.views, |view: &KeptVolume| Some(Fingerprint(view.fingerprint())), on_view);
+        tokio::join!(watch, compare_all, self.queue.run(reconcile));
     }
 
     async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {

@@ -2,7 +2,6 @@
 //! carries on or calls off restores.
 
 mod cover;
-mod labels;
 mod notices;
 mod secrets;
 
@@ -18,12 +17,12 @@ pub use self::secrets::Secrets;
 use super::SOON;
 use super::queue::{self, Requeue, WorkQueue};
 use super::repair::{Sweeper, report_hazard};
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::Error;
 use crate::facts::Reader;
 use crate::model::record::{Driver, Restore};
 use crate::model::text::digest;
 use crate::model::units::until;
-use crate::model::{Claim, Entry, Kind, Meta, PartialObject, Record, Ref, Volume, entry, keys};
+use crate::model::{Entry, PartialObject, Record, Ref, Volume, entry, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, records};
 use crate::policy::trash::lifecycle::{self, Event, Next, TrashStep};
@@ -72,29 +71,27 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Follows a volume for as long as it has a record, or the label that goes with one.
-    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, AT_ONCE) };
-        let meta = &volume.metadata;
-        match exists && meta.annotation(keys::TRASH_RECORD).or(meta.label(keys::KEPT_FROM)).is_some() {
-            true => self.queue.track(&volume.to_ref(), |state| Some(self.follow(volume, state))),
-            false => self.queue.forget(&volume.to_ref()),
+    pub fn on_volume(&self, object: &Ref, volume: Option<&Volume>) {
+        let is_kept = |Volume { metadata, .. }: &&Volume| {
+            metadata.annotation(keys::TRASH_RECORD).or(metadata.label(keys::KEPT_FROM)).is_some()
+        };
+        match volume.filter(is_kept) {
+            Some(volume) => self.queue.track(object, |state| Some(self.follow(volume, state))),
+            None => self.queue.forget(object),
         }
     }
 
     /// Wakes the automatic restore that waits for this claim. If the claim names the volume, the two are bound; if it
     /// was created without that name, the restore ends.
-    pub fn on_claim(&self, claim: &Claim) {
-        let object = claim.to_ref();
-        for volume in
-            self.server.reader.index.volumes_for(&object).into_iter().flatten().map(|name| Kind::Volume.global(&name))
-        {
-            if self.queue.has(&volume, |state| state.is_automatic && state.claim.as_deref() == Some(&object)) {
+    pub fn on_claim(&self, claim: &Ref) {
+        for volume in self.server.reader.volumes.kept_for(claim) {
+            if self.queue.has(&volume, |state| state.is_automatic && state.claim.as_deref() == Some(claim)) {
                 self.queue.enqueue(&volume, Duration::ZERO);
             }
         }
     }
 
-    pub fn on_namespace(&self, namespace: &Meta) {
+    pub fn on_namespace(&self, namespace: &Ref) {
         self.queue.requeue_group(&namespace.name, Duration::ZERO, |_, _| true);
     }
 

@@ -1,14 +1,13 @@
 //! Tells a team before it loses a disk: that its claim now runs on another, and that the old one is about to expire. A
 //! disk whose application has run on another is also marked as superseded.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::{Change, Error};
 use crate::controllers::SOON;
+use crate::controllers::mirrors::{ClaimSummary, Mirrors};
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::controllers::repair::{HAZARD_EVENT_EVERY, report_hazard};
 use crate::model::entry::Phase;
@@ -30,8 +29,7 @@ const WORTH_AN_ALERT: Duration = Duration::from_hours(24);
 pub struct Notices<'a> {
     server: &'a Server,
     queue: WorkQueue<State>,
-    /// Digests of the names of the claims that are bound.
-    bound: RefCell<HashSet<u64>>,
+    mirrors: &'a Mirrors,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -64,6 +62,10 @@ fn warn_at(entry: &Entry) -> Option<Timestamp> {
     entry.expires_at()?.checked_sub((entry.record.retention() / 4).min(Duration::from_hours(24))).ok()
 }
 
+fn is_bound(claim: &Option<ClaimSummary>) -> bool {
+    claim.as_ref().is_some_and(ClaimSummary::is_staying)
+}
+
 /// Records on a KeptVolume that its disk has entered the trash, or is about to expire.
 pub fn announce(server: &Server, view: &Meta, entry: &Entry, is_expiring: bool) {
     let (object, record) = (&view.to_ref(Kind::KeptVolume), &entry.record);
@@ -82,44 +84,38 @@ pub fn announce(server: &Server, view: &Meta, entry: &Entry, is_expiring: bool) 
 }
 
 impl<'a> Notices<'a> {
-    pub fn new(server: &'a Server) -> Self {
-        Self { server, queue: WorkQueue::new("notices", 0.5), bound: RefCell::default() }
+    pub fn new(server: &'a Server, mirrors: &'a Mirrors) -> Self {
+        Self { server, queue: WorkQueue::new("notices", 0.5), mirrors }
     }
 
-    pub fn on_claim(&self, claim: &Claim, exists: bool) {
-        let (name, mut bound) = (digest(claim.to_ref()), self.bound.borrow_mut());
-        let is_bound = exists && claim.is_bound() && !claim.metadata.is_terminating();
-        let is_news = if is_bound { bound.insert(name) } else { bound.remove(&name) };
-        if is_news {
-            self.queue.requeue_group(name, SOON, |_, state| state.is_replaced != is_bound);
+    pub fn on_claim(&self, Change { object, was, is, .. }: &Change<Claim, ClaimSummary>) {
+        if is_bound(was) != is_bound(is) {
+            self.queue.requeue_group(digest(object), SOON, |_, state| state.is_replaced != is_bound(is));
         }
     }
 
-    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        let Some((volume, exists)) = event.object() else { return self.queue.on_list(event, Requeue::InTurn) };
+    pub fn on_volume(&self, object: &Ref, volume: Option<&Volume>) {
         let is_followed = |entry: &Entry| entry.expires_at().is_some() || entry.phase() == Phase::Retained;
-        let Some(entry) = Entry::of(volume).filter(|entry| exists && is_followed(entry)) else {
-            return self.queue.forget(&volume.to_ref());
-        };
+        let Some(entry) = volume.and_then(Entry::of).filter(is_followed) else { return self.queue.forget(object) };
         let is_lost = entry.is_lost();
-        self.queue.track(&volume.to_ref(), |state| {
-            let claim = state.successor.as_deref().map_or_else(|| digest(entry.claim()), digest);
+        self.queue.track(object, |state| {
+            let claim = state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim());
             let wait = warn_at(&entry).map(|at| until(at, self.server.now()));
             let is_loud = is_lost && !entry.record.typed && entry.record.retention() >= WORTH_AN_ALERT;
             *state = State {
                 warn_at: warn_at(&entry),
-                claim: is_lost.then_some(claim),
+                claim: is_lost.then(|| digest(&claim)),
                 successor: state.successor.take(),
                 alerts_in: is_loud.then(|| entry.record.claim.namespace.as_str().into()),
                 can_be_superseded: entry.can_be_superseded(),
                 is_replaced: state.is_replaced && is_lost,
                 is_expiring: wait == Some(Duration::ZERO),
             };
-            let is_due = state.is_expiring || (is_lost && self.bound.borrow().contains(&claim));
+            let is_due = state.is_expiring || (is_lost && is_bound(&self.mirrors.claims.get(&claim)));
             Some(if is_due { Requeue::InTurn } else { wait.map_or(Requeue::Never, Requeue::At) })
         });
         // The claim that superseded a disk may have come and gone while no replica was up.
-        if self.server.reader.index.volumes_for(&entry.claim()).is_some_and(|volumes| volumes.len() > 1) {
+        if self.server.reader.volumes.kept_for(&entry.claim()).len() > 1 {
             self.queue.requeue_group(digest(entry.claim()), SOON, |_, state| state.can_be_superseded);
         }
     }

@@ -1,17 +1,18 @@
 //! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, carries
 //! out a team's request to put that back, and removes each copy when its time is over.
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::cluster::{Error, WatchEvent};
+use crate::cluster::{Change, Error, Mirror, Summary};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::controllers::repair::{HAZARD_EVENT_EVERY, report_hazard};
+use crate::facts::VolumeSummary;
 use crate::model::secret::KeptSecret;
 use crate::model::text::digest;
 use crate::model::units::until;
@@ -29,8 +30,29 @@ pub struct Secrets<'a> {
     server: &'a Server,
     /// By namespace.
     queue: WorkQueue<State>,
-    /// For the digest of a Secret's or a disk's name: the namespaces to reconcile when it changes.
-    interests: RefCell<HashMap<u64, BTreeSet<Box<str>>>>,
+    copies: Mirror<CopySummary>,
+}
+
+#[derive(Clone)]
+struct CopySummary {
+    /// That of its Secret.
+    namespace: Ref,
+    /// Digests of its Secret and of its disks' names.
+    interests: Vec<u64>,
+}
+
+impl Summary for CopySummary {
+    fn groups(&self, _: &str) -> Vec<u64> {
+        self.interests.clone()
+    }
+}
+
+impl CopySummary {
+    fn of(copy: &PartialObject) -> Option<Self> {
+        let kept = KeptSecret::of(&copy.metadata)?;
+        let interests = kept.record.links.keys().map(digest).chain([digest(kept.original())]).collect();
+        Some(Self { namespace: Kind::Namespace.global(&kept.record.namespace), interests })
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -43,7 +65,8 @@ impl queue::State for State {}
 
 impl<'a> Secrets<'a> {
     pub fn new(server: &'a Server) -> Self {
-        Self { server, queue: WorkQueue::new("secrets", 0.5), interests: RefCell::default() }
+        let copies = Mirror::new(Copies::of_server(&server.reader.cluster).query(""));
+        Self { server, queue: WorkQueue::new("secrets", 0.5), copies }
     }
 
     pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
@@ -55,43 +78,31 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    pub fn on_volume(&self, event: &WatchEvent<Volume>) {
-        event.object().inspect(|(volume, _)| self.wake(digest(volume.disk_name())));
+    pub fn on_volume(&self, Change { object, was, is, .. }: &Change<Volume, VolumeSummary>) {
+        self.wake(is.as_ref().or(was.as_ref()).and_then(|volume| volume.moved_from.as_deref()).unwrap_or(&object.name));
     }
 
-    /// Schedules a reconcile, a little later: an install writes its Secrets and workloads within moments, and one
-    /// reconcile then sees them all.
-    fn wake(&self, interest: u64) {
-        for namespace in self.interests.borrow().get(&interest).into_iter().flatten() {
-            self.queue.enqueue(&Kind::Namespace.global(namespace), SOON);
-        }
-    }
-
-    fn on_copy(&self, kept: &KeptSecret) {
-        self.note_interests(kept);
-        self.wake(digest(kept.original()));
-    }
-
-    fn note_interests(&self, kept: &KeptSecret) {
-        let interests = kept.record.links.keys().map(digest).chain([digest(kept.original())]);
-        for interest in interests {
-            self.interests.borrow_mut().entry(interest).or_default().insert(kept.record.namespace.as_str().into());
+    /// Schedules a reconcile for the copies of a Secret or a disk, a little later: an install writes its Secrets and
+    /// workloads within moments, and one reconcile then sees them all.
+    fn wake(&self, interest: impl Hash) {
+        for namespace in self.copies.in_group(interest, |_, copy| Some(copy.namespace.clone())) {
+            self.queue.enqueue(&namespace, SOON);
         }
     }
 
     /// With `trash.secrets` off, it only takes off the notes that are left.
     pub async fn run(&self) {
         let Server { reader, config, report, .. } = self.server;
-        let on_copy = |event: WatchEvent<PartialObject>| {
-            event.object().and_then(|(copy, _)| KeptSecret::of(&copy.metadata)).inspect(|kept| self.on_copy(kept));
-        };
-        let on_secret = |event: WatchEvent<PartialObject>| {
-            event.object().inspect(|(secret, _)| self.wake(digest(secret.metadata.to_ref(Kind::Secret))));
+        let on_copy = |Change { was, is, .. }: Change<PartialObject, CopySummary>| {
+            is.or(was).inspect(|copy| self.queue.enqueue(&copy.namespace, SOON));
         };
         let watches = async {
             if config.trash.secrets {
-                let copies = reader.cluster.watch_forever(Copies::of_server(&reader.cluster).query(""), on_copy);
-                tokio::join!(copies, reader.cluster.watch_forever(worth_keeping(""), on_secret));
+                let secrets = Mirror::<()>::new(worth_keeping(""));
+                tokio::join!(
+                    reader.cluster.follow(&self.copies, CopySummary::of, on_copy),
+                    reader.cluster.follow(&secrets, |_: &PartialObject| None, |change| self.wake(change.object)),
+                );
             }
         };
         let hazards = |state: &State| vec![HazardKind::ChangedSecret; state.hazards];
@@ -140,14 +151,8 @@ impl<'a> Secrets<'a> {
             }
         }
         if listed.is_empty() {
-            self.interests.borrow_mut().retain(|_, namespaces| {
-                namespaces.remove(namespace.as_str());
-                !namespaces.is_empty()
-            });
-            // A copy that was made during this reconcile has scheduled another, which records its interests again.
             return Ok(Requeue::Never);
         }
-        listed.iter().for_each(|kept| self.note_interests(kept));
         Ok(match next_expiry.filter(|left| *left < HAZARD_EVENT_EVERY) {
             Some(left) => Requeue::At(left),
             None => Requeue::Resync { after: HAZARD_EVENT_EVERY + SOON, reads: 8 + 3 * listed.len() },
@@ -163,7 +168,8 @@ impl<'a> Secrets<'a> {
         facts: &mut Facts,
     ) -> Result<Option<Lifetime>, Error> {
         let disks: HashSet<&str> = kept.record.links.keys().map(String::as_str).collect();
-        let Some(watched) = self.server.secrets.volumes_of(&disks) else { return Ok(None) };
+        let mirror = &self.server.reader.volumes;
+        let Some(watched) = mirror.has_listed().then(|| mirror.having(&disks)) else { return Ok(None) };
         // The watch may not have shown a new volume yet, and only the watch knows the name of a twin.
         let names: Vec<&str> = watched.iter().map(String::as_str).chain(disks).unique().collect();
         let question = |facts: &Facts| {

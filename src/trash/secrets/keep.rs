@@ -95,7 +95,7 @@ impl Server {
 
     /// Reads what must be read before the object goes. None if it is not the live one, or no disk can depend on it.
     async fn at_risk(&self, object: &Ref, uid: &str, held_until: Instant) -> Result<Option<AtRisk>, Error> {
-        if !self.secrets.matters(object.home()) && self.reader.cluster.is_watch_current(Kind::Volume) {
+        if !self.reader.volumes.may_concern(object.home()) {
             return Ok(None);
         }
         Ok(match object.kind {
@@ -216,10 +216,10 @@ impl Server {
             .filter_map(|claim| claim.volume().map(String::from))
             .collect();
         if batch.iter().any(|stake| matches!(stake.what, AtRisk::Namespace)) {
-            whole.extend(self.secrets.naming(namespace, None).into_iter().take(MOST_VOLUMES));
+            whole.extend(self.reader.volumes.naming(namespace, None).into_iter().take(MOST_VOLUMES));
         }
         for secret in deleted.map(|secret| secret.meta().to_ref(Kind::Secret)) {
-            for volume in self.secrets.naming(namespace, Some(&secret)).into_iter().take(MOST_VOLUMES) {
+            for volume in self.reader.volumes.naming(namespace, Some(&secret)).into_iter().take(MOST_VOLUMES) {
                 by_volume.entry(volume).or_default().insert(secret.name.clone());
             }
         }

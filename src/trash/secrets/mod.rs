@@ -1,7 +1,6 @@
 //! Copies of the Secrets that disks depend on. The server makes them, and a restore puts them back.
 
 mod copies;
-mod index;
 mod inventory;
 mod keep;
 mod restore;
@@ -9,7 +8,6 @@ mod serve;
 mod turns;
 
 pub use self::copies::{Copies, Room};
-pub use self::index::Index;
 pub use self::inventory::Inventory;
 pub use self::keep::{Trigger, worth_keeping};
 pub use self::restore::{NOT_KEPT, Wanted};
