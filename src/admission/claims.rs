@@ -1,9 +1,6 @@
 //! `/mutate/claims`: gives a new claim the name of the volume that is to come back for it. Nothing is then provisioned
-//! for that claim, and the server binds the two. It refuses no real claim. It also answers a team's command that asks
-//! whether it has been shown every kept disk.
+//! for that claim, and the server binds the two. It refuses no claim.
 
-use futures::future::try_join;
-use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -11,13 +8,9 @@ use serde_json::{Value, json};
 use super::envelope::{Envelope, Malformed, check_names};
 use super::reviewed::{Bounded, NewMetadata};
 use super::{Admission, Arrival, Response};
-use crate::cluster::{Error, Query};
-use crate::facts::Reader;
 use crate::model::claim::{ClaimSpec, Resources, Storage};
-use crate::model::kept_volume::{self, QUESTION};
-use crate::model::{Claim, Entry, Kind, NamespaceId, User, Volume, keys};
+use crate::model::{Claim, Entry, User};
 use crate::policy::restore::handover::HandOver;
-use crate::trash::secrets::{Copies, Inventory};
 use crate::trash::{Cause, Trash};
 
 #[derive(Default, Deserialize)]
@@ -71,15 +64,6 @@ impl Admission {
         let ReviewedClaim { metadata, spec } = object.unwrap_or_default();
         check_names([&metadata.name])?;
         let reader = self.server.reader.with(self.server.reader.cluster.until(arrival.answer_by()));
-        if metadata.generate_name == QUESTION && dry_run == Some(true) {
-            // The summary is sent as a refusal, since an allowed dry run could still fail on a quota and lose it.
-            return Ok(match self.summary(&reader, &namespace).await.inspect_err(|error| tracing::warn!("{error}")) {
-                Ok(summary) => {
-                    Response::deny(uid, &summary, "this dry run was a question, and the cause is its answer")
-                }
-                Err(_) => Response::allow(uid),
-            });
-        }
         let claim = Claim { metadata: metadata.into_meta(&namespace), spec: spec.into(), ..Claim::default() };
         let user = User::from(user_info);
         let trash = Trash { reader: &reader, ..self.server.trash(&user.name, Cause::Controller) };
@@ -90,35 +74,6 @@ impl Admission {
             _ => Vec::new(),
         };
         Ok(Response::patch(uid, &patch))
-    }
-
-    /// A checksum of the KeptVolumes that a namespace should have. A team's command compares it with those that it can
-    /// list, to see whether any is late.
-    async fn summary(&self, reader: &Reader, namespace: &str) -> Result<String, Error> {
-        let Some(owner) = reader.cluster.live_namespace(namespace).await?.as_ref().map(NamespaceId::of) else {
-            return Ok(kept_volume::summary([], Vec::new()));
-        };
-        let kept = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
-        let kept = reader.cluster.list(&kept, |volume: Volume| Entry::of(&volume));
-        let (kept, held) = try_join(kept, reader.held_volumes(namespace)).await?;
-        let entries = kept.into_iter().chain(held.iter().filter_map(Entry::of));
-        let own = entries.filter(|entry| owner.owns_disk(&entry.record, &self.server.config));
-        let own: Vec<Entry> = own.unique_by(|entry| entry.volume.metadata.name.clone()).collect();
-        Ok(kept_volume::summary(own, self.secret_notes(reader, namespace).await?))
-    }
-
-    /// The part of that checksum which covers the annotations about changed and missing Secrets on the namespace's
-    /// claims.
-    async fn secret_notes(&self, reader: &Reader, namespace: &str) -> Result<Vec<String>, Error> {
-        if !self.server.config.trash.secrets {
-            return Ok(Vec::new());
-        }
-        let (trash, copies) =
-            (Trash { reader, ..self.server.trash("", Cause::Review) }, Copies::of_server(&reader.cluster));
-        let _turn = self.server.secret_turns.take(namespace).await;
-        let listed = copies.list(namespace).await?;
-        let notes = Inventory::read(trash, namespace, &listed).await?.notes(trash, copies, &listed, false).await?;
-        Ok(notes.iter().filter_map(|(claim, notes)| notes.line(claim)).collect())
     }
 }
 

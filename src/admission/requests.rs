@@ -1,4 +1,4 @@
-//! `/mutate/requests`: stamps a request on a KeptVolume with who made it. It reads nothing, and never refuses.
+//! `/mutate/requests`: stamps a request on a KeptVolume or a DiskRequest with who made it. It reads nothing, and never refuses.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -24,11 +24,11 @@ impl Asked {
 }
 
 impl Admission {
-    /// Stamps an update. A new object is never stamped, and nor is an update that brings a stamp of its own: both come
-    /// from a copy or a backup, and nobody means what they ask now.
+    /// Stamps a new DiskRequest, or an update of a KeptVolume. One that brings a stamp of its own comes from a copy or a
+    /// backup, and nobody means what it asks now. The same holds for a new KeptVolume, which is not sent here.
     pub fn stamp_request(&self, body: &[u8]) -> Result<Response, Malformed> {
         let Envelope { uid, object, old_object, user_info, .. } = Envelope::<Asked>::open(body)?;
-        let Some((new, old)) = object.zip(old_object) else { return Ok(Response::allow(uid)) };
+        let (Some(new), old) = (object, old_object.unwrap_or_default()) else { return Ok(Response::allow(uid)) };
         let is_copy = new.stamp().is_some() && new.stamp() != old.stamp();
         let stamp = StampedRequest { uid: old.metadata.uid, by: user_info.username, at: self.now(), spec: new.spec };
         let stamp = if is_copy { "copied".into() } else { json!(stamp).to_string() };

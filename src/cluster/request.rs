@@ -65,7 +65,7 @@ impl<'a> Call<'a> {
     pub fn custom_kind(&self) -> Option<(&str, &str)> {
         match self.owner {
             Some(owner) => owner.built_in().is_none().then(|| (owner.group(), owner.kind.as_str())),
-            None if matches!(self.kind, Kind::KeptVolume | Kind::Disk(_)) => {
+            None if matches!(self.kind, Kind::KeptVolume | Kind::DiskRequest | Kind::Disk(_)) => {
                 Some((self.kind.api().group, self.kind.api().kind))
             }
             None => self.kind.custom().map(|custom| (custom.group.as_str(), custom.kind.as_str())),

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use super::request::{Call, Operation};
 use super::{Cluster, Error, Problem, unless};
-use crate::model::kept_volume::QUESTION;
 use crate::model::user::{Permission, Right};
-use crate::model::{KeptVolume, Kind, Meta, PartialObject, Ref, User, Workload, keys};
+use crate::model::{Kind, Meta, PartialObject, Ref, User, Workload, keys};
 
 /// The name of Holdfast's field manager. The API server takes it from the client's user agent.
 pub const FIELD_MANAGER: &str = "holdfast";
@@ -71,12 +70,9 @@ impl Cluster {
 
     /// Approves the object's deletion. The webhook stamps an approval only when a write changes it, so this always
     /// writes a new placeholder.
-    ///
-    /// It also removes any team's request for a keep, because the server takes the approval off once it has answered
-    /// such a request.
     pub async fn approve(&self, object: &Ref, uid: &str, reason: Option<&str>) -> Result<Meta, Error> {
         let placeholder = format!("unstamped since {}", self.now());
-        let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason, keys::KEEP_FOR: null});
+        let approval = json!({keys::APPROVE: uid, keys::APPROVED_AT: placeholder, keys::APPROVAL_REASON: reason});
         self.annotate(object, uid, approval).await
     }
 
@@ -87,9 +83,9 @@ impl Cluster {
         self.send(Call::object(&set.to_ref(), Operation::PatchStatus(patch))).await
     }
 
-    /// Applies a merge patch to a KeptVolume's status, which fails with a conflict if it has changed since it was read.
-    pub async fn patch_status(&self, view: &Meta, status: Value) -> Result<KeptVolume, Error> {
-        let (object, patch) = (view.to_ref(Kind::KeptVolume), unchanged_since(view, json!({"status": status})));
+    /// Applies a merge patch to an object's status, which fails with a conflict if it has changed since it was read.
+    pub async fn patch_status<T: DeserializeOwned>(&self, kind: Kind, read: &Meta, status: Value) -> Result<T, Error> {
+        let (object, patch) = (read.to_ref(kind), unchanged_since(read, json!({"status": status})));
         self.exchange(&Call::object(&object, Operation::PatchStatus(patch))).await
     }
 
@@ -113,7 +109,12 @@ impl Cluster {
     }
 
     pub async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<(), Error> {
-        self.send(creation(kind, namespace, object, false)).await
+        self.create_as::<IgnoredAny>(kind, namespace, object).await.map(drop)
+    }
+
+    /// The same, for a caller who wants what was stored.
+    pub async fn create_as<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, object: Value) -> Result<T, Error> {
+        self.exchange(&creation(kind, namespace, object, false)).await
     }
 
     /// Has the API server admit a creation, and store nothing. Returns the object as it would be stored. None if
@@ -156,20 +157,12 @@ impl Cluster {
         }
     }
 
-    /// Asks the server for a summary of the KeptVolumes that the namespace should have. None if it gives no answer.
-    pub async fn kept_summary(&self, namespace: &str) -> Result<Option<String>, Error> {
-        match self.rehearse_claim(namespace, json!({"generateName": QUESTION})).await {
-            Err(Error { problem: Problem::Refused { rule, .. }, .. }) => Ok(rule),
-            result => result.map(|_| None),
-        }
-    }
-
     async fn rehearse_claim(&self, namespace: &str, metadata: Value) -> Result<PartialObject, Error> {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1"}}});
         self.exchange(&creation(Kind::Claim, namespace, json!({"metadata": metadata, "spec": spec}), true)).await
     }
 
-    /// Deletes an object. The server's RBAC allows that for a KeptVolume alone.
+    /// Deletes an object. The server's RBAC allows that for Holdfast's own kinds alone.
     pub async fn delete(&self, object: &Ref, uid: &str, dry_run: bool) -> Result<(), Error> {
         self.send(Call::object(object, Operation::Delete(delete_options(uid, dry_run)))).await
     }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use self::mirrors::{ClaimSummary, Labelled, Mirrors, NamespaceSummary};
 use self::repair::{Sets, Sweeper, Terminating, Unbound};
-use self::teams::{KeepRequests, Teams};
+use self::teams::Teams;
 use self::trash::{Covers, Notices, Secrets, Upkeep};
 use crate::cluster::{Change, Mirror};
 use crate::facts::VolumeSummary;
@@ -35,8 +35,7 @@ pub async fn run(server: &Server) {
     let upkeep = Upkeep::new(server, &sweeper);
     let (covers, notices, secrets) =
         (Covers::new(&upkeep, mirrors), Notices::new(server, mirrors), Secrets::new(server));
-    let (terminating, teams, keeps) =
-        (Terminating::new(server), Teams::new(server, mirrors), KeepRequests::new(server));
+    let (terminating, teams) = (Terminating::new(server), Teams::new(server, mirrors));
 
     let on_set = |change: Change<WorkloadFields, Labelled>| {
         covers.on_workload(&change);
@@ -49,7 +48,6 @@ pub async fn run(server: &Server) {
         teams.on_claim(&change.object);
         unbound.on_claim(&change.object, change.now);
         terminating.on_claim(&change.object, change.now);
-        change.now.inspect(|claim| keeps.on_claim(claim));
         match change.now {
             Some(claim) => secrets.on_claim(claim),
             None => sets.on_claim_gone(&change.object),
@@ -100,6 +98,6 @@ pub async fn run(server: &Server) {
             )
         },
         async { tokio::join!(upkeep.run(), covers.run(), notices.run(), secrets.run()) },
-        async { tokio::join!(teams.run(), keeps.run()) },
+        teams.run(),
     );
 }

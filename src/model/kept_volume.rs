@@ -4,13 +4,11 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::entry::{Phase, State};
-use super::record::checksum;
 use super::text::{digest, printable, printable_document};
 use super::units::{after, show_time};
 use super::{Entry, Meta, Record, Volume, keys};
@@ -70,13 +68,24 @@ pub struct View {
     volume: String,
 }
 
-/// Who asked for what, on which object. The webhook writes it.
+/// Who asked for what, on which object. The webhook writes it. A DiskRequest cannot change, so its stamp needs only the
+/// user and the time.
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub struct StampedRequest {
     pub uid: String,
     pub by: String,
     pub at: Timestamp,
     pub spec: Ask,
+}
+
+/// The answer to a request that has no stamp of its own.
+pub const UNSTAMPED: &str = "the request came with a copy of this object, or while Holdfast was down; ask again";
+
+impl StampedRequest {
+    /// The stamp in an object's annotation, whatever that is for.
+    pub fn on(object: &Meta) -> Option<Self> {
+        serde_json::from_str(object.annotation(keys::REQUEST)?).ok()
+    }
 }
 
 impl Ask {
@@ -140,18 +149,6 @@ fn manifest_for_team(volume: &Volume, record: &Record) -> serde_json::Value {
     })
 }
 
-/// The `generateName` of the claim that a team's command creates as a dry run, to ask what its namespace should be
-/// shown.
-pub const QUESTION: &str = "holdfast-shown-";
-
-/// A checksum of some entries, and of the lines for what is noted on claims. The server and a command compare theirs,
-/// to see whether any KeptVolume or note is late.
-pub fn summary(entries: impl IntoIterator<Item = Entry>, notes: Vec<String>) -> String {
-    let line =
-        |Entry { volume, record, .. }| format!("{} {} {}", volume.metadata.name, record.claim.uid, record.kept_at);
-    checksum(&entries.into_iter().map(line).chain(notes).sorted().join("\n"))
-}
-
 /// A digest of what a KeptVolume shows, and of the UID of the volume that owns it.
 pub fn fingerprint(view: &View, owner: &str) -> u64 {
     digest((view, owner))
@@ -167,11 +164,6 @@ impl KeptVolume {
         }
     }
 
-    /// The stamp in its annotation, whatever that is for.
-    pub fn stamp(&self) -> Option<StampedRequest> {
-        serde_json::from_str(self.metadata.annotation(keys::REQUEST)?).ok()
-    }
-
     /// Whether anything has been written to it that the server must look at.
     pub fn has_request(&self) -> bool {
         !self.spec.is_empty() || self.metadata.annotation(keys::REQUEST).is_some()
@@ -180,9 +172,11 @@ impl KeptVolume {
     /// The stamped request, if there is one. The error says why a request does not count. A request that asks for
     /// nothing calls a restore off.
     pub fn request(&self, lifetime: Duration, now: Timestamp) -> Result<Option<StampedRequest>, &'static str> {
-        match self.stamp().filter(|stamp| stamp.uid == self.metadata.uid && stamp.spec == self.spec) {
+        match StampedRequest::on(&self.metadata)
+            .filter(|stamp| stamp.uid == self.metadata.uid && stamp.spec == self.spec)
+        {
             None if !self.has_request() => Ok(None),
-            None => Err("the request came with a copy of this object, or while Holdfast was down; ask again"),
+            None => Err(UNSTAMPED),
             Some(stamp) if now >= after(stamp.at, lifetime) => {
                 Err("the request lapsed before a claim was bound; ask again")
             }

@@ -51,18 +51,12 @@ pub const SECRET_RECORD: &str = "holdfast.dev/secret-record";
 pub const CHANGED_SECRETS: &str = "holdfast.dev/changed-secrets";
 /// The same for those that are gone.
 pub const MISSING_SECRETS: &str = "holdfast.dev/missing-secrets";
-/// On a live claim: a team's command asks for those back, as a time and then any Secrets that the user named.
-pub const RESTORE_SECRETS: &str = "holdfast.dev/restore-secrets";
-/// On a claim: what the server's restore has left for the user to do about its disk's Secrets, a line each.
-pub const SECRETS_OUTCOME: &str = "holdfast.dev/secrets-outcome";
 /// On a volume that is set aside: the volume that its disk was moved from, and the UID of the claim that it is kept
 /// for.
 pub const SET_ASIDE: &str = "holdfast.dev/set-aside";
 /// On a volume that a disk was moved to: the name of the first volume that the disk had.
 pub const MOVED_FROM: &str = "holdfast.dev/moved-from";
-/// On a claim: a team's command asks for its volume to be kept, as `restore TIME` or `replace TIME`.
-pub const KEEP_FOR: &str = "holdfast.dev/keep-for";
-/// On a KeptVolume: the stamp of its request.
+/// On a KeptVolume or a DiskRequest: the stamp of its request.
 pub const REQUEST: &str = "holdfast.dev/request";
 pub const RESTORED_AT: &str = "holdfast.dev/restored-at";
 /// On a restored claim: when the deletion that was undone took place.

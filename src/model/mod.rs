@@ -9,6 +9,7 @@ pub mod config;
 pub mod custom;
 mod deadline;
 mod disk;
+pub mod disk_request;
 pub mod entry;
 mod event;
 pub mod group;

@@ -1,21 +1,17 @@
-//! How a team's command asks the server for a write to a volume, and hears its answer.
+//! How a team's command asks the server, and hears its answer: on a disk's KeptVolume, or else with a DiskRequest.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use super::{Error, Progress, Refusal};
-use crate::cluster::{Cluster, Query};
-use crate::model::kept_volume::{self, Ask};
-use crate::model::units::until;
-use crate::model::{Claim, Entry, KeptVolume, Kind, Meta, PartialObject, Ref, keys};
-use crate::policy::secrets::Notes;
-use crate::policy::trash::Occasion;
-use crate::policy::trash::fate::Disk;
+use crate::cluster::Cluster;
+use crate::model::disk_request::{Answer, DiskRequest, LIFETIME, Spec};
+use crate::model::kept_volume::{Ask, StampedRequest};
+use crate::model::{KeptVolume, Kind, Ref, keys};
 
-/// A request on a claim counts for this long.
-const REQUEST_LIFETIME: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 /// One request through a KeptVolume.
 #[derive(Default)]
@@ -30,11 +26,11 @@ impl TeamRequest {
         let view = cluster.get(object).await?.ok_or_else(|| Refusal::Gone(object.clone()))?;
         self.ask(cluster, view, ask).await?;
         let deadline = cluster.deadline();
-        while tokio::time::Instant::now() < deadline
+        while Instant::now() < deadline
             && let Some(view) = cluster.get::<KeptVolume>(object).await?
         {
             match (view.has_request(), view.status.refused, view.status.message.unwrap_or_default()) {
-                (true, ..) => tokio::time::sleep(Duration::from_millis(100)).await,
+                (true, ..) => sleep(2 * LOOK_EVERY).await,
                 (false, true, why) => return Err(Refusal::Answered(why).into()),
                 (false, false, message) => return Ok(message),
             }
@@ -49,7 +45,9 @@ impl TeamRequest {
     /// Makes sure that the request stands, and says so the first time. Fails if the server has refused it.
     pub async fn ask(&mut self, cluster: &Cluster, view: KeptVolume, ask: &Ask) -> Result<Option<Progress>, Error> {
         let object = view.metadata.to_ref(Kind::KeptVolume);
-        if view.stamp().is_some_and(|stamp| stamp.uid == view.metadata.uid && stamp.spec == *ask && view.spec == *ask) {
+        if StampedRequest::on(&view.metadata)
+            .is_some_and(|stamp| stamp.uid == view.metadata.uid && stamp.spec == *ask && view.spec == *ask)
+        {
             self.asked_on = Some(view.metadata.uid);
             return Ok(None);
         }
@@ -59,7 +57,7 @@ impl TeamRequest {
         }
         let write = |ask: &Ask| json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": ask});
         let view: KeptVolume = cluster.patch_as(Kind::KeptVolume, &view.metadata, write(ask)).await?;
-        if view.stamp().is_none() {
+        if StampedRequest::on(&view.metadata).is_none() {
             cluster.patch(Kind::KeptVolume, &view.metadata, write(&Ask::default())).await?;
             return Err(Refusal::ServerIsDown.into());
         }
@@ -68,63 +66,29 @@ impl TeamRequest {
     }
 }
 
-/// Whether a namespace's KeptVolumes, and the notes on its claims, show all that is kept for it. None if the server
-/// does not say.
-pub async fn is_all_shown(cluster: &Cluster, namespace: &str) -> Result<Option<bool>, Error> {
-    let Some(expected) = cluster.kept_summary(namespace).await? else { return Ok(None) };
-    let entry = |view: KeptVolume| Entry::of(&view.status.view.volume()?);
-    let entries = cluster.list(&Query::new(Kind::KeptVolume, namespace), entry).await?;
-    let line = |PartialObject { metadata }| Notes::on(&metadata).line(&metadata.name);
-    let notes = cluster.list(&Query::new(Kind::Claim, namespace).metadata_only(), line).await?;
-    Ok(Some(kept_volume::summary(entries, notes) == expected))
-}
-
-/// The Secrets that a claim's annotation names, if that asks for its disk's Secrets back and is recent.
-pub fn secrets_request(claim: &Meta, now: Timestamp) -> Option<Vec<String>> {
-    let mut words = claim.annotation(keys::RESTORE_SECRETS)?.split(' ');
-    let at: Timestamp = words.next()?.parse().ok()?;
-    (now.duration_since(at).unsigned_abs() < REQUEST_LIFETIME).then(|| words.map(String::from).collect())
-}
-
-/// Asks for the Secrets of a live claim's disk, or only for those that are `named`, and waits for the answer.
-pub async fn ask_for_secrets(cluster: &Cluster, claim: &Meta, named: &[&str]) -> Result<(), Error> {
-    let (object, asked_at) = (claim.to_ref(Kind::Claim), cluster.now());
-    let request = format!("{asked_at} {}", named.join(" "));
-    cluster.annotate(&object, &claim.uid, json!({keys::RESTORE_SECRETS: request.trim_end()})).await?;
-    while until(cluster.now(), asked_at) < REQUEST_LIFETIME {
-        let live: Option<PartialObject> = cluster.get(&object).await?;
-        if live.is_none_or(|live| live.metadata.annotation(keys::RESTORE_SECRETS).is_none()) {
-            return Ok(());
+/// Makes a DiskRequest, and waits for its answer for this long at most. Returns what is left for the user to do.
+pub async fn request(cluster: &Cluster, namespace: &str, spec: Spec, patience: Duration) -> Result<Vec<String>, Error> {
+    let manifest = json!({"metadata": {"generateName": "holdfast-"}, "spec": spec});
+    let DiskRequest { metadata, .. } = cluster.create_as(Kind::DiskRequest, namespace, manifest).await?;
+    StampedRequest::on(&metadata).ok_or(Refusal::ServerIsDown)?;
+    let (object, started) = (metadata.to_ref(Kind::DiskRequest), Instant::now());
+    while started.elapsed() < patience.min(LIFETIME) {
+        sleep((started.elapsed() / 10).max(LOOK_EVERY)).await;
+        match cluster.get::<DiskRequest>(&object).await?.map(|request| request.status) {
+            Some(Some(Answer { refused: true, message })) => return Err(Refusal::Answered(message).into()),
+            Some(Some(Answer { message, .. })) => return Ok(message.lines().map(String::from).collect()),
+            Some(None) => {}
+            None => break,
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Err(Refusal::Unanswered(object.clone()).into())
+    Err(Refusal::Unanswered(object).into())
 }
 
-/// The keep that a claim's annotation asks for, and when it was asked for. None once that is too long ago.
-pub fn keep_request(claim: &Claim, now: Timestamp) -> Option<(Occasion, Timestamp)> {
-    let (word, at) = claim.metadata.annotation(keys::KEEP_FOR)?.split_once(' ')?;
-    let at = at.parse().ok().filter(|at: &Timestamp| now.duration_since(*at).unsigned_abs() < REQUEST_LIFETIME)?;
-    Some((if word == "replace" { Occasion::Replace } else { Occasion::Restore }, at))
-}
-
-/// Asks for the volume of a claim to be kept. That has no KeptVolume yet, so the request goes on the claim, where the
-/// stamp of an approval says who asked.
-pub(super) async fn ask_to_keep(cluster: &Cluster, disk: &Disk, reason: &str) -> Result<Progress, Error> {
-    let (claim, occasion, entry) = (&disk.claim, disk.occasion, disk.volume.as_ref().and_then(Entry::of));
-    let (object, uid, volume) = (claim.to_ref(), &claim.metadata.uid, disk.volume_name());
-    let kept_at = entry.map(|entry| entry.record.kept_at);
-    match keep_request(claim, cluster.now()).filter(|(asked, at)| *asked == occasion && kept_at < Some(*at)) {
-        Some((_, at)) if until(cluster.now(), at) < REQUEST_LIFETIME / 3 => {
-            Ok(Progress::Waiting(format!("Holdfast to keep volume {volume}")))
-        }
-        Some(_) => Err(Refusal::Unanswered(object).into()),
-        None => {
-            let word = if occasion == Occasion::Replace { "replace" } else { "restore" };
-            cluster.approve(&object, uid, Some(reason)).await?;
-            let request = json!({keys::KEEP_FOR: format!("{word} {:.0}", cluster.now())});
-            cluster.annotate(&object, uid, request).await?;
-            Ok(Progress::Did(format!("asked Holdfast to keep volume {volume}")))
-        }
+/// Waits until the namespace's KeptVolumes, and the notes on its claims, show all that is kept for it. Returns false if
+/// the server has not confirmed that in time, or cannot be asked.
+pub async fn is_all_shown(cluster: &Cluster, namespace: &str, patience: Duration) -> Result<bool, Error> {
+    match request(cluster, namespace, Spec::Show {}, patience).await {
+        Err(Error::Cluster(error)) if !matches!(error.problem.code(), Some(403 | 404)) => Err(error.into()),
+        answer => Ok(answer.is_ok()),
     }
 }

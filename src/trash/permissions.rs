@@ -46,13 +46,17 @@ pub async fn role(cluster: &Cluster, namespace: &str) -> Result<Role<'static>, E
 
 /// Every permission that taking a claim away from its pods can need.
 pub fn to_remove_claims(role: Role) -> Vec<Access> {
-    let own = match role {
-        Role::Team => {
-            [may("get", Kind::KeptVolume, ""), may("patch", Kind::KeptVolume, ""), may("patch", Kind::StatefulSet, "")]
-        }
-        _ => [may("get", Kind::Volume, ""), WRITE_VOLUMES, may("patch", Kind::StatefulSet, "status")],
+    let own: &[Access] = match role {
+        Role::Team => &[
+            may("get", Kind::KeptVolume, ""),
+            may("patch", Kind::KeptVolume, ""),
+            may("create", Kind::DiskRequest, ""),
+            may("get", Kind::DiskRequest, ""),
+            may("patch", Kind::StatefulSet, ""),
+        ],
+        _ => &[may("get", Kind::Volume, ""), WRITE_VOLUMES, may("patch", Kind::StatefulSet, "status")],
     };
-    [&own[..], &ON_CLAIMS_AND_PODS].concat()
+    [own, &ON_CLAIMS_AND_PODS].concat()
 }
 
 /// Refuses unless the user has all of these, naming those that are missing and then giving the hint.

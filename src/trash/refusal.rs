@@ -83,6 +83,8 @@ pub enum Refusal {
     Changed(Ref),
     #[error("volume {0} has left the trash, but not by this restore")]
     LeftTheTrash(String),
+    #[error("Holdfast keeps no disk for {0}, as its volume has gone or keeps the disk by itself")]
+    NothingToKeep(Ref),
     #[error("{0} cannot be kept, as {1}")]
     NotKept(String, Loss),
     #[error("there is no room for a copy of the data that {0} has now")]
@@ -96,7 +98,7 @@ pub enum Refusal {
          expires meanwhile"
     )]
     ServerIsDown,
-    #[error("Holdfast has not answered the request on {0}")]
+    #[error("Holdfast has not answered on {0}")]
     Unanswered(Ref),
     /// The server's own refusal, as the status of the request has it.
     #[error("{0}")]

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::{Error, Progress, Refusal, Role, Trash, asking};
 use crate::cluster::{self, unless};
-use crate::model::{Claim, Kind, Ref, Workload, keys};
+use crate::model::disk_request::{LIFETIME, Purpose, Spec};
+use crate::model::{Claim, Kind, Meta, Ref, Workload, keys};
 use crate::policy::approval;
 use crate::policy::restore::{Removal, Step};
 use crate::policy::trash::Occasion;
@@ -42,7 +43,11 @@ impl Trash<'_> {
         let cluster = &self.reader.cluster;
         Ok(Progress::Did(match step {
             Step::Keep(disk, reason) if self.is_team() => {
-                return asking::ask_to_keep(cluster, &disk, &reason).await;
+                let Meta { namespace, name, uid, .. } = disk.claim.metadata.clone();
+                let purpose = if disk.occasion == Occasion::Replace { Purpose::Replace } else { Purpose::Restore };
+                asking::request(cluster, &namespace, Spec::Keep { claim: name, uid, purpose, reason }, LIFETIME)
+                    .await?;
+                format!("had Holdfast keep volume {} in the trash", disk.volume_name())
             }
             Step::Keep(disk, reason) => {
                 let mut disks = [*disk];

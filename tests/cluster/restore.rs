@@ -24,6 +24,7 @@ pub fn kill_after_write_as(ns: &Namespace, user: Value, arguments: &str, nth: us
     proxy.inject(move |request| {
         let is_write = !request.starts_with("GET")
             && !request.contains("selfsubject")
+            && !request.contains(r#""show":{}"#)
             && !request.contains(r#""dryRun":["All"]"#)
             && !request.contains("dryRun=All");
         if is_write { Fault::SwallowSuccess(nth) } else { Fault::None }

@@ -155,10 +155,11 @@ fn a_reinstall_over_a_surviving_claim_is_a_hazard_and_so_is_writing_that_passwor
         ns.wait_gone("pod/db-0");
         start(&ns, &app(NEW, false));
     }
-    for _ in 0..2 {
+    // After the first round, this is what `helm rollback` does.
+    for round in 0..3 {
         let fix = text(&changed_secret(&ns)["fix"]);
         assert!(text(&ns.wait_event("ChangedSecret")["message"]).contains(&fix));
-        ns.shell(&format!("{fix} --yes")).ok();
+        ns.shell(&format!("{} --yes", if round < 2 { &fix } else { "holdfast restore --all" })).ok();
         assert_eq!(password(&ns), OLD);
         eventually("the hazard to go", || ns.hazards().is_empty());
         write_password(&ns, NEW);
@@ -178,7 +179,8 @@ fn a_team_gets_its_password_back_with_its_disk_or_for_a_claim_that_stayed() {
         uninstall(&ns);
         takes_claim.then(|| ns.assert_in_trash(&volume));
         is_installed_again.then(|| start(&ns, &app(NEW, takes_claim)));
-        ns.holdfast_as("team", "restore --all --yes").ok();
+        let said = ns.holdfast_as("team", "restore --all --yes").ok().stdout;
+        assert_eq!(said.contains("Restart pod db-0"), is_installed_again && !takes_claim, "{case}: {said}");
         assert_eq!((password(&ns), ns.volume_of("data-db-0")), (OLD.into(), volume), "{case}");
         ns.wait_event("SecretRestored");
         ns.holdfast_as("team", "restore secret/other --yes").fails_with("administrator");

@@ -100,6 +100,7 @@ fn webhooks(write: &Write, old: Option<&Value>, new: &Value, is_enforced: bool) 
         (Verb::Delete | Verb::PatchStatus, ..) => None,
         (_, "pvc", None) => Some(("/mutate/claims", false)),
         (_, "ns", None) => Some(("/mutate/namespaces", false)),
+        (_, "request", None) => Some(("/mutate/requests", false)),
         (_, "pod", None) => Some(("/validate", false)),
         (_, "kept", Some(old)) if write.user != SERVER && (old["spec"] != new["spec"] || changes("request")) => {
             Some(("/mutate/requests", false))

@@ -138,8 +138,8 @@ impl World {
             }
             ("/version", _) => return Reply::ok(json!({})),
             (_, "") => {
-                let kind = json!({"name": "keptvolumes", "kind": "KeptVolume", "namespaced": true, "singularName": "", "verbs": []});
-                return Reply::ok(json!({"groupVersion": "holdfast.dev/v1alpha1", "resources": [kind]}));
+                let kinds = [("keptvolumes", "KeptVolume"), ("diskrequests", "DiskRequest")].map(|(name, kind)| json!({"name": name, "kind": kind, "namespaced": true, "singularName": "", "verbs": []}));
+                return Reply::ok(json!({"groupVersion": "holdfast.dev/v1alpha1", "resources": kinds}));
             }
             (_, "selfsubjectreviews") => {
                 return Reply::ok(json!({"status": {"userInfo": {"username": user, "uid": "user"}}}));
@@ -161,7 +161,8 @@ impl World {
             (&Method::GET, _) => return self.read(&call),
             (&Method::POST, "eviction") => (Verb::Delete, body["deleteOptions"].clone()),
             (&Method::POST, _) => {
-                call.key.name = body["metadata"]["name"].as_str().unwrap_or("generated").into();
+                let generated = || format!("generated-{}", self.lock().store.version);
+                call.key.name = body["metadata"]["name"].as_str().map_or_else(generated, String::from);
                 (Verb::Create, body)
             }
             (&Method::DELETE, _) => (Verb::Delete, body),

@@ -8,13 +8,14 @@ use jiff::Timestamp;
 pub const NAMESPACE: &str = "shop";
 
 /// Each kind's short name, its plural, and whether it is in [`NAMESPACE`].
-const KINDS: [(&str, &str, bool); 11] = [
+const KINDS: [(&str, &str, bool); 12] = [
     ("pvc", "persistentvolumeclaims", true),
     ("pod", "pods", true),
     ("sts", "statefulsets", true),
     ("deploy", "deployments", true),
     ("secret", "secrets", true),
     ("kept", "keptvolumes", true),
+    ("request", "diskrequests", true),
     ("event", "events", true),
     ("pv", "persistentvolumes", false),
     ("ns", "namespaces", false),

@@ -58,13 +58,13 @@ fn only_what_the_failure_policy_lists_fails_closed_and_no_value_changes_the_set_
 }
 
 #[test]
-fn the_server_can_delete_only_kept_volumes_change_no_template_and_read_one_secret() {
+fn the_server_can_delete_only_its_own_kinds_change_no_template_and_read_one_secret() {
     let chart = Rendered::new(&json!({}));
     for rule in ["ClusterRole", "Role"].iter().flat_map(|kind| items(&chart.one(kind)["rules"])) {
         let has =
             |field: &str, wanted: &[&str]| items(&rule[field]).iter().any(|found| wanted.contains(&&*text(found)));
         assert!(!has("verbs", &["deletecollection", "update", "*"]) && !has("resources", &["*"]), "{rule}");
-        assert!(!has("verbs", &["delete"]) || rule["resources"] == json!(["keptvolumes"]), "{rule}");
+        assert!(!has("verbs", &["delete"]) || rule["apiGroups"] == json!(["holdfast.dev"]), "{rule}");
         assert!(
             !(has("verbs", &["patch", "create"])
                 && has("resources", &["pods", "statefulsets", "deployments", "cronjobs"])),
@@ -99,7 +99,9 @@ fn one_value_removes_the_crd_and_every_permission_of_teams() {
     let others = chart.0.iter().filter(|object| object["kind"] != "MutatingWebhookConfiguration");
     for object in others.map(Value::to_string) {
         assert!(
-            ["keptvolume", "aggregate-to", "system:authenticated"].iter().all(|word| !object.contains(word)),
+            ["keptvolume", "diskrequest", "aggregate-to", "system:authenticated"]
+                .iter()
+                .all(|word| !object.contains(word)),
             "{object}"
         );
     }

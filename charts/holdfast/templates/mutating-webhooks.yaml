@@ -50,19 +50,20 @@ webhooks:
           {{- include "holdfast.cel.podHasClaim" . | nindent 10 }}
       {{- end }}
 
-  # Someone changes what a KeptVolume asks for. Holdfast stamps it with who and when.
+  # Someone changes what a KeptVolume asks for, or makes a DiskRequest. Holdfast stamps it with who and when.
   - name: requests.holdfast.dev
     {{- include "holdfast.webhook.client" (list . "/mutate/requests") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.podTimeoutSeconds }}
     rules:
       - {apiGroups: [holdfast.dev], apiVersions: [v1alpha1], scope: Namespaced, operations: [UPDATE], resources: [keptvolumes]}
+      - {apiGroups: [holdfast.dev], apiVersions: [v1alpha1], scope: Namespaced, operations: [CREATE], resources: [diskrequests]}
     {{- include "holdfast.webhook.namespaces" (list .) | nindent 4 }}
     matchConditions:
       - name: request-changes
         expression: >-
-          object != null && oldObject != null
-          && (object.?spec.?restoreAs.orValue('') != oldObject.?spec.?restoreAs.orValue('')
+          object != null && (oldObject == null
+          || object.?spec.?restoreAs.orValue('') != oldObject.?spec.?restoreAs.orValue('')
           || object.?spec.?keepFor.orValue('') != oldObject.?spec.?keepFor.orValue('')
           || object.?spec.?dismiss.orValue(false) != oldObject.?spec.?dismiss.orValue(false)
           || object.?spec.?purge.orValue(false) != oldObject.?spec.?purge.orValue(false)

@@ -64,12 +64,15 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- if .Values.teams.enabled }}
-  # The only thing that the server may delete.
+  # The only things that the server may delete.
   - apiGroups: [holdfast.dev]
     resources: [keptvolumes]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [holdfast.dev]
-    resources: [keptvolumes/status]
+    resources: [diskrequests]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [holdfast.dev]
+    resources: [keptvolumes/status, diskrequests/status]
     verbs: [patch]
   {{- end }}
   {{- range .Files.Get "files/disks.yaml" | fromYamlArray }}

@@ -22,6 +22,9 @@ rules:
   - apiGroups: [holdfast.dev]
     resources: [keptvolumes]
     verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [holdfast.dev]
+    resources: [diskrequests]
+    verbs: [get, list, watch, create, delete]
 {{- with $groups := .Values.teams.configReaders }}
 ---
 # The commands judge by the installed config. The CRD's annotation says where that is.

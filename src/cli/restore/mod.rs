@@ -79,9 +79,6 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
     ensure!(is_local || !trash.is_team(), "-A or --to-namespace takes a cluster's administrator");
     let is_known = !trash.is_team()
         || team::wait_for_kept_volumes(&reader.cluster, &session.namespace, args.confirmation.patience()).await?;
-    if !is_known {
-        note(&format!("warning: {}", team::NOT_KNOWN));
-    }
     let (now, namespace) = (reader.cluster.now(), args.selection.namespace(&session.namespace));
     if args.cancel {
         (named, args.all) = (cancel::run(trash, namespace, &named, &args.confirmation).await?, false);
@@ -136,13 +133,11 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
         return Ok(());
     }
     trash.carry_out(&plan, &args.confirmation).await?;
-    let mut claims: Vec<Ref> = chosen.into_keys().collect();
-    for request in &requests {
-        claims.push(request.make(cluster).await?);
-    }
     let passwords = match listed {
         _ if !config.trash.secrets && plan.secrets.is_empty() => Passwords::NotKept,
-        _ if trash.is_team() => Passwords::Served(team::outcomes(cluster, namespace, &claims).await?),
+        _ if trash.is_team() => {
+            Passwords::Served(SecretsRequest::make_all(cluster, namespace, requests, chosen).await?)
+        }
         Some(_) => Passwords::Planned,
         None => Passwords::Unreadable,
     };

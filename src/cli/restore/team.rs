@@ -4,41 +4,41 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use itertools::Itertools;
-use tokio::time::Instant;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::Args;
 use crate::cli::Result;
-use crate::cli::output::{note, print};
+use crate::cli::output::note;
 use crate::cluster::{Cluster, Query};
+use crate::model::disk_request::{LIFETIME, Spec};
 use crate::model::text::listed;
-use crate::model::{Claim, Kind, Meta, PartialObject, Ref, keys};
+use crate::model::{Claim, Kind, Ref};
 use crate::policy::secrets::Notes;
 use crate::trash::asking;
 use crate::trash::restore::Chosen;
 
-pub const NOT_KNOWN: &str = "Holdfast has not confirmed that you are shown every kept disk of this namespace; try \
-                             again, or ask a cluster's administrator before a disk's time runs out";
+const NOT_KNOWN: &str = "Holdfast has not confirmed that you are shown every kept disk of this namespace; try again, or \
+                         ask a cluster's administrator before a disk's time runs out";
 
-/// Waits until the namespace's KeptVolumes match the server's checksum. Returns false if that could not be confirmed.
+/// Waits until every kept disk of the namespace has its KeptVolume. Returns false if that could not be confirmed.
 pub async fn wait_for_kept_volumes(cluster: &Cluster, namespace: &str, patience: Duration) -> Result<bool> {
-    let (started, mut has_noted) = (Instant::now(), false);
-    loop {
-        match asking::is_all_shown(cluster, namespace).await? {
-            Some(false) if started.elapsed() < patience => {}
-            answer => return Ok(answer == Some(true)),
-        }
-        if started.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_noted, true) {
+    let mut answer = std::pin::pin!(asking::is_all_shown(cluster, namespace, patience));
+    let is_known = match timeout(Duration::from_secs(1), &mut answer).await {
+        Ok(is_known) => is_known?,
+        Err(_) => {
             note("note: a kept disk has no KeptVolume yet; waiting for Holdfast to show it");
+            answer.await?
         }
-        sleep((started.elapsed() / 2).clamp(Duration::from_millis(200), Duration::from_secs(3))).await;
+    };
+    if !is_known {
+        note(&format!("warning: {NOT_KNOWN}"));
     }
+    Ok(is_known)
 }
 
 /// A live claim whose disk's Secrets are to be asked for.
 pub struct SecretsRequest {
-    claim: Meta,
+    claim: String,
     secrets: Vec<String>,
     /// The user has named those Secrets.
     is_by_name: bool,
@@ -59,7 +59,7 @@ impl SecretsRequest {
             let is_named = |name: &&String| named.contains(&Kind::Secret.named(namespace, name));
             let is_by_name = notes.names().any(|name| is_named(&name));
             let secrets = notes.names().filter(|name| if is_by_name { is_named(name) } else { is_meant });
-            let request = Self { secrets: secrets.cloned().collect(), claim: claim.metadata, is_by_name };
+            let request = Self { secrets: secrets.cloned().collect(), claim: claim.metadata.name, is_by_name };
             (!request.secrets.is_empty() && !chosen.contains_key(&object)).then_some(request)
         };
         let requests = cluster.list(&Query::new(Kind::Claim, namespace), pick).await?;
@@ -74,23 +74,25 @@ impl SecretsRequest {
     }
 
     pub fn describe(&self) -> String {
-        format!("ask Holdfast to put back {} for claim {}", listed("Secret", &self.secrets), self.claim.name)
+        format!("ask Holdfast to put back {} for claim {}", listed("Secret", &self.secrets), self.claim)
     }
 
-    pub async fn make(&self, cluster: &Cluster) -> Result<Ref> {
-        let named = self.secrets.iter().filter(|_| self.is_by_name).map(String::as_str).collect_vec();
-        asking::ask_for_secrets(cluster, &self.claim, &named).await?;
-        print(&format!("  Holdfast has answered for claim {}", self.claim.name));
-        Ok(self.claim.to_ref(Kind::Claim))
+    /// Makes the requests, and one for the claims that have just been restored. Returns what is left for the user to do.
+    pub async fn make_all(
+        cluster: &Cluster,
+        namespace: &str,
+        requests: Vec<Self>,
+        chosen: Chosen,
+    ) -> Result<Vec<String>> {
+        let (by_name, others): (Vec<Self>, Vec<Self>) = requests.into_iter().partition(|request| request.is_by_name);
+        let claims = others.into_iter().map(|it| it.claim).chain(chosen.into_keys().map(|claim| claim.name)).collect();
+        let asks =
+            by_name.into_iter().map(|request| (vec![request.claim], request.secrets)).chain([(claims, Vec::new())]);
+        let mut lines = Vec::new();
+        for (claims, secrets) in asks.filter(|(claims, _)| !claims.is_empty()) {
+            lines
+                .extend(asking::request(cluster, namespace, Spec::RestoreSecrets { claims, secrets }, LIFETIME).await?);
+        }
+        Ok(lines)
     }
-}
-
-/// What the server says is left to do about the Secrets of these claims.
-pub async fn outcomes(cluster: &Cluster, namespace: &str, claims: &[Ref]) -> Result<Vec<String>> {
-    let pick = |PartialObject { metadata }| {
-        let outcome =
-            metadata.annotation(keys::SECRETS_OUTCOME).filter(|_| claims.contains(&metadata.to_ref(Kind::Claim)));
-        outcome.map(|text| text.lines().map(String::from).collect_vec())
-    };
-    Ok(cluster.list(&Query::new(Kind::Claim, namespace).metadata_only(), pick).await?.concat())
 }

@@ -1,13 +1,13 @@
-//! Shows each kept volume in its claim's namespace as a KeptVolume. Without the CRD, nothing here does anything.
+//! Serves teams. It shows each kept volume in its claim's namespace as a KeptVolume, and answers requests. Without the
+//! CRDs, nothing here does anything.
 
-mod keeps;
+mod disk_requests;
 mod requests;
 
 use std::time::Duration;
 
 use serde_json::json;
 
-pub use self::keeps::KeepRequests;
 use super::mirrors::Mirrors;
 use super::queue::{Requeue, WorkQueue};
 use super::trash::announce;
@@ -15,7 +15,7 @@ use crate::cluster::{Change, Error, Mirror, Query, Summary};
 use crate::facts::{VolumeSummary, WantedView};
 use crate::model::kept_volume::View;
 use crate::model::text::digest;
-use crate::model::{Entry, KeptVolume, Kind, NamespaceId, Ref, Volume};
+use crate::model::{Entry, KeptVolume, Kind, Meta, NamespaceId, PartialObject, Ref, Volume};
 use crate::policy::Facts;
 use crate::report::Throttle;
 use crate::trash::Server;
@@ -28,6 +28,8 @@ pub struct Teams<'a> {
     mirrors: &'a Mirrors,
     views: Mirror<Fingerprint>,
     queue: WorkQueue<()>,
+    /// DiskRequests have a queue of their own, so that they delay no KeptVolume.
+    requests: WorkQueue<()>,
     /// What requests have been found waiting for.
     waits: Throttle,
 }
@@ -45,7 +47,8 @@ impl Summary for Fingerprint {
 impl<'a> Teams<'a> {
     pub fn new(server: &'a Server, mirrors: &'a Mirrors) -> Self {
         let views = Mirror::new(Query::new(Kind::KeptVolume, ""));
-        Self { server, mirrors, views, queue: WorkQueue::new("teams", 20.0), waits: Throttle::default() }
+        let (queue, requests) = (WorkQueue::new("teams", 20.0), WorkQueue::new("disk-requests", 1.0));
+        Self { server, mirrors, views, queue, requests, waits: Throttle::default() }
     }
 
     pub fn on_namespace(&self, namespace: &Ref) {
@@ -113,7 +116,28 @@ impl<'a> Teams<'a> {
         };
         let watch =
             reader.cluster.follow(&self.views, |view: &KeptVolume| Some(Fingerprint(view.fingerprint())), on_view);
-        tokio::join!(watch, compare_all, self.queue.run(reconcile));
+        tokio::join!(watch, compare_all, self.queue.run(reconcile), self.serve_disk_requests());
+    }
+
+    async fn serve_disk_requests(&self) {
+        let requests = Mirror::new(Query::new(Kind::DiskRequest, "").metadata_only());
+        let on_request = |change: Change<PartialObject, ()>| match (change.was, change.is) {
+            (None, Some(())) => self.requests.enqueue(&change.object, Duration::ZERO),
+            (_, None) => self.requests.forget(&change.object),
+            _ => {}
+        };
+        tokio::join!(
+            self.server.reader.cluster.follow(&requests, |_| Some(()), on_request),
+            self.requests.run(async |request, (): &mut ()| self.reconcile_request(request).await),
+        );
+    }
+
+    /// Takes off finalizers, with which a team could hold up an uninstall. Returns whether there were any.
+    async fn remove_finalizers(&self, kind: Kind, object: &Meta) -> Result<bool, Error> {
+        if !object.finalizers.is_empty() {
+            self.server.reader.cluster.patch(kind, object, json!({"metadata": {"finalizers": null}})).await?;
+        }
+        Ok(!object.finalizers.is_empty())
     }
 
     async fn reconcile(&self, object: &Ref) -> Result<Requeue, Error> {
@@ -121,8 +145,9 @@ impl<'a> Teams<'a> {
         // The KeptVolume is read before the volume. If another replica has seen a newer volume, this one's write then
         // fails with a conflict.
         let view: Option<KeptVolume> = cluster.get(object).await?;
-        if let Some(finalized) = view.as_ref().filter(|view| !view.metadata.finalizers.is_empty()) {
-            cluster.patch(Kind::KeptVolume, &finalized.metadata, json!({"metadata": {"finalizers": null}})).await?;
+        if let Some(view) = &view
+            && self.remove_finalizers(Kind::KeptVolume, &view.metadata).await?
+        {
             return Ok(Requeue::At(SETTLE));
         }
         let volume: Option<Volume> = cluster.get(&Kind::Volume.global(&object.name)).await?;
@@ -156,7 +181,7 @@ impl<'a> Teams<'a> {
         let view = match view.status.view == wanted || view.status.view.lasts_out_restore_of(entry) {
             true => view,
             false => {
-                let written = cluster.patch_status(&view.metadata, json!(wanted)).await?;
+                let written = cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?;
                 if wanted.has_deadline() && !view.status.view.has_deadline() {
                     announce(self.server, &view.metadata, entry, false);
                 }

@@ -81,7 +81,7 @@ pub async fn serve(
             // Most waits are over before the next reconcile, and are not worth a write.
             if view.status.message.as_ref() != Some(&message) && !waits.allows((uid, &message), config.abandon_after) {
                 let status = json!({"message": message, "refused": false});
-                cluster.patch_status(&view.metadata, status).await?;
+                cluster.patch_status::<KeptVolume>(Kind::KeptVolume, &view.metadata, status).await?;
                 tell(server, (object, uid), &by, false, &message);
             }
             Ok(match state {
@@ -130,7 +130,7 @@ async fn close(server: &Server, view: &KeptVolume, user: &str, refusal: Option<&
 /// Writes the answer, and then takes the request off, so that it cannot take effect later.
 async fn answer(server: &Server, view: &KeptVolume, message: Option<&str>, refused: bool) -> Result<Meta, Error> {
     let (cluster, status) = (&server.reader.cluster, json!({"message": message, "refused": refused}));
-    let told = cluster.patch_status(&view.metadata, status).await?.metadata;
+    let KeptVolume { metadata: told, .. } = cluster.patch_status(Kind::KeptVolume, &view.metadata, status).await?;
     let none = json!({"metadata": {"annotations": {keys::REQUEST: null}}, "spec": null});
     cluster.patch(Kind::KeptVolume, &told, none).await
 }

@@ -1,12 +1,11 @@
-//! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, carries
-//! out a team's request to put that back, and removes each copy when its time is over.
+//! Follows the Secrets that have copies. It notes on a live claim when a Secret of its disk is changed or gone, and
+//! removes each copy when its time is over.
 
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::time::Duration;
 
 use itertools::Itertools;
-use serde_json::json;
 
 use crate::cluster::{Change, Error, Mirror, Summary};
 use crate::controllers::SOON;
@@ -16,13 +15,13 @@ use crate::facts::VolumeSummary;
 use crate::model::secret::KeptSecret;
 use crate::model::text::digest;
 use crate::model::units::until;
-use crate::model::{Claim, Kind, PartialObject, Ref, Volume, keys};
+use crate::model::{Claim, Kind, PartialObject, Ref, Volume};
 use crate::policy::hazards::{HazardKind, claims};
 use crate::policy::secrets::{Lifetime, Notes, lifetime};
 use crate::policy::{Facts, each};
 use crate::report::HOLDFAST;
-use crate::trash::secrets::{Copies, Inventory, Wanted, worth_keeping};
-use crate::trash::{Cause, Server, asking};
+use crate::trash::secrets::{Copies, Inventory, worth_keeping};
+use crate::trash::{Cause, Server};
 
 const VOLUMES_AT_ONCE: usize = 4;
 
@@ -70,11 +69,8 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn on_claim(&self, Claim { metadata: claim, .. }: &Claim) {
-        let namespace = Kind::Namespace.global(&claim.namespace);
-        if claim.annotation(keys::RESTORE_SECRETS).is_some() {
-            self.queue.enqueue(&namespace, Duration::ZERO);
-        } else if Notes::on(claim) != Notes::default() {
-            self.queue.enqueue(&namespace, SOON);
+        if Notes::on(claim) != Notes::default() {
+            self.queue.enqueue(&Kind::Namespace.global(&claim.namespace), SOON);
         }
     }
 
@@ -119,23 +115,6 @@ impl<'a> Secrets<'a> {
         let mut listed = if trash.config.trash.secrets { copies.list(namespace).await? } else { Vec::new() };
         let next_expiry = self.expire(copies, &mut listed).await?;
         let inventory = Inventory::read(trash, namespace, &listed).await?;
-
-        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &[], unasked_since: None };
-        for claim in inventory.usage.claims.iter().filter(|it| it.metadata.annotation(keys::RESTORE_SECRETS).is_some())
-        {
-            match asking::secrets_request(&claim.metadata, cluster.now()) {
-                Some(named) => trash.serve_request(&wanted, claim, &named).await?,
-                None => drop(
-                    cluster
-                        .patch(
-                            Kind::Claim,
-                            &claim.metadata,
-                            json!({"metadata": {"annotations": {keys::RESTORE_SECRETS: null}}}),
-                        )
-                        .await?,
-                ),
-            }
-        }
 
         let mut notes = inventory.notes(trash, copies, &listed, true).await?;
         state.hazards = 0;

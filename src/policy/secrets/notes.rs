@@ -44,10 +44,4 @@ impl Notes {
         let text = |names: &[String]| (!names.is_empty()).then(|| names.iter().join(","));
         json!({keys::CHANGED_SECRETS: text(&self.changed), keys::MISSING_SECRETS: text(&self.missing)})
     }
-
-    /// The claim's line in its namespace's summary. A team's command compares that summary to know that no note is
-    /// late.
-    pub fn line(&self, claim: &str) -> Option<String> {
-        (*self != Self::default()).then(|| format!("{claim} {}", self.annotations()))
-    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::model::secret_user::SecretUser;
-use crate::model::{Claim, Kind, Meta, Ref, Volume};
+use crate::model::{Claim, Kind, Meta, Ref, Volume, keys};
 use crate::policy::{Facts, Known};
 
 /// A workload that names more Secrets than this could not have them all copied anyway.
@@ -133,10 +133,18 @@ impl Usage {
         self.consumers.iter().filter(is_older).find(|it| it.secrets.contains(secret)).map(|it| &it.object)
     }
 
-    /// The running pods that name a Secret.
-    pub fn readers(&self, secret: &str) -> Vec<Ref> {
-        let reads = |consumer: &&Consumer| consumer.is_running && consumer.secrets.contains(secret);
-        self.consumers.iter().filter(reads).map(|pod| pod.object.clone()).collect()
+    /// The running pods that name a Secret, and may have read it before this time. A pod starts only after its claims
+    /// have been restored.
+    pub fn readers(&self, secret: &str, before: Timestamp) -> Vec<Ref> {
+        let restored_since = self.claims.iter().filter(|claim| claim.metadata.time(keys::RESTORED_AT) > Some(before));
+        let restored_since: BTreeSet<String> = restored_since.map(|claim| claim.metadata.name.clone()).collect();
+        let has_read = |pod: &&Consumer| {
+            pod.is_running
+                && pod.secrets.contains(secret)
+                && pod.created_at <= before
+                && pod.claims.is_disjoint(&restored_since)
+        };
+        self.consumers.iter().filter(has_read).map(|pod| pod.object.clone()).collect()
     }
 }
 

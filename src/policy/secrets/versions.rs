@@ -99,6 +99,11 @@ impl Versions {
         self.linked(disk, false).max_by_key(|(_, link)| link.at)
     }
 
+    /// When a restore last replaced data that was wrong for a disk.
+    pub fn overwritten_at(&self, disk: &str) -> Option<Timestamp> {
+        self.linked(disk, true).filter(|(copy, _)| copy.kept.record.displaced).map(|(_, link)| link.at).max()
+    }
+
     /// None if no version was kept for the disk.
     pub fn standing(&self, dependent: &Dependent) -> Option<Relation> {
         let (own, link) = self.of_disk(&dependent.disk)?;

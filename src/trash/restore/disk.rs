@@ -17,6 +17,9 @@ use crate::policy::trash::lifecycle::Event;
 use crate::trash::asking::{self, TeamRequest};
 use crate::trash::{Error, Progress, Refusal, Role, Sources, Trash, twin};
 
+/// How long one step waits to hear that no KeptVolume is late.
+const SHOWN_WITHIN: Duration = Duration::from_secs(10);
+
 /// A restore under way.
 pub struct Restore {
     pub volume: String,
@@ -208,7 +211,8 @@ impl Restore {
             _ => {}
         }
         let view = Kind::KeptVolume.named(&self.origin.namespace, &self.volume);
-        match asking::is_all_shown(cluster, &view.namespace).await? == Some(false) || cluster.exists(&view).await? {
+        let is_late = !asking::is_all_shown(cluster, &view.namespace, SHOWN_WITHIN).await?;
+        match (is_late && cluster.live_namespace(&view.namespace).await?.is_some()) || cluster.exists(&view).await? {
             true => awaited,
             false => self.has_left_the_trash(trash).await,
         }

@@ -11,7 +11,7 @@ use crate::model::tracking::{move_to_release_in, show_drift_to_flux, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
 use crate::policy::restore::{Parties, SecretAction, SecretStep, Source};
-use crate::policy::secrets::{Dependent, Use};
+use crate::policy::secrets::{Dependent, Use, Versions};
 use crate::policy::{Facts, each};
 use crate::trash::{Error, Refusal, Trash};
 
@@ -76,7 +76,7 @@ impl Wanted<'_> {
                     others.partition(|other| self.displaced.contains(&other.claim));
                 planned = plan(Parties { restored, displaced: &displaced, outside: &outside });
             }
-            steps.extend(planned.into_iter().map(|step| self.with_readers(step)));
+            steps.extend(planned.into_iter().map(|step| self.with_readers(step, &versions)));
         }
         Ok(steps)
     }
@@ -91,13 +91,17 @@ impl Wanted<'_> {
     ) -> Result<Option<SecretStep>, Error> {
         let target = Kind::Secret.named(self.namespace, name);
         let (versions, _) = self.inventory.versions(trash, copies, self.listed, (original, &target)).await?;
-        Ok(SecretStep::by_name(&versions, &target, &self.inventory.live, since).map(|step| self.with_readers(step)))
+        Ok(SecretStep::by_name(&versions, &target, &self.inventory.live, since)
+            .map(|step| self.with_readers(step, &versions)))
     }
 
-    fn with_readers(&self, mut step: SecretStep) -> SecretStep {
-        if matches!(step.action, SecretAction::Overwrite(_)) {
-            step.readers = self.inventory.usage.readers(&step.target.name);
-        }
+    fn with_readers(&self, mut step: SecretStep, versions: &Versions) -> SecretStep {
+        let overwritten_at = match step.action {
+            SecretAction::Overwrite(_) => Some(Timestamp::MAX),
+            SecretAction::Nothing => step.needed_by.iter().filter_map(|it| versions.overwritten_at(&it.disk)).max(),
+            _ => None,
+        };
+        step.readers = overwritten_at.map_or(Vec::new(), |at| self.inventory.usage.readers(&step.target.name, at));
         step
     }
 

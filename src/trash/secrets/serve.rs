@@ -1,19 +1,23 @@
 //! The server's part in a restore: it puts a disk's Secrets back, in the namespace that they came from.
 
+use std::time::Duration;
+
 use itertools::Itertools;
-use serde_json::json;
 
 use super::{Copies, Inventory, NOT_KEPT, Wanted};
 use crate::cluster::{Error, Problem};
 use crate::model::secret::Secret;
-use crate::model::text::clip;
-use crate::model::{Claim, Entry, Ref, keys};
+use crate::model::text::listed as in_words;
+use crate::model::{Claim, Entry, Ref};
+use crate::policy::each;
 use crate::policy::restore::{SecretAction, SecretStep, Source, WhyLeft};
+use crate::policy::secrets::Dependent;
 use crate::report::Event;
 use crate::report::audit::AuditRecord;
 use crate::trash::{self, Server, Trash};
 
-const OUTCOME_BYTES: usize = 4096;
+/// A team's command asks about a Secret just after its disk's restore, and that needs no second Event.
+const SAME_EVENT: Duration = Duration::from_mins(1);
 
 impl Trash<'_> {
     /// Puts back the Secrets of a disk that is about to be bound to this claim. It does nothing for a command, which
@@ -23,9 +27,6 @@ impl Trash<'_> {
         let (copies, namespace) = (Copies::of_server(&self.reader.cluster), &claim.metadata.namespace);
         let _turn = server.secret_turns.take(namespace).await;
         let listed = copies.list(namespace).await?;
-        if listed.iter().all(|kept| !kept.record.links.contains_key(source.volume.disk_name())) {
-            return self.note_outcome(claim, &[NOT_KEPT.into()]).await;
-        }
         // Of the many claims that can share a Secret, only the first finds anything to do.
         if copies.are_in_place(self, &listed, source.volume.disk_name()).await? {
             return Ok(());
@@ -37,46 +38,45 @@ impl Trash<'_> {
         let unasked_since = source.record.is_restoring_by_itself().then_some(source.record.kept_at);
         let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since };
         let steps = wanted.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
-        self.serve_steps(server, claim, steps).await
-    }
-
-    /// Puts back the Secrets of a live claim's disk, at a team's request. The Secrets that the team has `named` are put
-    /// back even if they may have been rotated.
-    pub async fn serve_request(self, wanted: &Wanted<'_>, claim: &Claim, named: &[String]) -> Result<(), Error> {
-        let (copies, Some(server)) = (Copies::of_server(&self.reader.cluster), self.server()) else { return Ok(()) };
-        let plan = async {
-            let own = wanted.inventory.live.iter().filter(|it| it.claim == claim.to_ref()).cloned().collect_vec();
-            let mut steps = wanted.of_disks(self, copies, &own).await?;
-            steps.retain(|step| named.is_empty() || named.contains(&step.target.name));
-            for step in
-                steps.iter_mut().filter(|step| !named.is_empty() && matches!(step.action, SecretAction::Leave(_)))
-            {
-                let secret = (&step.target, step.target.name.as_str());
-                if let Some(by_name) = wanted.by_name(self, copies, secret, Some(step.kept.record.kept_at)).await? {
-                    *step = by_name;
-                }
-            }
-            Ok(steps)
-        };
-        self.serve_steps(server, claim, plan.await).await
-    }
-
-    /// Takes the steps, and notes their outcome on the claim. An error that no retry would cure does not keep the claim
-    /// from binding.
-    async fn serve_steps(
-        self,
-        server: &Server,
-        claim: &Claim,
-        steps: Result<Vec<SecretStep>, trash::Error>,
-    ) -> Result<(), Error> {
-        let mut lines = Vec::new();
-        for step in lasting(steps, &mut lines)?.into_iter().flatten() {
-            lasting(self.serve_step(server, claim, step).await, &mut lines)?
-                .into_iter()
-                .flatten()
-                .for_each(|line| lines.push(line));
+        for step in retry_or_report(server, claim, steps)? {
+            retry_or_report(server, claim, self.serve_step(server, claim, step).await)?;
         }
-        self.note_outcome(claim, &lines).await
+        Ok(())
+    }
+
+    /// Puts back the Secrets of these live claims' disks, at a team's request, and returns what is left for the user to
+    /// do. If the team has `named` Secrets, only those are put back, even if they may have been rotated.
+    pub async fn serve_request(
+        self,
+        namespace: &str,
+        claims: &[String],
+        named: &[String],
+    ) -> Result<Vec<String>, trash::Error> {
+        let Some(server) = self.server().filter(|_| self.config.trash.secrets) else { return Ok(Vec::new()) };
+        let (copies, _turn) = (Copies::of_server(&self.reader.cluster), server.secret_turns.take(namespace).await);
+        let listed = copies.list(namespace).await?;
+        let inventory @ Inventory { usage, .. } = &Inventory::read(self, namespace, &listed).await?;
+        let is_asked_for = |claim: &&Claim| claims.contains(&claim.metadata.name) && !claim.metadata.is_terminating();
+        let claims = usage.claims.iter().filter(is_asked_for).collect_vec();
+        let disks = self.reader.ask(|facts| each(claims.iter().map(|claim| usage.bound_disk(facts, claim)))).await?;
+        let has_copy = |it: &Dependent| listed.iter().any(|kept| kept.record.links.contains_key(&it.disk));
+        let (disks, without): (Vec<Dependent>, Vec<Dependent>) = disks.into_iter().flatten().partition(has_copy);
+        let without = without.into_iter().map(|it| it.claim.name).collect_vec();
+        let mut lines =
+            Vec::from_iter(without.first().map(|_| format!("For {}: {NOT_KEPT}", in_words("claim", &without))));
+
+        let wanted = Wanted { listed: &listed, namespace, inventory, displaced: &[], unasked_since: None };
+        for mut step in wanted.of_disks(self, copies, &disks).await? {
+            let (is_named, target) = (named.contains(&step.target.name), step.target.clone());
+            let needs_it = |claim: &&&Claim| step.needed_by.iter().any(|it| it.claim == claim.to_ref());
+            let Some(claim) = claims.iter().find(needs_it).filter(|_| is_named || named.is_empty()) else { continue };
+            if is_named && matches!(step.action, SecretAction::Leave(_)) {
+                let since = Some(step.kept.record.kept_at);
+                step = wanted.by_name(self, copies, (&target, &target.name), since).await?.unwrap_or(step);
+            }
+            lines.extend(self.serve_step(server, claim, step).await?);
+        }
+        Ok(lines)
     }
 
     /// Takes one step, and returns what is left for the user to do.
@@ -90,51 +90,42 @@ impl Trash<'_> {
         if live.is_some_and(|live| live.immutable || live.r#type != step.kept.record.r#type) {
             step.action = SecretAction::Leave(WhyLeft::Immutable);
         }
-        let is_left = matches!(step.action, SecretAction::Leave(_));
-        let message = match is_left {
-            true => format!("Holdfast had to {step}"),
-            false if step.writes() && self.put_secret_back(&step).await? => format!("{} has its old data", step.target),
-            false => return Ok(Vec::new()),
-        };
-        if !is_left {
+        if let SecretAction::Leave(_) = step.action {
+            let message = format!("Holdfast had to {step}");
+            tell(server, claim, true, &message);
+            return Ok(vec![message]);
+        }
+        if step.writes() && self.put_secret_back(&step).await? {
             server.report.audit.write(&AuditRecord {
                 rules: vec!["restore-secret".into()],
                 claims: vec![claim.to_ref().qualified()],
                 message: format!("{}: its copy is put back", step.target).into(),
                 ..AuditRecord::new("TRASH", &step.target, server.actor(self.user))
             });
+            tell(server, claim, false, &format!("{} has its old data", step.target));
         }
-        server.report.events.record(&Event {
-            object: &claim.to_ref(),
-            uid: &claim.metadata.uid,
-            reason: if is_left { "SecretLeft" } else { "SecretRestored" },
-            is_warning: is_left,
-            user: "",
-            message: &message,
-            window: std::time::Duration::from_secs(1),
-        });
-        Ok(if is_left { vec![message] } else { step.readers.iter().map(SecretStep::restart_advice).collect() })
-    }
-
-    async fn note_outcome(self, claim: &Claim, lines: &[String]) -> Result<(), Error> {
-        let outcome = (!lines.is_empty()).then(|| clip(&lines.join("\n"), OUTCOME_BYTES).into_owned());
-        let is_asked = claim.metadata.annotation(keys::RESTORE_SECRETS).is_some();
-        if is_asked || outcome.is_some() {
-            let note = json!({keys::SECRETS_OUTCOME: outcome, keys::RESTORE_SECRETS: null});
-            self.reader.cluster.annotate(&claim.to_ref(), &claim.metadata.uid, note).await?;
-        }
-        Ok(())
+        Ok(step.readers.iter().map(SecretStep::restart_advice).collect())
     }
 }
 
-/// Passes on an error that a retry may cure, and turns any other into a line for the user.
-fn lasting<T>(result: Result<T, trash::Error>, lines: &mut Vec<String>) -> Result<Option<T>, Error> {
+fn tell(server: &Server, claim: &Claim, is_warning: bool, message: &str) {
+    let (object, uid) = (&claim.to_ref(), &claim.metadata.uid);
+    let reason = if is_warning { "SecretLeft" } else { "SecretRestored" };
+    server.report.events.record(&Event { object, uid, reason, is_warning, user: "", message, window: SAME_EVENT });
+}
+
+/// Passes on an error that a retry may cure. Any other becomes an Event, and does not keep the claim from binding.
+fn retry_or_report<T>(server: &Server, claim: &Claim, result: Result<Vec<T>, trash::Error>) -> Result<Vec<T>, Error> {
     match result {
+        Ok(found) => Ok(found),
         Err(trash::Error::Cluster(error))
             if error.is_stale() || error.problem.is_transient() || matches!(error.problem, Problem::Timeout) =>
         {
             Err(error)
         }
-        result => Ok(result.map_err(|error| lines.push(format!("A Secret was not restored: {error}."))).ok()),
+        Err(error) => {
+            tell(server, claim, true, &format!("a Secret was not restored: {error}"));
+            Ok(Vec::new())
+        }
     }
 }

@@ -46,12 +46,11 @@ fn asking_for_a_keep_gives_no_room() {
     let team = team();
     let claims = five_claims(&team);
     for (index, (claim, volume)) in claims.iter().enumerate() {
-        let keep_for = "holdfast.dev/keep-for=\"replace $(date -u +%FT%TZ)\"";
-        team.types(&format!("holdfast approve pvc/{claim}; kubectl annotate pvc/{claim} {keep_for}")).ok();
-        match index < CAP {
-            true => eventually("it to be kept", || team.is_kept(volume)),
-            false => assert!(text(&team.wait_event("RequestRefused")["message"]).contains("trash is full")),
-        }
+        let answer = team.request(json!({"spec": team.keep(claim)}));
+        assert_eq!(
+            (team.is_kept(volume), text(&answer["message"]).contains("trash is full")),
+            (index < CAP, index >= CAP)
+        );
     }
     team.cluster.wait_for_controllers();
     assert!(!claims[CAP..].iter().any(|(_, volume)| team.is_kept(volume)));

@@ -201,8 +201,7 @@ fn a_restore_that_is_not_confirmed_writes_nothing_and_none_takes_back_a_purge() 
     let before = crate::restore::storage(&team);
     team.types("echo n | holdfast restore --all").exits(2).says("nothing was changed");
     assert_eq!(crate::restore::storage(&team), before);
-    team.types("holdfast restore --all --yes").exits(2).says("did not keep");
-    assert!(text(&team.wait_event("RequestRefused")["message"]).contains("was purged"));
+    team.types("holdfast restore --all --yes").exits(2).says("was purged");
     assert!(!team.is_kept(&volume) && team.policy_of(&volume) == "Delete");
 }
 

@@ -1,6 +1,7 @@
 //! A team that has only the role `edit` or `admin`, in one namespace.
 
 mod cap;
+mod disk_requests;
 mod limits;
 mod undoing;
 mod views;
@@ -51,6 +52,20 @@ impl<'a> Team<'a> {
     #[track_caller]
     fn view(&self, volume: &str, state: &str) -> Value {
         self.wait(&format!("kept/{volume}"), |view| view["status"]["state"] == state)
+    }
+
+    /// The spec of a DiskRequest to keep a claim's disk.
+    fn keep(&self, claim: &str) -> Value {
+        json!({"keep": {"claim": claim, "uid": self.uid(&format!("pvc/{claim}")), "purpose": "Replace", "reason": "test"}})
+    }
+
+    /// Makes a DiskRequest, and returns its answer.
+    #[track_caller]
+    fn request(&self, fields: Value) -> Value {
+        let made =
+            self.api.create(&with(json!({"kind": "DiskRequest", "metadata": {"generateName": "ask-"}}), fields)).ok();
+        self.wait(&format!("request/{}", text(&made["metadata"]["name"])), |it| it["status"].is_object())["status"]
+            .take()
     }
 
     /// Asks for a restore with kubectl alone, and waits until the server has begun it.

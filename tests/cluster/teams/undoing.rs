@@ -104,9 +104,9 @@ fn a_replace_or_a_purge_ends_the_same_when_killed_after_any_write_and_run_again(
         team.types(&format!("holdfast {arguments}")).ok();
         was_killed
     };
-    let killed = in_parallel(6, 4, |case| {
+    let killed = in_parallel(5, 4, |case| {
         let team = Team::new(cluster(), "edit");
-        if case < 5 {
+        if case < 4 {
             let old = team.running_db(1);
             let was_killed = kill(&team, "replace pvc/data-db-0 --yes", case + 1);
             assert_ne!(team.volume_of("data-db-0"), old);
@@ -121,7 +121,7 @@ fn a_replace_or_a_purge_ends_the_same_when_killed_after_any_write_and_run_again(
             was_killed
         }
     });
-    assert!(killed.iter().filter(|killed| **killed).count() >= 5, "{killed:?}");
+    assert!(killed.iter().all(|killed| *killed), "{killed:?}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{items, pki, runtime, text};
 
 /// Short name, kind, API path and whether it is namespaced.
-const KINDS: [(&str, &str, &str, bool); 32] = [
+const KINDS: [(&str, &str, &str, bool); 33] = [
     ("ns", "Namespace", "api/v1/namespaces", false),
     ("node", "Node", "api/v1/nodes", false),
     ("pv", "PersistentVolume", "api/v1/persistentvolumes", false),
@@ -23,6 +23,7 @@ const KINDS: [(&str, &str, &str, bool); 32] = [
     ("ds", "DaemonSet", "apis/apps/v1/daemonsets", true),
     ("rs", "ReplicaSet", "apis/apps/v1/replicasets", true),
     ("kept", "KeptVolume", "apis/holdfast.dev/v1alpha1/keptvolumes", true),
+    ("request", "DiskRequest", "apis/holdfast.dev/v1alpha1/diskrequests", true),
     ("job", "Job", "apis/batch/v1/jobs", true),
     ("cronjob", "CronJob", "apis/batch/v1/cronjobs", true),
     ("pdb", "PodDisruptionBudget", "apis/policy/v1/poddisruptionbudgets", true),
