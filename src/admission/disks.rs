@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Admission;
 use super::validate::{Outcome, Pending};
 use crate::cluster::{Cluster, Error};
 use crate::facts::Reader;
 use crate::model::entry::State;
-use crate::model::meta::StringMap;
 use crate::model::text::few;
-use crate::model::{Claim, Decision, Entry, Kind, Mode, Ref, Volume, WorkloadNote};
+use crate::model::{Claim, Decision, Entry, Kind, Meta, Mode, Ref, Volume};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::trash::Occasion;
 use crate::policy::trash::belonging::Belonging;
@@ -132,7 +131,7 @@ impl Admission {
         } else {
             // What a cascade could not keep in time is kept at each claim's own review, or else held by the backstop.
             let handed_down = hand_labels_down(&cluster, verdict, pending.dry_run).await;
-            self.leave_notes(&cluster, verdict, pending.dry_run).await.into_iter().chain(handed_down).collect()
+            leave_notes(&cluster, verdict, pending.dry_run).await.into_iter().chain(handed_down).collect()
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
@@ -143,44 +142,43 @@ impl Admission {
     async fn leave_to_backstop(&self, pending: &Pending<'_>, volume: &Volume) -> bool {
         let reader = self.reader_for(pending.request, pending.arrival.answer_by());
         let trash = Trash { reader: &reader, ..self.server.trash(&pending.request.user.name, Cause::Review) };
-        match trash.decide(volume, Event::Delete).await {
-            Ok(Next::Write(..)) => {
-                pending.dry_run || trash.apply_afresh(volume, Event::Delete).await.is_ok_and(|it| it.is_covered())
-            }
-            _ => false,
+        match pending.dry_run {
+            true => matches!(trash.decide(volume, Event::Delete).await, Ok(Next::Write(..))),
+            false => trash.apply_afresh(volume, Event::Delete).await.is_ok_and(|it| it.is_covered()),
         }
     }
+}
 
-    /// Leaves a deleted workload's note on its claims, which an uninstall deletes next. Returns a warning if that failed.
-    async fn leave_notes(&self, cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Vec<String> {
-        let notes = verdict.notes.iter().filter(|_| !dry_run);
-        let annotate = async |(claim, note): &(Claim, WorkloadNote)| {
-            cluster.annotate(&claim.to_ref(), &claim.metadata.uid, note.annotations()).await
-        };
-        let writes: Vec<_> = notes.map(annotate).collect();
-        let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
-        let failed = results.into_iter().filter_map(Result::err).filter(|error| !error.is_stale());
-        let warning = |error: Error| format!("[trash] some of its claims lose its trash scope and its group: {error}");
-        failed.take(1).map(warning).collect()
-    }
+/// Leaves a deleted workload's note on its claims, which an uninstall deletes next. Returns a warning if that failed.
+async fn leave_notes(cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Option<String> {
+    let notes = verdict.notes.iter().filter(|_| !dry_run);
+    let patches = notes.map(|(claim, note)| (&claim.metadata, json!({"annotations": note.annotations()})));
+    let error = patch_claims(cluster, patches.collect()).await?;
+    Some(format!("[trash] some of its claims lose its trash scope and its group: {error}"))
 }
 
 /// Gives an orphaned workload's claims its labels. Returns a warning that says so, or that this failed.
 async fn hand_labels_down(cluster: &Cluster, verdict: &Verdict, dry_run: bool) -> Option<String> {
     let labels =
         few(verdict.heirs.iter().flat_map(|(_, labels)| labels).unique().map(|(key, value)| format!("{key}={value}")));
-    let label = |(claim, labels): &(Ref, StringMap)| {
-        let (claim, patch) = (claim.clone(), json!({"metadata": {"labels": labels}}));
-        async move { cluster.merge(&claim, patch, false).await }
-    };
-    let writes: Vec<_> = verdict.heirs.iter().filter(|_| !dry_run).map(label).collect();
-    let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
-    match results.into_iter().filter_map(Result::err).find(|error| !error.is_stale()) {
+    let patches = verdict.heirs.iter().filter(|_| !dry_run).map(|(claim, labels)| (claim, json!({"labels": labels})));
+    match patch_claims(cluster, patches.collect()).await {
         Some(error) => Some(format!("[protected] some of its claims lose {labels}: {error}")),
         None => {
             (!verdict.heirs.is_empty()).then(|| format!("[protected] its claims are labelled {labels} in its place"))
         }
     }
+}
+
+/// Patches the metadata of each claim that has not gone or been made again, and returns the first error.
+async fn patch_claims(cluster: &Cluster, patches: Vec<(&Meta, Value)>) -> Option<Error> {
+    let write = async |(claim, mut metadata): (&Meta, Value)| {
+        metadata["uid"] = json!(claim.uid);
+        cluster.merge(&claim.to_ref(Kind::Claim), json!({"metadata": metadata}), false).await
+    };
+    let writes: Vec<_> = patches.into_iter().map(write).collect();
+    let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
+    results.into_iter().filter_map(Result::err).find(|error| !error.is_stale())
 }
 
 /// Notes on each disk that has been kept whether it would come back by itself.

@@ -35,6 +35,7 @@ pub use self::error::{Error, Problem, if_allowed, unless};
 pub use self::list::Query;
 pub use self::metrics::ApiMetrics;
 pub use self::mirror::{Mirror, Summary};
+pub use self::ownership::managers;
 use self::transport::Pool;
 pub use self::transport::{ApiServer, ApiServerBody, ClientKind};
 pub use self::watch::Change;

@@ -13,7 +13,8 @@ use crate::model::{Meta, PartialObject, Ref, keys};
 /// One write changes the fields, and the next gives them up. The rest are for conflicts.
 const ATTEMPTS: usize = 8;
 
-fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+/// The entries of an object's `managedFields`.
+pub fn managers(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 

@@ -10,7 +10,7 @@ use super::trash::{fate, scope};
 use super::{Change, Facts, Known, each, lineage};
 use crate::model::meta::StringMap;
 use crate::model::workload::RetentionPolicy;
-use crate::model::{Application, Claim, Kind, Meta, Ref, Workload, WorkloadNote};
+use crate::model::{Application, Claim, Kind, Meta, Workload, WorkloadNote};
 
 /// Whether the request deletes what is already being deleted, which changes nothing. A second request can
 /// turn a StatefulSet's orphaning into a deletion, so that one is not a repeat.
@@ -156,13 +156,13 @@ pub fn notes(context: &Context, taken: &[Claim], now: Timestamp) -> Known<Vec<(C
 
 /// The labels that an orphaning deletion hands down to each claim of its workload. Whoever makes that again may leave
 /// them out.
-pub fn heirs(context: &Context) -> Known<Vec<(Ref, StringMap)>> {
+pub fn heirs(context: &Context) -> Known<Vec<(Meta, StringMap)>> {
     let Context { request, facts, .. } = *context;
     let workload = if is_orphaning(context)? { facts.workload(&request.subject)? } else { None };
     let Some(workload) = workload else { return Ok(Vec::new()) };
     let heir = |claim: &Claim| {
         let labels = workload.metadata.labels_to_hand_down(&claim.metadata);
-        (!labels.is_empty() && !claim.is_ephemeral()).then(|| (claim.to_ref(), labels))
+        (!labels.is_empty() && !claim.is_ephemeral()).then(|| (claim.metadata.clone(), labels))
     };
     Ok(lineage::claims_of(facts, workload)?.into_iter().filter_map(heir).collect())
 }

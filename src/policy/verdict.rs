@@ -48,7 +48,7 @@ pub struct Verdict {
     /// What a deleted workload leaves on its claims.
     pub notes: Vec<(Claim, WorkloadNote)>,
     /// The labels that an orphaned workload's claims get from it.
-    pub heirs: Vec<(Ref, StringMap)>,
+    pub heirs: Vec<(Meta, StringMap)>,
     pub in_terminating_namespace: bool,
     /// It scales a StatefulSet down, or deletes the claim of a replica that was scaled away.
     pub is_scale_down: bool,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{read_saved, refused, workload};
-use crate::cluster::{self, Cluster, FIELD_MANAGER, Query, unless};
+use crate::cluster::{self, Cluster, FIELD_MANAGER, Query, managers, unless};
 use crate::model::saved_set::{Resize, SavedSet};
 use crate::model::units::after;
 use crate::model::workload::RetentionPolicy;
@@ -28,10 +28,6 @@ pub enum Remake {
 
 fn update(resize: &Resize, manifest: &Value) -> Value {
     json!({"spec": {"volumeClaimTemplates": resize.templates_of(manifest)}})
-}
-
-fn managers(manifest: &Value) -> impl Iterator<Item = &Value> {
-    manifest["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
 impl Remake {
