@@ -135,7 +135,7 @@ impl Admission {
         };
         let said = [std::mem::take(&mut outcome.message)].into_iter().chain(lines.first().cloned());
         outcome.message = said.filter(|part| !part.is_empty()).join("; ");
-        outcome.warnings.extend(lines.iter().map(|line| wording::warning(line)));
+        outcome.warnings.extend(lines);
     }
 
     /// Returns whether the backstop now holds a kept volume that is being deleted.

@@ -78,7 +78,7 @@ impl Admission {
             let notes = [("decision", outcome.decision.to_string()), ("rules", outcome.rules.join(","))];
             response.audit_annotations.extend(notes.into_iter().chain([("message", outcome.message)]));
         }
-        response.warnings = outcome.warnings;
+        response.warnings = wording::in_one_line(outcome.warnings);
         response
     }
 

@@ -125,7 +125,7 @@ fn stable(text: &str) -> String {
     // The API server may review a deletion twice, and then merges only the warnings that name the same second.
     let mut seen = std::collections::HashSet::new();
     text.lines()
-        .filter(|line| !(line.starts_with("[trash]") || line.starts_with("to undo")) || seen.insert(*line))
+        .filter(|line| !(line.starts_with('[') || line.starts_with("to undo")) || seen.insert(*line))
         .collect::<Vec<_>>()
         .join("\n")
 }

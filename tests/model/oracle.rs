@@ -119,13 +119,20 @@ impl Oracle {
         warnings.iter().for_each(|warning| self.tell(now, &format!("    {warning}")));
         let until = warnings.iter().find_map(|line| time_after(line, "until at least "));
         let returns = warnings.iter().any(|line| line.contains("comes back by itself if"));
+        let list = warnings.iter().find_map(|line| line.split_once("; kept until")?.1.split(';').next());
+        let kept_claims: Vec<&str> = list.into_iter().flat_map(|list| list.split([' ', ','])).collect();
+        self.check(warnings.len() <= 2, || {
+            format!("5: one request drew more than a warning and its undo: {warnings:?}")
+        });
         for volume in store.all("pv") {
             let words = format!("volume {} ", name(volume));
             let says = |what: &str| warnings.iter().any(|line| line.contains(&words) && line.contains(what));
+            let claim = volume["spec"]["claimRef"]["name"].as_str().unwrap_or_default();
+            let is_listed_as_kept = phase(volume) == "Bound" && kept_claims.contains(&claim);
             let (Some(disk), is_calm) = (self.disks.get_mut(&handle(volume)), self.troubled_until < now) else {
                 continue;
             };
-            if says("kept") && !says("left behind") {
+            if (says("kept") && !says("left behind")) || is_listed_as_kept {
                 disk.kept_until = disk.kept_until.max(until);
                 disk.will_return = returns && is_calm;
             }

@@ -11,9 +11,6 @@ use crate::model::{Entry, Ref};
 use crate::policy::restore::WhyStays;
 use crate::policy::trash::fate::{Disk, Fate, Loss};
 
-/// How many volumes a `cascade` warning names, a line each.
-const NAMED_DISKS: usize = 5;
-
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -70,7 +67,7 @@ impl Disk {
             self.claim.to_ref().args(),
             show_time(self.deleted_at(now))
         );
-        let sequel = self.comes_back.as_ref().map(|comes_back| format!("[trash] {}", super::return_of(comes_back)));
+        let sequel = self.comes_back.as_ref().map(super::return_of);
         let with_undo = |first: String| [first].into_iter().chain(sequel).chain([undo]).collect();
         match &self.fate {
             Fate::Retained { .. } => {
@@ -130,12 +127,12 @@ impl<'a> Cascade<'a> {
         }
     }
 
-    /// A line on which of the kept disks would come back by themselves.
+    /// Says which of the kept disks would come back by themselves.
     fn returns(&self) -> Option<String> {
         let answers = self.kept.iter().filter_map(|disk| disk.comes_back.clone());
         let (returning, staying): (Vec<()>, Vec<WhyStays>) = answers.partition_result();
         Some(match (returning.len(), staying.first()) {
-            (0, why) => format!("what is kept does not come back by itself, as {}", why?),
+            (0, why) => format!("nothing comes back by itself, as {}", why?),
             (all, _) if all == self.kept.len() => {
                 "what is kept comes back by itself if its application creates its claims again".into()
             }
@@ -143,7 +140,7 @@ impl<'a> Cascade<'a> {
         })
     }
 
-    /// The lines under the headline: why disks are destroyed, which they are, and how to undo the rest.
+    /// What follows the headline: whose disks are destroyed and why, whose are kept, and how to undo that.
     pub fn details(&self, namespace: &str, now: Timestamp) -> Vec<String> {
         let reasons = self.destroyed.iter().map(|(_, loss)| match loss {
             Loss::Full(_) => "past trash.maxPerNamespace".into(),
@@ -156,16 +153,14 @@ impl<'a> Cascade<'a> {
             Loss::Failed(_) => "after an error".into(),
         });
         let reasons = reasons.sorted().dedup_with_count().map(|(count, reason)| format!("{count} {reason}")).join(", ");
-        let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed: {reasons}")));
-        lines.extend(self.all().take(NAMED_DISKS).map(|disk| {
-            let fate = if matches!(disk.fate, Fate::ToKeep(_)) { "would be kept" } else { disk.fate.name().as_str() };
-            format!("{disk} of claim {}: {fate}", disk.claim.metadata.name)
-        }));
-        lines.extend(self.all().count().checked_sub(NAMED_DISKS + 1).map(|more| format!("and {} more", more + 1)));
-
+        let claims =
+            |disks: Vec<&Disk>| listed("claim", &disks.iter().map(|disk| &disk.claim.metadata.name).collect_vec());
+        let destroyed = claims(self.destroyed.iter().map(|(disk, _)| *disk).collect());
+        let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed ({reasons}): {destroyed}")));
         if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
-            lines.push(format!("what is kept stays in the trash until at least {}", show_time(after(since, shortest))));
+            let (until, kept) = (show_time(after(since, shortest)), claims([&*self.kept, &self.pending].concat()));
+            lines.push(format!("kept until at least {until}: {kept}"));
             lines.extend(self.returns());
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
@@ -178,7 +173,7 @@ impl<'a> Cascade<'a> {
 pub(super) fn companions(snapshots: &[String], secrets: &[String]) -> Vec<String> {
     let snapshots = (!snapshots.is_empty()).then(|| {
         format!(
-            "it also deletes {}; a snapshot's data goes too, unless its deletionPolicy is Retain",
+            "it also deletes {}, whose data goes too unless the deletionPolicy is Retain",
             listed("VolumeSnapshot", snapshots)
         )
     });

@@ -28,8 +28,11 @@ const LEFT_ITS_CHART: &str = "If it is only leaving its chart, annotate it `helm
 
 const UNLISTED: &str = "If this account applies a repository, add it to `deployers` in Holdfast's config.";
 
-/// The API server may cut a longer warning.
-const WARNING_BYTES: usize = 256;
+/// The API server cuts warnings once those of a request come to 4,096 characters, which leaves room for others'.
+const WARNING_BYTES: usize = 1024;
+
+/// How the warnings begin that give a command.
+const COMMANDS: [&str; 2] = ["to undo: ", "to keep it for good: "];
 
 impl Verdict {
     /// The whole message, if the request is refused.
@@ -46,7 +49,7 @@ impl Verdict {
         self.findings.iter().find(|finding| finding.decision() == Decision::Deny)
     }
 
-    /// The warnings, a line each, if the request is let through.
+    /// What there is to warn of, if the request is let through. [`in_one_line`] joins it.
     pub fn warnings(&self, now: Timestamp) -> Vec<String> {
         let mut lines = Vec::new();
         for finding in self.findings.iter().filter(|finding| finding.decision() == Decision::Warn) {
@@ -68,7 +71,7 @@ impl Verdict {
         if self.is_by_unlisted_account && keeps_a_disk && self.mode.acts() && self.given_up().is_none() {
             lines.push(UNLISTED.into());
         }
-        lines.iter().filter(|line| !line.is_empty()).map(|line| warning(line)).collect()
+        lines.into_iter().filter(|line| !line.is_empty()).collect()
     }
 
     /// What became of the disk, if a claim's deletion is let through and there is something to say: the trash was
@@ -80,8 +83,7 @@ impl Verdict {
             Fate::ToKeep(_) | Fate::Held(_) => true,
             Fate::Kept(_) => self.mode.acts(),
         };
-        let lines = self.disks.iter().filter(is_worth_saying).flat_map(|disk| disk.outcome(now));
-        lines.map(|line| warning(&line)).collect()
+        self.disks.iter().filter(is_worth_saying).flat_map(|disk| disk.outcome(now)).collect()
     }
 
     /// One line for the audit log, an Event or an annotation; empty if there is nothing to say.
@@ -327,6 +329,14 @@ pub fn return_of(comes_back: &Result<(), WhyStays>) -> String {
 /// Makes text fit to be one warning.
 pub fn warning(text: &str) -> String {
     clip(&printable(text), WARNING_BYTES).into_owned()
+}
+
+/// The warnings of one review: a line for all that there is to say, and then the command, so that it can be pasted.
+pub fn in_one_line(parts: Vec<String>) -> Vec<String> {
+    let is_command = |part: &String| COMMANDS.iter().any(|start| part.starts_with(start));
+    let (commands, said): (Vec<String>, Vec<String>) = parts.into_iter().partition(is_command);
+    let line = (!said.is_empty()).then(|| said.iter().map(|part| part.trim_end_matches('.')).join("; "));
+    line.iter().chain(&commands).map(|line| warning(line)).collect()
 }
 
 /// The warning for a kept volume whose deletion is let through.

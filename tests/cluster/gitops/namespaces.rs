@@ -21,7 +21,7 @@ fn pruned_namespace(ns: &Namespace) -> (String, [(&'static str, String); 3]) {
     let (uid, disks) =
         (ns.uid(&ns.object()), ["uploads", "data-db-0", "data-db-1"].map(|claim| (claim, aged(ns, claim))));
     ["pvc/uploads", "sts/db", "secret/db"].iter().for_each(|object| drop(prune(ns, KUSTOMIZE, object).ok()));
-    assert!(prune(ns, KUSTOMIZE, &ns.object()).warns("cascade").contains("what is kept comes back by itself"));
+    assert!(prune(ns, KUSTOMIZE, &ns.object()).warns("cascade").contains("comes back by itself if"));
     ns.wait_gone(&ns.object());
     (uid, disks)
 }
