@@ -117,7 +117,7 @@ impl Volume {
     pub fn deletion_secret(&self) -> Option<Ref> {
         let part = |name: &str| {
             let value = self.metadata.annotation(&format!("volume.kubernetes.io/provisioner-deletion-secret-{name}"));
-            value.filter(|value| !value.is_empty())
+            value.filter(|value| super::names::is_domain(value))
         };
         Some(Kind::Secret.named(part("namespace")?, part("name")?))
     }

@@ -26,12 +26,13 @@ fn reorders(c: char) -> bool {
     matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Escapes what would reorder a line of JSON or YAML, in the way that both read back within double quotes.
+/// Escapes what JSON or YAML leaves as it is and a terminal obeys, in the way that both read back within double quotes.
 pub fn printable_document(text: String) -> String {
-    if !text.contains(reorders) {
+    let is_active = |c: char| (c.is_control() && c != '\n') || reorders(c);
+    if !text.contains(is_active) {
         return text;
     }
-    text.chars().map(|c| if reorders(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    text.chars().map(|c| if is_active(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 /// At most `limit` bytes, ending in `...` if it was cut.
@@ -86,6 +87,17 @@ mod tests {
     #[test]
     fn control_characters_are_shown_not_obeyed() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+    }
+
+    #[test]
+    fn a_document_has_no_active_character_and_reads_back_the_same() {
+        let value = serde_json::json!({"text": "a\x1b[2J\n\t\x7f\u{9b}31m\u{85}\u{202e}é"});
+        let json = printable_document(serde_json::to_string_pretty(&value).unwrap());
+        let yaml = printable_document(serde_saphyr::to_string(&value).unwrap());
+        for document in [json, yaml] {
+            assert_eq!(document.lines().map(printable).join("\n"), document.trim_end());
+            assert_eq!(serde_saphyr::from_str::<serde_json::Value>(&document).unwrap(), value);
+        }
     }
 
     #[test]

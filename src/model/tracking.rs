@@ -73,11 +73,22 @@ pub fn is_tracked(object: &Meta) -> bool {
         || [ARGO_CD_INSTANCE, KUSTOMIZATION[0], FLUX_HELM_RELEASE[0]].iter().any(has_label)
 }
 
+fn is_argo_cd(user: &str) -> bool {
+    user.rsplit(':').next().is_some_and(|account| account.contains("argocd-"))
+}
+
+/// The label by which this user, if it is Argo CD, takes the object for its own. It needs no annotation then, so a label
+/// that a claim has from its template is enough.
+pub fn tracking_label(object: &Meta, user: &str) -> Option<&'static str> {
+    let label = [ARGO_CD_INSTANCE, INSTANCE].into_iter().find(|key| object.label(key).is_some());
+    label.filter(|_| is_argo_cd(user) && object.annotation(ARGO_CD_ID).is_none())
+}
+
 /// Takes off what makes Argo CD or Config Sync prune an object that is not in its repository. Each puts that back when
 /// it applies the object again. `deleted_by` tells whether Argo CD went by the label [`INSTANCE`].
 pub fn untrack(labels: &mut StringMap, annotations: &mut StringMap, deleted_by: &str) {
     let by_own_key = annotations.remove(ARGO_CD_ID).or(labels.remove(ARGO_CD_INSTANCE));
-    if by_own_key.is_none() && deleted_by.rsplit(':').next().is_some_and(|account| account.contains("argocd-")) {
+    if by_own_key.is_none() && is_argo_cd(deleted_by) {
         labels.remove(INSTANCE);
     }
     annotations.retain(|key, _| !CONFIG_SYNC.iter().any(|start| key.starts_with(start)));

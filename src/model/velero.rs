@@ -32,8 +32,6 @@ struct Spec {
     included_resources: Option<Vec<String>>,
     excluded_resources: Option<Vec<String>>,
     namespace_mapping: Option<StringMap>,
-    #[serde(rename = "restorePVs")]
-    restore_volumes: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -78,10 +76,14 @@ impl VeleroRestore {
             .as_ref()
             .and_then(|mapping| mapping.get(namespace))
             .is_some_and(|to| to != namespace);
+        // An earlier restore of the same backup made it, under the name that it has there. A long name is cut in a label.
+        let label = volume.metadata.label("velero.io/backup-name");
+        let is_from_it =
+            label.is_some_and(|label| label == spec.backup_name || spec.backup_name.len() > label.len().max(63));
         let is_in = |backup: &VeleroBackup| {
             let is_older =
                 backup.status.completion_timestamp.is_none_or(|at| volume.metadata.creation_timestamp <= Some(at));
-            backup.spec.includes(namespace) && backup.status.volume_snapshots_completed > 0 && is_older
+            backup.spec.includes(namespace) && backup.status.volume_snapshots_completed > 0 && (is_older || is_from_it)
         };
         spec.includes(namespace)
             && passes(
@@ -89,7 +91,6 @@ impl VeleroRestore {
                 &spec.included_resources,
                 &spec.excluded_resources,
             )
-            && spec.restore_volumes != Some(false)
             && !is_moved
             && backup.is_none_or(is_in)
     }
@@ -99,8 +100,7 @@ impl VeleroRestore {
 fn only_a_restore_of_a_native_snapshot_into_its_own_namespace_waits() {
     use holdfast_support::manifests::with;
     use serde_json::json;
-    let volume =
-        json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}, "spec": {"claimRef": {"namespace": "shop"}}});
+    let volume = json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z", "labels": {"velero.io/backup-name": "nightly"}}, "spec": {"claimRef": {"namespace": "shop"}}});
     let native = json!({"status": {"volumeSnapshotsCompleted": 1, "completionTimestamp": "2026-01-02T00:00:00Z"}});
     for (restore, backup, expected) in [
         (json!({}), json!({}), true),
@@ -108,7 +108,8 @@ fn only_a_restore_of_a_native_snapshot_into_its_own_namespace_waits() {
         (json!({"includedNamespaces": ["other"]}), json!({}), false),
         (json!({"includedNamespaces": ["*"], "excludedNamespaces": ["shop"]}), json!({}), false),
         (json!({"namespaceMapping": {"shop": "copy"}}), json!({}), false),
-        (json!({"restorePVs": false}), json!({}), false),
+        (json!({"restorePVs": false}), json!({}), true),
+        (json!({"backupName": "nightly"}), json!({"status": {"completionTimestamp": "2025-01-01T00:00:00Z"}}), true),
         (json!({"includedResources": ["configmaps"]}), json!({}), false),
         (json!({}), json!({"spec": {"includedNamespaces": ["other"]}}), false),
         (json!({}), json!({"status": {"volumeSnapshotsCompleted": 0}}), false),

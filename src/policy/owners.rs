@@ -1,9 +1,11 @@
 //! What wants a claim, and whether a pod or a claim's owner is on its way out.
 
+use itertools::Itertools;
+
 use super::lineage::{self, Lineage, Link, link};
 use super::objection::Blocker;
-use super::{Facts, Known, each};
-use crate::model::{Claim, OwnerRef, Pod, Workload};
+use super::{Facts, Known, each, if_readable};
+use crate::model::{Claim, OwnerRef, Pod, Ref, Workload};
 
 /// A pod that will stay.
 pub struct LivePod<'a> {
@@ -54,6 +56,12 @@ fn wants<'a>(facts: &'a Facts, claim: &Claim, workloads: Vec<&'a Workload>) -> K
 /// The StatefulSets that want the claim's ordinal.
 pub fn sets_wanting<'a>(facts: &'a Facts, claim: &Claim) -> Known<Vec<Want<'a>>> {
     wants(facts, claim, facts.sets_making(&claim.to_ref())?)
+}
+
+/// The workloads that name the claim, also those that are scaled down or suspended. What may not be read is left out.
+pub fn workloads_naming<'a>(facts: &'a Facts, claim: &Ref) -> Known<Vec<&'a Workload>> {
+    let naming = [facts.sets_making(claim), facts.workloads_naming(claim), facts.resources_naming(claim)];
+    Ok(each(naming.map(if_readable))?.into_iter().flatten().flatten().unique_by(|it| &it.metadata.uid).collect())
 }
 
 /// The workloads that want the claim, whether or not they have a pod now. Lists are made only if no StatefulSet

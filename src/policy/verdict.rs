@@ -57,6 +57,8 @@ pub struct Verdict {
     pub is_typed: bool,
     /// Argo CD or Flux tracks its object, and its user may be their account, which `deployers` lacks.
     pub is_by_unlisted_account: bool,
+    /// The label for which Argo CD deletes the subject.
+    pub tracking_label: Option<&'static str>,
 }
 
 impl Verdict {
@@ -70,6 +72,7 @@ impl Verdict {
         let (user, is_removal) =
             (&request.user, matches!(request.change, Change::Delete { .. } | Change::Scale { .. }));
         self.is_by_deployer = is_removal && config.is_deployer(user, subject);
+        self.tracking_label = tracking::tracking_label(subject, &user.name);
         self.is_typed = request.deletes(Kind::Claim)
             && !(user.is_service_account() || user.is_control_plane() || self.is_by_deployer)
             && !tracking::is_in_release(subject);

@@ -113,3 +113,14 @@ fn the_plugin_prints_commands_that_can_be_typed() {
     ns.shell("kubectl holdfast trash purge --help").ok().says("  kubectl holdfast trash purge pv/");
     ns.holdfast("scan").says("fix: holdfast restore pvc/data");
 }
+
+#[test]
+fn the_claim_of_a_parked_database_is_no_orphan() {
+    let ns = cluster().namespace();
+    ns.running_db(1);
+    ns.scale("sts/db", 0).ok();
+    ns.wait_gone("pod/db-0");
+    let said = ns.holdfast("explain pvc/data-db-0").ok().says("statefulset/db  (parked)").says("uses it again").stdout;
+    assert!(!said.contains("kubectl delete"), "{said}");
+    ns.holdfast("explain sts/db").ok().says("kubectl delete pvc/data-db-0");
+}

@@ -15,6 +15,8 @@ use crate::policy::{Facts, Known, each, if_readable, owners};
 #[serde(rename_all = "camelCase")]
 pub struct Chain {
     pub workloads: BTreeSet<Ref>,
+    /// The workloads that name the claim and do not use it now, as they are scaled down or suspended.
+    pub parked: BTreeSet<Ref>,
     /// The claim's owners, and the custom resources of unknown kinds that control its users.
     pub owners: BTreeSet<OwnerRef>,
     /// Each way down to the claim, as it is drawn.
@@ -99,6 +101,12 @@ impl Chain {
         for want in if_readable(owners::workloads_wanting(facts, claim))?.unwrap_or_default() {
             if want.lineage.workloads.last().is_some_and(|top| !chain.workloads.contains(&top.to_ref())) {
                 chain.add_head(&want.lineage, "(no pod)".into());
+            }
+        }
+        if chain.heads.is_empty() {
+            for parked in owners::workloads_naming(facts, &claim.to_ref())? {
+                chain.heads.push(vec![format!("{}  (parked)", parked.to_ref().short())]);
+                chain.parked.insert(parked.to_ref());
             }
         }
         for owner in &claim.metadata.owner_references {

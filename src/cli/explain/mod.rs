@@ -158,9 +158,11 @@ fn explain(
     }
 
     let is_in_trash = verdict.findings.iter().any(|finding| matches!(finding.objection, Objection::VolumeKept { .. }));
+    let is_parked = chains.iter().any(|chain| !chain.parked.is_empty());
     let safe_order = match is_in_trash {
         true => vec![as_invoked(&format!("holdfast trash purge {}", object.args())).into()],
-        false if object.kind == Kind::Node => Vec::new(),
+        // Whoever looks at a claim is not told to delete one that a workload is going to use again.
+        false if object.kind == Kind::Node || (object.kind == Kind::Claim && is_parked) => Vec::new(),
         false => order::commands(facts, object, &claims, &chains)?,
     };
     Ok(Explanation {

@@ -39,7 +39,11 @@ pub fn describe(explanation: &Explanation) -> String {
         format!("{name}: {}{}", chain.data, snapshot.unwrap_or_default())
     });
     let hazards = explanation.hazards.iter().map(|h| format!("{}: {}", h.object.short(), h.message()));
+    let parked =
+        explanation.chains.iter().flat_map(|chain| &chain.parked).filter(|_| explanation.safe_order.is_empty());
+    let parked = parked.map(|workload| format!("{workload} uses it again once it is scaled up or resumed"));
     for (title, lines) in [
+        ("It is not an orphan:", parked.collect()),
         ("The data:", data.chain((explanation.chains.is_empty()).then(|| "no disk depends on it".into())).collect()),
         ("Already at risk:", hazards.collect()),
         (

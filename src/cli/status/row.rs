@@ -110,13 +110,8 @@ impl Judge<'_> {
             ..Row::default()
         };
         if row.is_unused() {
-            let naming = [
-                facts.sets_making(&claim.to_ref()),
-                facts.workloads_naming(&claim.to_ref()),
-                facts.resources_naming(&claim.to_ref()),
-            ];
-            let naming = each(naming.map(if_readable))?.into_iter().flatten().flatten();
-            row.parked = naming.map(|workload| workload.to_ref().short()).sorted().dedup().collect();
+            let naming = owners::workloads_naming(facts, &claim.to_ref())?;
+            row.parked = naming.into_iter().map(|workload| workload.to_ref().short()).sorted().collect();
             let note = WorkloadNote::on(meta);
             row.unused_since = (row.is_unused() && !note.is_empty()).then_some(note.at);
         }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Dependent, Relation, Versions};
+use crate::model::names::is_domain;
 use crate::model::{Meta, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,11 +16,11 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// A terminating claim's notes no longer count.
+    /// A terminating claim's notes no longer count. Anyone may edit them, so what is no Secret's name is left out.
     pub fn on(claim: &Meta) -> Self {
         let names = |key: &str| {
             let text = claim.annotation(key).filter(|_| !claim.is_terminating());
-            text.into_iter().flat_map(|text| text.split(',')).map(String::from).collect()
+            text.into_iter().flat_map(|text| text.split(',')).filter(|name| is_domain(name)).map(String::from).collect()
         };
         Self { changed: names(keys::CHANGED_SECRETS), missing: names(keys::MISSING_SECRETS) }
     }

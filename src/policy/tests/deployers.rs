@@ -87,3 +87,19 @@ fn a_restored_object_loses_what_would_have_it_pruned_again() {
     tracking::untrack(&mut labels, &mut annotations, "x:openshift-gitops-argocd-application-controller");
     assert_eq!(json!([labels, annotations]), json!([{"team": "db"}, {"team": "db"}]));
 }
+
+#[test]
+fn argo_cd_is_told_of_the_tracking_label_that_a_replicas_claim_has_from_its_template() {
+    let labelled = || Objects::database().patch(CLAIM, json!({"metadata": {"labels": {tracking::INSTANCE: "shop"}}}));
+    let declared = labelled().annotate(CLAIM, json!({"argocd.argoproj.io/tracking-id": "shop:x"}));
+    let argo_cd = "system:serviceaccount:argocd:argocd-application-controller";
+    for (objects, user, is_told) in [(labelled(), argo_cd, true), (labelled(), FLUX, false), (declared, argo_cd, false)]
+    {
+        let refusal = delete(&objects, &User::named(user), CLAIM, "").refusal().unwrap();
+        assert_eq!(
+            refusal.ends_with("kubectl label pvc/data-db-0 -n shop app.kubernetes.io/instance-"),
+            is_told,
+            "{refusal}"
+        );
+    }
+}

@@ -43,6 +43,8 @@ fn of_claims() {
         ("refused, and still needed", refused(db(), "developer", 0), ""),
         ("refused, and scaled to zero", refused(db().spec(SET, json!({"replicas": 0})), "developer", 0), ""),
         ("refused, and left behind", refused(unused(), "developer", -80_000), "stuck refused-deletion"),
+        ("a changed Secret", db().annotate(CLAIM, json!({keys::CHANGED_SECRETS: "db"})), "outage changed-secret"),
+        ("a note that names none", db().annotate(CLAIM, json!({keys::CHANGED_SECRETS: "--all -A,,a/b"})), ""),
         ("the collector retries", collected(-1000), "outage refused-deletion"),
         ("that, with its disk not kept", collected(-1000).label(CLAIM, "trash", "off"), "data-loss refused-deletion"),
         ("the collector has stopped", collected(-1300), ""),

@@ -8,6 +8,17 @@ impl Verdict {
     /// None where the usual instruction holds for a deployer too.
     pub(super) fn way_by_commit(&self, objection: &Objection) -> Option<String> {
         Some(match objection {
+            Objection::ClaimNeeded { workloads }
+                if let Some(label) =
+                    self.tracking_label.filter(|_| workloads.iter().any(|it| it.ordinal.is_some())) =>
+            {
+                format!(
+                    "If the claim was never in the repository, Argo CD prunes it for its label {label}, which it has from \
+                     the StatefulSet's claim template. Have Argo CD track by annotation, or take the label off the \
+                     template and then off the claim: kubectl label {} {label}-",
+                    self.subject.args()
+                )
+            }
             Objection::ClaimNeeded { workloads: blockers } | Objection::ClaimInUse { blockers, .. } => {
                 let workloads = few(blockers.iter().map(|blocker| &blocker.object));
                 let first = match blockers.iter().find_map(|blocker| blocker.ordinal) {
