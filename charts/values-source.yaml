@@ -101,7 +101,7 @@ values:
     schema: {type: boolean}
     otherwise: "`true`"
     about: |
-      Wakes a StatefulSet that waits for a claim which has gone.
+      Wakes a StatefulSet or a ReplicaSet that waits for a claim which has gone.
   - key: config.repair.clearSelectedNode
     schema: {type: boolean}
     otherwise: "`true`"

@@ -89,27 +89,35 @@ impl Admission {
         }
     }
 
-    /// Notes on a claim who was refused its deletion, or who was let through against an objection.
-    pub(super) fn annotate_claim_later(&self, request: &Request, outcome: &Outcome, verdict: &Verdict) {
-        if !request.deletes(Kind::Claim) || verdict.event_target.is_none() {
+    /// Notes on an object who was refused its deletion, for `scan`; and on a claim who was let through against an objection.
+    pub(super) fn annotate_later(&self, request: &Request, outcome: &Outcome, verdict: &Verdict) {
+        let (object, uid) = (request.subject.clone(), request.uid.clone());
+        if !request.deletes(object.kind) || verdict.event_target.is_none() {
             return;
         }
-        let (cluster, claim, uid) = (self.server.reader.cluster.clone(), request.subject.clone(), request.uid.clone());
-        let (user, now) = (&request.user.name, show_time(self.now()));
-        if outcome.decision != Decision::Deny && verdict.is_notable() {
+        let (cluster, user, now) = (self.server.reader.cluster.clone(), &request.user.name, show_time(self.now()));
+        // A person who is refused a volume's deletion reads why. A controller tries again.
+        let leaves_something_open = matches!(object.kind, Kind::Claim | Kind::StatefulSet)
+            || (object.kind == Kind::Volume && request.user.is_service_account());
+        if outcome.decision != Decision::Deny && verdict.is_notable() && object.kind == Kind::Claim {
             let why = clip(&verdict.summary(), 1024).into_owned();
             let note = json!({keys::REQUESTED_BY: user, keys::REQUESTED_AT: now, keys::REQUESTED_WHY: why});
-            self.spawn(annotate_once_terminating(cluster, claim, uid, note));
+            self.spawn(annotate_once_terminating(cluster, object, uid, note));
         } else if outcome.decision == Decision::Deny
+            && leaves_something_open
             && verdict.mode.acts()
             && self.server.recorded.allows((&uid, user), EVENT_EVERY)
         {
             let owners: Vec<&str> = verdict.departed_owners.iter().map(|owner| &*owner.uid).collect();
-            let owners = request.user.is_garbage_collector().then(|| owners.join(","));
+            let owners =
+                request.user.is_garbage_collector().then(|| owners.join(",")).filter(|_| object.kind == Kind::Claim);
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now, keys::REFUSED_OWNERS: owners});
             self.spawn(async move {
                 sleep(REFUSAL_SETTLES).await;
-                cluster.annotate(&claim, &uid, note).await.map(drop)
+                match object.kind {
+                    Kind::StatefulSet => cluster.annotate_set(&object, json!({"uid": uid, "annotations": note})).await,
+                    _ => cluster.annotate(&object, &uid, note).await.map(drop),
+                }
             });
         }
     }

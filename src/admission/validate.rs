@@ -67,7 +67,7 @@ impl Admission {
             self.record(review, request, &outcome, &verdict, arrival);
         }
         if !review.dry_run {
-            self.annotate_claim_later(request, &outcome, &verdict);
+            self.annotate_later(request, &outcome, &verdict);
         }
 
         let mut response = match (outcome.decision, outcome.rules.first()) {

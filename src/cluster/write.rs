@@ -76,11 +76,17 @@ impl Cluster {
         self.annotate(object, uid, approval).await
     }
 
-    /// Has the StatefulSet controller look at a set again. Through `/status` the write cannot touch the spec,
-    /// so no generation or revision moves; and the value must be new, or nothing is written.
+    /// Has its controller look at a set again, unless the set has changed since it was read. The value must be new, or
+    /// nothing is written.
     pub async fn wake(&self, set: &Workload) -> Result<(), Error> {
-        let patch = unchanged_since(&set.metadata, json!({"metadata": {"annotations": {keys::WOKEN_AT: self.now()}}}));
-        self.send(Call::object(&set.to_ref(), Operation::PatchStatus(patch))).await
+        let (version, annotations) = (&set.metadata.resource_version, json!({keys::WOKEN_AT: self.now()}));
+        self.annotate_set(&set.to_ref(), json!({"resourceVersion": version, "annotations": annotations})).await
+    }
+
+    /// Patches a set's metadata through `/status`, where the write cannot touch the spec, so no generation or revision
+    /// moves.
+    pub async fn annotate_set(&self, set: &Ref, metadata: Value) -> Result<(), Error> {
+        self.send(Call::object(set, Operation::PatchStatus(json!({"metadata": metadata})))).await
     }
 
     /// Applies a merge patch to an object's status, which fails with a conflict if it has changed since it was read.

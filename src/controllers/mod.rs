@@ -47,6 +47,10 @@ pub async fn run(server: &Server) {
         upkeep.on_claim(&change.object);
         teams.on_claim(&change.object);
         unbound.on_claim(&change.object, change.now);
+        let namespace = Kind::Namespace.global(&change.object.namespace);
+        if change.now.is_none() && terminating.is_slow(&change.object) && mirrors.namespaces.get(&namespace).is_some() {
+            sets.on_slow_claim_gone(&namespace);
+        }
         terminating.on_claim(&change.object, change.now);
         match change.now {
             Some(claim) => secrets.on_claim(claim),

@@ -24,6 +24,7 @@ pub const APPROVAL_REASON: &str = "holdfast.dev/approval-reason";
 pub const REQUESTED_BY: &str = "holdfast.dev/deletion-requested-by";
 pub const REQUESTED_AT: &str = "holdfast.dev/deletion-requested-at";
 pub const REQUESTED_WHY: &str = "holdfast.dev/deletion-reason";
+/// On a claim, a volume or a StatefulSet, with the next: who was last refused its deletion.
 pub const REFUSED_BY: &str = "holdfast.dev/refused-deletion-by";
 pub const REFUSED_AT: &str = "holdfast.dev/refused-deletion-at";
 /// The UIDs of the claim's owners at that time.
@@ -65,7 +66,7 @@ pub const UNDID: &str = "holdfast.dev/undid-deletion-at";
 pub const ORIGINAL: &str = "holdfast.dev/original";
 /// On an Event: the audit record of what it tells.
 pub const AUDIT_RECORD: &str = "holdfast.dev/audit-record";
-/// On a StatefulSet or a claim: its last repair.
+/// On a set or a claim: its last repair.
 pub const WOKEN_AT: &str = "holdfast.dev/woken-at";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";

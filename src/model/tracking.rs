@@ -1,6 +1,7 @@
 //! The labels and annotations by which deployers recognise their own objects, and what a restore does to them.
 
 use super::meta::{Meta, StringMap};
+use super::names::is_domain;
 use super::text::clip;
 
 /// Parts of the label and annotation keys by which Helm, kapp, Argo CD and Flux recognise their own objects.
@@ -61,9 +62,9 @@ pub fn source_of(object: &Meta) -> Option<String> {
     candidates.into_iter().find_map(|(kind, name)| Some(format!("{kind} {}", clip(&name?, 320))))
 }
 
-/// Whether it is one of a Helm release's own objects, which Helm deletes in the name of whoever runs it.
-pub fn is_in_release(object: &Meta) -> bool {
-    object.annotation("meta.helm.sh/release-name").is_some()
+/// The Helm release whose own object it is. Helm deletes those in the name of whoever runs it.
+pub fn release_of(object: &Meta) -> Option<&str> {
+    object.annotation(HELM_RELEASE[0]).filter(|name| is_domain(name))
 }
 
 /// Whether Argo CD or Flux tracks the object.

@@ -2,15 +2,16 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::affinity::Affinity;
+use super::condition::Condition;
 use super::meta::StringMap;
 use super::names::split_ordinal;
 use super::placement::PodAffinity;
 use super::pod::{GENERATION, PodVolume, REVISION};
-use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref};
+use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref, Rule};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
@@ -66,6 +67,7 @@ pub struct WorkloadSpec {
     pub volume_claim_templates: Vec<Claim>,
     #[serde(rename = "persistentVolumeClaimRetentionPolicy")]
     pub retention: Retention,
+    pub service_name: String,
     pod_management_policy: String,
     template: Template,
     job_template: Option<Box<WorkloadFields>>,
@@ -115,6 +117,16 @@ pub struct WorkloadStatus {
     updated_replicas: u32,
     observed_generation: i64,
     update_revision: String,
+    /// A ReplicaSet says that Holdfast has refused its pods, and it has made none since.
+    #[serde(rename = "conditions", deserialize_with = "says_pods_are_refused")]
+    pub has_refused_pods: bool,
+}
+
+fn says_pods_are_refused<'de, D: Deserializer<'de>>(conditions: D) -> Result<bool, D::Error> {
+    let is_refusal = |it: &Condition| {
+        it.r#type == "ReplicaFailure" && it.is_true() && it.message.contains(&format!("[{}]", Rule::ClaimTerminating))
+    };
+    Ok(Option::<Vec<Condition>>::deserialize(conditions)?.iter().flatten().any(is_refusal))
 }
 
 impl Workload {
@@ -196,7 +208,7 @@ impl Workload {
         !self.metadata.is_terminating() && self.replicas() > 0 && !self.spec.suspend
     }
 
-    /// Whether a StatefulSet with claims has fewer ready pods than it wants.
+    /// Whether a set with claims has fewer ready pods than it wants.
     pub fn is_short_of_pods(&self) -> bool {
         self.is_active() && self.has_claims() && self.status.ready_replicas < self.replicas()
     }

@@ -75,7 +75,7 @@ impl Verdict {
         self.tracking_label = tracking::tracking_label(subject, &user.name);
         self.is_typed = request.deletes(Kind::Claim)
             && !(user.is_service_account() || user.is_control_plane() || self.is_by_deployer)
-            && !tracking::is_in_release(subject);
+            && tracking::release_of(subject).is_none();
         self.is_by_unlisted_account = is_removal
             && tracking::is_tracked(subject)
             && !(self.is_by_deployer

@@ -3,6 +3,7 @@
 
 mod events;
 mod metadata;
+mod predecessors;
 mod stuck;
 mod velero;
 mod volumes;
@@ -13,6 +14,7 @@ use std::collections::HashMap;
 
 use serde::de::DeserializeOwned;
 
+use self::predecessors::Predecessors;
 pub use self::waiting::Waiting;
 use crate::cluster::{Error, Query, if_allowed};
 use crate::facts::{Reader, note_if_forbidden};
@@ -21,7 +23,7 @@ use crate::model::text::digest;
 use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Config, Kind, PartialObject, Ref, Workload, keys};
 use crate::policy::hazards::volumes::held;
-use crate::policy::hazards::{Hazard, claims, sets, sizes};
+use crate::policy::hazards::{Hazard, claims, held_up, sets, sizes};
 use crate::policy::trash::lifecycle::Context;
 use crate::policy::{Facts, Known, each, if_readable};
 
@@ -84,25 +86,33 @@ impl<'a> Scan<'a> {
                 template_sizes
                     .insert(digest((&set.metadata.namespace, stem.as_str())), spec.resources.requests.bytes());
             }
-            Some(set).filter(Workload::is_short_of_pods)
+            Some(set).filter(|set| set.is_short_of_pods() || held_up::is_suspect(&set.metadata))
         };
         let sets = self.list(&sets, pick).await?;
-        let mut undersized = Vec::new();
+        let (mut undersized, mut predecessors) = (Vec::new(), Predecessors::default());
         let pick = |claim: Claim| {
             waiting.see_claim(&claim, now);
             let stem = split_ordinal(&claim.metadata.name).map(|(stem, _)| digest((&claim.metadata.namespace, stem)));
             let declared = stem.and_then(|stem| template_sizes.get(&stem));
             undersized.extend((declared > Some(&claim.spec.resources.requests.bytes())).then(|| claim.to_ref()));
+            predecessors.see(&claim, declared.is_some(), now);
             claims::is_suspect(&claim).then(|| claim.abridged())
         };
         match self.list(&claims, pick).await? {
-            Some(claims) => self.judge(&claims, |facts, claim| claims::check(facts, claim, config, now)).await?,
+            Some(mut claims) => {
+                self.judge(&claims, |facts, claim| claims::check(facts, claim, config, now)).await?;
+                claims.retain(|claim| claim.metadata.is_terminating());
+                self.judge(&claims, held_up::rollouts).await?;
+            }
             None => waiting = Waiting::default(),
         }
 
         self.judge(&undersized, sizes::undersized).await?;
         let of_set = |facts: &Facts, set: &Workload| Ok(sets::check(facts, set)?.map(|(hazard, _)| hazard));
-        self.judge(&sets.unwrap_or_default(), of_set).await?;
+        let sets = sets.unwrap_or_default();
+        self.judge(&sets, of_set).await?;
+        self.judge(&sets, held_up::uninstall).await?;
+        self.judge_predecessors(predecessors).await?;
         Ok(waiting)
     }
 

@@ -11,7 +11,7 @@ use crate::model::entry::Phase;
 use crate::model::text::digest;
 use crate::model::{Attachment, Entry, Kind, PartialObject, Volume};
 use crate::policy::hazards::waits::Wait;
-use crate::policy::hazards::{records, volumes};
+use crate::policy::hazards::{held_up, records, volumes};
 use crate::policy::{Facts, each};
 use crate::trash::{Role, Trash};
 
@@ -54,6 +54,7 @@ impl Scan<'_> {
             let only_nodes = volume.spec.node_affinity.only_nodes(&node_keys);
             let is_suspect = volume.metadata.is_terminating()
                 || (!only_nodes.is_empty() && only_nodes.iter().all(is_gone))
+                || held_up::is_suspect(&volume.metadata)
                 || records::check(&volume, config, now).is_some();
             is_suspect.then_some(volume)
         };
@@ -65,6 +66,7 @@ impl Scan<'_> {
         let of_volume = |facts: &Facts, volume: &Volume| {
             let found = [
                 records::check(volume, config, now),
+                held_up::volume_deletion(facts, volume, now)?,
                 volumes::doomed(facts, volume)?,
                 volumes::on_dead_node(facts, volume, config)?,
             ];

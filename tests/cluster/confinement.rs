@@ -1,7 +1,7 @@
 //! What the server's own token cannot do, although its RBAC would allow it.
 
 use holdfast_support::api::{Api, Reply};
-use holdfast_support::manifests::with;
+use holdfast_support::manifests::{deployment, with};
 use holdfast_support::{Cluster, Setup, Value, eventually, json};
 
 #[track_caller]
@@ -63,7 +63,9 @@ fn the_server_can_make_only_the_writes_that_it_needs_and_nobody_else_is_held_to_
     server.create_dry(&secret("db", json!({}))).ok();
 
     let volume = format!("pv/{}", ns.running_db(1));
+    ns.create(&with(deployment("web", "none"), json!({"kind": "ReplicaSet", "spec": {"replicas": 0}}))).ok();
     for (object, patch) in [
+        ("rs/web/status", json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "9"}}})),
         ("pvc/data-db-0", json!({"metadata": {"finalizers": null}})),
         (&volume, json!({"metadata": {"finalizers": null}})),
         (&volume, json!({"spec": {"mountOptions": ["suid"]}})),

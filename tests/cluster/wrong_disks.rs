@@ -1,7 +1,7 @@
 //! Applications that run on the wrong disk, where no claim's name shows it. Each fix is run.
 
 use holdfast_support::manifests::*;
-use holdfast_support::{Namespace, Value, eventually, json};
+use holdfast_support::{Namespace, Value, eventually, in_parallel, json, text};
 
 use crate::cluster;
 use crate::waiting::{fix, wait_until_clean};
@@ -34,6 +34,34 @@ fn a_release_that_drops_its_claim_and_starts_on_a_new_one() {
     assert_eq!(ns.volume_of("data-db-0"), old);
     ns.wait_ready("sts/db");
     wait_until_clean(&ns);
+}
+
+#[test]
+fn a_set_that_is_renamed_starts_empty_beside_its_old_claims() {
+    in_parallel(3, 3, |case| {
+        // The claims show their release, or else only the sets show their source. In the last case nothing is kept.
+        let ns = cluster().namespace().with("trash", ["auto", "auto", "off"][case]);
+        let set = |name: &str| {
+            let mut set = statefulset(name, 2, "immediate");
+            let template = &mut set["spec"]["volumeClaimTemplates"][0];
+            *template = if case == 1 { template.take() } else { of_release(template.take(), "app") };
+            with(set, json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "app"}}}))
+        };
+        ns.run(&set("db"));
+        let old = ns.volume_of("data-db-0");
+        wait_for_the_next_second(&ns);
+        ns.run(&of_release(statefulset("cache", 1, "immediate"), "other"));
+        ns.run(&set("app-db"));
+        assert_eq!(ns.hazards(), [Value::Null; 0], "the old set still uses its claims");
+
+        ns.delete("sts/db").ok();
+        eventually("a hazard for each replica", || ns.hazards().len() == 2);
+        assert!(fix(&ns, "empty-start").contains("while claim data-db-0"));
+        assert!(ns.volume_of("data-app-db-0") == old && ns.has_disk(&old));
+        ns.shell(&text(&ns.hazards()[0]["giveUp"])).ok();
+        ns.wait_ready("sts/app-db");
+        wait_until_clean(&ns);
+    });
 }
 
 #[test]

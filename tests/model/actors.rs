@@ -294,12 +294,14 @@ impl Actors {
         {
             let State { oracle, store, .. } = &mut *self.world.lock();
             oracle.excuse_returns();
-            let is_seen = is_approved
-                && is_alone
+            let is_seen = is_alone
                 && self.deployer.try_lock().is_ok()
                 && !reply.warnings.is_empty()
                 && oracle.troubled_until < began;
-            oracle.disk_of(store, claim).into_iter().for_each(|disk| disk.is_given_up |= is_seen);
+            if let Some(disk) = oracle.disk_of(store, claim).filter(|_| is_seen) {
+                disk.is_given_up |= is_approved;
+                disk.is_typed |= !is_approved && reply.is_ok();
+            }
         }
         // The claim goes only once its pod has been restarted.
         let pod = claim.split_once('-').map_or("web", |(_, pod)| pod);

@@ -135,7 +135,10 @@ fn leftovers(State { store, oracle, .. }: &State) -> Vec<String> {
 }
 
 fn check_replacements(state: &mut State, hazards: &[Value]) {
-    let mut faults = Vec::new();
+    // No history renames an application or uses Helm.
+    let is_false = |found: &&Value| ["empty-start", "half-uninstalled"].iter().any(|name| found["hazard"] == *name);
+    let mut faults =
+        hazards.iter().filter(is_false).map(|found| format!("5: a false alarm: {found}")).collect::<Vec<_>>();
     for volume in state.store.all("pv").filter(|volume| has_record(volume)) {
         let Some(lost) = state.oracle.disks.get(&handle(volume)).filter(|disk| disk.released_at.is_some()) else {
             continue;
@@ -145,6 +148,9 @@ fn check_replacements(state: &mut State, hazards: &[Value]) {
         };
         if lost.is_given_up && hazards.iter().any(|found| is_about_it(&found)) {
             faults.push(format!("5: volume {} was given up on purpose, and raises an alarm", name(volume)));
+        }
+        if lost.is_typed && hazards.iter().any(|found| is_about_it(&found) && found["severity"] == "data-loss") {
+            faults.push(format!("5: a person deleted the claim of volume {}, and that is critical", name(volume)));
         }
         let Some(claim) = state.store.claim(&lost.claim).filter(|it| phase(it) == "Bound" && !is_terminating(it))
         else {

@@ -34,6 +34,8 @@ pub struct Disk {
     will_return: bool,
     is_superseded: bool,
     pub is_given_up: bool,
+    /// A person deleted its claim by name, with no approval.
+    pub is_typed: bool,
     /// An approval or a command may have given it up.
     pub may_be_meant: bool,
     /// Someone has asked for its restore.

@@ -30,7 +30,7 @@ spec:
       {{- if .Values.webhook.mutateVolumes }}
       - {apiGroups: [""], apiVersions: [v1], scope: Cluster, operations: [UPDATE], resources: [persistentvolumes]}
       {{- end }}
-      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [statefulsets/status]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced, operations: [UPDATE], resources: [statefulsets/status, replicasets/status]}
       - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [events], resourceNames: [holdfast-check]}
   matchConditions:
     - name: by-the-server
@@ -42,13 +42,14 @@ spec:
     - {name: both, expression: "[dyn(object), dyn(oldObject)].filter(it, it != null)"}
     - name: keepsOwners
       expression: variables.now.metadata.?ownerReferences.orValue([]) == variables.was.metadata.?ownerReferences.orValue([])
-    # All of the metadata is as it was, but for the annotation that wakes a StatefulSet.
+    # All of the metadata is as it was, but for the annotations that the server leaves on a set.
     - name: keepsMetadata
       expression: >-
         variables.keepsOwners
         && variables.now.metadata.?labels.orValue({}) == variables.was.metadata.?labels.orValue({})
         && variables.now.metadata.?finalizers.orValue([]) == variables.was.metadata.?finalizers.orValue([])
-        && variables.both.all(it, it.metadata.?annotations.orValue({}).all(key, key == 'holdfast.dev/woken-at'
+        && variables.both.all(it, it.metadata.?annotations.orValue({}).all(key,
+        key in ['holdfast.dev/woken-at', 'holdfast.dev/refused-deletion-by', 'holdfast.dev/refused-deletion-at']
         || variables.now.metadata.?annotations[?key] == variables.was.metadata.?annotations[?key]))
   validations:
     - message: "[confined] the server may change only the caBundle of its webhooks"
@@ -82,9 +83,10 @@ spec:
         || (field in variables.now.spec && field in variables.was.spec && variables.now.spec[field] == variables.was.spec[field])))
         && ('kubernetes.io/pv-protection' in variables.now.metadata.?finalizers.orValue([])
         || !('kubernetes.io/pv-protection' in variables.was.metadata.?finalizers.orValue([]))))
-    - message: "[confined] the server may only wake a StatefulSet"
+    - message: "[confined] the server may only leave its own annotations on a set"
       expression: >-
-        variables.resource != 'statefulsets' || (variables.keepsMetadata && variables.now.?status == variables.was.?status)
+        !(variables.resource in ['statefulsets', 'replicasets'])
+        || (variables.keepsMetadata && variables.now.?status == variables.was.?status)
     # `holdfast check` proves with this that the policy is in force.
     - message: "[confined] in force"
       expression: variables.resource != 'events'

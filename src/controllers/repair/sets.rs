@@ -1,4 +1,4 @@
-//! Wakes StatefulSets that wait on a claim which has gone.
+//! Wakes StatefulSets and ReplicaSets that wait on a claim which has gone.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use tokio::time::Instant;
 
 use super::{BackOff, actor_in, report_hazard};
-use crate::cluster::Error;
+use crate::cluster::{Error, Query};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
@@ -65,17 +65,39 @@ impl<'a> Sets<'a> {
         })
     }
 
+    /// Looks for the ReplicaSets whose pods were refused while a claim of this namespace was terminating. They are not
+    /// watched.
+    pub fn on_slow_claim_gone(&self, namespace: &Ref) {
+        self.queue.enqueue(namespace, SOON / 2);
+    }
+
+    async fn find_replica_sets(&self, namespace: &str) -> Result<Requeue, Error> {
+        let see = |set: WorkloadFields| {
+            let set = set.of_kind(Kind::ReplicaSet);
+            if set.status.has_refused_pods {
+                self.queue.enqueue(&set.to_ref(), Duration::ZERO);
+            }
+        };
+        self.server.reader.cluster.lenient().for_each(&Query::new(Kind::ReplicaSet, namespace), see).await?;
+        Ok(Requeue::Never)
+    }
+
     pub async fn run(&self) {
         let set_gauge =
             |found: &[HazardKind]| self.server.report.metrics.set_hazards(&[HazardKind::StrandedSet], found);
         let gauge = self.queue.report(|state| state.is_stranded().then_some(HazardKind::StrandedSet), set_gauge);
-        tokio::join!(self.queue.run(async |set, state| self.reconcile(set, state).await), gauge);
+        let reconcile = async |object: &Ref, state: &mut State| match object.kind {
+            Kind::Namespace => self.find_replica_sets(&object.name).await,
+            _ => self.reconcile(object, state).await,
+        };
+        tokio::join!(self.queue.run(reconcile), gauge);
     }
 
     async fn reconcile(&self, object: &Ref, state: &mut State) -> Result<Requeue, Error> {
         let Server { reader, config, report, .. } = self.server;
         let question = |facts: &Facts| {
             let set = facts.workload(object)?.filter(|set| set.is_short_of_pods());
+            let set = set.filter(|set| set.kind == Kind::StatefulSet || set.status.has_refused_pods);
             set.map(|set| Ok((set.clone(), sets::check(facts, set)?))).transpose()
         };
         let mut facts = Facts::default();

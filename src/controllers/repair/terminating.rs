@@ -23,15 +23,22 @@ const HAZARDS: [HazardKind; 3] = [HazardKind::DoomedClaim, HazardKind::HeldByPod
 
 pub struct Terminating<'a> {
     server: &'a Server,
-    /// With the hazards that each claim had when it was last read.
-    queue: WorkQueue<Vec<HazardKind>>,
+    queue: WorkQueue<State>,
 }
 
-impl queue::State for Vec<HazardKind> {}
+/// The hazards that a claim had when it was last read. None until it has been found terminating.
+type State = Option<Vec<HazardKind>>;
+
+impl queue::State for State {}
 
 impl<'a> Terminating<'a> {
     pub fn new(server: &'a Server) -> Self {
         Self { server, queue: WorkQueue::new("terminating", 0.5) }
+    }
+
+    /// Whether the claim has been terminating for more than moments.
+    pub fn is_slow(&self, claim: &Ref) -> bool {
+        self.queue.has(claim, Option::is_some)
     }
 
     pub fn on_claim(&self, object: &Ref, claim: Option<&Claim>) {
@@ -57,7 +64,10 @@ impl<'a> Terminating<'a> {
     }
 
     pub async fn run(&self) {
-        let gauges = self.queue.report(Vec::clone, |found| self.server.report.metrics.set_hazards(&HAZARDS, found));
+        let gauges = self.queue.report(
+            |state| state.clone().unwrap_or_default(),
+            |found| self.server.report.metrics.set_hazards(&HAZARDS, found),
+        );
         tokio::join!(
             self.queue.run_in_batches(SETTLE / 2, SETTLE, async |claims| self.reconcile(claims).await),
             gauges
@@ -65,7 +75,7 @@ impl<'a> Terminating<'a> {
     }
 
     /// Takes one namespace's claims together, so that they cost one pod LIST.
-    async fn reconcile(&self, objects: &[Ref]) -> Result<Vec<(Vec<HazardKind>, Requeue)>, Error> {
+    async fn reconcile(&self, objects: &[Ref]) -> Result<Vec<(State, Requeue)>, Error> {
         let (Server { reader, config, .. }, now, facts) = (self.server, self.server.now(), &mut Facts::default());
         let mut found =
             reader.answer(facts, |facts| each(objects.iter().map(|object| Ok(facts.claim(object)?.cloned())))).await?;
@@ -108,9 +118,9 @@ impl<'a> Terminating<'a> {
         }
         let routine = Requeue::Resync { after: TIMER, reads: facts.cost().div_ceil(objects.len()) };
         let outcomes = hazards.into_iter().zip(are_held).map(|(found, has_finalizer)| match found {
-            Some(found) => (found.iter().map(|hazard| hazard.hazard).collect(), routine),
-            None if has_finalizer => (Vec::new(), Requeue::Resync { after: SETTLE, reads: 2 }),
-            None => (Vec::new(), Requeue::Never),
+            Some(found) => (Some(found.iter().map(|hazard| hazard.hazard).collect()), routine),
+            None if has_finalizer => (None, Requeue::Resync { after: SETTLE, reads: 2 }),
+            None => (None, Requeue::Never),
         });
         kept.map(|()| outcomes.collect())
     }

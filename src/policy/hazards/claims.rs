@@ -1,21 +1,15 @@
-//! Hazards of claims: terminating, waiting on a dead node, or with a deletion that was refused.
+//! Hazards of claims: terminating, waiting on a dead node, or with a Secret that has changed.
 
 use itertools::Itertools;
-use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use jiff::Timestamp;
 
-use super::{Hazard, HazardKind, Severity};
+use super::{Hazard, HazardKind, Severity, held_up};
 use crate::model::text::{few, listed, shell};
-use crate::model::units::{show_bytes, show_duration, show_time};
+use crate::model::units::{show_bytes, show_duration};
 use crate::model::{Claim, Config, Entry, Kind, Pod, Ref, keys};
 use crate::policy::secrets::Notes;
-use crate::policy::trash::Occasion;
-use crate::policy::trash::fate::{self, Fate};
 use crate::policy::wording::commands;
-use crate::policy::{Facts, Known, collection, dead_node, if_readable, lineage, owners, protection};
-
-/// The garbage collector retries at most 1000 s apart, so after this long it has stopped.
-const COLLECTOR_GAVE_UP: SignedDuration = SignedDuration::from_mins(20);
+use crate::policy::{Facts, Known, dead_node, if_readable, owners};
 
 /// Whether [`check`] could find anything. This needs no read.
 pub fn is_suspect(claim: &Claim) -> bool {
@@ -29,9 +23,11 @@ pub fn check(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> K
     let found = match claim.metadata.is_terminating() {
         true if claim.volume().is_none() => [None, None, held_by_finalizer(facts, claim)?],
         true => [doomed(facts, claim)?, held_by_pod(facts, claim)?, held_by_finalizer(facts, claim)?],
-        false => {
-            [dead_selected_node(facts, claim)?, refused_deletion(facts, claim, config, now)?, changed_secret(claim)]
-        }
+        false => [
+            dead_selected_node(facts, claim)?,
+            held_up::claim_deletion(facts, claim, config, now)?,
+            changed_secret(claim),
+        ],
     };
     Ok(found.into_iter().flatten().collect())
 }
@@ -129,57 +125,4 @@ fn held_by_finalizer(facts: &Facts, claim: &Claim) -> Known<Option<Hazard>> {
     );
     let fix = commands::remove_finalizer(&claim.to_ref(), 0, finalizer);
     Ok(Some(HazardKind::HeldByFinalizer.on_claim(claim, outcome, fix)))
-}
-
-/// A refused deletion is still open if the garbage collector will retry it, or if everything else went and left
-/// the claim behind. Someone who was refused and left the workload in place has dropped the matter.
-fn refused_deletion(facts: &Facts, claim: &Claim, config: &Config, now: Timestamp) -> Known<Option<Hazard>> {
-    let (meta, object) = (&claim.metadata, claim.to_ref());
-    let Some((by, at)) = meta.annotation(keys::REFUSED_BY).zip(meta.time(keys::REFUSED_AT)) else { return Ok(None) };
-    let is_retried = now.duration_since(at) < COLLECTOR_GAVE_UP && collection::is_refused_garbage(facts, meta)?;
-    let is_left_behind = || {
-        Ok(facts.workloads_naming(&object)?.is_empty()
-            && lineage::stateful_workloads_of(facts, claim)?.is_empty()
-            && owners::live_pods(facts, claim)?.is_empty())
-    };
-    if !is_retried && !is_left_behind()? {
-        return Ok(None);
-    }
-
-    let labelled = protection::labels_over(facts, claim)?;
-    let fate = fate::disk_of(facts, claim, Occasion::Deletion, config, now)?.map(|disk| disk.fate);
-    let data = match &fate {
-        Some(Fate::Kept(retention) | Fate::ToKeep(retention) | Fate::Held(retention)) => {
-            format!("its disk then goes into the trash for {}", show_duration(*retention))
-        }
-        Some(Fate::Destroyed(_)) => "its disk is then destroyed".into(),
-        Some(Fate::Retained { .. }) => "its disk stays".into(),
-        None => "it has no disk".into(),
-    };
-    let mut finish: Vec<String> = labelled.iter().map(commands::unprotect).collect();
-    finish.extend(is_retried.then(|| format!("holdfast approve {}", object.args())));
-    finish.push(format!("kubectl delete {} --ignore-not-found --wait=false", object.args()));
-
-    let notes = [keys::REFUSED_BY, keys::REFUSED_AT, keys::REFUSED_OWNERS].map(|key| format!("{key}-")).join(" ");
-    let mut call_off = format!("kubectl annotate {} {notes}", object.args());
-    let (severity, outcome) = if is_retried {
-        call_off =
-            format!("{} && {call_off}", commands::patch(&object, &json!({"metadata": {"ownerReferences": null}})));
-        let owners = few(meta.owner_references.iter());
-        let severity = if matches!(fate, Some(Fate::Destroyed(_))) { Severity::DataLoss } else { Severity::Outage };
-        (
-            severity,
-            format!(
-                "its owner {owners} is gone, and the garbage collector retries its deletion until it passes; {data}"
-            ),
-        )
-    } else {
-        let at = show_time(at);
-        (
-            Severity::Stuck,
-            format!("its deletion by {by} was refused at {at}, and nothing uses it now; if you finish that, {data}"),
-        )
-    };
-    let found = HazardKind::RefusedDeletion.on_claim(claim, outcome, finish.join(" && "));
-    Ok(Some(Hazard { severity, call_off: Some(call_off), ..found }))
 }

@@ -3,10 +3,12 @@
 pub mod binding;
 pub mod claims;
 pub mod crossed;
+pub mod held_up;
 pub mod labels;
 pub mod outage;
 pub mod placement;
 pub mod pods;
+pub mod predecessor;
 pub mod records;
 pub mod remarks;
 pub mod replacement;
@@ -35,6 +37,9 @@ spelled! {
         EmptyReplacement = "empty-replacement",
         CrossedVolumes = "crossed-volumes",
         ChangedSecret = "changed-secret",
+        EmptyStart = "empty-start",
+        HalfUninstalled = "half-uninstalled",
+        RefusedPods = "refused-pods",
         StrandedSet = "stranded-set",
         DeadSelectedNode = "dead-selected-node",
         DeadNodeVolume = "dead-node-volume",
@@ -95,6 +100,8 @@ impl HazardKind {
                 | Self::EmptyReplacement
                 | Self::CrossedVolumes
                 | Self::ChangedSecret
+                | Self::EmptyStart
+                | Self::HalfUninstalled
                 | Self::RefusedDeletion
                 | Self::UndersizedClaim
                 | Self::SharedDisk
@@ -111,6 +118,9 @@ impl HazardKind {
             }
             Self::HoldfastDown
             | Self::ChangedSecret
+            | Self::EmptyStart
+            | Self::HalfUninstalled
+            | Self::RefusedPods
             | Self::StrandedSet
             | Self::DeadSelectedNode
             | Self::DeadNodeVolume

@@ -8,7 +8,7 @@ use super::{Hazard, HazardKind, Severity};
 use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::{show_bytes, show_time};
-use crate::model::{Claim, Entry, NamespaceId, Ref, Volume};
+use crate::model::{Claim, Entry, Meta, NamespaceId, Ref, Volume};
 use crate::policy::restore::automatic::Returns;
 use crate::policy::restore::{NewClaim, WhyStays, fit, is_restored};
 use crate::policy::trash::lifecycle::Context;
@@ -35,21 +35,25 @@ pub fn successor(facts: &Facts, entry: &Entry) -> Known<Option<Ref>> {
             && made_at.is_some_and(|made_at| made_at.duration_since(deleted_at).unsigned_abs() <= ONE_UPGRADE)
     };
     let if_related = |claim: &Claim| {
-        // A StatefulSet gives its claims only the labels of its selector.
-        let makers = facts.sets_making(&claim.to_ref())?;
-        let metas = makers.iter().map(|set| &set.metadata).chain([&claim.metadata]).collect_vec();
-        let is_same_release = metas.iter().any(|meta| !meta.releases().is_disjoint(&old.releases()));
-        let differs_in = |key: &&str| {
-            metas.iter().filter_map(|meta| meta.label(key).zip(old.label(key))).any(|(new, old)| new != old)
-        };
-        let is_usable = fit::has_same_mode(&claim.spec, &entry.volume);
-        Ok((is_same_release && is_usable && !PARTS.iter().any(differs_in)).then(|| claim.to_ref()))
+        Ok((is_same_part(facts, claim, &old)? && fit::has_same_mode(&claim.spec, &entry.volume))
+            .then(|| claim.to_ref()))
     };
     let related = each(claims.into_iter().filter(is_new).map(if_related))?.into_iter().flatten().collect_vec();
     let replica = |claim: &Ref| split_ordinal(&claim.name).map(|(stem, ordinal)| (stem.to_owned(), ordinal));
     let is_one =
         related.iter().map(|claim| replica(claim).map_or_else(|| claim.name.clone(), |(stem, _)| stem)).all_equal();
     Ok(related.into_iter().min_by_key(replica).filter(|_| is_one))
+}
+
+/// Whether a claim is of the same release as an old one, and for the same part of it.
+pub(super) fn is_same_part(facts: &Facts, claim: &Claim, old: &Meta) -> Known<bool> {
+    // A StatefulSet gives its claims only the labels of its selector.
+    let makers = facts.sets_making(&claim.to_ref())?;
+    let metas = makers.iter().map(|set| &set.metadata).chain([&claim.metadata]).collect_vec();
+    let is_same_release = metas.iter().any(|meta| !meta.releases().is_disjoint(&old.releases()));
+    let differs_in =
+        |key: &&str| metas.iter().filter_map(|meta| meta.label(key).zip(old.label(key))).any(|(new, old)| new != old);
+    Ok(is_same_release && !PARTS.iter().any(differs_in))
 }
 
 /// A claim on a new disk, in the place of one that is in the trash.

@@ -1,7 +1,7 @@
-//! A StatefulSet that waits on a claim which has since gone.
+//! A StatefulSet or a ReplicaSet that waits on a claim which has since gone.
 //!
-//! Its controller does not watch claims. After a retry back-off, a stale claim, or the loss of a Pending
-//! pod's claim, it does nothing until something else about the set changes.
+//! Their controllers do not watch claims. After a retry back-off, a stale claim, or the loss of a Pending
+//! pod's claim, they do nothing until something else about the set changes.
 
 use std::collections::HashMap;
 
@@ -18,13 +18,24 @@ const MOST_SUSPECTS: usize = 16;
 
 /// The hazard, with the name of the claim that the set waits on.
 pub fn check(facts: &Facts, set: &Workload) -> Known<Option<(Hazard, String)>> {
-    Ok(stranded_replica(facts, set)?.map(|(ordinal, claim)| {
-        let outcome =
-            format!("replica {ordinal} waits on claim {claim}, which is gone, and nothing tells its controller");
-        let fix =
-            format!("kubectl annotate {} --overwrite {}=\"$(date -u +%FT%TZ)\"", set.to_ref().args(), keys::WOKEN_AT);
-        (Hazard::new(HazardKind::StrandedSet, Kind::StatefulSet, &set.metadata, outcome, fix), claim)
-    }))
+    let found = match set.kind {
+        Kind::ReplicaSet => refused_for_gone_claim(facts, set)?.map(|claim| {
+            (format!("its pods were refused while claim {claim} was terminating, and nothing tells its controller that this is over"), claim)
+        }),
+        _ => stranded_replica(facts, set)?.map(|(ordinal, claim)| {
+            (format!("replica {ordinal} waits on claim {claim}, which is gone, and nothing tells its controller"), claim)
+        }),
+    };
+    let fix = format!("kubectl annotate {} --overwrite {}=\"$(date -u +%FT%TZ)\"", set.to_ref().args(), keys::WOKEN_AT);
+    Ok(found
+        .map(|(outcome, claim)| (Hazard::new(HazardKind::StrandedSet, set.kind, &set.metadata, outcome, fix), claim)))
+}
+
+/// One of a ReplicaSet's claims, if its pods were refused and none of its claims is terminating any more.
+fn refused_for_gone_claim(facts: &Facts, set: &Workload) -> Known<Option<String>> {
+    let mut claims = facts.claims_named(&set.metadata.namespace, set.named_claims())?;
+    let is_over = set.status.has_refused_pods && claims.all(|claim| !claim.metadata.is_terminating());
+    Ok(set.named_claims().next().filter(|_| is_over).map(String::from))
 }
 
 /// The first replica that the controller would start if it looked again, and the claim that it lacks.

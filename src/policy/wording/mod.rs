@@ -205,7 +205,7 @@ impl Verdict {
             Objection::ClaimNeeded { .. } | Objection::ClaimInUse { .. } => {
                 let is_replicas = matches!(objection, Objection::ClaimNeeded { workloads } if workloads.iter().any(Blocker::is_plain_replica));
                 let other_way = match self.claims.first() {
-                    Some(claim) if tracking::is_in_release(&claim.metadata) => LEFT_ITS_CHART,
+                    Some(claim) if tracking::release_of(&claim.metadata).is_some() => LEFT_ITS_CHART,
                     _ if is_replicas => FRESH_DISK,
                     _ => "",
                 };
