@@ -6,6 +6,7 @@ mod backstop;
 mod check;
 mod confirmation;
 mod explain;
+mod help;
 mod installation;
 mod outage;
 mod output;
@@ -78,7 +79,7 @@ enum Command {
 
 /// Runs the command that the process was started with, and returns its exit code.
 pub fn run() -> ExitCode {
-    let matches = with_examples_as_invoked(Cli::command())
+    let matches = help::tailor(Cli::command())
         .bin_name(if *output::IS_PLUGIN { "kubectl holdfast" } else { "holdfast" })
         .get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -99,11 +100,6 @@ pub async fn run_over(cluster: Cluster, arguments: impl IntoIterator<Item = &str
 fn fail(failure: anyhow::Error) -> ExitCode {
     output::note(&format!("error: {failure:#}"));
     ExitCode::from(ERROR)
-}
-
-fn with_examples_as_invoked(command: clap::Command) -> clap::Command {
-    let examples = command.get_after_help().map(|help| output::as_invoked(&help.to_string()).into_owned());
-    command.after_help(examples.unwrap_or_default()).args_override_self(true).mut_subcommands(with_examples_as_invoked)
 }
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {
@@ -128,13 +124,4 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<ExitCode> {
         }
     }?;
     Ok(ExitCode::SUCCESS)
-}
-
-#[test]
-fn every_command_has_examples() {
-    Cli::command().debug_assert();
-    for command in Cli::command().get_subcommands() {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        assert!(help.contains(&format!("holdfast {}", command.get_name())), "{}", command.get_name());
-    }
 }

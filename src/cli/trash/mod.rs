@@ -91,9 +91,8 @@ Examples:
     Dismiss {
         #[command(flatten)]
         which: Which,
-        /// Accepted as by the other commands, though this one asks no question
-        #[arg(short, long, hide = true)]
-        yes: bool,
+        #[command(flatten)]
+        _no_question: NoQuestion,
     },
     /// Keep disks in the trash for longer
     #[command(after_help = "Examples:\n  holdfast trash extend --all -n shop --for 14d")]
@@ -104,10 +103,16 @@ Examples:
         /// retention
         #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
         duration: Duration,
-        /// Accepted as by the other commands, though this one asks no question
-        #[arg(short, long, hide = true)]
-        yes: bool,
+        #[command(flatten)]
+        _no_question: NoQuestion,
     },
+}
+
+#[derive(clap::Args)]
+struct NoQuestion {
+    /// Accepted as by the other commands, though this one asks no question
+    #[arg(short, long, hide = true)]
+    yes: bool,
 }
 
 #[derive(clap::Args)]
@@ -120,6 +125,8 @@ struct Which {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
+    let takes_secrets = matches!(args.command, None | Some(Command::Purge { .. }));
+    ensure!(takes_secrets || !args.secrets, "--secrets only lists or purges: a Secret's copy follows its disks");
     let which = args.command.as_ref().map(
         |(Command::Purge { which, .. }
          | Command::Extend { which, .. }
