@@ -39,7 +39,7 @@ lint: ## Check formatting, clippy, shell, the chart, the alerts, the workflows, 
 	PATH="$$(scripts/tool lint):$$PATH" actionlint
 	"$$(scripts/tool lint)/cargo-deny" --locked check licenses bans sources
 
-generate: ## Write the chart's values.yaml, its schema and their tables from charts/values-source.yaml
+generate: ## Write the chart's values.yaml, its schema, its README and the manual's tables from charts/values-source.yaml
 	GENERATE=1 cargo test --locked --test offline values::
 
 image: ## Build dist/holdfast-image.tar without a container engine; IMAGE=name:tag names it

@@ -137,6 +137,11 @@ values:
     otherwise: "`volsync.backube/cleanup`, `spark-app-selector`"
     about: |
       A claim with one of these labels is scratch too. Each is `key` or `key=value`.
+  - key: config.trash.scratch.names
+    schema: {type: array, items: {type: string, pattern: '^[A-Za-z0-9.*?-]+$'}}
+    otherwise: "`kanister-pvc-*`"
+    about: |
+      So is a claim whose name matches one of these globs.
   - key: config.trash.autoRestore
     schema: {enum: [deployers, always, "off", false]}
     otherwise: "`deployers`"

@@ -248,6 +248,7 @@ mod tests {
             ("trash: {retention: 1M}", "trash.retention: \"1M\" could mean minutes or months"),
             ("trash: {storageClasses: {local: {scop: off}}}", "trash.storageClasses.local.scop"),
             ("trash: {scratch: {owners: [batch/Job]}}", "is not Kind or Kind.group"),
+            ("trash: {scratch: {names: [pvc/tmp]}}", "is not a claim's name or a glob"),
             ("workloads: [{group: a.io, kind: Db, ownClaims: true}]", "workloads[0].ownclaims"),
             ("workloads: [{group: a.io, kind: Db, claimPaths: ['$.a[']}]", "claimPaths[0]: \"$.a[\" is not a JSONPath"),
             ("workloads: [{group: a.io, kind: Db}]", "workloads[0]: Db wants no claims"),

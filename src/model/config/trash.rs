@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{duration, optional_duration};
+use super::{duration, matches, optional_duration};
 use crate::model::names::is_made_of;
 use crate::model::names::split_ordinal;
 use crate::model::{AutoRestore, Claim, Kind, OwnerRef, PartialObject, TrashScope};
@@ -48,6 +48,8 @@ pub struct Scratch {
     owners: Vec<String>,
     /// Each is `key` or `key=value`.
     labels: Vec<String>,
+    /// Each is a glob.
+    names: Vec<String>,
 }
 
 impl Default for TrashConfig {
@@ -88,12 +90,13 @@ impl Default for Scratch {
             "DataDownload.velero.io",
         ];
         let labels = ["volsync.backube/cleanup", "spark-app-selector"];
-        Self { owners: owners.map(String::from).into(), labels: labels.map(String::from).into() }
+        let names = vec!["kanister-pvc-*".into()];
+        Self { owners: owners.map(String::from).into(), labels: labels.map(String::from).into(), names }
     }
 }
 
 impl Scratch {
-    /// Whether the claim has a scratch label, or only scratch owners. A StatefulSet's claim is not scratch,
+    /// Whether the claim has a scratch label or name, or only scratch owners. A StatefulSet's claim is not scratch,
     /// although `whenScaled: Delete` hands it to its pod.
     pub fn includes(&self, claim: &Claim) -> bool {
         let (meta, owners) = (&claim.metadata, &claim.metadata.owner_references);
@@ -107,7 +110,7 @@ impl Scratch {
             None => meta.label(label).is_some(),
         });
         let is_owned = !owners.is_empty() && owners.iter().all(|owner| self.lists(owner));
-        (is_labelled || is_owned) && !owners.iter().any(is_replica)
+        (is_labelled || is_owned || matches(&self.names, &meta.name)) && !owners.iter().any(is_replica)
     }
 
     pub fn reads(&self, key: &str) -> bool {
@@ -128,9 +131,20 @@ impl Scratch {
         if let Some(owner) = self.owners.iter().find(|owner| !is_made_of(owner, "-.")) {
             return Err(format!("trash.scratch.owners: {owner:?} is not Kind or Kind.group"));
         }
+        if let Some(name) = self.names.iter().find(|name| !is_made_of(name, "-.*?")) {
+            return Err(format!("trash.scratch.names: {name:?} is not a claim's name or a glob"));
+        }
         match self.labels.iter().find(|label| !is_made_of(label, "-_./=")) {
             Some(label) => Err(format!("trash.scratch.labels: {label:?} is not key or key=value")),
             None => Ok(()),
         }
     }
+}
+
+#[test]
+fn kastens_clones_are_scratch_by_their_name() {
+    let is_scratch = |name: &str| {
+        Scratch::default().includes(&serde_json::from_value(serde_json::json!({"metadata": {"name": name}})).unwrap())
+    };
+    assert!(is_scratch("kanister-pvc-x7k2p") && !is_scratch("kanister-data") && !is_scratch("my-kanister-pvc-0"));
 }
