@@ -197,8 +197,8 @@ impl KeptVolume {
 #[test]
 fn the_crd_has_exactly_the_fields_of_these_types() {
     let chart = holdfast_support::chart::Rendered::new(&json!({}));
-    let schema =
-        &chart.all("CustomResourceDefinition").next().unwrap()["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    let crd = chart.all("CustomResourceDefinition").find(|crd| crd["spec"]["names"]["kind"] == "KeptVolume").unwrap();
+    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     for (part, fields) in [("spec", json!(Ask::default())), ("status", json!(Status::default()))] {
         let types = |object: &serde_json::Value, is_boolean: fn(&serde_json::Value) -> bool| {
             Vec::from_iter(object.as_object().unwrap().iter().map(|(name, field)| (name.clone(), is_boolean(field))))

@@ -26,7 +26,8 @@ fn follow(ns: &Namespace, alert: &str) {
         let command = command.replace("-n shop", &format!("-n {}", ns.name));
         // `scan` exits 1 when it finds what the alert is about.
         let may_find = if command.starts_with("holdfast scan") { " || test $? = 1" } else { "" };
-        ns.shell(&format!("cd {}; echo y | {command}{may_find}", repository().display())).ok();
+        let answer = if command.starts_with("holdfast restore") { "echo y | " } else { "" };
+        ns.shell(&format!("cd {}; {answer}{command}{may_find}", repository().display())).ok();
     }
 }
 

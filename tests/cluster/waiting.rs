@@ -11,7 +11,7 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 #[track_caller]
 pub fn fix(ns: &Namespace, hazard: &str) -> String {
     let found = wait_for(hazard, || ns.hazards().into_iter().find(|found| found["hazard"] == hazard));
-    ns.shell(&format!("echo y | {}", text(&found["fix"]))).ok();
+    ns.shell(&format!("echo y | ({})", text(&found["fix"]))).ok();
     text(&found["outcome"])
 }
 

@@ -42,10 +42,11 @@ fn a_set_that_is_renamed_starts_empty_beside_its_old_claims() {
         // The claims show their release, or else only the sets show their source. In the last case nothing is kept.
         let ns = cluster().namespace().with("trash", ["auto", "auto", "off"][case]);
         let set = |name: &str| {
-            let mut set = statefulset(name, 2, "immediate");
+            // Kustomize's `namePrefix` leaves the labels as they are.
+            let mut set = statefulset(if case == 1 { "db" } else { name }, 2, "immediate");
             let template = &mut set["spec"]["volumeClaimTemplates"][0];
             *template = if case == 1 { template.take() } else { of_release(template.take(), "app") };
-            with(set, json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "app"}}}))
+            with(set, json!({"metadata": {"name": name, "labels": {"kustomize.toolkit.fluxcd.io/name": "app"}}}))
         };
         ns.run(&set("db"));
         let old = ns.volume_of("data-db-0");

@@ -21,10 +21,10 @@ fn a_request_is_one_thing_for_good_and_holds_nothing_up() {
     let request = |spec: Value| json!({"kind": "DiskRequest", "metadata": {"name": "ask", "finalizers": ["example.com/stuck"]}, "spec": spec});
     for spec in [
         json!({}),
-        with(team.keep("data"), json!({"show": {}})),
+        json!({"keep": team.keep("data")["keep"], "show": {}}),
         with(team.keep("data"), json!({"keep": {"claim": "../x"}})),
     ] {
-        assert_eq!(team.api.create(&request(spec)).code, 422);
+        assert_eq!(team.api.create(&request(spec.clone())).code, 422, "{spec}");
     }
     assert_eq!(team.grant("view", "viewer").create(&request(json!({"show": {}}))).code, 403);
 
