@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use serde_json::json;
 
 use super::confirmation::{Confirmation, show_plan};
-use super::output::print;
+use super::output::{note, print};
 use super::{Globals, Result};
+use crate::cluster::Cluster;
 use crate::model::text::counted;
 use crate::model::units::{self, after, show_time};
 use crate::model::{Kind, PartialObject};
@@ -36,28 +38,50 @@ enum Command {
         /// How long from now the policy goes on holding disks
         #[arg(long, value_name = "DURATION", value_parser = units::duration)]
         after: Duration,
+        /// Then remove the service account of this name, with its ClusterRole and binding. For the chart's hook
+        #[arg(long, hide = true)]
+        remove_account: Option<String>,
     },
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result {
     match args.command {
         Command::Lift(confirmation) => lift(&args.name, &confirmation, globals).await,
-        Command::Expire { after } => expire(&args.name, after, globals).await,
+        Command::Expire { after, remove_account } => expire(&args.name, after, remove_account, globals).await,
     }
 }
 
-async fn expire(name: &str, duration: Duration, globals: &Globals) -> Result {
-    let cluster = globals.connect().await?.reader.cluster;
-    let config: Option<PartialObject> = cluster.get(&Kind::ConfigMap.named(&globals.holdfast_namespace, name)).await?;
+async fn expire(name: &str, duration: Duration, account: Option<String>, globals: &Globals) -> Result {
+    let (cluster, home) = (globals.connect().await?.reader.cluster, &globals.holdfast_namespace);
+    let config: Option<PartialObject> = cluster.get(&Kind::ConfigMap.named(home, name)).await?;
+    if config.is_some_and(|config| !config.metadata.is_terminating()) {
+        print("Holdfast is installed, so the backstop stays as it is.");
+        return Ok(());
+    }
     let until = after(cluster.now(), duration);
-    print(&if config.is_some_and(|config| !config.metadata.is_terminating()) {
-        "Holdfast is installed, so the backstop stays as it is.".into()
-    } else if backstop::expire(&cluster, name, until).await? {
-        format!("The backstop holds disks until {}.", show_time(until))
-    } else {
-        "There is no backstop.".into()
+    print(&match backstop::expire(&cluster, name, until).await? {
+        true => format!("The backstop holds disks until {}.", show_time(until)),
+        false => "There is no backstop.".into(),
     });
+    // A hook that fails holds the uninstall up, and its work is done.
+    if let Some(account) = account
+        && let Err(error) = remove_account(&cluster, home, &account).await
+    {
+        note(&format!("warning: the account {account} is left behind: {error}"));
+    }
     Ok(())
+}
+
+/// Argo CD may stop following a hook before it has ended, and then removes nothing of it. The account loses its rights
+/// with the first deletion, so the garbage collector makes the others.
+async fn remove_account(cluster: &Cluster, namespace: &str, name: &str) -> Result {
+    let (role, api) = (Kind::ClusterRole.global(name), Kind::ClusterRole.api());
+    let Some(PartialObject { metadata }) = cluster.get(&role).await? else { return Ok(()) };
+    let owner = json!({"apiVersion": api.version, "kind": api.kind, "name": name, "uid": metadata.uid});
+    for owned in [Kind::ServiceAccount.named(namespace, name), Kind::ClusterRoleBinding.global(name)] {
+        cluster.merge(&owned, json!({"metadata": {"ownerReferences": [owner]}}), false).await?;
+    }
+    Ok(cluster.delete(&role, &metadata.uid, false).await?)
 }
 
 async fn lift(name: &str, confirmation: &Confirmation, globals: &Globals) -> Result {

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use k8s_openapi::Resource;
-use k8s_openapi::api::{admissionregistration, apps, authentication, authorization, batch, core, policy, storage};
+use k8s_openapi::api::{
+    admissionregistration, apps, authentication, authorization, batch, core, policy, rbac, storage,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use serde::{Serialize, Serializer};
 
@@ -56,6 +58,9 @@ pub enum Kind {
     MutatingWebhooks,
     AdmissionPolicy,
     AdmissionPolicyBinding,
+    ServiceAccount,
+    ClusterRole,
+    ClusterRoleBinding,
     AccessReview,
     SubjectReview,
     SelfReview,
@@ -161,6 +166,9 @@ impl Kind {
             Self::MutatingWebhooks => api::<admissionregistration::v1::MutatingWebhookConfiguration>(),
             Self::AdmissionPolicy => api::<admissionregistration::v1::ValidatingAdmissionPolicy>(),
             Self::AdmissionPolicyBinding => api::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>(),
+            Self::ServiceAccount => api::<core::v1::ServiceAccount>(),
+            Self::ClusterRole => api::<rbac::v1::ClusterRole>(),
+            Self::ClusterRoleBinding => api::<rbac::v1::ClusterRoleBinding>(),
             Self::AccessReview => api::<authorization::v1::SelfSubjectAccessReview>(),
             Self::SelfReview => api::<authentication::v1::SelfSubjectReview>(),
             Self::VeleroRestore => {

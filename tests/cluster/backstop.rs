@@ -289,6 +289,9 @@ fn uninstall(ns: &Namespace, after: &str) {
     }
     run_hook().says("holds disks until");
     ns.wait_gone("crd/keptvolumes.holdfast.dev");
+    for kind in ["clusterrole", "clusterrolebinding", "sa"] {
+        eventually("the hook's account to go", || home.find(&format!("{kind}/holdfast-uninstall")).is_none());
+    }
 }
 
 #[test]

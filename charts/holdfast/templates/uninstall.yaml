@@ -26,6 +26,19 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}]
     verbs: [get]
+  # To remove its own account, which Argo CD can leave behind. Some clusters ask for delete to set an owner.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}-uninstall]
+    verbs: [get, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [{{ $name }}-uninstall]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [{{ $name }}-uninstall]
+    verbs: [patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -56,5 +69,6 @@ spec:
             - expire
             - --after={{ dig "trash" "retention" "72h" (.Values.config | default dict) }}
             - --name={{ $name }}
+            - --remove-account={{ $name }}-uninstall
             - --holdfast-namespace={{ .Release.Namespace }}
 {{- end }}
