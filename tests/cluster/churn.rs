@@ -39,7 +39,8 @@ impl User<'_> {
         // A deletion whose answer was lost to a dying replica is refused, so one that passes has been reviewed.
         if reply.is_ok() {
             let until = reply.warnings.iter().find_map(|warning| warning.split_once("until at least "));
-            let until = until.unwrap_or_else(|| panic!("{volume} was not kept: {reply:?}")).1.parse().unwrap();
+            let (_, rest) = until.unwrap_or_else(|| panic!("{volume} was not kept: {reply:?}"));
+            let until = rest.split(';').next().unwrap().parse().unwrap();
             self.promised.insert(volume.into(), (claim.into(), until));
             self.wanted.remove(claim);
             self.counts[1] += 1;

@@ -96,7 +96,7 @@ fn pruned_database(ns: &Namespace, set: &Value) -> [String; 3] {
     sync(ns, ARGO_CD, std::slice::from_ref(set));
     ns.wait_ready("sts/db");
     let volumes = [0, 1, 2].map(|ordinal| aged(ns, &format!("data-db-{ordinal}")));
-    assert!(prune(ns, ARGO_CD, "sts/db").warns("cascade").contains("comes back by itself"));
+    assert!(prune(ns, ARGO_CD, "sts/db").warns("cascade").contains("comes back by itself if"));
     volumes.iter().for_each(|volume| ns.assert_in_trash(volume));
     ns.wait_gone("sts/db");
     volumes

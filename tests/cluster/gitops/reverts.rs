@@ -78,7 +78,7 @@ fn a_pruned_namespace_that_has_no_source_comes_back_only_where_its_name_is_trust
         sync(&ns, KUSTOMIZE, &[secret("db", OLD), reading(statefulset("db", 2, "immediate"), &["db"])]);
         let volumes = ["data-db-0", "data-db-1"].map(|claim| aged(&ns, claim));
         let warnings = prune(&ns, KUSTOMIZE, &ns.object()).warns("cascade");
-        assert_eq!(warnings.contains("does not come back"), !is_trusted, "{warnings}");
+        assert_eq!(warnings.contains("comes back by itself if"), is_trusted, "{warnings}");
         ns.wait_gone(&ns.object());
         let ns = cluster.namespace_named(&ns.name);
         sync(&ns, KUSTOMIZE, &[secret("db", NEW), reading(statefulset("db", 2, "immediate"), &["db"])]);
