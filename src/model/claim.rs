@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::condition::Condition;
 use super::meta::StringMap;
 use super::names::split_ordinal;
+use super::saved_claim::SAVED_ANNOTATION_BYTES;
 use super::workload_note::NOTE_BYTES;
 use super::{Kind, Meta, Ref, application, keys, units};
 
@@ -95,7 +96,8 @@ impl Claim {
             prefixes.iter().any(|prefix| key.starts_with(prefix)) || application::is_telling(key)
         };
         let annotations = &mut self.metadata.annotations;
-        annotations.retain(|key, _| !key.ends_with(keys::LAST_APPLIED));
+        // No record would save these, so they are no reason to read the claim again.
+        annotations.retain(|key, value| !key.ends_with(keys::LAST_APPLIED) && value.len() <= SAVED_ANNOTATION_BYTES);
         self.is_abridged = annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > LISTED_BYTES;
         if self.is_abridged {
             annotations.retain(|key, value| is_read(key) && value.len() <= LISTED_BYTES);
@@ -151,6 +153,15 @@ impl Claim {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_listed_claim_is_read_again_only_for_an_annotation_that_a_record_would_save() {
+        for (bytes, is_read_again) in [(1000, false), (20_000, true), (200_000, false)] {
+            let manifest = serde_json::json!({"metadata": {"annotations": {"a": "x".repeat(bytes), "b": "kept"}}});
+            let listed = Claim::deserialize(manifest).unwrap().abridged();
+            assert_eq!((listed.is_abridged, listed.metadata.annotation("b").is_none()), (is_read_again, is_read_again));
+        }
+    }
 
     #[test]
     fn tells_an_ephemeral_volume_from_a_replicas_claim() {

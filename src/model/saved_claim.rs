@@ -10,7 +10,7 @@ use super::volume::ClaimRef;
 use super::{Claim, Kind, Meta, OwnerRef, Ref, Volume, keys};
 
 /// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
-const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
+pub(super) const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
 const SAVED_OWNERS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
