@@ -109,7 +109,9 @@ impl Confirmation {
             };
             if awaited != waiting_for {
                 waiting_since = Instant::now();
-                spinner.is_hidden().then(|| note(&format!("  waiting for {awaited}")));
+                if spinner.is_hidden() {
+                    note(&format!("  waiting for {awaited}"));
+                }
             }
             spinner.set_message(printable(&awaited).into_owned());
             waiting_for = awaited;

@@ -116,7 +116,9 @@ impl Cluster {
         let mut body = self.open_with_retries(call, deadline).await?;
         let mut page = Page::default();
         let sink = &mut |item: T| {
-            self.progress.as_ref().inspect(|progress| progress(call.kind));
+            if let Some(progress) = &self.progress {
+                progress(call.kind);
+            }
             sink(item)
         };
         while let Some(chunk) = next_chunk(&mut body).await? {

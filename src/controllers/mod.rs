@@ -63,7 +63,9 @@ pub async fn run(server: &Server) {
         covers.compare(&change.object, change.is_listed);
         upkeep.on_volume(&change.object, change.now);
         notices.on_volume(&change.object, change.now);
-        change.now.inspect(|volume| sweeper.on_volume(volume));
+        if let Some(volume) = change.now {
+            sweeper.on_volume(volume);
+        }
     };
     let on_node = |change: Change<PartialObject, ()>| {
         unbound.on_node(&change);

@@ -87,7 +87,9 @@ impl<S: State> Entries<S> {
         let (object, mut entry) =
             self.all.remove_entry(object).unwrap_or_else(|| (object.clone().into(), Entry::default()));
         let (turn, old_group) = ((self.all.hasher().hash_one(&object), object.clone()), entry.state.group(&object));
-        entry.due.inspect(|due| _ = self.due.remove(&(*due, object.clone())));
+        if let Some(due) = entry.due {
+            self.due.remove(&(due, object.clone()));
+        }
         self.turns.remove(&turn);
         (self.reads, self.failing) = (self.reads - entry.reads, self.failing - usize::from(entry.is_failing));
         if let Some(key) = old_group
@@ -101,7 +103,9 @@ impl<S: State> Entries<S> {
             self.due.extend(entry.due.filter(|_| !entry.is_running).map(|due| (due, object.clone())));
             self.turns.extend((entry.awaits_turn && !entry.is_running).then_some(turn));
             (self.reads, self.failing) = (self.reads + entry.reads, self.failing + usize::from(entry.is_failing));
-            entry.state.group(&object).inspect(|key| _ = self.groups.entry(*key).or_default().insert(object.clone()));
+            if let Some(key) = entry.state.group(&object) {
+                self.groups.entry(key).or_default().insert(object.clone());
+            }
             self.all.insert(object, entry);
         }
         result

@@ -15,7 +15,7 @@ use crate::model::{Claim, Kind, Node, Pod, Ref, Volume, Workload};
 use crate::policy::{Need, Object, Users};
 
 /// The claims that one asker wants the users of.
-pub struct Wanted {
+pub struct UsersQuery {
     claims: Vec<String>,
     deadline: Instant,
 }
@@ -23,7 +23,7 @@ pub struct Wanted {
 /// Only the users of the wanted claims are kept, so memory does not grow with the namespace.
 type UsersByClaim = HashMap<String, Vec<Object>>;
 
-pub type SharedLists = ListCoalescer<(Users, Kind, String), Wanted, Result<Arc<UsersByClaim>, Error>>;
+pub type SharedLists = ListCoalescer<(Users, Kind, String), UsersQuery, Result<Arc<UsersByClaim>, Error>>;
 
 pub const TEMPLATED: [Kind; 3] = [Kind::StatefulSet, Kind::Deployment, Kind::CronJob];
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -112,7 +112,7 @@ impl Reader {
     ) -> Result<Arc<UsersByClaim>, Error> {
         let (cluster, deadline) = (self.cluster.clone(), self.cluster.deadline());
         let key = (users, kind, namespace.to_owned());
-        let answer = self.lists.ask(key.clone(), Wanted { claims, deadline }, move |batch| {
+        let answer = self.lists.ask(key.clone(), UsersQuery { claims, deadline }, move |batch| {
             let cluster = cluster.until(batch.iter().map(|wanted| wanted.deadline).max().unwrap_or(deadline));
             list_users(cluster, key.clone(), batch)
         });
@@ -127,7 +127,7 @@ impl Reader {
 async fn list_users(
     cluster: Cluster,
     (users, kind, namespace): (Users, Kind, String),
-    batch: Vec<Wanted>,
+    batch: Vec<UsersQuery>,
 ) -> Result<Arc<UsersByClaim>, Error> {
     let claims = batch.into_iter().flat_map(|wanted| wanted.claims);
     let mut by_claim: UsersByClaim = claims.map(|claim| (claim, Vec::new())).collect();

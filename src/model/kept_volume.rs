@@ -111,7 +111,7 @@ impl View {
 
     /// Whether it can stay as it is until the entry's restore has ended. That is only moments away once a claim has
     /// been given the volume, and the KeptVolume then goes.
-    pub fn lasts_out_restore_of(&self, entry: &Entry) -> bool {
+    pub fn can_skip_status_update(&self, entry: &Entry) -> bool {
         let is_handed_over = entry.record.restore.as_ref().is_some_and(|restore| !restore.phase.is_begun());
         self.state == Phase::Restoring.to_string()
             && entry.phase() == Phase::Restoring

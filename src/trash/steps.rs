@@ -24,7 +24,7 @@ impl Trash<'_> {
             (Role::Team, Step::Keep(disk, _)) if disk.occasion == Occasion::Displacement => {
                 format!("Holdfast to keep {disk}")
             }
-            (Role::Team, Step::StopClock(_)) => format!("Holdfast to take up the request for {target}"),
+            (Role::Team, Step::RecordRestore(_)) => format!("Holdfast to take up the request for {target}"),
             (Role::Team, Step::Assign(_) | Step::Bind(..)) => format!("Holdfast to bind {target}"),
             (Role::Team, Step::Finish(_)) => format!("Holdfast to finish the restore of {target}"),
             (Role::Server(..), Step::CreateClaim) => format!("{target} to be made: apply its manifest"),
@@ -101,7 +101,7 @@ impl Trash<'_> {
             Step::Wait(what) => return Ok(Progress::Waiting(what)),
             Step::Refuse(why) | Step::Yield(why) => return Err(why.into()),
             Step::Done
-            | Step::StopClock(_)
+            | Step::RecordRestore(_)
             | Step::Reserve(_)
             | Step::Assign(_)
             | Step::Bind(..)

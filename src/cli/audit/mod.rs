@@ -122,7 +122,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     if matched == 0 {
         note(&args.why_none(seen));
     }
-    period.inspect(|period| note_period(*period, args.since));
+    if let Some(period) = period {
+        note_period(period, args.since);
+    }
     if reader.skipped > 0 {
         note(&format!("Skipped {} that held no audit record, or a cut one.", counted(reader.skipped as usize, "line")));
     }

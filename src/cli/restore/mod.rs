@@ -117,7 +117,9 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
         check_namespace(cluster, namespace).await?;
         secrets.iter().for_each(|step| note(&format!("note: {step}")));
         let place = if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
-        args.all.then(|| report::say_nothing(trash, &format!("Nothing to restore in {place}.")));
+        if args.all {
+            report::say_nothing(trash, &format!("Nothing to restore in {place}."));
+        }
         not_deleted.iter().for_each(|message| report::say_nothing(trash, message));
         return Ok(());
     }

@@ -14,7 +14,7 @@ use crate::policy::secrets::Dependent;
 use crate::trash::Trash;
 use crate::trash::permissions::{self, may};
 use crate::trash::restore::Chosen;
-use crate::trash::secrets::{Copies, Inventory, Wanted};
+use crate::trash::secrets::{Copies, Inventory, Planner};
 
 const ROLE_HINT: &str = "the ClusterRole holdfast-restore-secrets has what restoring a Secret needs";
 
@@ -54,19 +54,19 @@ impl Search<'_> {
         let namespace = args.to_namespace.as_deref().unwrap_or(origin);
         let inventory = Inventory::read(trash, namespace, listed).await?;
         let displaced = chosen.keys().cloned().collect_vec();
-        let wanted = Wanted { listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since: None };
+        let planner = Planner { listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since: None };
 
         let of_disks = chosen.iter().filter(|(target, _)| target.namespace == namespace);
         let mut disks = of_disks.map(|(target, source)| inventory.restored(source, target)).collect_vec();
         let is_chosen = |step: &SecretStep| step.needed_by.iter().any(|it| chosen.contains_key(&it.claim));
         disks.extend(inventory.live.iter().filter(|live| self.means(&inventory, live, listed)).cloned());
-        let mut steps = wanted.of_disks(trash, copies, &disks).await?;
+        let mut steps = planner.of_disks(trash, copies, &disks).await?;
         steps.retain(|step| step.action != SecretAction::Nothing || is_chosen(step));
 
         let since = args.selection.since.map(|since| since.at(copies.cluster.now()));
         for secret in self.named_secrets().filter(|secret| secret.namespace == origin) {
             let name = args.new_name.as_deref().unwrap_or(&secret.name);
-            let step = wanted.by_name(trash, copies, (secret, name), since).await?;
+            let step = planner.by_name(trash, copies, (secret, name), since).await?;
             let step =
                 step.ok_or_else(|| anyhow!("no copy of {secret} in {origin} is kept; `holdfast trash` lists them"))?;
             steps.retain(|other| other.target != step.target);

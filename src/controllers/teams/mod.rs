@@ -178,7 +178,7 @@ impl<'a> Teams<'a> {
             }
         };
         let wanted = View::of(entry);
-        let view = match view.status.view == wanted || view.status.view.lasts_out_restore_of(entry) {
+        let view = match view.status.view == wanted || view.status.view.can_skip_status_update(entry) {
             true => view,
             false => {
                 let written = cluster.patch_status(Kind::KeptVolume, &view.metadata, json!(wanted)).await?;

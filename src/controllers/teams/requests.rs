@@ -123,7 +123,9 @@ fn extension(volume: &Volume, duration: Duration, now: Timestamp) -> String {
 /// Ends a request, and says why if it is refused.
 async fn close(server: &Server, view: &KeptVolume, user: &str, refusal: Option<&str>) -> Result<Requeue, Error> {
     let told = answer(server, view, refusal, refusal.is_some()).await?;
-    refusal.inspect(|why| tell(server, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why));
+    if let Some(why) = refusal {
+        tell(server, (&told.to_ref(Kind::KeptVolume), &told.uid), user, true, why);
+    }
     Ok(Requeue::Never)
 }
 

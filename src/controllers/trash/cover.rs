@@ -173,7 +173,9 @@ impl<'a> Covers<'a> {
         let Some(claim) =
             reader.cluster.get::<Claim>(&claim_ref.to_ref()).await?.filter(|claim| volume.is_bound_to(claim))
         else {
-            volume.is_covered().then(|| self.upkeep.queue.enqueue(object, Duration::ZERO));
+            if volume.is_covered() {
+                self.upkeep.queue.enqueue(object, Duration::ZERO);
+            }
             return Ok(Requeue::Never);
         };
         let namespace = reader.cluster.live_namespace(&claim_ref.namespace).await?;

@@ -156,7 +156,9 @@ impl<'a> Notices<'a> {
         if state.is_expiring && cluster.served(Kind::KeptVolume).await?.is_some() {
             let view: Option<KeptVolume> =
                 cluster.get(&Kind::KeptVolume.named(&entry.record.claim.namespace, &object.name)).await?;
-            view.inspect(|view| announce(self.server, &view.metadata, &entry, true));
+            if let Some(view) = view {
+                announce(self.server, &view.metadata, &entry, true);
+            }
         }
         let (claim, facts) =
             (state.successor.as_deref().cloned().unwrap_or_else(|| entry.claim()), &mut Facts::default());

@@ -90,7 +90,9 @@ impl<'a> Secrets<'a> {
     pub async fn run(&self) {
         let Server { reader, config, report, .. } = self.server;
         let on_copy = |Change { was, is, .. }: Change<PartialObject, CopySummary>| {
-            is.or(was).inspect(|copy| self.queue.enqueue(&copy.namespace, SOON));
+            if let Some(copy) = is.or(was) {
+                self.queue.enqueue(&copy.namespace, SOON);
+            }
         };
         let watches = async {
             if config.trash.secrets {

@@ -29,7 +29,7 @@ pub enum Step {
     /// Puts a disk in the trash, for this reason.
     Keep(Box<Disk>, String),
     /// Stores this record on the volume, so that it does not expire while the restore waits.
-    StopClock(Box<Record>),
+    RecordRestore(Box<Record>),
     /// Reserves the volume, and stores this record on it.
     Reserve(Box<Record>),
     /// Gives a claim that has no volume the name of this one.
@@ -198,8 +198,8 @@ impl Planner<'_> {
         Ok(match self.is_served() {
             _ if Entry::of(&self.source.volume).is_some_and(|stored| terms(&stored.record) == terms(&record)) => None,
             true if self.is_claim_first(facts) => Some(self.unless_overwritten(facts, Step::CreateClaim)?),
-            true => Some(self.unless_overwritten(facts, Step::StopClock(record))?),
-            false => Some(Step::StopClock(record)),
+            true => Some(self.unless_overwritten(facts, Step::RecordRestore(record))?),
+            false => Some(Step::RecordRestore(record)),
         })
     }
 

@@ -57,7 +57,7 @@ fn outcomes(objects: &Objects, is_shared: bool) -> String {
         Event::Delete,
         Event::Dismiss,
         Event::Replaced,
-        Event::StopClock(&wanted),
+        Event::RecordRestore(&wanted),
         Event::Reserve(&wanted),
         Event::Withdraw(Authority::Administrator),
         Event::Finish,

@@ -136,8 +136,8 @@ impl Restore {
     async fn take(&mut self, trash: Trash<'_>, step: Step, source: &Source) -> Result<Progress, Error> {
         let (cluster, volume, target) = (&trash.reader.cluster, &source.volume, &self.goal.target);
         match step {
-            Step::StopClock(record) => {
-                trash.apply(volume, Event::StopClock(&record)).await?;
+            Step::RecordRestore(record) => {
+                trash.apply(volume, Event::RecordRestore(&record)).await?;
                 Ok(Progress::Did(format!("stopped the clock of {}", volume.to_ref())))
             }
             Step::Reserve(record) => {

@@ -30,7 +30,7 @@ impl Trash<'_> {
     /// and a later one waits for the claim.
     async fn note_hand_over(self, Entry { volume, record, .. }: &Entry) -> Result<(), Error> {
         let was_waiting = Entry::of(volume).is_some_and(|stored| stored.is_restoring());
-        match self.apply(volume, Event::StopClock(record)).await {
+        match self.apply(volume, Event::RecordRestore(record)).await {
             // Otherwise the claim would be sure to get an empty disk.
             Err(Error::Cluster(error)) if was_waiting && !error.is_stale() => {
                 tracing::warn!("{error}; handing it over anyway");

@@ -55,7 +55,14 @@ enum AtRisk {
 }
 
 /// By the name of each Secret that is to be copied, the disks that depend on it.
-type Wanted = BTreeMap<String, Vec<Dependent>>;
+type DependentsBySecret = BTreeMap<String, Vec<Dependent>>;
+
+/// What came of copying one Secret.
+enum Copied {
+    New,
+    NothingNew,
+    NoRoom,
+}
 
 impl Stake {
     fn secret(&self) -> Option<&Secret> {
@@ -137,7 +144,9 @@ impl Server {
         // The deletion may have been answered, and the application installed again, before those were read.
         if let Some((secret, at)) = batch.iter().find_map(|stake| Some((stake.secret()?.meta(), stake.at))) {
             let live = cluster.get::<PartialObject>(&secret.to_ref(Kind::Secret)).await?;
-            live.is_none_or(|live| live.metadata.uid != secret.uid).then(|| usage.rewind(at));
+            if live.is_none_or(|live| live.metadata.uid != secret.uid) {
+                usage.rewind(at);
+            }
         }
         let wanted = self.wanted(namespace, &usage, batch).await?;
         if wanted.is_empty() {
@@ -153,21 +162,26 @@ impl Server {
             let is_worth_reading = index < MOST_COPIES || listed_copies.iter().any(|kept| kept.record.name == *name);
             let read =
                 if reviewed.is_none() && is_worth_reading { cluster.get::<Secret>(&object).await? } else { None };
-            let is_new = match reviewed.or(read.as_ref()).filter(|secret| secret.is_worth_keeping()) {
+            let copied = match reviewed.or(read.as_ref()).filter(|secret| secret.is_worth_keeping()) {
                 Some(secret) => self.copy((secret, &id), dependents, by, &listed_copies, &mut room).await?,
-                None => is_worth_reading.then_some(false),
+                None if is_worth_reading => Copied::NothingNew,
+                None => Copied::NoRoom,
             };
-            if is_new != Some(false) {
-                self.record_copy(&object, dependents, by, is_new.is_some());
+            match copied {
+                Copied::New => self.record_copy(&object, dependents, by, true),
+                Copied::NothingNew => {}
+                Copied::NoRoom => {
+                    self.record_copy(&object, dependents, by, false);
+                    missed.push(name);
+                }
             }
-            missed.extend(is_new.is_none().then_some(name));
         }
         let missed = Some(missed).filter(|missed| !missed.is_empty());
         Ok(missed
             .map(|missed| format!("[secrets] this namespace has no room for a copy of {}", listed("Secret", &missed))))
     }
 
-    /// Copies one Secret. Returns whether the copy is new, or None if there was no room for it.
+    /// Copies one Secret.
     async fn copy(
         &self,
         live: (&Secret, &NamespaceId),
@@ -175,7 +189,7 @@ impl Server {
         by: &str,
         listed: &[KeptSecret],
         room: &mut Room,
-    ) -> Result<Option<bool>, Error> {
+    ) -> Result<Copied, Error> {
         let (copies, object) = (Copies::of_server(&self.reader.cluster), live.0.meta().to_ref(Kind::Secret));
         let (mut attempts, mut listed_again) = (1..3, None::<Vec<KeptSecret>>);
         loop {
@@ -188,7 +202,10 @@ impl Server {
                 Err(error) if error.is_stale() && attempts.next().is_some() => {
                     listed_again = Some(copies.list(&object.namespace).await?);
                 }
-                saved => return Ok(saved?.then_some(after.copies.len() > before.copies.len())),
+                Err(error) => return Err(error),
+                Ok(false) => return Ok(Copied::NoRoom),
+                Ok(true) if after.copies.len() > before.copies.len() => return Ok(Copied::New),
+                Ok(true) => return Ok(Copied::NothingNew),
             }
         }
     }
@@ -206,7 +223,7 @@ impl Server {
     }
 
     /// The Secrets that the batch puts at risk, and on which a disk depends that outlives its claim.
-    async fn wanted(&self, namespace: &str, usage: &Usage, batch: &[Stake]) -> Result<Wanted, Error> {
+    async fn wanted(&self, namespace: &str, usage: &Usage, batch: &[Stake]) -> Result<DependentsBySecret, Error> {
         let (deleted, mut by_volume) =
             (batch.iter().filter_map(Stake::secret), self.by_claims(namespace, usage, batch).await?);
         let mut whole: BTreeSet<String> = usage

@@ -10,5 +10,5 @@ mod turns;
 pub use self::copies::{Copies, Room};
 pub use self::inventory::Inventory;
 pub use self::keep::{Trigger, worth_keeping};
-pub use self::restore::{NOT_KEPT, Wanted};
+pub use self::restore::{NOT_KEPT, Planner};
 pub use self::turns::Turns;

@@ -18,8 +18,8 @@ use crate::trash::{Error, Refusal, Trash};
 pub const NOT_KEPT: &str = "No Secret was kept with its disk, as after an outage of Holdfast. If it has a generated \
                             password or key, put the old one back yourself.";
 
-/// What a restore wants of the Secrets of one namespace.
-pub struct Wanted<'a> {
+/// Plans what a restore does to the Secrets of one namespace.
+pub struct Planner<'a> {
     /// The copies of that namespace's Secrets.
     pub listed: &'a [KeptSecret],
     /// The namespace that they go to, and what is there.
@@ -42,7 +42,7 @@ impl Inventory {
     }
 }
 
-impl Wanted<'_> {
+impl Planner<'_> {
     /// Plans what happens to each Secret that was kept for one of these disks.
     pub async fn of_disks(
         &self,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Copies, Inventory, NOT_KEPT, Wanted};
+use super::{Copies, Inventory, NOT_KEPT, Planner};
 use crate::cluster::{Error, Problem};
 use crate::model::secret::Secret;
 use crate::model::text::listed as in_words;
@@ -36,8 +36,9 @@ impl Trash<'_> {
         let displaced: Vec<Ref> =
             self.reader.restoring_as(&bound).await?.iter().filter_map(Entry::next_claim).collect();
         let unasked_since = source.record.is_restoring_by_itself().then_some(source.record.kept_at);
-        let wanted = Wanted { listed: &listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since };
-        let steps = wanted.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
+        let planner =
+            Planner { listed: &listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since };
+        let steps = planner.of_disks(self, copies, &[inventory.restored(source, &claim.to_ref())]).await;
         for step in retry_or_report(server, claim, steps)? {
             retry_or_report(server, claim, self.serve_step(server, claim, step).await)?;
         }
@@ -65,14 +66,14 @@ impl Trash<'_> {
         let mut lines =
             Vec::from_iter(without.first().map(|_| format!("For {}: {NOT_KEPT}", in_words("claim", &without))));
 
-        let wanted = Wanted { listed: &listed, namespace, inventory, displaced: &[], unasked_since: None };
-        for mut step in wanted.of_disks(self, copies, &disks).await? {
+        let planner = Planner { listed: &listed, namespace, inventory, displaced: &[], unasked_since: None };
+        for mut step in planner.of_disks(self, copies, &disks).await? {
             let (is_named, target) = (named.contains(&step.target.name), step.target.clone());
             let needs_it = |claim: &&&Claim| step.needed_by.iter().any(|it| it.claim == claim.to_ref());
             let Some(claim) = claims.iter().find(needs_it).filter(|_| is_named || named.is_empty()) else { continue };
             if is_named && matches!(step.action, SecretAction::Leave(_)) {
                 let since = Some(step.kept.record.kept_at);
-                step = wanted.by_name(self, copies, (&target, &target.name), since).await?.unwrap_or(step);
+                step = planner.by_name(self, copies, (&target, &target.name), since).await?.unwrap_or(step);
             }
             lines.extend(self.serve_step(server, claim, step).await?);
         }

@@ -50,7 +50,7 @@ pub enum Event<'a> {
     /// Its application has run on another disk, with the claim of this UID.
     Supersede(&'a str),
     /// A restore wants it, and has to wait. The record is the one to store, with that restore in it.
-    StopClock(&'a Record),
+    RecordRestore(&'a Record),
     /// An administrator's restore reserves it for the next claim of a name, with such a record.
     Reserve(&'a Record),
     /// The server binds it to the claim with this UID, which names it.
@@ -126,7 +126,7 @@ impl<'a> Context<'a> {
 pub fn next(facts: &Facts, volume: &Volume, event: Event, context: Context) -> Known<Next> {
     let entry = match (event, Stored::on(volume)) {
         (Event::Keep(keep), _) => return Ok(keep.next(volume, context)),
-        (Event::StopClock(record) | Event::Reserve(record) | Event::Bind(record, _), _) => {
+        (Event::RecordRestore(record) | Event::Reserve(record) | Event::Bind(record, _), _) => {
             return Ok(restore::begin(volume, record, event, context));
         }
         (Event::Adopt(record), _) => {

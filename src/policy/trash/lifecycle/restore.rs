@@ -130,8 +130,8 @@ pub fn is_given_up(facts: &Facts, entry: &Entry, context: Context) -> Known<bool
         None => namespace
             .is_some_and(|found| found.creation_timestamp <= Some(after(restore.started_at, super::CLOCK_SKEW))),
     };
-    // The review came too late for the claim, and an automatic restore never takes another disk's place. A terminating
-    // claim shows nothing, since its successor may have been given this volume already.
+    // The review came too late for the claim, and an automatic restore never takes another disk's place. Ignore a
+    // terminating claim: its replacement may already name this volume.
     let has_another_disk =
         |claim: &Claim| !claim.metadata.is_terminating() && claim.volume() != Some(&volume.metadata.name);
     let is_missed = record.is_restoring_by_itself() && facts.claim(&target)?.is_some_and(has_another_disk);
