@@ -101,6 +101,7 @@ fn with_no_log_the_trash_and_the_events_tell_an_administrator_and_a_team_what_ha
     ns.holdfast_as("alice", "audit --claim data-db-0").ok().says("is kept (from the trash's record)");
 
     ns.holdfast("trash purge --all --yes --wait").ok();
+    ns.wait_gone(&format!("kept/{volume}"));
     ns.holdfast_as("alice", "audit --claim data-db-0").ok().says("is kept (from an Event)");
     let question = format!("audit --claim data-db-0 -n {}", ns.name);
     eventually("the purge to be told", || ns.holdfast(&question).ok().stdout.contains("purged disk"));

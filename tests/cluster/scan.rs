@@ -73,7 +73,7 @@ fn lists_every_hazard_worst_first_and_the_server_reports_those_it_may_not_repair
 #[test]
 fn names_what_the_user_may_not_read_and_never_calls_it_clean() {
     let ns = unguarded().namespace();
-    let rule = json!({"apiGroups": ["", "apps"], "resources": ["pods", "persistentvolumeclaims", "statefulsets"], "verbs": ["get", "list"]});
+    let rule = json!({"apiGroups": ["", "apps"], "resources": ["pods", "persistentvolumeclaims", "statefulsets", "replicasets"], "verbs": ["get", "list"]});
     ns.apply(&json!({"kind": "Role", "metadata": {"name": "viewer"}, "rules": [rule]}));
     let binding = cluster_role_binding("viewer", "viewer", "User", "viewer");
     ns.apply(&with(binding, json!({"kind": "RoleBinding", "roleRef": {"kind": "Role"}})));
