@@ -40,7 +40,7 @@ fn a_release_that_drops_its_claim_and_starts_on_a_new_one() {
 fn a_set_that_is_renamed_starts_empty_beside_its_old_claims() {
     in_parallel(3, 3, |case| {
         // The claims show their release, or else only the sets show their source. In the last case nothing is kept.
-        let ns = cluster().namespace().with("trash", ["auto", "auto", "off"][case]);
+        let ns = cluster().namespace();
         let set = |name: &str| {
             // Kustomize's `namePrefix` leaves the labels as they are.
             let mut set = statefulset(if case == 1 { "db" } else { name }, 2, "immediate");
@@ -56,6 +56,9 @@ fn a_set_that_is_renamed_starts_empty_beside_its_old_claims() {
         assert_eq!(ns.hazards(), [Value::Null; 0], "the old set still uses its claims");
 
         ns.delete("sts/db").ok();
+        if case == 2 {
+            ns.set("trash", "off");
+        }
         eventually("a hazard for each replica", || ns.hazards().len() == 2);
         assert!(fix(&ns, "empty-start").contains("while claim data-db-0"));
         assert!(ns.volume_of("data-app-db-0") == old && ns.has_disk(&old));

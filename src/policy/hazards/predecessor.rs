@@ -58,10 +58,11 @@ pub fn check(facts: &Facts, old: &Ref, config: &Config, now: Timestamp) -> Known
 /// The one claim in use that the same application has made since, for the same replica, and on a disk of its own.
 fn successor<'a>(facts: &'a Facts, old: &Claim, now: Timestamp) -> Known<Option<&'a Claim>> {
     let ordinal = |claim: &Claim| split_ordinal(&claim.metadata.name).map_or(0, |(_, ordinal)| ordinal);
+    // One install can make a claim that nothing names, moments before another. Only a note shows that it was in use.
+    let gap = if WorkloadNote::on(&old.metadata).is_empty() { ONE_UPGRADE } else { Duration::ZERO };
+    let settled_at = after(old.metadata.creation_timestamp.unwrap_or(now), gap);
     let is_fresh = |new: &&Claim| {
-        let made_at = new.metadata.creation_timestamp;
-        made_at > old.metadata.creation_timestamp
-            && made_at.is_some_and(|at| is_recent(at, now))
+        new.metadata.creation_timestamp.is_some_and(|at| settled_at < at && is_recent(at, now))
             && (ordinal(new), new.spec.volume_mode.as_ref()) == (ordinal(old), old.spec.volume_mode.as_ref())
             && new.is_bound()
             && !(new.is_prebound() || new.spec.data_source.is_some() || new.metadata.is_terminating())

@@ -1,13 +1,13 @@
 //! A table of cases for each hazard.
 
-use holdfast_support::manifests::{node, pinned_to, pod, with};
+use holdfast_support::manifests::{node, pinned_to, pod, statefulset, with};
 use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
 use crate::model::workload::WorkloadFields;
 use crate::model::{Attachment, Claim, Config, Kind, Volume, keys};
-use crate::policy::hazards::{Hazard, binding, claims, pods, records, sets, volumes};
+use crate::policy::hazards::{Hazard, binding, claims, pods, predecessor, records, sets, volumes};
 
 /// `data-loss doomed-claim`; empty if there is none.
 fn names(hazards: impl IntoIterator<Item = Hazard>) -> String {
@@ -56,6 +56,34 @@ fn of_claims() {
             "{case}"
         );
         assert!(expected.is_empty() || claims::is_suspect(&claim), "{case}");
+    }
+}
+
+#[test]
+fn of_an_application_that_starts_beside_its_old_claim() {
+    let made = |at: i64, release: &str| json!({"metadata": {"creationTimestamp": seconds(at), "labels": {"app.kubernetes.io/instance": release}}});
+    let renamed = |old_at: i64, new_at: i64| {
+        let new = with(db().get(CLAIM), json!({"spec": {"volumeName": "other"}}));
+        Objects::unused_claim()
+            .patch(CLAIM, made(old_at, "shop"))
+            .add("statefulset/new", statefulset("new", 1, "fast"))
+            .add("pvc/data-new-0", with(new, made(new_at, "shop")))
+            .annotate("pvc/data-new-0", json!({keys::BOUND_BY_CONTROLLER: "yes"}))
+    };
+    let (usual, new) = (|| renamed(-3600, -60), "pvc/data-new-0");
+    let note = json!({keys::WORKLOAD_NOTE: json!({"at": seconds(-60), "scope": "auto"}).to_string()});
+    for (case, objects, is_found) in [
+        ("renamed", usual(), true),
+        ("both made by one install", renamed(-62, -60), false),
+        ("that, but its workload was seen to go", renamed(-62, -60).annotate(CLAIM, note), true),
+        ("renamed four days ago", renamed(-400_000, -350_000), false),
+        ("the old set is only parked", usual().add(SET, statefulset("db", 0, "fast")), false),
+        ("another release", usual().patch(new, made(-60, "wiki")), false),
+        ("the new claim is unused too", usual().remove("statefulset/new"), false),
+        ("the new claim is a clone", usual().spec(new, json!({"dataSource": {"name": "data-db-0"}})), false),
+    ] {
+        let found = objects.answer(|facts| predecessor::check(facts, &object(CLAIM), &Config::default(), NOW));
+        assert_eq!(names(found), if is_found { "outage empty-start" } else { "" }, "{case}");
     }
 }
 
