@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::admission::{Landing, Reply, Verb, Write};
 use crate::history::{Action, App, Request, Shape, Step, Trouble, Variant};
+use crate::kubernetes::DRIVERS_LABEL;
 use crate::oracle::{Owner, handle};
 use crate::store::{is_terminating, name, phase, uid};
 use crate::world::{ADMINISTRATOR, State, TEAM, World};
@@ -63,6 +64,7 @@ impl Actors {
             Action::ShareKeptDisk => self.share_kept_disk().await,
             Action::Protect { claim, is_on } => self.protect(claim, is_on).await,
             Action::RotatePassword => self.rotate_password().await,
+            Action::UnlabelNode { claim } => self.unlabel_node(claim, landing).await,
             Action::RestoreBackup(shape) => self.restore_backup(shape).await,
             Action::Run { user, command, killed_after_writes } => {
                 world.run_command(user, command, killed_after_writes).await
@@ -337,6 +339,19 @@ impl Actors {
         if is_safe(&self.world.lock()) {
             self.send(ADMINISTRATOR, Verb::Create, "pv/second", json!({"spec": spec}), Landing::AtOnce).await;
         }
+    }
+
+    async fn unlabel_node(&self, claim: &str, landing: Landing) {
+        let _turn = self.trouble.lock().await;
+        let label = async |value: Option<&str>| {
+            let patch = json!({"metadata": {"labels": {DRIVERS_LABEL: value}}});
+            self.send(ADMINISTRATOR, Verb::Patch, "node/node", patch, Landing::AtOnce).await
+        };
+        label(None).await;
+        let dead = self.world.hazards().await.into_iter().find(|found| found["hazard"] == "dead-node-volume");
+        self.world.lock().oracle.check(dead.is_none(), || format!("5: a live node is called dead: {dead:?}"));
+        self.delete_claim(claim, false, landing).await;
+        label(Some("node")).await;
     }
 
     async fn protect(&self, claim: &str, is_on: bool) {

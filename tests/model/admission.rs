@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use holdfast_support::{Value, items, json, text};
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
 
@@ -122,6 +123,7 @@ fn apply_operations(object: &mut Value, operations: &Value) {
 impl World {
     pub async fn write(&self, write: Write) -> Reply {
         loop {
+            let sent_at = self.now();
             let old = self.lock().store.objects.get(&write.key).cloned();
             let mut new = match self.changed(&write, old.as_ref()) {
                 Ok(new) => new,
@@ -147,7 +149,7 @@ impl World {
                 Landing::Late(seconds) => sleep(Duration::from_secs(seconds)).await,
                 Landing::Refused => return Reply::failure(403, "another webhook denied the request"),
             }
-            if let Some(body) = self.land(&write, old.as_ref(), new, &warnings) {
+            if let Some(body) = self.land(&write, old.as_ref(), new, &warnings, sent_at) {
                 return Reply { warnings, ..Reply::ok(body) };
             }
         }
@@ -253,7 +255,14 @@ impl World {
     }
 
     /// Stores the object. None if it has changed during the review, so that the API server begins again.
-    fn land(&self, write: &Write, old: Option<&Value>, new: Value, warnings: &[String]) -> Option<Value> {
+    fn land(
+        &self,
+        write: &Write,
+        old: Option<&Value>,
+        new: Value,
+        warnings: &[String],
+        sent_at: Timestamp,
+    ) -> Option<Value> {
         let (state, now) = (&mut *self.lock(), self.now());
         let has_no_home = write.key.namespace == NAMESPACE && state.store.get(&format!("ns/{NAMESPACE}")).is_none();
         let current = state.store.objects.get(&write.key);
@@ -261,7 +270,8 @@ impl World {
             return None;
         }
         if !write.is_dry_run && state.store.put(&write.key, new.clone()).is_some() {
-            state.oracle.see(&state.store, &write.user, warnings, now);
+            state.oracle.see(&state.store, &write.user, now);
+            state.oracle.hear(&state.store, warnings, sent_at, now);
             self.changed.send_replace(());
         }
         Some(state.store.objects.get(&write.key).filter(|_| !write.is_dry_run).cloned().unwrap_or(new))

@@ -116,6 +116,10 @@ pub enum Action {
         is_on: bool,
     },
     RotatePassword,
+    /// The node loses its driver's label for a while, and a person deletes a claim meanwhile.
+    UnlabelNode {
+        claim: &'static str,
+    },
     /// A backup tool creates the missing claims.
     RestoreBackup(Shape),
     Run {
@@ -165,7 +169,7 @@ fn loss(rng: &mut Rng, shape: Shape) -> Action {
 
 fn anything(rng: &mut Rng, shape: Shape) -> Action {
     use {Command::*, Trouble::*};
-    match rng.u8(..20) {
+    match rng.u8(..21) {
         0..6 => Action::Run {
             user: pick(rng, &[ADMINISTRATOR, TEAM]),
             command: pick(
@@ -198,6 +202,7 @@ fn anything(rng: &mut Rng, shape: Shape) -> Action {
         16 => Action::RotatePassword,
         17 => Action::RestoreBackup(shape),
         18 => Action::Wait(rng.u64(..300)),
+        19 => Action::UnlabelNode { claim: pick(rng, Shape::Database.claims()) },
         _ => loss(rng, shape),
     }
 }

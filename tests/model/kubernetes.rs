@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use holdfast_support::manifests::{controlled_by, with};
+use holdfast_support::manifests::{controlled_by, pinned_to, with};
 use holdfast_support::{Value, items, json, text};
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use crate::admission::{Verb, Write};
+use crate::history::Shape;
 use crate::store::{NAMESPACE, Store, claims_of, is_terminating, name, phase, stored, uid};
 use crate::world::World;
 
@@ -17,6 +18,9 @@ const SETS: &str = "system:serviceaccount:kube-system:statefulset-controller";
 const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
 const NAMESPACES: &str = "system:serviceaccount:kube-system:namespace-controller";
 const KUBELET: &str = "system:kube-scheduler";
+
+/// The label that ties the database's disks to the one node.
+pub const DRIVERS_LABEL: &str = "topology.topolvm.io/node";
 
 type Controller = fn(&Store, Timestamp) -> Vec<Write>;
 
@@ -100,12 +104,15 @@ fn sync_claim(store: &Store, claim: &Value) -> Option<Write> {
 
 fn provision(claim: &Value) -> Write {
     let (volume, spec) = (format!("pvc-{}", uid(claim)), &claim["spec"]);
-    let spec = json!({
+    let mut spec = json!({
         "capacity": spec["resources"]["requests"], "accessModes": spec["accessModes"],
         "storageClassName": spec["storageClassName"], "persistentVolumeReclaimPolicy": "Delete",
         "csi": {"driver": "model", "volumeHandle": volume},
         "claimRef": {"namespace": NAMESPACE, "name": name(claim), "uid": uid(claim)},
     });
+    if Shape::of_claim(name(claim)) == Shape::Database {
+        spec["nodeAffinity"] = pinned_to(DRIVERS_LABEL, "node");
+    }
     Write::new(PROVISIONER, Verb::Create, &format!("pv/{volume}"), json!({"spec": spec}))
 }
 

@@ -92,8 +92,8 @@ impl Oracle {
         self.disks.get_mut(&handle(store.volume_of(store.claim(claim)?)?))
     }
 
-    /// Looks at the store's last change, which this user made and was warned of.
-    pub fn see(&mut self, store: &Store, user: &str, warnings: &[String], now: Timestamp) {
+    /// Looks at the store's last change, which this user made.
+    pub fn see(&mut self, store: &Store, user: &str, now: Timestamp) {
         let Some(Change { key, old, new, .. }) = store.log.last() else { return };
         match (key.kind(), old, new) {
             ("pvc", None, Some(claim)) => {
@@ -113,11 +113,10 @@ impl Oracle {
             }
             _ => {}
         }
-        self.hear(store, warnings, now);
     }
 
     /// Notes what the warnings of a request that has landed promise.
-    fn hear(&mut self, store: &Store, warnings: &[String], now: Timestamp) {
+    pub fn hear(&mut self, store: &Store, warnings: &[String], sent_at: Timestamp, now: Timestamp) {
         warnings.iter().for_each(|warning| self.tell(now, &format!("    {warning}")));
         let until = warnings.iter().find_map(|line| time_after(line, "until at least "));
         let returns = warnings.iter().any(|line| line.contains("comes back by itself if"));
@@ -126,6 +125,8 @@ impl Oracle {
         self.check(warnings.len() <= 2, || {
             format!("5: one request drew more than a warning and its undo: {warnings:?}")
         });
+        let dead = warnings.iter().find(|line| line.contains("its node node is gone"));
+        self.check(dead.is_none(), || format!("5: a live node is called dead: {dead:?}"));
         for volume in store.all("pv") {
             let words = format!("volume {} ", name(volume));
             let says = |what: &str| warnings.iter().any(|line| line.contains(&words) && line.contains(what));
@@ -134,7 +135,8 @@ impl Oracle {
             let (Some(disk), is_calm) = (self.disks.get_mut(&handle(volume)), self.troubled_until < now) else {
                 continue;
             };
-            if (says("kept") && !says("left behind")) || is_listed_as_kept {
+            // A claim's name means the disk that it had at the review.
+            if (says("kept") && !says("left behind")) || (is_listed_as_kept && disk.bound_at < sent_at) {
                 disk.kept_until = disk.kept_until.max(until);
                 disk.will_return = returns && is_calm;
             }

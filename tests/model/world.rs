@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use holdfast::embedded;
-use holdfast_support::manifests::node;
+use holdfast_support::manifests::{node, with};
 use holdfast_support::{Value, json};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -16,6 +16,7 @@ use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use crate::api::Client;
+use crate::kubernetes::DRIVERS_LABEL;
 use crate::oracle::Oracle;
 use crate::store::{Key, NAMESPACE, Store, key};
 
@@ -146,7 +147,7 @@ impl World {
             (own("configmaps", "holdfast"), json!({"data": {"config.yaml": self.setup.config(), "backstop": "true"}})),
             (own("validatingwebhookconfigurations", ""), json!({"metadata": {"labels": labels}})),
             (key("sc/fast"), json!({"provisioner": "model", "allowVolumeExpansion": true})),
-            (key("node/node"), node("node")),
+            (key("node/node"), with(node("node"), json!({"metadata": {"labels": {DRIVERS_LABEL: "node"}}}))),
         ];
         for (key, mut object) in objects {
             object["metadata"]["name"] = json!(key.name);
