@@ -176,8 +176,7 @@ async fn patch_claims(cluster: &Cluster, patches: Vec<(&Meta, Value)>) -> Option
         metadata["uid"] = json!(claim.uid);
         cluster.merge(&claim.to_ref(Kind::Claim), json!({"metadata": metadata}), false).await
     };
-    let writes: Vec<_> = patches.into_iter().map(write).collect();
-    let results: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
+    let results: Vec<_> = stream::iter(patches).map(write).buffer_unordered(8).boxed().collect().await;
     results.into_iter().filter_map(Result::err).find(|error| !error.is_stale())
 }
 

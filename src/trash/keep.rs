@@ -24,9 +24,9 @@ impl Trash<'_> {
         let mut result = Ok(());
         for disks in disks.chunk_by_mut(|a, b| a.claim.metadata.namespace == b.claim.metadata.namespace) {
             let _lock = self.apply_cap(disks).await;
-            let writes: Vec<_> = disks.iter_mut().map(|disk| self.keep_one(disk, reason)).collect();
-            result =
-                stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).fold(result, async |all, one| all.and(one)).await;
+            // A write's future is large, so each is made only when its turn comes.
+            let writes = stream::iter(disks).map(|disk| self.keep_one(disk, reason)).buffer_unordered(WRITES_AT_ONCE);
+            result = writes.boxed().fold(result, async |all, one| all.and(one)).await;
         }
         result
     }
