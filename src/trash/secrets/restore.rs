@@ -11,7 +11,7 @@ use crate::model::tracking::{move_to_release_in, show_drift_to_flux, untrack};
 use crate::model::units::after;
 use crate::model::{Claim, Kind, Meta, NamespaceId, Ref};
 use crate::policy::restore::{Parties, SecretAction, SecretStep, Source};
-use crate::policy::secrets::{Dependent, Use, Versions};
+use crate::policy::secrets::{Dependent, Relation, Use, Versions};
 use crate::policy::{Facts, each};
 use crate::trash::{Error, Refusal, Trash};
 
@@ -70,6 +70,11 @@ impl Planner<'_> {
                 let is_linked =
                     |it: &&Dependent| versions.of_disk(&it.disk).is_some() && self.displaced.contains(&it.claim);
                 others.extend(self.inventory.live.iter().filter(is_linked).cloned());
+                // A disk that has just come back relies on its version before its claim shows as bound.
+                let usage = &self.inventory.usage;
+                let binding = usage.claims.iter().filter(|claim| !claim.is_bound() && !claim.metadata.is_terminating());
+                let binding = binding.filter_map(|claim| Some(usage.dependent(claim, claim.volume()?)));
+                others.extend(binding.filter(|it| versions.standing(it) == Some(Relation::Same)));
                 others.retain(|other| restored.iter().all(|it| it.disk != other.disk));
                 let others = others.into_iter().unique_by(|other| other.disk.clone());
                 let (displaced, outside): (Vec<_>, Vec<_>) =

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Copies, Inventory, NOT_KEPT, Planner};
 use crate::cluster::{Error, Problem};
+use crate::model::entry::State;
 use crate::model::secret::Secret;
 use crate::model::text::listed as in_words;
 use crate::model::{Claim, Entry, Ref};
@@ -33,8 +34,10 @@ impl Trash<'_> {
         }
         let inventory = Inventory::read(self, namespace, &listed).await?;
         let bound: Vec<Ref> = inventory.usage.claims.iter().filter(|it| it.is_bound()).map(Claim::to_ref).collect();
+        // A claim that has just got its own disk back keeps it, and so does not give way.
+        let restoring = self.reader.restoring_as(&bound).await?;
         let displaced: Vec<Ref> =
-            self.reader.restoring_as(&bound).await?.iter().filter_map(Entry::next_claim).collect();
+            restoring.iter().filter(|entry| entry.state != State::Returned).filter_map(Entry::next_claim).collect();
         let unasked_since = source.record.is_restoring_by_itself().then_some(source.record.kept_at);
         let planner =
             Planner { listed: &listed, namespace, inventory: &inventory, displaced: &displaced, unasked_since };
