@@ -27,6 +27,8 @@ use self::world::{Setup, World};
 
 /// How many seeds `make test` plays.
 const SEEDS: u64 = 48;
+/// It also plays these: two disks that need different passwords, and a cascade whose writes fail.
+const RARE_SEEDS: [u64; 2] = [3_738_399_717, 3_738_399_702];
 
 struct Failure {
     fault: String,
@@ -99,7 +101,9 @@ fn no_history_breaks_an_invariant() {
     }
     let deadline = setting("MODEL_SECONDS").map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let seeds = if deadline.is_some() { u64::from(fastrand::u32(..))..u64::MAX } else { 0..SEEDS };
-    let seeds = Mutex::new(seeds.take_while(|_| deadline.is_none_or(|deadline| Instant::now() < deadline)));
+    let seeds = Mutex::new(
+        RARE_SEEDS.into_iter().chain(seeds).take_while(|_| deadline.is_none_or(|deadline| Instant::now() < deadline)),
+    );
     let next = || seeds.lock().next();
     let play_all = |_| std::iter::from_fn(next).map(|seed| search(seed).err()).collect::<Vec<_>>();
     let played = holdfast_support::in_parallel(2, 2, play_all).concat();

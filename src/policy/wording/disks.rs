@@ -159,8 +159,13 @@ impl<'a> Cascade<'a> {
         let mut lines = Vec::from_iter((!reasons.is_empty()).then(|| format!("destroyed ({reasons}): {destroyed}")));
         if let Some(shortest) = self.all().filter_map(|disk| disk.fate.retention()).min() {
             let since = self.all().map(|disk| disk.deleted_at(now)).fold(now, Timestamp::min);
-            let (until, kept) = (show_time(after(since, shortest)), claims([&*self.kept, &self.pending].concat()));
-            lines.push(format!("kept until at least {until}: {kept}"));
+            let until = show_time(after(since, shortest));
+            // Only a disk whose record is written is said to be kept.
+            for (disks, fate) in [(&self.kept, "kept"), (&self.pending, "would be kept")] {
+                if !disks.is_empty() {
+                    lines.push(format!("{fate} until at least {until}: {}", claims(disks.clone())));
+                }
+            }
             lines.extend(self.returns());
             let place = if namespace.is_empty() { "-A".into() } else { format!("-n {}", shell(namespace)) };
             lines.push(format!("to undo: holdfast restore --all {place} --since {}", show_time(since)));
