@@ -54,7 +54,7 @@ fn command(cluster: &Cluster, arguments: &str, size: usize, rounds: usize) {
         memory.0.push(peak);
     }
     time.print_against(&format!("{arguments}, {size} pods and claims"), "ms", size as f64);
-    memory.print_against("    its peak memory", "MB", 60.0);
+    memory.print_against("    its peak memory", "MB", 64.0);
 }
 
 pub fn run() {
