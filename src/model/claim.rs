@@ -6,12 +6,13 @@ use serde_json::Value;
 use super::condition::Condition;
 use super::meta::StringMap;
 use super::names::split_ordinal;
-use super::saved_claim::SAVED_ANNOTATION_BYTES;
 use super::workload_note::NOTE_BYTES;
 use super::{Kind, Meta, Ref, application, keys, units};
 
 /// How much of a listed claim's annotations is held in memory.
 const LISTED_BYTES: usize = NOTE_BYTES;
+/// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
+pub(super) const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -3,14 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::claim::{ClaimSpec, Resources};
+use super::claim::{ClaimSpec, Resources, SAVED_ANNOTATION_BYTES};
 use super::meta::StringMap;
 use super::tracking::names_a_manager;
 use super::volume::ClaimRef;
 use super::{Claim, Kind, Meta, OwnerRef, Ref, Volume, keys};
 
-/// How much of a claim's annotations a record saves. All of a volume's annotations share 256 KiB.
-pub(super) const SAVED_ANNOTATION_BYTES: usize = 32 * 1024;
 const SAVED_OWNERS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
