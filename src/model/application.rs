@@ -52,7 +52,7 @@ impl Application {
     /// Argo CD leaves when it tracks by label.
     pub fn source(&self) -> Option<String> {
         let installation = || INSTALLATION.iter().find_map(|key| self.labels.get(*key));
-        self.source.clone().or_else(|| installation().map(|name| format!("instance {name}")))
+        self.source.clone().or_else(|| installation().map(|name| tracking::source_by_instance(name)))
     }
 
     /// Whether both have a source, and it is the same.
@@ -84,7 +84,8 @@ fn tells_applications_apart() {
             _ => format!("app.kubernetes.io/{key}"),
         };
         let pairs = keys.split_whitespace().filter_map(|pair| pair.split_once('='));
-        let map: StringMap = pairs.map(|(key, value)| (short(key), value.into())).collect();
+        let mut map: StringMap = pairs.map(|(key, value)| (short(key), value.into())).collect();
+        map.insert("kustomize.toolkit.fluxcd.io/namespace".into(), "flux".into());
         Application::of(&Meta { labels: map.clone(), annotations: map, ..Meta::default() })
     };
     for (old, new, expected) in [

@@ -46,7 +46,9 @@ fn a_set_that_is_renamed_starts_empty_beside_its_old_claims() {
             let mut set = statefulset(if case == 1 { "db" } else { name }, 2, "immediate");
             let template = &mut set["spec"]["volumeClaimTemplates"][0];
             *template = if case == 1 { template.take() } else { of_release(template.take(), "app") };
-            with(set, json!({"metadata": {"name": name, "labels": {"kustomize.toolkit.fluxcd.io/name": "app"}}}))
+            let labels =
+                json!({"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
+            with(set, json!({"metadata": {"name": name, "labels": labels}}))
         };
         ns.run(&set("db"));
         let old = ns.volume_of("data-db-0");

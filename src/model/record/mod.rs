@@ -155,7 +155,7 @@ impl Record {
         let deleted_by = if split_ordinal(&claim.name).is_some() { "" } else { &self.kept_by };
         untrack(&mut claim.labels, &mut claim.annotations, deleted_by);
         claim.hand_to_manager_of(&restore.labels, &restore.annotations);
-        show_drift_to_flux(&mut claim.labels);
+        show_drift_to_flux(&mut claim.labels, &mut claim.annotations);
         let namespace = restore.namespace.unwrap_or(claim.namespace);
         SavedClaim { namespace, name: restore.name, owners: restore.owners, ..claim }
     }

@@ -87,7 +87,7 @@ impl NamespacePlan {
         };
         let deleted_by = newest.map_or("", |record| &record.kept_by);
         untrack(labels.as_mut().unwrap_or(&mut StringMap::new()), &mut annotations, deleted_by);
-        labels.iter_mut().for_each(show_drift_to_flux);
+        labels.iter_mut().for_each(|labels| show_drift_to_flux(labels, &mut annotations));
         Ok(Ok(Some(Self { name: name.into(), labels, annotations, is_terminating: found.is_some() })))
     }
 }

@@ -24,7 +24,8 @@ fn labelled(key: &str, value: &str) -> Value {
 }
 
 fn from(kustomization: &str) -> Value {
-    labelled("kustomize.toolkit.fluxcd.io/name", kustomization)
+    let name = labelled("kustomize.toolkit.fluxcd.io/name", kustomization);
+    with(name, labelled("kustomize.toolkit.fluxcd.io/namespace", "flux"))
 }
 
 fn sized(size: &str) -> Value {

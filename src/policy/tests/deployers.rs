@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::objects::*;
 use crate::model::meta::StringMap;
-use crate::model::{Decision, User, tracking};
+use crate::model::record::{Restore, SavedClaim};
+use crate::model::{Application, Claim, Decision, Record, User, tracking};
 use crate::policy::{Request, Verdict};
 
 const TENANT: &str = "system:serviceaccount:shop:tenant";
@@ -85,7 +86,33 @@ fn a_restored_object_loses_what_would_have_it_pruned_again() {
     let map = |key: &str| StringMap::from([(key.into(), "x".into()), ("team".into(), "db".into())]);
     let (mut labels, mut annotations) = (map(tracking::INSTANCE), map("configsync.gke.io/resource-id"));
     tracking::untrack(&mut labels, &mut annotations, "x:openshift-gitops-argocd-application-controller");
-    assert_eq!(json!([labels, annotations]), json!([{"team": "db"}, {"team": "db"}]));
+    assert_eq!(json!(labels), json!({"team": "db"}));
+    assert_eq!(json!(annotations), json!({"team": "db", "restore.holdfast.dev/source": "instance x"}));
+}
+
+#[test]
+fn a_restored_claim_is_its_applications_until_a_deployer_applies_it_again() {
+    let flux = json!({"kustomize.toolkit.fluxcd.io/name": "billing", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
+    for tracked in [
+        json!({"labels": flux}),
+        json!({"labels": {tracking::INSTANCE: "billing"}}),
+        json!({"annotations": {"argocd.argoproj.io/tracking-id": "billing:x"}}),
+    ] {
+        let restored_as = |claim: &SavedClaim, name: &str| {
+            let restore = Some(Restore { name: name.into(), ..Restore::default() });
+            let record = Record { claim: claim.clone(), kept_by: "argocd-server".into(), restore, ..Record::default() };
+            SavedClaim::of(&Claim { metadata: record.restored_claim().meta(), ..Claim::default() })
+        };
+        let source = |claim: &SavedClaim| Application::of(&claim.meta()).source();
+        let first = SavedClaim { name: "uploads".into(), ..serde_json::from_value(tracked).unwrap() };
+        let mut restored = restored_as(&restored_as(&first, "uploads"), "uploads");
+        assert!(source(&first).is_some() && restored != first);
+        assert_eq!(source(&restored), source(&first));
+        assert_eq!(source(&restored_as(&restored, "copy")), None);
+
+        restored.annotations.insert("argocd.argoproj.io/tracking-id".into(), "wiki:x".into());
+        assert_eq!(source(&restored).unwrap(), "Application wiki");
+    }
 }
 
 #[test]

@@ -173,7 +173,7 @@ impl Trash<'_> {
             (record.labels, record.annotations) = (newer.labels, newer.annotations);
             cluster.delete(target, &live.meta().uid, false).await?;
         }
-        show_drift_to_flux(&mut record.labels);
+        show_drift_to_flux(&mut record.labels, &mut record.annotations);
         let metadata = json!({"name": target.name, "labels": record.labels, "annotations": record.annotations});
         let secret =
             json!({"metadata": metadata, "type": record.r#type, "immutable": record.immutable, "data": old.data});
