@@ -27,8 +27,15 @@ use self::world::{Setup, World};
 
 /// How many seeds `make test` plays.
 const SEEDS: u64 = 48;
-/// It also plays these: two disks that need different passwords, and a cascade whose writes fail.
-const RARE_SEEDS: [u64; 2] = [3_738_399_717, 3_738_399_702];
+/// It also plays these, each for a case that few histories have.
+const RARE_SEEDS: &[u64] = &[
+    // Two disks need different passwords.
+    3_738_399_717,
+    // A cascade's writes fail.
+    3_738_399_702,
+    // A claim is pruned again before its deployer has applied the restored one.
+    413_046_268,
+];
 
 struct Failure {
     fault: String,
@@ -102,12 +109,17 @@ fn no_history_breaks_an_invariant() {
     let deadline = setting("MODEL_SECONDS").map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let seeds = if deadline.is_some() { u64::from(fastrand::u32(..))..u64::MAX } else { 0..SEEDS };
     let seeds = Mutex::new(
-        RARE_SEEDS.into_iter().chain(seeds).take_while(|_| deadline.is_none_or(|deadline| Instant::now() < deadline)),
+        RARE_SEEDS
+            .iter()
+            .copied()
+            .chain(seeds)
+            .take_while(|_| deadline.is_none_or(|deadline| Instant::now() < deadline)),
     );
     let next = || seeds.lock().next();
-    let play_all = |_| std::iter::from_fn(next).map(|seed| search(seed).err()).collect::<Vec<_>>();
+    let fails = |seed| search(seed).inspect_err(|failure| println!("{failure}")).is_err();
+    let play_all = |_| std::iter::from_fn(next).map(|seed| fails(seed).then_some(seed)).collect::<Vec<_>>();
     let played = holdfast_support::in_parallel(2, 2, play_all).concat();
     println!("played {} histories", played.len());
-    let failures: Vec<String> = played.into_iter().flatten().collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    let failed: Vec<u64> = played.into_iter().flatten().collect();
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
