@@ -35,6 +35,8 @@ const RARE_SEEDS: &[u64] = &[
     3_738_399_702,
     // A claim is pruned again before its deployer has applied the restored one.
     413_046_268,
+    // A restore changes a password, and then waits for a claim whose disk needs the newer one.
+    413_046_269,
 ];
 
 struct Failure {

@@ -26,11 +26,8 @@ impl Notes {
     }
 
     pub fn add(&mut self, secret: &str, versions: &Versions, dependent: &Dependent) {
-        // A restore has just taken this disk's version out of the Secret, and is about to put the disk in the trash.
-        let is_displaced = versions.of_disk(&dependent.disk).is_some_and(|(own, _)| own.kept.record.displaced);
         match versions.standing_in_place(dependent) {
             Some(Relation::Missing) => self.missing.push(secret.into()),
-            Some(Relation::WrittenAgain) if is_displaced => {}
             Some(standing) if standing.is_changed() => self.changed.push(secret.into()),
             _ => {}
         }
