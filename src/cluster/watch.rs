@@ -63,7 +63,8 @@ impl Cluster {
             let was = mirror.update(&object, |_| is.clone());
             changed(Change { object, now, was, is, is_listed });
         };
-        let heard = || mirror.trust_until(Instant::now() + watch_length(query.kind) + OVERDUE);
+        let length = watch_length(query.kind);
+        let heard = || mirror.trust_until(Instant::now() + length + OVERDUE);
         let (mut failures, mut check_at) = (0u32, Instant::now() + CHECK_VERSION_EVERY);
         loop {
             let started = Instant::now();
@@ -92,8 +93,9 @@ impl Cluster {
                 if watching.elapsed() >= LONGEST_PAUSE {
                     failures = 0;
                 }
-                // Restoring etcd takes a restart of the API servers, which breaks every watch off.
-                if result.is_err() || watching.elapsed() < watch_length(query.kind) {
+                // Restoring etcd takes a restart of the API servers, which ends every watch out of its time.
+                let is_on_time = (length..length + OVERDUE).contains(&watching.elapsed());
+                if result.is_err() || !is_on_time {
                     check_at = started;
                 }
                 result

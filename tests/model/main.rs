@@ -37,6 +37,8 @@ const RARE_SEEDS: &[u64] = &[
     413_046_268,
     // A restore changes a password, and then waits for a claim whose disk needs the newer one.
     413_046_269,
+    // Resource versions go back while the watches are stalled.
+    413_046_308,
 ];
 
 struct Failure {
