@@ -15,6 +15,9 @@ use crate::model::Kind;
 /// Items in a page. Unpaged, twenty lists of 5,000 pods cost the API server gigabytes.
 const PAGE_SIZE: u32 = 500;
 
+/// Takes a list's items. It is not generic, since a copy of the code for each caller would add megabytes to a replica.
+pub(super) type Sink<'a, T> = &'a mut (dyn FnMut(T) + Send);
+
 #[derive(Clone, Debug)]
 pub struct Query {
     pub(super) kind: Kind,
@@ -61,10 +64,10 @@ impl Query {
 impl Cluster {
     /// Lists a kind, and returns what `pick` keeps of each item. `pick` may see an item twice, when an
     /// expired list starts again. An optional kind that is not served has no items.
-    pub async fn list<T: DeserializeOwned, U>(
+    pub async fn list<T: DeserializeOwned, U: Send>(
         &self,
         query: &Query,
-        mut pick: impl FnMut(T) -> Option<U>,
+        mut pick: impl FnMut(T) -> Option<U> + Send,
     ) -> Result<Vec<U>, Error> {
         let mut restarts = 0..2;
         loop {
@@ -78,7 +81,11 @@ impl Cluster {
     }
 
     /// As [`Self::list`], for a caller who keeps nothing of an item.
-    pub async fn for_each<T: DeserializeOwned>(&self, query: &Query, mut see: impl FnMut(T)) -> Result<(), Error> {
+    pub async fn for_each<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        mut see: impl FnMut(T) + Send,
+    ) -> Result<(), Error> {
         self.list(query, |item| Some(item).map(&mut see)).await.map(drop)
     }
 
@@ -88,7 +95,7 @@ impl Cluster {
         &self,
         query: &Query,
         version: &str,
-        mut see: impl FnMut(T),
+        mut see: impl FnMut(T) + Send,
     ) -> Result<(), Error> {
         let call = query.list_call(ListParams::default().at(version).matching(VersionMatch::NotOlderThan));
         let deadline = self.deadline();
@@ -111,7 +118,7 @@ impl Cluster {
         &self,
         call: &Call<'_>,
         deadline: Instant,
-        sink: &mut impl FnMut(T),
+        sink: Sink<'_, T>,
     ) -> Result<ListMeta, Problem> {
         let mut body = self.open_with_retries(call, deadline).await?;
         let mut page = Page::default();
@@ -143,11 +150,7 @@ impl Cluster {
     }
 
     /// Hands every item to `sink`, and returns the list's resource version.
-    pub(super) async fn visit<T: DeserializeOwned>(
-        &self,
-        query: &Query,
-        sink: &mut impl FnMut(T),
-    ) -> Result<String, Error> {
+    pub(super) async fn visit<T: DeserializeOwned>(&self, query: &Query, sink: Sink<'_, T>) -> Result<String, Error> {
         let mut meta = ListMeta::default();
         let mut fastest = Duration::MAX;
         for pages_read in 0u32.. {

@@ -14,7 +14,7 @@ use crate::model::text::digest;
 use crate::model::{Kind, Ref};
 
 /// What a mirror keeps of an object.
-pub trait Summary: Clone {
+pub trait Summary: Clone + Send {
     /// The digests of the keys by which [`Mirror::in_group`] finds it.
     fn groups(&self, _name: &str) -> Vec<u64> {
         Vec::new()

@@ -54,8 +54,8 @@ impl Cluster {
     pub async fn follow<T: DeserializeOwned + AsRef<Meta>, S: Summary>(
         &self,
         mirror: &Mirror<S>,
-        summarize: impl Fn(&T) -> Option<S>,
-        mut changed: impl FnMut(Change<T, S>),
+        summarize: impl Fn(&T) -> Option<S> + Sync,
+        mut changed: impl FnMut(Change<T, S>) + Send,
     ) {
         let (cluster, query, mut version) = (self.lenient(), &mirror.query, String::new());
         let mut see = |object: Ref, now: Option<&T>, is_listed: bool| {
@@ -89,7 +89,7 @@ impl Cluster {
                     see(item.as_ref().to_ref(query.kind), exists.then_some(&item), false);
                 };
                 let watching = Instant::now();
-                let result = cluster.watch(query, &mut version, &mut seen, heard).await;
+                let result = cluster.watch(query, &mut version, &mut seen, &heard).await;
                 if watching.elapsed() >= LONGEST_PAUSE {
                     failures = 0;
                 }
@@ -121,8 +121,8 @@ impl Cluster {
         &self,
         query: &Query,
         version: &mut String,
-        seen: &mut impl FnMut(T, bool),
-        heard: impl Fn(),
+        seen: &mut (dyn FnMut(T, bool) + Send),
+        heard: &(dyn Fn() + Sync),
     ) -> Result<(), Error> {
         let length = watch_length(query.kind);
         let call = query.watch_call(WatchParams::default().timeout(length.as_secs() as u32), version);
@@ -154,7 +154,7 @@ impl Cluster {
         &self,
         kind: Kind,
         line: &[u8],
-        seen: &mut impl FnMut(T, bool),
+        seen: &mut (dyn FnMut(T, bool) + Send),
     ) -> Result<String, Problem> {
         let event: Event = serde_json::from_slice(line).map_err(|_| Problem::Undecodable)?;
         let text = event.object.get();

@@ -18,7 +18,12 @@ const FEW_VOLUMES: usize = 32;
 
 impl Reader {
     /// Shows `see` each entry of a namespace's trash, from the API server's cache once that has reached `version`.
-    pub async fn for_each_kept(&self, namespace: &str, version: &str, mut see: impl FnMut(Entry)) -> Result<(), Error> {
+    pub async fn for_each_kept(
+        &self,
+        namespace: &str,
+        version: &str,
+        mut see: impl FnMut(Entry) + Send,
+    ) -> Result<(), Error> {
         let query = Query::new(Kind::Volume, "").labels(format!("{}={namespace}", keys::KEPT_FROM));
         let mut see = |volume: Volume| Entry::of(&volume).map(&mut see);
         match self.cluster.for_each_cached(&query, version, |volume| _ = see(volume)).await {

@@ -40,6 +40,8 @@ pub struct Reader {
 
 /// Needs that one read supplies.
 type Batch = Vec<Need>;
+/// Says whether a failed read ends the question.
+type OnError<'a> = &'a mut (dyn FnMut(&[Need], Error) -> Result<(), Error> + Send);
 
 impl Reader {
     pub fn new(cluster: Cluster) -> Self {
@@ -84,7 +86,7 @@ impl Reader {
 
     /// Asks `question`, reads what it lacks, and asks again, until it has an answer or a read fails.
     pub async fn answer<T>(&self, facts: &mut Facts, question: impl Fn(&Facts) -> Known<T>) -> Result<T, Error> {
-        self.answer_or(facts, question, strictly).await?.ok_or_else(unreadable)
+        self.answer_or(facts, question, &mut strictly).await?.ok_or_else(unreadable)
     }
 
     /// As [`Self::answer`], but goes on without what the user may not read, and notes that in `unread`.
@@ -95,7 +97,7 @@ impl Reader {
         unread: &mut Vec<Error>,
         question: impl Fn(&Facts) -> Known<T>,
     ) -> Result<Option<T>, Error> {
-        self.answer_or(facts, question, |_, error| note_if_forbidden::<()>(Err(error), unread).map(drop)).await
+        self.answer_or(facts, question, &mut |_, error| note_if_forbidden::<()>(Err(error), unread).map(drop)).await
     }
 
     /// As [`Self::ask`], without what the user may not read if the answer can do without it.
@@ -117,7 +119,7 @@ impl Reader {
         question: impl Fn(&Facts) -> Known<T>,
     ) -> (Option<T>, bool) {
         let mut has_failed = false;
-        let note = |batch: &[Need], error: Error| {
+        let note = &mut |batch: &[Need], error: Error| {
             has_failed |=
                 strictly(batch, error).inspect_err(|error| tracing::warn!("{error}; going on without it")).is_err();
             Ok(())
@@ -125,28 +127,23 @@ impl Reader {
         (self.answer_or(facts, question, note).await.unwrap_or_default(), has_failed)
     }
 
-    /// `on_error` says whether a failed read ends the question. None if the answer rests on one that did not.
+    /// None if the answer rests on a read that failed, and that `on_error` let pass.
     async fn answer_or<T>(
         &self,
         facts: &mut Facts,
         question: impl Fn(&Facts) -> Known<T>,
-        mut on_error: impl FnMut(&[Need], Error) -> Result<(), Error> + Send,
+        on_error: OnError<'_>,
     ) -> Result<Option<T>, Error> {
         facts.kinds = self.kinds;
         loop {
             match question(facts) {
-                Err(Missing::Reads(needs)) => self.supply(facts, needs, &mut on_error).await?,
+                Err(Missing::Reads(needs)) => self.supply(facts, needs, on_error).await?,
                 answer => return Ok(answer.ok()),
             }
         }
     }
 
-    async fn supply(
-        &self,
-        facts: &mut Facts,
-        needs: Vec<Need>,
-        on_error: &mut (impl FnMut(&[Need], Error) -> Result<(), Error> + Send),
-    ) -> Result<(), Error> {
+    async fn supply(&self, facts: &mut Facts, needs: Vec<Need>, on_error: OnError<'_>) -> Result<(), Error> {
         let mut learn = |batch: Batch, result: Result<Vec<Vec<Object>>, Error>| {
             match result {
                 Ok(answers) => batch.into_iter().zip(answers).for_each(|(need, objects)| facts.learn(need, objects)),

@@ -155,11 +155,11 @@ async fn list_users(
 }
 
 /// Lists a built-in or custom kind of workload, and returns what `pick` keeps of each.
-pub async fn list_workloads<T>(
+pub async fn list_workloads<T: Send>(
     cluster: &Cluster,
     kind: Kind,
     query: &Query,
-    mut pick: impl FnMut(Workload) -> Option<T>,
+    mut pick: impl FnMut(Workload) -> Option<T> + Send,
 ) -> Result<Vec<T>, Error> {
     match kind {
         Kind::Custom(custom) => cluster.list(query, |found: Value| pick(Workload::of_custom(custom, &found))).await,

@@ -72,11 +72,11 @@ impl Reader {
     }
 
     /// Lists volumes, or else the kept ones that the user is shown. It sees which are held for these namespaces.
-    pub async fn list_volumes<T>(
+    pub async fn list_volumes<T: Send>(
         &self,
         query: &Query,
         namespaces: &[&str],
-        mut pick: impl FnMut(Volume) -> Option<T>,
+        mut pick: impl FnMut(Volume) -> Option<T> + Send,
     ) -> Result<Vec<T>, Error> {
         let mut held: HashMap<String, Option<Timestamp>> = HashMap::new();
         for namespace in namespaces {
@@ -95,9 +95,9 @@ impl Reader {
     }
 
     /// Lists the kept volumes that the user is shown. None if there is no such API for them.
-    pub async fn list_kept_volumes<T>(
+    pub async fn list_kept_volumes<T: Send>(
         &self,
-        mut pick: impl FnMut(Volume) -> Option<T>,
+        mut pick: impl FnMut(Volume) -> Option<T> + Send,
     ) -> Result<Option<Vec<T>>, Error> {
         let Some(namespace) = &self.views else { return Ok(None) };
         let query = Query::new(Kind::KeptVolume, namespace);

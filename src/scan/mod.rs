@@ -121,10 +121,10 @@ impl<'a> Scan<'a> {
     }
 
     /// Lists a kind. None if it may not be read.
-    async fn list<T: DeserializeOwned, U>(
+    async fn list<T: DeserializeOwned, U: Send>(
         &mut self,
         query: &Query,
-        pick: impl FnMut(T) -> Option<U>,
+        pick: impl FnMut(T) -> Option<U> + Send,
     ) -> Result<Option<Vec<U>>, Error> {
         note_if_forbidden(self.reader.cluster.list(query, pick).await, &mut self.unread)
     }

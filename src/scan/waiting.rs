@@ -1,7 +1,7 @@
 //! The part of a scan that follows Pending pods and claims through the lists, to the volumes that they wait for.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -40,9 +40,9 @@ pub struct Waiting {
     /// The entries in the trash whose claim's name is in `bound`.
     replaced: Vec<Entry>,
     /// What each unscheduled pod asks of its node.
-    placements: HashMap<Ref, Rc<Placement>>,
+    placements: HashMap<Ref, Arc<Placement>>,
     /// Each of those once, since most pods ask the same.
-    distinct_placements: HashSet<Rc<Placement>>,
+    distinct_placements: HashSet<Arc<Placement>>,
     /// The Pending pods, each with a claim that only one node may have.
     exclusive: Vec<(Ref, Ref)>,
     /// The volumes that are meant to go, now or at their expiry.
@@ -74,7 +74,7 @@ impl Waiting {
         self.waits.extend(Wait::of_pod(&pod, now).filter(|_| pod.is_pending()));
         if pod.node().is_none() && pod.named_claims().next().is_some() {
             let placement = Placement::deserialize(&manifest["spec"]).unwrap_or_default();
-            let shared = self.distinct_placements.get(&placement).cloned().unwrap_or_else(|| Rc::new(placement));
+            let shared = self.distinct_placements.get(&placement).cloned().unwrap_or_else(|| Arc::new(placement));
             self.distinct_placements.insert(shared.clone());
             self.placements.insert(pod.to_ref(), shared);
         }
@@ -165,13 +165,13 @@ impl Scan<'_> {
     async fn judge_placements(
         &mut self,
         affinities: HashMap<Ref, Vec<Affinity>>,
-        mut placements: HashMap<Ref, Rc<Placement>>,
+        mut placements: HashMap<Ref, Arc<Placement>>,
     ) -> Result<(), Error> {
         // Pods in one zone ask the same, so each question is put to the nodes once.
         let ask = |(pod, volumes): (Ref, Vec<Affinity>)| Some(((volumes, placements.remove(&pod)?), pod));
         let alike = affinities.into_iter().filter_map(ask).into_group_map();
         let config = self.config;
-        let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Rc<Placement>), &Vec<Ref>)| {
+        let of_alike = |facts: &Facts, ((volumes, own), pods): &(&(Vec<Affinity>, Arc<Placement>), &Vec<Ref>)| {
             let is_reachable = facts.nodes()?.iter().any(|node| node.can_serve(volumes));
             let found = match placement::nearest_misfit(facts, volumes, own)? {
                 Some(misfit) => each(pods.iter().map(|pod| placement::kept_from_volume(facts, pod, own, &misfit)))?,

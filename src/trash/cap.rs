@@ -37,7 +37,7 @@ impl Cap {
         reader: &Reader,
         namespace: &str,
         counts_all: bool,
-        is_its_own: impl Fn(&Record) -> bool,
+        is_its_own: impl Fn(&Record) -> bool + Sync,
         has_room: impl Fn(Usage) -> bool,
     ) -> Option<(Usage, OwnedMutexGuard<()>)> {
         let reader = reader.with(reader.cluster.with_half_the_time());
@@ -55,7 +55,7 @@ impl Cap {
         reader: &Reader,
         namespace: &str,
         counts_all: bool,
-        is_its_own: impl Fn(&Record) -> bool,
+        is_its_own: impl Fn(&Record) -> bool + Sync,
         has_room: impl Fn(Usage) -> bool,
     ) -> Result<Usage, Error> {
         let (mut usage, mut bound) = (Usage::default(), Vec::new());
