@@ -1,6 +1,6 @@
 //! A controller's work queue: the objects that it follows, and when each is reconciled next.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, error_span};
 
 use crate::cluster::Error;
-use crate::model::Ref;
 use crate::model::text::digest;
+use crate::model::{Kind, Ref};
 
 const AT_ONCE: usize = 4;
 const BATCH: usize = 200;
@@ -75,7 +75,7 @@ struct Entries<S> {
     all: HashMap<Arc<Ref>, Entry<S>>,
     due: BTreeSet<(Instant, Arc<Ref>)>,
     turns: BTreeSet<(u64, Arc<Ref>)>,
-    groups: HashMap<u64, HashSet<Arc<Ref>>>,
+    groups: BTreeSet<(u64, Arc<Ref>)>,
     last_turn: Option<Instant>,
     reads: usize,
     failing: usize,
@@ -92,10 +92,8 @@ impl<S: State> Entries<S> {
         }
         self.turns.remove(&turn);
         (self.reads, self.failing) = (self.reads - entry.reads, self.failing - usize::from(entry.is_failing));
-        if let Some(key) = old_group
-            && self.groups.get_mut(&key).is_some_and(|group| group.remove(&object) && group.is_empty())
-        {
-            self.groups.remove(&key);
+        if let Some(key) = old_group {
+            self.groups.remove(&(key, object.clone()));
         }
 
         let result = change(&mut entry);
@@ -103,12 +101,16 @@ impl<S: State> Entries<S> {
             self.due.extend(entry.due.filter(|_| !entry.is_running).map(|due| (due, object.clone())));
             self.turns.extend((entry.awaits_turn && !entry.is_running).then_some(turn));
             (self.reads, self.failing) = (self.reads + entry.reads, self.failing + usize::from(entry.is_failing));
-            if let Some(key) = entry.state.group(&object) {
-                self.groups.entry(key).or_default().insert(object.clone());
-            }
+            self.groups.extend(entry.state.group(&object).map(|key| (key, object.clone())));
             self.all.insert(object, entry);
         }
         result
+    }
+
+    fn group(&self, key: u64) -> Vec<Arc<Ref>> {
+        // No object sorts before a namespace with no name.
+        let members = self.groups.range((key, Arc::new(Kind::Namespace.global("")))..);
+        members.take_while(|(group, _)| *group == key).map(|(_, object)| object.clone()).collect()
     }
 
     /// The object that is due first, with its time, and whether that is its turn.
@@ -160,7 +162,7 @@ impl<S: State> WorkQueue<S> {
 
     /// Schedules a reconcile of those objects of a group that `which` picks.
     pub fn requeue_group(&self, key: impl Hash, within: Duration, which: impl Fn(&Ref, &S) -> bool) {
-        let group = self.entries.lock().groups.get(&digest(key)).cloned().unwrap_or_default();
+        let group = self.entries.lock().group(digest(key));
         let picked = group.iter().filter(|object| self.has(object, |state| which(object, state)));
         picked.for_each(|object| self.enqueue(object, within));
     }
@@ -284,7 +286,6 @@ mod tests {
     use tokio::time::timeout;
 
     use super::*;
-    use crate::model::Kind;
 
     const SECOND: Duration = Duration::from_secs(1);
 
