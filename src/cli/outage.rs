@@ -4,8 +4,7 @@ use super::Result;
 use super::installation::{ConfigSource, Installation};
 use super::session::Session;
 use crate::cluster::{Error, Problem, if_allowed};
-use crate::model::workload::WorkloadFields;
-use crate::model::{Kind, Ref};
+use crate::model::{Kind, Ref, Workload};
 use crate::policy::hazards::Hazard;
 use crate::policy::hazards::outage::Outage;
 
@@ -20,8 +19,8 @@ impl Installation {
         let is_down = match self.probe(session).await {
             Some(is_reached) => !is_reached,
             None => {
-                let found = if_allowed(session.reader.cluster.get::<WorkloadFields>(&self.deployment()).await)?;
-                found.flatten().is_some_and(|found| found.of_kind(Kind::Deployment).status.available_replicas == 0)
+                let found = if_allowed(session.reader.cluster.get::<Workload>(&self.deployment()).await)?;
+                found.flatten().is_some_and(|found| found.status.available_replicas == 0)
             }
         };
         Ok(is_down.then_some(Outage::Unreachable { fails_closed: self.fails_closed }))

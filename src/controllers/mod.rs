@@ -22,8 +22,7 @@ use self::teams::Teams;
 use self::trash::{Covers, Notices, Secrets, Upkeep};
 use crate::cluster::{Change, Mirror};
 use crate::facts::VolumeSummary;
-use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Kind, PartialObject, Volume};
+use crate::model::{Claim, Kind, PartialObject, Volume, Workload};
 use crate::trash::Server;
 
 const SOON: Duration = Duration::from_secs(1);
@@ -37,7 +36,7 @@ pub async fn run(server: &Server) {
         (Covers::new(&upkeep, mirrors), Notices::new(server, mirrors), Secrets::new(server));
     let (terminating, teams) = (Terminating::new(server), Teams::new(server, mirrors));
 
-    let on_set = |change: Change<WorkloadFields, Labelled>| {
+    let on_set = |change: Change<Workload, Labelled>| {
         covers.on_workload(&change);
         sets.on_set(&change.object, change.now);
     };
@@ -85,7 +84,7 @@ pub async fn run(server: &Server) {
     };
     tokio::join!(
         join_all(mirrors.workloads.iter().map(follow_labelled)),
-        cluster.follow(&mirrors.sets, |set: &WorkloadFields| Labelled::of(Kind::StatefulSet, set.as_ref()), on_set),
+        cluster.follow(&mirrors.sets, |set: &Workload| Labelled::of(Kind::StatefulSet, set.as_ref()), on_set),
         cluster.follow(&reader.volumes, |volume| Some(VolumeSummary::of(volume)), on_volume),
         cluster.follow(&unbound.nodes, |_| Some(()), on_node),
         cluster.follow(&mirrors.namespaces, NamespaceSummary::of, on_namespace),

@@ -10,7 +10,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Reader;
 use crate::cluster::{Cluster, Error, ListCoalescer, Problem, Query};
-use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, Node, Pod, Ref, Volume, Workload};
 use crate::policy::{Need, Object, Users};
 
@@ -72,7 +71,7 @@ impl Reader {
             Kind::StorageClass => cluster.get(object).await?.map(Arc::new).map(Object::Class),
             Kind::Custom(kind) => cluster.get(object).await?.map(|found| workload(Workload::of_custom(kind, &found))),
             kind if kind.is_workload() => {
-                cluster.get(object).await?.map(|found: WorkloadFields| workload(found.of_kind(kind)))
+                cluster.get(object).await?.map(|found: Workload| workload(found.of_kind(kind)))
             }
             _ => cluster.get(object).await?.map(Arc::new).map(Object::Partial),
         })
@@ -163,7 +162,7 @@ pub async fn list_workloads<T: Send>(
 ) -> Result<Vec<T>, Error> {
     match kind {
         Kind::Custom(custom) => cluster.list(query, |found: Value| pick(Workload::of_custom(custom, &found))).await,
-        _ => cluster.list(query, |found: WorkloadFields| pick(found.of_kind(kind))).await,
+        _ => cluster.list(query, |found: Workload| pick(found.of_kind(kind))).await,
     }
 }
 

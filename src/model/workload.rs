@@ -15,12 +15,16 @@ use super::{Claim, CustomKind, Kind, Meta, OwnerRef, Pod, Ref, Rule};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
 pub struct Workload {
+    /// Items of a list carry no kind, so whoever reads one supplies it, with [`Self::of_kind`].
+    #[serde(skip)]
     pub kind: Kind,
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
+    #[serde(skip)]
     pub custom: CustomFields,
 }
 
@@ -36,25 +40,9 @@ pub struct CustomFields {
     reserved: Vec<RangeInclusive<u32>>,
 }
 
-/// A workload as it is decoded. Items of a list carry no kind, so the reader supplies that.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct WorkloadFields {
-    metadata: Meta,
-    spec: WorkloadSpec,
-    status: WorkloadStatus,
-}
-
-impl AsRef<Meta> for WorkloadFields {
+impl AsRef<Meta> for Workload {
     fn as_ref(&self) -> &Meta {
         &self.metadata
-    }
-}
-
-impl WorkloadFields {
-    pub fn of_kind(self, kind: Kind) -> Workload {
-        let Self { metadata, spec, status } = self;
-        Workload { kind, metadata, spec, status, custom: CustomFields::default() }
     }
 }
 
@@ -70,7 +58,7 @@ pub struct WorkloadSpec {
     pub service_name: String,
     pod_management_policy: String,
     template: Template,
-    job_template: Option<Box<WorkloadFields>>,
+    job_template: Option<Box<Workload>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -130,6 +118,10 @@ fn says_pods_are_refused<'de, D: Deserializer<'de>>(conditions: D) -> Result<boo
 }
 
 impl Workload {
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
     /// Reads an object of a known kind. Its fields can have any shape, so one that does not fit counts as absent.
     pub fn of_custom(kind: &'static CustomKind, object: &Value) -> Self {
         let mut spec = WorkloadSpec::default();
@@ -341,9 +333,7 @@ mod tests {
 
     fn set(name: &str, template: &str) -> Workload {
         let spec = json!({"volumeClaimTemplates": [{"metadata": {"name": template}}]});
-        WorkloadFields::deserialize(json!({"metadata": {"name": name}, "spec": spec}))
-            .unwrap()
-            .of_kind(Kind::StatefulSet)
+        Workload::deserialize(json!({"metadata": {"name": name}, "spec": spec})).unwrap().of_kind(Kind::StatefulSet)
     }
 
     #[test]

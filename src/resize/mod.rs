@@ -11,7 +11,6 @@ pub use self::claims::Growing;
 pub use self::remake::Remake;
 use crate::cluster::{Cluster, Query};
 use crate::model::saved_set::{Resize, SavedSet};
-use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Kind, PartialObject, Ref, Workload};
 use crate::policy::resize::{self, Refusal};
 use crate::trash::permissions::{self, may};
@@ -29,7 +28,7 @@ pub struct Plan {
 }
 
 fn workload(manifest: &Value) -> Workload {
-    WorkloadFields::deserialize(manifest).unwrap_or_default().of_kind(Kind::StatefulSet)
+    Workload::deserialize(manifest).unwrap_or_default().of_kind(Kind::StatefulSet)
 }
 
 fn refused(set: &Ref, why: Refusal) -> Error {

@@ -20,7 +20,6 @@ use crate::cluster::{Error, Query, if_allowed};
 use crate::facts::{Reader, note_if_forbidden};
 use crate::model::names::split_ordinal;
 use crate::model::text::digest;
-use crate::model::workload::WorkloadFields;
 use crate::model::{Claim, Config, Kind, PartialObject, Ref, Workload, keys};
 use crate::policy::hazards::volumes::held;
 use crate::policy::hazards::{Hazard, claims, held_up, sets, sizes};
@@ -79,7 +78,7 @@ impl<'a> Scan<'a> {
         note_if_forbidden(pending, &mut self.unread)?;
         // By a digest of what its claims' names begin with, the size of each template.
         let mut template_sizes: HashMap<u64, u64> = HashMap::new();
-        let pick = |set: WorkloadFields| {
+        let pick = |set: Workload| {
             let set = set.of_kind(Kind::StatefulSet);
             for Claim { metadata, spec, .. } in &set.spec.volume_claim_templates {
                 let stem = format!("{}-{}", metadata.name, set.metadata.name);

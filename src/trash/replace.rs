@@ -11,8 +11,7 @@ use crate::cluster::Query;
 use crate::model::names::split_ordinal;
 use crate::model::text::shell;
 use crate::model::units::after;
-use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Entry, Kind, Meta, Reason, Ref, Volume, keys};
+use crate::model::{Claim, Entry, Kind, Meta, Reason, Ref, Volume, Workload, keys};
 use crate::policy::restore::{Removal, fit, obstacle};
 use crate::policy::trash::Occasion;
 use crate::policy::trash::lifecycle::Event;
@@ -102,8 +101,7 @@ pub async fn plan(trash: Trash<'_>, target: &Ref, together: &[Ref], again: bool)
 pub async fn claims_of(trash: Trash<'_>, pod: &Ref) -> Result<Vec<Ref>, Error> {
     let no_replica = || Refusal::NoReplica(pod.clone());
     let (name, ordinal) = split_ordinal(&pod.name).ok_or_else(no_replica)?;
-    let set: Option<WorkloadFields> = trash.reader.cluster.get(&Kind::StatefulSet.named(&pod.namespace, name)).await?;
-    let set = set.map(|set| set.of_kind(Kind::StatefulSet));
+    let set: Option<Workload> = trash.reader.cluster.get(&Kind::StatefulSet.named(&pod.namespace, name)).await?;
     let claims =
         set.iter().flat_map(|set| set.claims_of(ordinal)).map(|claim| Kind::Claim.named(&pod.namespace, &claim));
     Ok(Some(claims.collect::<Vec<_>>()).filter(|claims| !claims.is_empty()).ok_or_else(no_replica)?)

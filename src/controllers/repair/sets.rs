@@ -10,8 +10,8 @@ use crate::cluster::{Error, Query};
 use crate::controllers::SOON;
 use crate::controllers::queue::{self, Requeue, WorkQueue};
 use crate::model::text::digest;
-use crate::model::workload::{WorkloadFields, possible_sets};
-use crate::model::{Kind, Ref, keys};
+use crate::model::workload::possible_sets;
+use crate::model::{Kind, Ref, Workload, keys};
 use crate::policy::Facts;
 use crate::policy::hazards::{HazardKind, sets};
 use crate::trash::Server;
@@ -52,8 +52,8 @@ impl<'a> Sets<'a> {
         Self { server, queue: WorkQueue::new("sets", 3.0) }
     }
 
-    pub fn on_set(&self, object: &Ref, set: Option<&WorkloadFields>) {
-        match set.is_some_and(|set| set.clone().of_kind(Kind::StatefulSet).is_short_of_pods()) {
+    pub fn on_set(&self, object: &Ref, set: Option<&Workload>) {
+        match set.is_some_and(Workload::is_short_of_pods) {
             true => self.queue.enqueue(object, 2 * SOON),
             false => self.queue.forget(object),
         }
@@ -72,7 +72,7 @@ impl<'a> Sets<'a> {
     }
 
     async fn find_replica_sets(&self, namespace: &str) -> Result<Requeue, Error> {
-        let see = |set: WorkloadFields| {
+        let see = |set: Workload| {
             let set = set.of_kind(Kind::ReplicaSet);
             if set.status.has_refused_pods {
                 self.queue.enqueue(&set.to_ref(), Duration::ZERO);

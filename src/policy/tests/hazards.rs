@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::objects::*;
 use crate::model::record::Restore;
-use crate::model::workload::WorkloadFields;
-use crate::model::{Attachment, Claim, Config, Kind, Volume, keys};
+use crate::model::{Attachment, Claim, Config, Kind, Volume, Workload, keys};
 use crate::policy::hazards::{Hazard, binding, claims, pods, predecessor, records, sets, volumes};
 
 /// `data-loss doomed-claim`; empty if there is none.
@@ -101,7 +100,7 @@ fn of_pods_and_sets_whose_claim_is_missing() {
         ("it waits for something else", db().phase(POD, "Pending"), ""),
         ("it is scaled to zero", lacking().spec(SET, json!({"replicas": 0})), ""),
     ] {
-        let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+        let set = objects.get::<Workload>(SET).of_kind(Kind::StatefulSet);
         assert_eq!(names(objects.answer(|facts| sets::check(facts, &set)).map(|(found, _)| found)), expected, "{case}");
     }
 }

@@ -225,7 +225,7 @@ impl Objects {
             Kind::Snapshot => Object::Snapshot(typed(manifest)),
             Kind::Custom(kind) => Object::Workload(Arc::new(Workload::of_custom(kind, manifest))),
             kind if Kind::OWNERS.contains(&kind) => Object::Workload(Arc::new(
-                from_value::<crate::model::workload::WorkloadFields>(manifest.clone()).unwrap().of_kind(kind),
+                from_value::<crate::model::workload::Workload>(manifest.clone()).unwrap().of_kind(kind),
             )),
             _ => Object::Partial(typed(manifest)),
         });

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::objects::*;
-use crate::model::workload::WorkloadFields;
-use crate::model::{Claim, Kind};
+use crate::model::{Claim, Kind, Workload};
 use crate::policy::resize::{Growth, choose};
 
 fn sized(request: &str, capacity: &str) -> Objects {
@@ -15,7 +14,7 @@ fn sized(request: &str, capacity: &str) -> Objects {
 }
 
 fn refusal(objects: &Objects, template: Option<&str>, size: &str) -> String {
-    let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+    let set = objects.get::<Workload>(SET).of_kind(Kind::StatefulSet);
     let checked = choose(&set, template, size).and_then(|resize| resize.check(&set, &[objects.get(CLAIM)]));
     checked.err().map(|refusal| refusal.to_string()).unwrap_or_default()
 }
@@ -55,7 +54,7 @@ fn how_far_a_claim_has_grown() {
         (sized("2Gi", "2048Mi"), Growth::Grown),
         (sized("5Gi", "5Gi"), Growth::Grown),
     ] {
-        let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+        let set = objects.get::<Workload>(SET).of_kind(Kind::StatefulSet);
         assert_eq!(choose(&set, None, "2Gi").unwrap().growth_of(&objects.get::<Claim>(CLAIM)), expected);
     }
 }
@@ -65,7 +64,7 @@ fn a_helm_release_of_flux_is_told_to_try_again() {
     let labels = json!({"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace": "apps"});
     let release = json!({"meta.helm.sh/release-name": "db", "meta.helm.sh/release-namespace": "shop"});
     let objects = sized("1Gi", "1Gi").patch(SET, json!({"metadata": {"labels": labels, "annotations": release}}));
-    let set = objects.get::<WorkloadFields>(SET).of_kind(Kind::StatefulSet);
+    let set = objects.get::<Workload>(SET).of_kind(Kind::StatefulSet);
     let advice = choose(&set, None, "2Gi").unwrap().advice(&set);
     assert!(
         advice[0].starts_with("Commit first") && advice[2].ends_with("flux reconcile helmrelease db -n apps --reset")

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
-use crate::model::workload::WorkloadFields;
-use crate::model::{Config, Decision, Kind, Ref, User, keys};
+use crate::model::{Config, Decision, Kind, Ref, User, Workload, keys};
 use crate::policy::{Change, Facts, Missing, Need, Object, Request, Users, Verdict};
 
 pub const NAMESPACE: &str = "shop";
@@ -157,7 +156,7 @@ impl World {
             Kind::StatefulSet => {
                 let (incarnation, replicas) = self.set?;
                 let spec = json!({"replicas": replicas, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]});
-                let set: Arc<WorkloadFields> = typed(meta(format!("set-{incarnation}"), false), spec);
+                let set: Arc<Workload> = typed(meta(format!("set-{incarnation}"), false), spec);
                 Object::Workload(Arc::new(Arc::unwrap_or_clone(set).of_kind(Kind::StatefulSet)))
             }
             Kind::Pod => {
