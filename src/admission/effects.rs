@@ -114,9 +114,10 @@ impl Admission {
             let note = json!({keys::REFUSED_BY: user, keys::REFUSED_AT: now, keys::REFUSED_OWNERS: owners});
             self.spawn(async move {
                 sleep(REFUSAL_SETTLES).await;
+                let patch = json!({"metadata": {"uid": uid, "annotations": note}});
                 match object.kind {
-                    Kind::StatefulSet => cluster.annotate_set(&object, json!({"uid": uid, "annotations": note})).await,
-                    _ => cluster.annotate(&object, &uid, note).await.map(drop),
+                    Kind::StatefulSet => cluster.annotate_set(&object, patch).await,
+                    _ => cluster.merge(&object, patch, false).await,
                 }
             });
         }

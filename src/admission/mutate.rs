@@ -36,7 +36,7 @@ impl Admission {
         if live.is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != request.uid)) {
             return;
         }
-        self.server.report.audit.write(&AuditRecord {
+        self.server.report.log(&AuditRecord {
             uid: review.uid.as_str().into(),
             object_uid: request.uid.as_str().into(),
             dry_run: review.dry_run,

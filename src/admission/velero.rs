@@ -12,7 +12,6 @@ use crate::model::text::FEW;
 use crate::model::velero::VeleroRestore;
 use crate::policy::hazards::Hazard;
 use crate::policy::wording;
-use crate::report::{Event, event_reason};
 use crate::scan::Scan;
 
 /// A larger restore is not decoded, since its lists take far more memory than their text.
@@ -54,22 +53,11 @@ impl Admission {
             for pause in CREATION_POLLS_MS {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
                 let live: Option<PartialObject> = server.reader.cluster.get(&hazards[0].object).await?;
-                let Some(PartialObject { metadata }) = live.filter(|it| it.metadata.uid == hazards[0].uid) else {
-                    continue;
-                };
-                let message = &hazards.iter().map(Hazard::message).collect::<Vec<_>>().join(". ");
-                let (object, reason, window) =
-                    (&hazards[0].object, &event_reason(hazards[0].hazard.as_str()), Duration::from_secs(60));
-                server.report.events.record(&Event {
-                    object,
-                    uid: &metadata.uid,
-                    reason,
-                    is_warning: true,
-                    user: "",
-                    message,
-                    window,
-                });
-                break;
+                if live.is_some_and(|live| live.metadata.uid == hazards[0].uid) {
+                    let message = hazards.iter().map(Hazard::message).collect::<Vec<_>>().join(". ");
+                    server.report.record_hazard(&hazards[0], &message, Duration::from_secs(60));
+                    break;
+                }
             }
             Ok(())
         });

@@ -70,10 +70,7 @@ async fn approve(cluster: &Cluster, args: &Args, object: &Ref, live: Meta) -> Re
     let metadata = match (args.dry_run, args.revoke) {
         (true, _) => live,
         (_, false) => cluster.approve(object, &live.uid, args.reason.as_deref()).await?,
-        (_, true) => {
-            let none = json!({keys::APPROVE: null, keys::APPROVED_BY: null, keys::APPROVED_AT: null, keys::APPROVAL_REASON: null});
-            cluster.annotate(object, &live.uid, none).await?
-        }
+        (_, true) => cluster.annotate(object, &live.uid, approval::withdrawn()).await?,
     };
     if !args.revoke && metadata.is_protected() {
         note(&format!("note: {object} is labelled {}=true, which no approval lifts", keys::PROTECT));

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use serde_json::json;
 
 use super::confirmation::{Confirmation, show_plan};
 use super::output::{note, print};
 use super::{Globals, Result};
-use crate::cluster::Cluster;
 use crate::model::text::counted;
 use crate::model::units::{self, after, show_time};
 use crate::model::{Kind, PartialObject};
@@ -65,23 +63,11 @@ async fn expire(name: &str, duration: Duration, account: Option<String>, globals
     });
     // A hook that fails holds the uninstall up, and its work is done.
     if let Some(account) = account
-        && let Err(error) = remove_account(&cluster, home, &account).await
+        && let Err(error) = backstop::remove_account(&cluster, home, &account).await
     {
         note(&format!("warning: the account {account} is left behind: {error}"));
     }
     Ok(())
-}
-
-/// Argo CD may stop following a hook before it has ended, and then removes nothing of it. The account loses its rights
-/// with the first deletion, so the garbage collector makes the others.
-async fn remove_account(cluster: &Cluster, namespace: &str, name: &str) -> Result {
-    let (role, api) = (Kind::ClusterRole.global(name), Kind::ClusterRole.api());
-    let Some(PartialObject { metadata }) = cluster.get(&role).await? else { return Ok(()) };
-    let owner = json!({"apiVersion": api.version, "kind": api.kind, "name": name, "uid": metadata.uid});
-    for owned in [Kind::ServiceAccount.named(namespace, name), Kind::ClusterRoleBinding.global(name)] {
-        cluster.merge(&owned, json!({"metadata": {"ownerReferences": [owner]}}), false).await?;
-    }
-    Ok(cluster.delete(&role, &metadata.uid, false).await?)
 }
 
 async fn lift(name: &str, confirmation: &Confirmation, globals: &Globals) -> Result {

@@ -1,11 +1,12 @@
 //! `pvc/NAME` and its other spellings.
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 
 use super::Result;
 use crate::cluster::{Cluster, Served, if_allowed};
 use crate::facts::Reader;
 use crate::model::{Kind, Ref};
+use crate::trash::Refusal;
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -94,10 +95,7 @@ fn parse(text: &str, kinds: &[Kind]) -> Result<Ref> {
 }
 
 pub fn not_found(object: &Ref) -> anyhow::Error {
-    match object.namespace.as_str() {
-        "" => anyhow!("{object} does not exist"),
-        namespace => anyhow!("{object} does not exist in namespace {namespace}"),
-    }
+    Refusal::Missing(object.clone()).into()
 }
 
 /// Fails for a namespace that does not exist, whose empty lists would pass for a clean one. Empty means all.

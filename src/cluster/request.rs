@@ -38,27 +38,13 @@ impl<'a> Call<'a> {
     }
 
     pub fn object(object: &'a Ref, operation: Operation) -> Self {
-        Self {
-            kind: object.kind,
-            namespace: &object.namespace,
-            name: &object.name,
-            operation,
-            owner: None,
-            impersonated: None,
-        }
+        Self { name: &object.name, ..Self::collection(object.kind, &object.namespace, operation) }
     }
 
     /// Gets an owner's metadata.
     pub fn owner(namespace: &'a str, owner: &'a OwnerRef) -> Self {
-        let operation = Operation::Get { metadata_only: true };
-        Self {
-            kind: owner.built_in().unwrap_or(Kind::Definition),
-            namespace,
-            name: &owner.name,
-            operation,
-            owner: Some(owner),
-            impersonated: None,
-        }
+        let (kind, operation) = (owner.built_in().unwrap_or(Kind::Definition), Operation::Get { metadata_only: true });
+        Self { name: &owner.name, owner: Some(owner), ..Self::collection(kind, namespace, operation) }
     }
 
     /// The group and kind, if they must be found by discovery.

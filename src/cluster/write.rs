@@ -79,14 +79,14 @@ impl Cluster {
     /// Has its controller look at a set again, unless the set has changed since it was read. The value must be new, or
     /// nothing is written.
     pub async fn wake(&self, set: &Workload) -> Result<(), Error> {
-        let (version, annotations) = (&set.metadata.resource_version, json!({keys::WOKEN_AT: self.now()}));
-        self.annotate_set(&set.to_ref(), json!({"resourceVersion": version, "annotations": annotations})).await
+        let patch = json!({"metadata": {"annotations": {keys::WOKEN_AT: self.now()}}});
+        self.annotate_set(&set.to_ref(), unchanged_since(&set.metadata, patch)).await
     }
 
     /// Patches a set's metadata through `/status`, where the write cannot touch the spec, so no generation or revision
     /// moves.
-    pub async fn annotate_set(&self, set: &Ref, metadata: Value) -> Result<(), Error> {
-        self.send(Call::object(set, Operation::PatchStatus(json!({"metadata": metadata})))).await
+    pub async fn annotate_set(&self, set: &Ref, patch: Value) -> Result<(), Error> {
+        self.send(Call::object(set, Operation::PatchStatus(patch))).await
     }
 
     /// Applies a merge patch to an object's status, which fails with a conflict if it has changed since it was read.

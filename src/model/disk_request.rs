@@ -17,12 +17,6 @@ pub struct DiskRequest {
     pub status: Option<Answer>,
 }
 
-impl AsRef<Meta> for DiskRequest {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
-}
-
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Spec {

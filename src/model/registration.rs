@@ -1,5 +1,6 @@
 //! Webhook configurations, validating and mutating alike.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use super::Meta;
@@ -16,28 +17,15 @@ pub struct Configuration {
 pub struct Webhook {
     pub name: String,
     pub client_config: ClientConfig,
-    namespace_selector: Selector,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Selector {
-    match_expressions: Vec<Expression>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Expression {
-    key: String,
-    operator: String,
-    values: Vec<String>,
+    namespace_selector: LabelSelector,
 }
 
 impl Webhook {
     /// Whether its selector leaves this namespace out by name.
     pub fn excludes(&self, namespace: &str) -> bool {
-        self.namespace_selector.match_expressions.iter().any(|Expression { key, operator, values }| {
-            key == "kubernetes.io/metadata.name" && operator == "NotIn" && values.iter().any(|name| name == namespace)
+        self.namespace_selector.match_expressions.iter().flatten().any(|it| {
+            let is_named = it.values.iter().flatten().any(|name| name == namespace);
+            it.key == "kubernetes.io/metadata.name" && it.operator == "NotIn" && is_named
         })
     }
 }

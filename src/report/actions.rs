@@ -33,6 +33,12 @@ impl Report {
         self.record_action(record, hazard.hazard.as_str(), &[(&hazard.object, &hazard.uid)], claim, message);
     }
 
+    /// Records the Event of a hazard, unless its object has had one within `window`.
+    pub fn record_hazard(&self, hazard: &Hazard, message: &str, window: Duration) {
+        let (Hazard { object, uid, .. }, reason) = (hazard, &event_reason(hazard.hazard.as_str()));
+        self.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
+    }
+
     /// Records a step in the trash. `volume` is as it was before the step. Its Event goes on `also_on` too.
     pub fn record_trash_step(
         &self,
@@ -83,7 +89,7 @@ fn fate_after(step: TrashStep, volume: &Volume) -> DiskFate {
 }
 
 /// `doomed-claim` becomes `DoomedClaim`.
-pub fn event_reason(name: &str) -> String {
+fn event_reason(name: &str) -> String {
     let words = name.split('-').filter_map(|word| word.split_at_checked(1));
     words.map(|(initial, rest)| initial.to_uppercase() + rest).collect()
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Actor, NonBlockingWriter};
+use super::Actor;
 use crate::model::backing::Backing;
 use crate::model::rule::spelled;
 use crate::model::{Decision, Entry, Kind, Mode, Ref, Volume};
@@ -172,19 +172,5 @@ impl<'a> AuditRecord<'a> {
         let volume = self.volume.as_deref().cloned();
         let volume = volume.map(|volume| Box::new(AuditedVolume { driver: None, handle: None, path: None, ..volume }));
         serde_json::to_string(&Self { volume, caller: None, message: "".into(), ..self.clone() }).unwrap_or_default()
-    }
-}
-
-pub struct AuditLog(pub NonBlockingWriter);
-
-impl AuditLog {
-    pub fn write(&self, record: &AuditRecord) {
-        let mut line = Vec::with_capacity(512);
-        if serde_json::to_writer(&mut line, record).is_ok() {
-            line.push(b'\n');
-            if !self.0.send(&line) {
-                tracing::warn!("standard output is blocked; dropped an audit record");
-            }
-        }
     }
 }

@@ -90,7 +90,7 @@ pub async fn serve(options: Options, credentials: &Credentials) -> Result<()> {
     if timeout(FINISH_WRITES, async { tokio::join!(admission.finish(), report.events.finish()) }).await.is_err() {
         tracing::warn!("not every annotation, keep and Event was written");
     }
-    report.audit.0.drain(FLUSH);
+    report.audit.drain(FLUSH);
     diagnostics.drain(FLUSH);
     Ok(())
 }

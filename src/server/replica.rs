@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::facts::Reader;
 use crate::model::Config;
 use crate::report::history::History;
-use crate::report::{AuditLog, Events, Metrics, NonBlockingWriter, Report};
+use crate::report::{Events, Metrics, NonBlockingWriter, Report};
 use crate::trash::Server;
 
 pub struct Replica {
@@ -21,12 +21,8 @@ impl Replica {
     pub fn new(cluster: Cluster, config: Config, audit: impl FnOnce(&Metrics) -> NonBlockingWriter) -> Self {
         let metrics = Metrics::new(cluster.metrics());
         let events = Events::start(cluster.clone(), metrics.events_dropped.clone());
-        let report = Arc::new(Report {
-            audit: AuditLog(audit(&metrics)),
-            events,
-            history: History::start(cluster.clone()),
-            metrics,
-        });
+        let (audit, history) = (audit(&metrics), History::start(cluster.clone()));
+        let report = Arc::new(Report { audit, events, history, metrics });
         let server = Arc::new(Server::new(Reader::new(cluster).knowing(&config), config, report));
         Self { admission: Arc::new(Admission::new(server.clone())), server }
     }

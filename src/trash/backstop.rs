@@ -24,6 +24,20 @@ pub async fn expire(cluster: &Cluster, name: &str, until: Timestamp) -> Result<b
     Ok(true)
 }
 
+/// Removes the uninstall hook's account, with its role and binding.
+///
+/// Argo CD may stop following a hook before it has ended, and then removes nothing of it. The account loses its rights
+/// with the first deletion, so the garbage collector makes the others.
+pub async fn remove_account(cluster: &Cluster, namespace: &str, name: &str) -> Result<(), Error> {
+    let (role, api) = (Kind::ClusterRole.global(name), Kind::ClusterRole.api());
+    let Some(PartialObject { metadata }) = cluster.get(&role).await? else { return Ok(()) };
+    let owner = json!({"apiVersion": api.version, "kind": api.kind, "name": name, "uid": metadata.uid});
+    for owned in [Kind::ServiceAccount.named(namespace, name), Kind::ClusterRoleBinding.global(name)] {
+        cluster.merge(&owned, json!({"metadata": {"ownerReferences": [owner]}}), false).await?;
+    }
+    Ok(cluster.delete(&role, &metadata.uid, false).await?)
+}
+
 /// What there is to remove in order to lift the backstop.
 pub struct Lift {
     /// The policy and its binding, as far as they exist. The binding is first.

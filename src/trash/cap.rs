@@ -2,14 +2,12 @@
 //!
 //! The cap limits cost, and a keep saves data. So whenever the count cannot be had in time, there is room.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout_at};
 
+use super::by_namespace::ByNamespace;
 use crate::cluster::Error;
 use crate::facts::Reader;
 use crate::model::entry::State;
@@ -26,7 +24,7 @@ const LANDS_WITHIN: Duration = Duration::from_secs(2);
 pub struct Cap {
     /// One lock for each namespace that is being counted. Counting and keeping are two steps, which a burst of
     /// deletions would otherwise interleave.
-    locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    locks: ByNamespace<tokio::sync::Mutex<()>>,
 }
 
 impl Cap {
@@ -41,7 +39,7 @@ impl Cap {
         has_room: impl Fn(Usage) -> bool,
     ) -> Option<(Usage, OwnedMutexGuard<()>)> {
         let reader = reader.with(reader.cluster.with_half_the_time());
-        let lock = timeout_at(reader.cluster.deadline(), self.lock_of(namespace).lock_owned()).await;
+        let lock = timeout_at(reader.cluster.deadline(), self.locks.get(namespace).lock_owned()).await;
         let lock =
             lock.inspect_err(|_| tracing::warn!(namespace, "the trash is being counted; keeping anyway")).ok()?;
         let counted = self.count(&reader, namespace, counts_all, is_its_own, has_room).await;
@@ -79,15 +77,5 @@ impl Cap {
                 sleep(LANDS_WITHIN / 50).await;
             }
         }
-    }
-
-    fn lock_of(&self, namespace: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut locks = self.locks.lock();
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        locks.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lock = Arc::default();
-            locks.insert(namespace.into(), Arc::downgrade(&lock));
-            lock
-        })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod asking;
 pub mod backstop;
+mod by_namespace;
 mod cap;
 mod keep;
 pub mod obstacles;

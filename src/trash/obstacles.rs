@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::{Error, Refusal};
 use crate::cluster::{Cluster, Problem, Query, if_allowed};
 use crate::model::quota::{Demand, Quota};
-use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, keys};
+use crate::model::{Claim, Kind, Meta, PartialObject, Pod, Ref, Rule, VolumeSnapshot, keys};
 
-const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 const CLONE_SOURCE: &str = "provisioner.storage.kubernetes.io/cloning-protection";
 /// The finalizers that are no obstacle: Kubernetes or the restore removes them once the claim's pods are gone.
 const PASSING: [&str; 4] = [keys::RESTORING, keys::CLAIM_PROTECTION, keys::ORPHAN, "foregroundDeletion"];
@@ -41,7 +40,7 @@ async fn check_finalizers(cluster: &Cluster, claim: &Claim) -> Result<(), Error>
     for (index, finalizer) in meta.finalizers.iter().enumerate().filter(|(_, name)| !PASSING.contains(&name.as_str())) {
         let pending = match finalizer.as_str() {
             CLONE_SOURCE => pending_clones(cluster, claim).await?,
-            SNAPSHOT_SOURCE => pending_snapshots(cluster, claim).await?,
+            keys::SNAPSHOT_SOURCE => pending_snapshots(cluster, claim).await?,
             _ => Vec::new(),
         };
         if !pending.is_empty() {
@@ -65,10 +64,8 @@ async fn pending_clones(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>, E
 
 async fn pending_snapshots(cluster: &Cluster, source: &Claim) -> Result<Vec<Ref>, Error> {
     let Meta { namespace, name, .. } = &source.metadata;
-    let pick = |item: Value| {
-        let is_pending =
-            item["spec"]["source"]["persistentVolumeClaimName"] == **name && item["status"]["readyToUse"] != true;
-        Some(Kind::Snapshot.named(namespace, item["metadata"]["name"].as_str().filter(|_| is_pending)?))
+    let pick = |found: VolumeSnapshot| {
+        (found.claim() == Some(name) && !found.is_ready()).then(|| found.metadata.to_ref(Kind::Snapshot))
     };
     Ok(if_allowed(cluster.list(&Query::new(Kind::Snapshot, namespace), pick).await)?.unwrap_or_default())
 }

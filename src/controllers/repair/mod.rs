@@ -16,7 +16,7 @@ pub use self::unbound::Unbound;
 use crate::cluster::Error;
 use crate::model::{Kind, PartialObject};
 use crate::policy::hazards::Hazard;
-use crate::report::{Actor, Event, HOLDFAST, event_reason};
+use crate::report::{Actor, HOLDFAST};
 use crate::trash::Server;
 
 /// An Event lasts an hour, so a lasting hazard always has one.
@@ -35,9 +35,7 @@ async fn actor_in(server: &Server, namespace: &str) -> Result<Option<Actor<'stat
 
 pub async fn report_hazard(server: &Server, hazard: &Hazard) -> Result<(), Error> {
     if actor_in(server, &hazard.namespace).await?.is_some() {
-        let (Hazard { object, uid, .. }, window) = (hazard, HAZARD_EVENT_EVERY);
-        let (reason, message) = (&event_reason(hazard.hazard.as_str()), &hazard.message());
-        server.report.events.record(&Event { object, uid, reason, is_warning: true, user: "", message, window });
+        server.report.record_hazard(hazard, &hazard.message(), HAZARD_EVENT_EVERY);
     }
     Ok(())
 }

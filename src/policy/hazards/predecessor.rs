@@ -49,7 +49,7 @@ pub fn check(facts: &Facts, old: &Ref, config: &Config, now: Timestamp) -> Known
     };
     let (volume, Ref { namespace, name, .. }) = (disk.volume_ref(), new.to_ref());
     let retain = (!is_sure_to_stay).then(|| commands::set_policy(&volume, ReclaimPolicy::Retain));
-    let delete = format!("kubectl delete {}", old.to_ref().args());
+    let delete = commands::kubectl("delete", &[old.to_ref()]);
     let restore = format!("holdfast restore {} -n {} --as {}", volume.args(), shell(&namespace), shell(&name));
     let found = HazardKind::EmptyStart.on_claim(new, outcome, retain.into_iter().chain([delete, restore]).join(" && "));
     Ok(Some(Hazard { give_up: Some(commands::give_up(&old.to_ref())), ..found }))

@@ -214,7 +214,7 @@ impl Server {
         let (step, outcome) =
             if has_room { ("keep", "a copy is kept") } else { ("miss", "its namespace has no room for a copy") };
         self.report.metrics.count_secret_copy(if has_room { "kept" } else { "full" });
-        self.report.audit.write(&AuditRecord {
+        self.report.log(&AuditRecord {
             rules: vec![format!("{step}-secret").into()],
             claims: dependents.iter().take(100).map(|dependent| dependent.claim.qualified()).collect(),
             message: format!("{object}: {outcome}").into(),

@@ -100,7 +100,7 @@ impl Trash<'_> {
             return Ok(vec![message]);
         }
         if step.writes() && self.put_secret_back(&step).await? {
-            server.report.audit.write(&AuditRecord {
+            server.report.log(&AuditRecord {
                 rules: vec!["restore-secret".into()],
                 claims: vec![claim.to_ref().qualified()],
                 message: format!("{}: its copy is put back", step.target).into(),

@@ -1,13 +1,13 @@
 //! Bounds the work on Secrets. A namespace's deletions are handled in batches, one after the other, and only a few
 //! namespaces are worked on at once. So memory does not grow with the number or the size of the Secrets.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::keep::Stake;
+use crate::trash::by_namespace::ByNamespace;
 
 const NAMESPACES_AT_ONCE: usize = 3;
 /// The memory budget for deleted Secrets that wait for their turn.
@@ -16,7 +16,7 @@ const HELD_BYTES: usize = 12 << 20;
 const LARGEST_SECRET: usize = 2 << 20;
 
 pub struct Turns {
-    by_namespace: Mutex<HashMap<String, Weak<Line>>>,
+    lines: ByNamespace<Line>,
     workers: Semaphore,
     bytes: Arc<Semaphore>,
 }
@@ -37,7 +37,7 @@ pub struct Turn<'a> {
 impl Default for Turns {
     fn default() -> Self {
         let (workers, bytes) = (Semaphore::new(NAMESPACES_AT_ONCE), Semaphore::new(HELD_BYTES).into());
-        Self { by_namespace: Mutex::default(), workers, bytes }
+        Self { lines: ByNamespace::default(), workers, bytes }
     }
 }
 
@@ -53,20 +53,10 @@ impl Turns {
 
     /// Queues a deletion, and waits for a turn. Whoever has an earlier turn may handle the deletion in its own batch.
     pub(super) async fn take_with(&self, namespace: &str, stake: Option<Stake>) -> Turn<'_> {
-        let line = self.line_of(namespace);
+        let line = self.lines.get(namespace);
         line.waiting.lock().extend(stake);
         let lock = line.lock.clone().lock_owned().await;
         Turn { line, _lock: lock, _worker: self.workers.acquire().await.ok() }
-    }
-
-    fn line_of(&self, namespace: &str) -> Arc<Line> {
-        let mut lines = self.by_namespace.lock();
-        lines.retain(|_, line| line.strong_count() > 0);
-        lines.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::default();
-            lines.insert(namespace.into(), Arc::downgrade(&line));
-            line
-        })
     }
 }
 
