@@ -1,11 +1,10 @@
 //! `holdfast restore`.
 
 mod cancel;
+mod passes;
 mod report;
 mod secrets;
 mod team;
-
-use std::time::Duration;
 
 use anyhow::{bail, ensure};
 
@@ -13,7 +12,7 @@ use self::report::Passwords;
 use self::team::SecretsRequest;
 use super::confirmation::Confirmation;
 use super::installation::Installation;
-use super::output::{note, print};
+use super::output::note;
 use super::selection::Selection;
 use super::target::{Targets, check_namespace};
 use super::{Globals, Result};
@@ -21,9 +20,9 @@ use crate::cluster::if_allowed;
 use crate::model::{Kind, Record, Ref, names};
 use crate::policy::restore::choice::Choice;
 use crate::policy::restore::{Plan, SecretStep};
-use crate::trash::restore::{Chosen, Found, Restore, Runner, Search};
+use crate::trash::restore::{Chosen, Found, Search};
 use crate::trash::secrets::Copies;
-use crate::trash::{Error, Progress, Trash, permissions};
+use crate::trash::{Trash, permissions};
 
 /// Bring a deleted or terminating claim back, with its data
 #[derive(clap::Args)]
@@ -134,7 +133,7 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
     if !args.confirmation.confirm()? {
         return Ok(());
     }
-    trash.carry_out(&plan, &args.confirmation).await?;
+    passes::carry_out(trash, &plan, &args.confirmation).await?;
     let passwords = match listed {
         _ if !config.trash.secrets && plan.secrets.is_empty() => Passwords::NotKept,
         _ if trash.is_team() => {
@@ -173,21 +172,4 @@ fn choose(
         }
     }
     Ok((chosen, not_deleted))
-}
-
-impl Runner for Confirmation {
-    type Error = anyhow::Error;
-
-    async fn drive(&self, step: impl AsyncFnMut() -> Result<Progress, Error>) -> Result {
-        Confirmation::drive(self, step).await
-    }
-
-    fn patience(&self) -> Duration {
-        Confirmation::patience(self)
-    }
-
-    fn on_restored(&self, restore: &Restore) {
-        print(&format!("Restored {} on volume {}.", restore.goal.target, restore.volume));
-        restore.orphan_note.iter().for_each(|text| note(&format!("note: {text}")));
-    }
 }
