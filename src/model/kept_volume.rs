@@ -27,9 +27,6 @@ impl AsRef<Meta> for KeptVolume {
     }
 }
 
-/// The answer to a dismissal.
-pub const DISMISSAL: &str = "it is dismissed, and stays in the trash until its time is over";
-
 /// What a team asks for.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,5 +1,6 @@
 //! The way back: keeping a deleted claim's volume, expiring it, and restoring it.
 
+mod amend;
 pub mod asking;
 pub mod backstop;
 mod by_namespace;

@@ -20,6 +20,7 @@ use super::target::Targets;
 use super::{Globals, Result};
 use crate::cluster::{Query, if_allowed};
 use crate::model::entry::Phase;
+use crate::model::kept_volume::Ask;
 use crate::model::secret::KeptSecret;
 use crate::model::text::{counted, few};
 use crate::model::{Entry, Kind, Ref, units};
@@ -209,9 +210,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result {
     match command {
         // These three lose nothing, so a claim's name means all of its volumes.
         Command::Extend { duration, .. } => {
-            amend::each(&rows, async |row| amend::extend(trash, row, duration).await).await?
+            amend::run(trash, &rows, &Ask { keep_for: Some(units::show_duration(duration)), ..Ask::default() }).await?
         }
-        Command::Dismiss { .. } => amend::each(&rows, async |row| amend::dismiss(trash, row).await).await?,
+        Command::Dismiss { .. } => amend::run(trash, &rows, &Ask { dismiss: true, ..Ask::default() }).await?,
         Command::SetAside { confirmation, .. } => {
             set_aside::run(trash, &rows, !named.is_empty(), &confirmation).await?
         }

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 
 use crate::cluster::Error;
 use crate::controllers::SOON;
 use crate::controllers::queue::Requeue;
 use crate::model::entry::State;
-use crate::model::kept_volume::{Ask, DISMISSAL, StampedRequest};
+use crate::model::kept_volume::{Ask, StampedRequest};
 use crate::model::record::{Driver, Restore};
-use crate::model::units::{self, until};
+use crate::model::units::until;
 use crate::model::{Entry, KeptVolume, Kind, Meta, Ref, Volume, keys};
 use crate::policy::Facts;
 use crate::policy::trash::lifecycle::{Event, Next};
@@ -58,20 +57,9 @@ pub async fn serve(
         Ask { purge: true, .. } => {
             trash.apply(volume, Event::Purge(trash.authority())).await.map(|_| Progress::Finished)
         }
-        Ask { dismiss: true, .. } => match trash.apply(volume, Event::Dismiss).await {
-            Ok(_) => return answer(server, &view, Some(DISMISSAL), false).await.map(|_| Requeue::Never),
+        Ask { dismiss: true, .. } | Ask { keep_for: Some(_), .. } => match trash.amend(volume, &spec).await {
+            Ok(message) => return answer(server, &view, Some(&message), false).await.map(|_| Requeue::Never),
             Err(error) => Err(error),
-        },
-        Ask { keep_for: Some(text), .. } => match units::duration(&text) {
-            Ok(duration) => match trash.apply(volume, Event::Extend(duration, trash.authority())).await {
-                Ok(extended) => {
-                    return answer(server, &view, Some(&extension(&extended, duration, cluster.now())), false)
-                        .await
-                        .map(|_| Requeue::Never);
-                }
-                Err(error) => Err(error),
-            },
-            Err(why) => return close(server, &view, &by, Some(&why)).await,
         },
         _ => return close(server, &view, &by, None).await,
     };
@@ -110,14 +98,6 @@ async fn withdraw(trash: Trash<'_>, volume: &Volume) -> Result<Option<Requeue>, 
         Next::Wait(due) => Some(Requeue::At(until(due, trash.reader.cluster.now()).min(LONGEST_TICK))),
         _ => None,
     })
-}
-
-/// Words how long a volume is kept, now that a team has asked for `duration`.
-fn extension(volume: &Volume, duration: Duration, now: Timestamp) -> String {
-    let Some(entry) = Entry::of(volume) else { return String::new() };
-    let left = entry.expires_at().map_or(entry.record.retention(), |at| until(at, now));
-    let limit = "; that is the namespace's retention, and an administrator can give more";
-    format!("it is kept {}{}", entry.term(), if left + 5 * SOON < duration { limit } else { "" })
 }
 
 /// Ends a request, and says why if it is refused.
