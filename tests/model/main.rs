@@ -39,6 +39,8 @@ const RARE_SEEDS: &[u64] = &[
     413_046_269,
     // Resource versions go back while the watches are stalled.
     413_046_308,
+    // Another application is installed between a restore's plan and its write to their Secret.
+    4_259_805_934,
 ];
 
 struct Failure {

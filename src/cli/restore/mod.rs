@@ -106,8 +106,8 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
         false if names_a_secret => Some(copies.list(namespace).await?),
         false => if_allowed(copies.list(namespace).await)?,
     };
-    let secrets = secrets::Search { trash, copies, args: &args, chosen: &chosen, named: &named };
-    let secrets = if let Some(listed) = &listed { secrets.steps(listed).await? } else { Vec::new() };
+    let secrets_search = secrets::Search { trash, copies, args: &args, chosen: &chosen, named: &named };
+    let secrets = if let Some(listed) = &listed { secrets_search.steps(listed).await? } else { Vec::new() };
     let requests = match trash.is_team() {
         true => SecretsRequest::all(cluster, namespace, &args, &named, &chosen).await?,
         false => Vec::new(),
@@ -122,7 +122,7 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
         not_deleted.iter().for_each(|message| report::say_nothing(trash, message));
         return Ok(());
     }
-    let plan = Plan { secrets, ..trash.plan_restore(&chosen, &sources).await? };
+    let mut plan = Plan { secrets, ..trash.plan_restore(&chosen, &sources).await? };
     not_deleted.iter().filter(|_| !chosen.is_empty()).for_each(|message| note(&format!("note: {message}")));
     report::show(&plan, requests.iter().map(SecretsRequest::describe));
     if plan.displaces() {
@@ -133,6 +133,7 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result {
     if !args.confirmation.confirm()? {
         return Ok(());
     }
+    secrets_search.look_again(listed.as_deref().unwrap_or_default(), &mut plan.secrets).await?;
     passes::carry_out(trash, &plan, &args.confirmation).await?;
     let passwords = match listed {
         _ if !config.trash.secrets && plan.secrets.is_empty() => Passwords::NotKept,

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::Args;
 use crate::cli::Result;
+use crate::cli::output::note;
 use crate::model::secret::KeptSecret;
 use crate::model::{Kind, Ref};
 use crate::policy::restore::{SecretAction, SecretStep};
@@ -43,6 +44,24 @@ impl Search<'_> {
             permissions::check(self.copies.cluster, namespace, &needed, ROLE_HINT).await?;
         }
         Ok(steps)
+    }
+
+    /// Leaves each Secret alone that another disk has come to depend on since these steps were planned.
+    pub async fn look_again(&self, listed: &[KeptSecret], steps: &mut [SecretStep]) -> Result {
+        let mut overwrites =
+            steps.iter_mut().filter(|it| matches!(it.action, SecretAction::Overwrite(_))).collect_vec();
+        if overwrites.is_empty() {
+            return Ok(());
+        }
+        for now in self.steps(listed).await?.into_iter().filter(|it| matches!(it.action, SecretAction::Leave(_))) {
+            let is_same =
+                |step: &&mut &mut SecretStep| step.target == now.target && step.kept.copy.name == now.kept.copy.name;
+            if let Some(step) = overwrites.iter_mut().find(is_same) {
+                note(&format!("note: the plan has changed: {now}"));
+                **step = now;
+            }
+        }
+        Ok(())
     }
 
     fn named_secrets(&self) -> impl Iterator<Item = &Ref> {

@@ -461,7 +461,11 @@ fn a_new_disk_in_place_of_a_lost_one_is_never_silent() {
     for (objects, patch, expected) in [
         (pruned(), from("billing"), "hazard: no deployer created the claim, or Holdfast did not see"),
         (record(|it| it.superseded_by = Some("claim-of-new".into())), from("billing"), "hazard: no deployer created"),
-        (pruned(), from("wiki"), "hazard: it is from Kustomization flux/billing and the claim from Kustomization flux/wiki"),
+        (
+            pruned(),
+            from("wiki"),
+            "hazard: it is from Kustomization flux/billing and the claim from Kustomization flux/wiki",
+        ),
         (pruned(), billing(sized("2Gi")), "hazard: the claim asks for 2Gi"),
         (pruned(), billing(labelled(keys::VELERO_RESTORE, "nightly")), "hazard: a backup tool"),
         (record(|it| it.policy = ReclaimPolicy::Retain), from("billing"), "hazard: its volume was Retain"),
