@@ -14,7 +14,7 @@ use crate::world::World;
 
 pub const BINDER: &str = "system:serviceaccount:kube-system:persistent-volume-binder";
 pub const PROVISIONER: &str = "system:serviceaccount:kube-system:provisioner";
-const SETS: &str = "system:serviceaccount:kube-system:statefulset-controller";
+pub const SETS: &str = "system:serviceaccount:kube-system:statefulset-controller";
 const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
 const NAMESPACES: &str = "system:serviceaccount:kube-system:namespace-controller";
 const KUBELET: &str = "system:kube-scheduler";

@@ -7,7 +7,7 @@ use holdfast_support::{Value, items, text};
 use jiff::Timestamp;
 
 use crate::history::{App, Shape};
-use crate::kubernetes::PROVISIONER;
+use crate::kubernetes::{PROVISIONER, SETS};
 use crate::store::{Change, Store, claims_of, is_terminating, name, phase, uid};
 use crate::world::{MIN_RETENTION, SERVER};
 
@@ -52,6 +52,8 @@ pub struct Oracle {
     pub disks: BTreeMap<String, Disk>,
     /// What the repository declares.
     pub declared: HashMap<Shape, Owner>,
+    /// Whose the last StatefulSet was. Its controller may make a claim just after it has gone.
+    last_set: Option<Owner>,
     /// By its UID, whose each claim is. A backup tool's is nobody's.
     claims: HashMap<String, Option<Owner>>,
     /// Until when Holdfast was last down, or could not reach the API server.
@@ -96,6 +98,8 @@ impl Oracle {
     pub fn see(&mut self, store: &Store, user: &str, now: Timestamp) {
         let Some(Change { key, old, new, .. }) = store.log.last() else { return };
         match (key.kind(), old, new) {
+            ("sts", None, Some(_)) => self.last_set = self.declared.get(&Shape::Database).copied(),
+            ("pvc", None, Some(claim)) if user == SETS => drop(self.claims.insert(uid(claim).into(), self.last_set)),
             ("pvc", None, Some(claim)) => {
                 let is_backup = claim["metadata"]["labels"]["velero.io/restore-name"].is_string();
                 let owner = self.declared.get(&Shape::of_claim(name(claim))).copied().filter(|_| !is_backup);
@@ -152,6 +156,10 @@ impl Oracle {
             disk.released_at = Some(now);
             disk.may_be_meant |= now < self.displaces_until;
             disk.was_marked |= volume["metadata"]["labels"]["holdfast.dev/covered"] == "true";
+            // A group's other disks do not return without one that was given up.
+            if disk.may_be_meant {
+                self.excuse_returns();
+            }
         }
     }
 
