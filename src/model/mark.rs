@@ -12,7 +12,8 @@ use super::{Deadline, PartialObject, Record, Volume, keys, units};
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Mark {
-    /// The record to start from. Its `kept_at` is a time at which the claim's namespace existed.
+    /// The record to start from. Its `kept_at` is a time at which the claim's namespace existed. It names a user
+    /// only if a review saw the claim's deletion, and found the volume terminating.
     #[serde(flatten)]
     pub record: Record,
     /// If set, the retention is the volume's age when it is held, from this up to the record's.
@@ -58,16 +59,17 @@ pub fn held_since(volume: &Volume, namespace: Option<&PartialObject>, now: Times
 
 /// The trash record of a volume that is held since this time.
 pub fn held_record(volume: &Volume, since: Timestamp) -> Record {
-    let Mark { record: Record { claim, namespace, retention_seconds: most, .. }, min_retention_seconds, .. } =
-        Mark::stored_or_default(volume);
+    let Mark { record: marked, min_retention_seconds, .. } = Mark::stored_or_default(volume);
+    let Record { claim, namespace, retention_seconds: most, kept_by, reason, given_up, by_deployer, typed, .. } =
+        marked;
     let age = volume.metadata.creation_timestamp.map(|made_at| units::until(since, made_at).as_secs());
     let seconds = age.zip(min_retention_seconds).map_or(most, |(age, least)| age.max(least).min(most));
-    let record = Record {
-        kept_by: "unknown".into(),
-        reason: "its claim went unreviewed, and the backstop held it".into(),
-        namespace,
-        ..Record::new(volume, claim, Duration::from_secs(seconds), since)
+    let (kept_by, reason) = match kept_by.is_empty() {
+        true => ("unknown".into(), "its claim went unreviewed, and the backstop held it".into()),
+        false => (kept_by, reason),
     };
+    let new = Record::new(volume, claim, Duration::from_secs(seconds), since);
+    let record = Record { kept_by, reason, given_up, by_deployer, typed, namespace, ..new };
     match Deadline::on(volume, since) {
         Some(deadline) => deadline.uphold(record, since),
         None => record,

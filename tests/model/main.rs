@@ -41,6 +41,8 @@ const RARE_SEEDS: &[u64] = &[
     413_046_308,
     // Another application is installed between a restore's plan and its write to their Secret.
     4_259_805_934,
+    // A claim is given up on purpose while its volume is terminating.
+    4_259_806_305,
 ];
 
 struct Failure {

@@ -25,6 +25,7 @@ pub enum Due<'a> {
 pub fn due<'a>(disk: &'a Disk, Context { config, now, .. }: Context) -> Due<'a> {
     let retention = match &disk.fate {
         Fate::ToKeep(retention) | Fate::Kept(retention) => *retention,
+        Fate::Held(retention) if disk.mode.acts() => return Due::Keep(*retention),
         Fate::Retained { is_recorded: true } => config.trash.retention,
         Fate::Destroyed(loss) if disk.occasion.is_deletion() => return Due::LetGo(loss),
         _ => return Due::Nothing,
@@ -54,7 +55,8 @@ pub fn lacks_keep(volume: &Volume) -> bool {
 pub fn is_safe_unwritten(disk: &Disk, Context { config, now, .. }: Context) -> bool {
     let soon = Some(after(now, config.trash.deletion_wait()));
     let lasts = |Entry { record, .. }| record.was_protected() || record.promised_until() > soon;
-    matches!(disk.fate, Fate::Retained { .. }) || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts)
+    matches!(disk.fate, Fate::Retained { .. } | Fate::Held(_))
+        || disk.volume.as_ref().and_then(Entry::of).is_some_and(lasts)
 }
 
 pub struct Keep<'a> {
@@ -79,8 +81,10 @@ impl Keep<'_> {
     }
 
     pub(super) fn next(&self, volume: &Volume, context: Context) -> Next {
-        if matches!(self.fate(volume), Fate::Destroyed(_) | Fate::Retained { is_recorded: false }) {
-            return Next::Leave;
+        match self.fate(volume) {
+            Fate::Destroyed(Loss::Terminating) if volume.is_covered() => return self.sign_mark(volume),
+            Fate::Destroyed(_) | Fate::Retained { is_recorded: false } => return Next::Leave,
+            _ => {}
         }
         let earlier = Entry::of(volume);
         let record = match earlier.as_ref().filter(|entry| entry.state == State::Released).map(|entry| &entry.record) {
@@ -99,6 +103,30 @@ impl Keep<'_> {
         }
     }
 
+    /// A terminating volume gets its record only once the backstop holds it. Until then its mark says who deleted the
+    /// claim, and how. A controller or a cascade that follows changes nothing about that.
+    fn sign_mark(&self, volume: &Volume) -> Next {
+        let is_following_up = User::named(self.by).is_control_plane() || self.disk.claim.metadata.is_terminating();
+        let mark = Mark::on(volume).filter(|mark| mark.record.kept_by.is_empty() || !is_following_up);
+        let signed = mark.map(|mark| Mark { record: self.signed(mark.record), ..mark });
+        match signed.filter(|signed| Mark::on(volume).as_ref() != Some(signed)) {
+            Some(signed) => Next::Write(Write::Mark(signed), None),
+            None => Next::Leave,
+        }
+    }
+
+    /// The same record, with who deleted the claim, and how.
+    fn signed(&self, record: Record) -> Record {
+        Record {
+            kept_by: clip(self.by, 256).into(),
+            reason: clip(self.reason, 512).into(),
+            given_up: self.disk.given_up.map(String::from),
+            by_deployer: self.disk.is_by_deployer,
+            typed: self.disk.is_typed,
+            ..record
+        }
+    }
+
     /// Whether the entry is of this very deletion, which the API server reviews again if the claim has changed
     /// meanwhile. Both reviews' warnings reach the user, and must name one time.
     fn repeats(&self, Entry { record, state, .. }: &Entry, Context { config, now, .. }: Context) -> bool {
@@ -113,13 +141,11 @@ impl Keep<'_> {
     /// The record that the volume should have. A later deletion changes `kept_at`: that write is what stops an undo
     /// which is under way.
     fn record(&self, volume: &Volume, earlier: Option<&Record>, Context { config, now, .. }: Context) -> Record {
-        let mut record = Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now);
-        (record.kept_by, record.reason) = (clip(self.by, 256).into(), clip(self.reason, 512).into());
-        (record.by_deployer, record.typed) = (self.disk.is_by_deployer, self.disk.is_typed);
+        let mut record = self.signed(Record::new(volume, SavedClaim::of(&self.disk.claim), self.retention, now));
         if let Some(Belonging { application, group }) = self.disk.belonging.clone() {
             (record.application, record.group) = (Some(application), group);
         }
-        (record.namespace, record.given_up) = (self.disk.saved_namespace.clone(), self.disk.given_up.map(String::from));
+        record.namespace = self.disk.saved_namespace.clone();
         if self.disk.namespace.is_none() {
             record.namespace.uid = Mark::stored_on(volume).and_then(|mark| mark.record.namespace.uid);
             record.namespace.labels = earlier.and_then(|earlier| earlier.namespace.labels.clone());
