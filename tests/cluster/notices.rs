@@ -90,7 +90,8 @@ fn a_claim_that_a_tool_has_put_on_its_copy_is_no_hazard() {
         ns.wait_gone(object);
     }
     ns.assert_in_trash(&old);
-    tool.patch(&volume, json!({"spec": {"claimRef": null}})).ok();
+    // It is reserved, since any other scenario's claim could take a volume that is free.
+    tool.patch(&volume, json!({"spec": {"claimRef": {"name": "data", "uid": null, "resourceVersion": null}}})).ok();
     tool.create(&with(claim("data", "immediate"), json!({"spec": {"volumeName": copy}}))).ok();
     assert_eq!(ns.volume_of("data"), copy);
     assert!(ns.hazards().iter().all(|found| found["hazard"] != "empty-replacement"));
