@@ -118,16 +118,21 @@ impl Actors {
         self.unprotect().await;
         world.write(Write::new(ADMINISTRATOR, Verb::Delete, "pv/second", json!({}))).await;
         self.prune_namespace(Landing::AtOnce).await;
-        world.within(6 * RETENTION.as_secs(), |state| leftovers(state).is_empty()).await;
+        // A claim that goes while its namespace cannot be read may be promised the default retention, which is longer.
+        let promised = world.lock().oracle.disks.values().filter_map(|disk| disk.kept_until).max();
+        let seconds_promised = promised.map_or(0, |until| until.duration_since(world.now()).as_secs().max(0));
+        let patience = seconds_promised.unsigned_abs() + 6 * RETENTION.as_secs();
+        world.within(patience, |state| leftovers(state).is_empty()).await;
         let state = &mut *world.lock();
         let left = leftovers(state);
         state.oracle.check(left.is_empty(), || format!("7: everything has expired, and these are left: {left:?}"));
     }
 }
 
-/// Everything but the installation and Events, and each disk that nobody was told would stay.
+/// Everything but the installation, its history and Events, and each disk that nobody was told would stay.
 fn leftovers(State { store, oracle, .. }: &State) -> Vec<String> {
-    let is_lasting = |key: &Key| key.name == "holdfast" || matches!(key.kind(), "event" | "node" | "sc");
+    let is_installed = |key: &Key| key.name == "holdfast" || key.name.starts_with("holdfast-history-");
+    let is_lasting = |key: &Key| is_installed(key) || matches!(key.kind(), "event" | "node" | "sc");
     let objects = store.objects.keys().filter(|key| !is_lasting(key)).map(|key| format!("{}/{}", key.kind(), key.name));
     objects
         .chain(oracle.disks.iter().filter(|(_, disk)| !disk.is_left_behind).map(|(name, _)| format!("disk {name}")))
